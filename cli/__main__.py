@@ -1,0 +1,3 @@
+from crankwise.cli.main import main
+
+main()

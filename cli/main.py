@@ -1,0 +1,107 @@
+"""The commands and their options. Heavy modules are imported late, so that `--help` is instant."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crankwise.cli import screens
+from crankwise.cli.terminal import Document, finish
+
+app = typer.Typer(
+    help="Engine recordings in, verified integer-only C for an ECU out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="[CONFIG]", help="The config file, or its folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Runs = Annotated[int | None, typer.Option(min=1, max=5000, help="How many runs to simulate.")]
+Cycles = Annotated[int | None, typer.Option(min=1, max=2000, help="How many cycles in each run.")]
+Seed = Annotated[int, typer.Option(min=0)]
+DEFAULT_CONFIG = Path("crankwise.toml")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"crankwise {version('crankwise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"),
+    runs: Runs = None,
+    cycles: Cycles = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Simulate the HCCI study and build it."""
+
+    def work() -> Document:
+        from crankwise.cli import simulation, steps
+
+        config = simulation.simulate("hcci", folder, "npz", runs=runs, cycles=cycles, seed=seed)["config"]
+        return steps.build(steps.open_config(Path(config)))
+
+    finish(work, screens.built, as_json)
+
+
+@app.command()
+def simulate(
+    recipe: Annotated[str, typer.Argument(help="hcci")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    runs: Runs = None,
+    cycles: Cycles = None,
+    misfires: Annotated[
+        float | None, typer.Option(min=0, max=1, help="The share of cycles that misfire.")
+    ] = None,
+    form: Annotated[str, typer.Option("--format", help="npz or csv.")] = "npz",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Write simulated recordings and a crankwise.toml for them."""
+
+    def work() -> Document:
+        from crankwise.cli import simulation
+
+        return simulation.simulate(
+            recipe, folder, form, runs=runs, cycles=cycles, misfires=misfires, seed=seed
+        )
+
+    finish(work, screens.simulated, as_json)
+
+
+def _step(name: str, show: Callable[[Document], None], summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
+        def work() -> Document:
+            steps = import_module("crankwise.cli.steps")
+            return getattr(steps, name)(steps.open_config(config))
+
+        finish(work, show, as_json)
+
+
+_step("label", screens.labelled, "Cut cycles and label them, into labels.csv.")
+_step("train", screens.trained, "Train a model and score it on unseen runs, into model.json.")
+_step("generate", screens.generated, "Prove that the model cannot overflow, and write its C.")
+_step("verify", screens.verified, "Check that the C gives the reference's bits.")
+_step("bench", screens.benched, "Measure time and memory against the engine cycle.")
+_step("build", screens.built, "Label, train, generate, verify and bench.")
+
+
+def main() -> None:
+    app(prog_name="crankwise")

@@ -1,0 +1,147 @@
+"""What each command prints for people."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from crankwise.cli.terminal import Document, out
+
+MAX_FILES_SHOWN = 20
+
+
+def figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, heading in enumerate(headings):
+        grid.add_column(Text(heading), justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(str(cell)) for cell in row))
+    out.print(grid)
+    out.print()
+
+
+def line(topic: str, text: str, style: str = "") -> None:
+    out.print(Text.assemble((f"{topic:<10}", "bold"), (text, style)), soft_wrap=True)
+
+
+def notes(document: Document) -> None:
+    for note in document.get("notes", []):
+        line("Note", note, "yellow")
+
+
+def _data_kind(document: Document) -> str:
+    return " (simulated data)" if document["simulated"] else ""
+
+
+def simulated(document: Document) -> None:
+    line("Simulated", f"{document['runs']} runs")
+    line("Next", f'crankwise build "{document["config"]}"')
+
+
+def labelled(document: Document) -> None:
+    files = document["files"]
+    rows = [
+        [
+            file["file"],
+            file["cycles"],
+            figure(file["ca50"], ".1f"),
+            figure(file["imep_bar"], ".2f"),
+            figure(file["rpm"], ".0f"),
+        ]
+        for file in files[:MAX_FILES_SHOWN]
+    ]
+    rows += [[f"and {len(files) - len(rows)} more"]] * (len(files) > len(rows))
+    table(["file", "cycles", "mean CA50, deg", "IMEP, bar", "rpm"], rows)
+    counts = [f"{count} {name}" for name, count in document["classes"].items()]
+    counts += [f"{document['unlabelled']} without a class"] * bool(document["unlabelled"])
+    line("Cycles", f"{document['cycles']}{_data_kind(document)}: {', '.join(counts)}")
+    notes(document)
+    line("Labels", document["labels"])
+
+
+def _test_scores(document: Document) -> None:
+    test, model = document["test"], document["model"]
+    out.print(
+        f"{document['name']}: {test['cycles']} cycles of {test['held_out']}{_data_kind(document)}\n",
+        style="bold",
+    )
+    table(
+        ["class", "cycles", "precision", "recall", "F1"],
+        (
+            [
+                name,
+                test["support"][name],
+                *(figure(test[key][name], ".2f") for key in ("precision", "recall", "f1")),
+            ]
+            for name in document["classes"]
+        ),
+    )
+    line("Accuracy", f"{test['accuracy']:.1%} as integer C")
+    agreement = f"agrees with floating point on {model['agreement_with_float']:.2%}"
+    line("Model", f"{model['kind']} on {len(model['features'])} features; {agreement}")
+    notes(document)
+
+
+def trained(document: Document) -> None:
+    _test_scores(document)
+    line("Saved", document["model_file"])
+
+
+def generated(document: Document) -> None:
+    line("Overflow", f"impossible for any input: {document['proof']['bounds']} bounds proved")
+    line("Firmware", f"{document['firmware']} (include {document['header']})")
+
+
+def verified(document: Document) -> None:
+    found = document["verify"]
+    line(
+        "Verify",
+        f"{found['mismatches']} mismatches in {found['cycles']} recorded and {found['hostile']} hostile inputs "
+        f"({found['emulated']} also on {found['cpu']})",
+        "red" if found["mismatches"] or found["edited"] else "green",
+    )
+
+
+def _costs(document: Document) -> None:
+    time, memory = document["timing"], document["memory"]
+    share = time["share_of_cycle"]
+    deadline = "no deadline, as the record has no known rate"
+    if share is not None:
+        deadline = f"{share:.1%} of the cycle at {time['max_rpm']:g} rpm"
+    line(
+        "Time",
+        f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})",
+        "red" if (share or 0) > 1 else "green",
+    )
+    line("", f"{time['instructions_max']:,} instructions, {time['time_us']:,.0f} µs at one a clock cycle")
+    line(
+        "Memory",
+        f"{memory['flash_bytes']:,} B flash, {memory['ram_bytes']:,} B RAM ({memory['stack_bytes']} B of it stack)",
+    )
+
+
+def benched(document: Document) -> None:
+    if "timing" not in document:
+        return
+    time = document["timing"]
+    stages = time["instructions_by_stage"].items()
+    table(
+        ["stage", "instructions", "share"],
+        ([s, f"{n:,}", f"{n / time['instructions_max']:.1%}"] for s, n in stages),
+    )
+    _costs(document)
+    line("Host", "median {median:.1f} µs, p99 {p99:.1f} µs, worst {worst:.1f} µs".format(**time["host_us"]))
+
+
+def built(document: Document) -> None:
+    _test_scores(document)
+    verified(document)
+    if "timing" in document:
+        _costs(document)
+    generated(document)

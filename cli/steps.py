@@ -1,0 +1,178 @@
+"""The steps of the main job. Each gives the document that `--json` prints."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from crankwise.cli.outputs import Outputs, csv_text, json_text
+from crankwise.cli.terminal import Document, track
+from crankwise.codegen.emit.firmware import save_firmware
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.files import write_files
+from crankwise.codegen.graph import RPM, SAMPLES
+from crankwise.codegen.program import Program
+from crankwise.sim import timing
+from crankwise.sim.equivalence import Batch, verify_batches
+from crankwise.sim.hostile import hostile_records
+from crankwise.sim.targets.compiler import FirmwareFault
+from crankwise.sim.targets.cpus import cpu_named
+from crankwise.trainer.config import Config, load_config
+from crankwise.trainer.dataset import records
+from crankwise.trainer.labels import class_names, label_all, label_run
+from crankwise.trainer.sources import find_sources
+
+TIMED_RUNS = 12
+TIMED_CYCLES = 48
+
+
+def open_config(path: Path) -> Config:
+    config = load_config(path)
+    try:
+        cpu_named(config.target.cpu)
+    except InputError as error:
+        raise config.error(f"[target] cpu: {error}") from None
+    return config
+
+
+def label(config: Config) -> Document:
+    labelled, outputs = label_all(config, track), Outputs(config)
+    table = labelled.table
+    write_files({outputs.labels: csv_text(table)})
+    means = pl.len().alias("cycles"), pl.col("ca50", "imep_bar", "rpm").mean()
+    return {
+        "labels": str(outputs.labels),
+        "simulated": config.data.simulated,
+        "cycles": table.height,
+        "classes": {name: int((table["label"] == name).sum()) for name in class_names(config, table)},
+        "unlabelled": table["label"].null_count(),
+        "files": table.group_by("file", maintain_order=True).agg(*means).to_dicts(),
+        "notes": labelled.notes,
+    }
+
+
+def _train(config: Config) -> Program:
+    from crankwise.trainer.training import train
+
+    trained, outputs = train(config, track), Outputs(config)
+    program, data = trained.program, trained.dataset
+    _deadline_rpm(config, program)
+    roles = pl.Series("split", np.select([data.train, data.test], ["train", "test"], "unused"))
+    write_files({
+        outputs.labels: csv_text(data.labelled.table.with_columns(roles)),
+        outputs.model: program.to_json(),
+        outputs.summary: json_text(outputs.fresh_summary(program)),
+    })  # fmt: skip
+    return program
+
+
+def train(config: Config) -> Document:
+    outputs = Outputs(config)
+    return outputs.fresh_summary(_train(config)) | {"model_file": str(outputs.model)}
+
+
+def generate(config: Config, program: Program | None = None) -> Document:
+    outputs = Outputs(config)
+    program = program or outputs.current_program(recordings_needed=False)
+    save_firmware(program, outputs.firmware, alone=True)
+    outputs.record(program, {})
+    claims = program.prove().claims
+    return {
+        "firmware": str(outputs.firmware),
+        "header": f"{program.name}.h",
+        "proof": {"bounds": len(claims)},
+    }
+
+
+def _batches(config: Config, program: Program) -> Iterator[Batch]:
+    assert program.signal
+    sources = find_sources(config)
+    for run, inputs in track(records(config, sources, program.signal), "Verifying", len(sources)):
+        names = [f"cycle {cycle} of {run.source.name}" for cycle in range(1, run.count + 1)]
+        yield Batch(names, inputs, label_run(config, run)["label"].to_list())
+
+
+def verify(config: Config, program: Program | None = None) -> Document:
+    outputs = Outputs(config)
+    program = program or outputs.current_program()
+    firmware = outputs.current_firmware(program)
+    outcome = verify_batches(program, firmware, _batches(config, program), config.target.cpu)
+    failures = [f"the C differs from the reference, first at {outcome.first}."] if outcome.first else []
+    if outcome.fault:
+        failures.append(f"the firmware in {firmware} is broken: {outcome.fault}")
+    if outcome.edited:
+        failures.append(
+            f"{', '.join(outcome.edited)} in {firmware} is not as generated, so the overflow proof does not cover "
+            "it. Run `crankwise generate` to restore it."
+        )
+    checks = {"verify": asdict(outcome)}
+    outputs.record(program, checks)
+    return checks | {"failures": failures}
+
+
+def _deadline_rpm(config: Config, program: Program) -> float | None:
+    highest, wanted = program.origin.get("highest_rpm"), config.target.max_rpm
+    if wanted and highest and wanted < highest:
+        raise config.error(
+            f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it."
+        )
+    return wanted or highest
+
+
+def _timed_records(config: Config, program: Program) -> dict[str, Any]:
+    """Cycles from all over the recordings, then the hostile ones."""
+    assert program.signal
+    sources = find_sources(config)
+    sources = sources[:: -(-len(sources) // TIMED_RUNS)]
+    parts = [
+        {name: rows[:: -(-run.count * len(sources) // TIMED_CYCLES)] for name, rows in inputs.items()}
+        for run, inputs in records(config, sources, program.signal)
+    ]
+    parts.append(hostile_records(program.signal)[1])
+    return {name: np.concatenate([part[name] for part in parts]) for name in (SAMPLES, RPM)}
+
+
+def bench(config: Config, program: Program | None = None) -> Document:
+    outputs, target = Outputs(config), config.target
+    program = program or outputs.current_program()
+    firmware, rpm = outputs.current_firmware(program), _deadline_rpm(config, program)
+    try:
+        for _ in track([target.cpu], "Timing", 1):
+            inputs = _timed_records(config, program)
+            cost = timing.measure(program, firmware, inputs, target.cpu)
+            host = timing.host_latency_us(program, firmware, inputs)
+    except FirmwareFault as fault:
+        return {"failures": [f"the firmware in {firmware} is broken: {fault}"]}
+    worst = max(cost.instructions)
+    time_us, deadline_us = worst / target.clock_mhz, rpm and 120e6 / rpm
+    checks = {
+        "timing": {
+            "cpu": target.cpu, "clock_mhz": target.clock_mhz, "max_rpm": rpm,
+            "instructions_max": worst, "instructions_median": int(np.median(cost.instructions)),
+            "instructions_by_stage": cost.by_stage, "time_us": time_us, "deadline_us": deadline_us,
+            "share_of_cycle": deadline_us and time_us / deadline_us, "host_us": host,
+        },
+        "memory": {
+            "flash_bytes": cost.flash_bytes, "ram_bytes": cost.ram_bytes,
+            "state_bytes": cost.state_bytes, "stack_bytes": cost.stack_bytes,
+        },
+    }  # fmt: skip
+    outputs.record(program, checks)
+    failures = []
+    if deadline_us and time_us > deadline_us:
+        costliest = max(cost.by_stage, key=cost.by_stage.__getitem__)
+        failures.append(
+            f"the firmware needs {time_us:,.0f} µs, and a cycle at {rpm:g} rpm lasts {deadline_us:,.0f} µs. "
+            f"The stage {costliest!r} costs most."
+        )
+    return checks | {"failures": failures}
+
+
+def build(config: Config) -> Document:
+    program = _train(config)
+    document = Outputs(config).fresh_summary(program) | generate(config, program) | verify(config, program)
+    timed = bench(config, program)
+    return document | timed | {"failures": document["failures"] + timed["failures"]}

@@ -1,0 +1,5 @@
+"""The integer program: its stages, the lowering of fitted models, the overflow proof and the C."""
+
+from crankwise.codegen.program import Program
+
+__all__ = ["Program"]

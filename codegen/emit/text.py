@@ -1,0 +1,72 @@
+"""Numbers, names and users' text as C."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from crankwise.codegen.errors import InputError
+
+_KEYWORDS = """auto break case char const continue default do double else enum extern float for goto if inline int
+long register restrict return short signed sizeof static struct switch typedef union unsigned void volatile
+while"""
+# `<name>.h` would hide these from a build that has the firmware folder on its include path.
+_HEADERS = """assert complex ctype errno features fenv inttypes limits locale math setjmp signal stdarg stdbool stddef
+stdint stdio stdlib string time wchar"""
+MAX_NAME = 40
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME - 1}}}", name) or name in _KEYWORDS.split():
+        raise InputError(
+            f"the name {name!r} is no C identifier. Start with a letter, use at most {MAX_NAME} letters, "
+            "digits and underscores, and avoid C's keywords."
+        )
+    if name.lower() in _HEADERS.split():
+        raise InputError(f"the name {name!r} would hide the C library's <{name.lower()}.h>. Choose another.")
+    return name
+
+
+def literal(value: Any) -> str:
+    # In C, -2147483648 is the negation of a number that does not fit an int.
+    return "(-2147483647 - 1)" if value == -(2**31) else str(value)
+
+
+def comment(text: Any) -> str:
+    """Text that cannot end a comment, start one, continue a line or form a trigraph."""
+    plain = str(text).encode("unicode_escape").decode("ascii")
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=[*/])|(?<=\?)(?=\?)|(?<=\\)$", " ", plain)
+
+
+def constant_names(labels: Iterable[Any]) -> list[str]:
+    """A distinct, upper-case identifier suffix for each label."""
+    names: list[str] = []
+    for label in labels:
+        text = unicodedata.normalize("NFKD", re.sub(r"^-(?=\d)", "minus_", str(label)))
+        name = re.sub(r"[^A-Z0-9]+", "_", text.encode("ascii", "ignore").decode().upper()).strip("_")[
+            :MAX_NAME
+        ]
+        while not name or name in names:
+            name = f"{name}_{len(names)}".lstrip("_")
+        names.append(name)
+    return names
+
+
+def initialiser(values: np.ndarray, suffix: str = "") -> str:
+    """The body of an array, with whole rows on each line where they fit."""
+    rows = (
+        values.reshape(-1, values.shape[-1])
+        if values.ndim > 1 and values.shape[-1] <= 24
+        else values.reshape(-1, 1)
+    )
+    lines, line = [], ""
+    for row in rows.tolist():
+        text = " ".join(f"{literal(value)}{suffix}," for value in row)
+        if line and len(line) + len(text) > 100:
+            lines.append(line)
+            line = ""
+        line = f"{line} {text}" if line else text
+    return textwrap.indent("\n".join([*lines, line]), "    ")

@@ -1,0 +1,1 @@
+"""From fitted floating-point models to stages."""

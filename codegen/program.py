@@ -1,0 +1,237 @@
+"""The integer program: everything that runs on the ECU, stored as data."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+
+from crankwise.codegen import graph
+from crankwise.codegen.emit.text import check_name
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
+from crankwise.codegen.graph import FEATURES, RPM, SAMPLES, Graph
+from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.stages import AnyStage, Stage
+from crankwise.codegen.stages.base import Count, Identifier, Position, Record
+from crankwise.codegen.stages.samples import Adc
+
+FORMAT_VERSION = 1
+
+Label = bool | int | float | str
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Quantity(Record):
+    """What an integer means: physical value = integer * scale + offset."""
+
+    name: str
+    unit: str = ""
+    scale: Positive = 1.0
+    offset: float = 0.0
+
+
+class Signal(Record):
+    """The samples that the firmware expects: counts = value * counts_per_unit + counts_at_zero."""
+
+    samples: Count
+    channels: Annotated[tuple[str, ...], Field(min_length=1)]
+    units: tuple[str, ...]
+    counts_per_unit: tuple[float, ...]
+    counts_at_zero: int
+    adc_bits: Annotated[int, Field(ge=8, le=16)]
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if not len(self.channels) == len(self.units) == len(self.counts_per_unit):
+            raise ValueError("the signal needs one unit and one gain a channel")
+        return self
+
+    @property
+    def middle(self) -> int:
+        """Mid-scale. An ADC whose zero is above count 0 is unsigned."""
+        return 1 << self.adc_bits - 1 if self.counts_at_zero > 0 else 0
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self.middle - (1 << self.adc_bits - 1), self.middle + (1 << self.adc_bits - 1) - 1
+
+    def counts(self, values: Floats) -> np.ndarray:
+        """What the ECU's ADC would read for values shaped (record, sample, channel), interleaved."""
+        counts = np.clip(values * np.array(self.counts_per_unit) + self.counts_at_zero, *self.limits)
+        return nearest(counts).astype(np.int16).reshape(len(values), -1)
+
+    def graph(self) -> Graph:
+        """An empty front end, open to every input that the C's types admit."""
+        size = self.samples * len(self.channels)
+        return Graph({SAMPLES: Bounds.each(-(2**15), 2**15 - 1, size), RPM: Bounds.each(0, 2**16 - 1)})
+
+
+class Output(Record):
+    """A field of the C result, and the element of a stage's output that fills it."""
+
+    field: Identifier
+    stage: Identifier
+    index: Position
+    bits: Literal[16, 32]
+    meaning: Quantity
+
+
+class Program(Record):
+    """A front end from samples to features, where there is a signal, and a model from there to the result."""
+
+    format_version: Literal[1] = 1
+    name: Annotated[str, AfterValidator(check_name)]
+    classes: tuple[Label, ...] = ()
+    signal: Signal | None = None
+    features: Annotated[tuple[Quantity, ...], Field(min_length=1)]
+    outputs: Annotated[tuple[Output, ...], Field(min_length=1)]
+    origin: dict[str, Any] = Field(default_factory=dict)
+    """How the program came about. It has no effect on the C."""
+    front: tuple[AnyStage, ...] = ()
+    model: tuple[AnyStage, ...]
+
+    @model_validator(mode="after")
+    def _provable(self) -> Self:
+        self.prove()
+        return self
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.front + self.model
+
+    def prove(self) -> Proof:
+        """The overflow proof. The model is proved for any features, because `predict` accepts any."""
+        model = Graph({FEATURES: graph.any_int32(len(self.features))})
+        for stage in self.model:
+            model.add(stage)
+        proof = model.proof
+        proof.stage = "result"
+        proof.require(len({output.field for output in self.outputs}) == len(self.outputs), "distinct fields")
+        for output in self.outputs:
+            proof.require(output.stage in {stage.name for stage in self.model}, "fields that the model fills")
+            proof.require(output.index < len(proof.bounds[output.stage]), "fields that the model fills")
+            bounds = proof.bounds[output.stage][output.index : output.index + 1]
+            proof.fits(output.field, bounds, output.bits)
+            if output.field == "class_index":
+                proof.require(
+                    bounds.low[0] >= 0 and bounds.high[0] < len(self.classes), "a name for each class"
+                )
+        proof.require(
+            bool(self.front) == (self.signal is not None), "a front end exactly where there is a signal"
+        )
+        if self.signal:
+            front = self._prove_front(self.signal)
+            proof.require(front.bounds.keys() & proof.bounds.keys() == {FEATURES}, "distinct stage names")
+            proof.claims[:0] = front.claims
+            proof.bounds = front.bounds | proof.bounds
+        return proof
+
+    def _prove_front(self, signal: Signal) -> Proof:
+        front = signal.graph()
+        for stage in self.front:
+            front.add(stage)
+        proof = front.proof
+        proof.require(self.front[-1].name == FEATURES and self.front[-1].word == 32, "to end in the features")
+        proof.require(len(front.bounds(FEATURES)) == len(self.features), "a description of each feature")
+        entries = {(s.start, s.stop, s.channels, s.middle, s.bits) for s in self.front if isinstance(s, Adc)}
+        expected = (len(signal.channels), signal.middle, signal.adc_bits)
+        proof.require([entry[2:] for entry in entries] == [expected], "ADC stages that match the signal")
+        return proof
+
+    @cached_property
+    def identifier(self) -> int:
+        """32 bits that change with anything that changes the C."""
+        return int.from_bytes(hashlib.sha256(self.model_dump_json(exclude={"origin"}).encode()).digest()[:4])
+
+    def stages_for(self, inputs: Mapping[str, Any]) -> tuple[Stage, ...]:
+        return self.stages if SAMPLES in inputs else self.model
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Ints]:
+        """The result's fields, from `samples` and `rpm`, or from `features`."""
+        values = graph.evaluate(self.stages_for(inputs), inputs, {output.stage for output in self.outputs})
+        return {output.field: values[output.stage][:, output.index] for output in self.outputs}
+
+    def quantize(self, X: Any) -> np.ndarray:
+        """The int32 rows that `<name>_predict` takes. Values past the int32 range saturate."""
+        rows = feature_rows(X, [feature.name for feature in self.features], self.origin.get("named", False))
+        steps = (rows - [feature.offset for feature in self.features]) / [
+            feature.scale for feature in self.features
+        ]
+        return nearest(np.clip(steps, INT32_MIN, INT32_MAX)).astype(np.int32)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The model's own labels, or a regressor's values, computed by the integer reference."""
+        result = self.run({FEATURES: self.quantize(X)})
+        if self.classes:
+            return np.array(self.classes)[result["class_index"]]
+        output = self.outputs[0]
+        return result[output.field] * output.meaning.scale + output.meaning.offset
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the firmware folder. Files in it that are not this program's are left alone."""
+        from crankwise.codegen.emit.firmware import save_firmware
+
+        return save_firmware(self, Path(folder))
+
+    def to_json(self) -> str:
+        """`model.json`: a line for each field or stage, so that it diffs well."""
+        fields = []
+        for key, value in self.model_dump(mode="json").items():
+            if key in ("front", "model", "features", "outputs") and value:
+                text = (
+                    "[\n"
+                    + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value)
+                    + "\n ]"
+                )
+            else:
+                text = json.dumps(value)
+            fields.append(f' "{key}": {text}')
+        return "{\n" + ",\n".join(fields) + "\n}\n"
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Program":
+        """Open a `model.json`, and prove it again."""
+        try:
+            stored = json.loads(Path(path).read_bytes())
+        except ValueError as error:
+            raise InputError(f"{path} is not valid JSON ({error}). Restore it, or train again.") from None
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format_version {version}, and this crankwise reads {FORMAT_VERSION}. "
+                "Upgrade crankwise if the file comes from a newer one; otherwise train again."
+            )
+        try:
+            return cls.model_validate(stored)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"])) or "the program"
+            cause = problem["msg"].removeprefix("Value error, ")
+            raise InputError(f"{path} is damaged at {where}: {cause}. Restore it, or train again.") from None
+
+
+def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
+    """X as finite floats. Where the model knows its inputs by name, a data frame is matched by name."""
+    if by_name and names and hasattr(X, "columns"):
+        columns = {str(column): column for column in X.columns}
+        if missing := [name for name in names if name not in columns]:
+            raise InputError(f"X lacks the column {missing[0]!r}, which the model was fitted on.")
+        X = X[[columns[name] for name in names]]
+    try:
+        rows = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must hold only numbers ({error}). Encode other columns first.") from None
+    if rows.ndim != 2 or (names and rows.shape[1] != len(names)):
+        width = f"{len(names)} columns" if names else "a column for each input"
+        raise InputError(f"X must have a row for each record and {width}, but its shape is {rows.shape}.")
+    if not np.isfinite(rows).all():
+        row, column = np.argwhere(~np.isfinite(rows))[0]
+        raise InputError(
+            f"X[{row}, {column}] is {rows[row, column]}. Integer C has no missing values: fill it in."
+        )
+    return rows

@@ -1,0 +1,163 @@
+"""The FFT of a real record, for any length."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from crankwise.codegen.fixed import INT16_MAX, Ints, mul_q16, nearest, round_shift
+from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.stages.base import Count, Stage
+
+if TYPE_CHECKING:
+    from crankwise.codegen.emit.stage_code import StageCode
+
+# Q16, as in cw_fft.h.
+SIN60_LESS_1 = -8780
+ROOT5_BY_4_LESS_1 = -28900
+SIN36_LESS_1 = -27015
+SIN72_LESS_SIN36 = 23807
+TWO_LESS_SIN72_SIN36 = 30222
+
+
+def _turns(fractions: np.ndarray) -> Ints:
+    """The Q15 cosine and sine of each fraction of a turn, along a new last axis."""
+    angles = 2 * np.pi * fractions
+    return np.clip(
+        nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX
+    )
+
+
+def _twiddles(radix: int, span: int) -> Ints:
+    return _turns(np.outer(np.arange(span), np.arange(1, radix)) / (radix * span))
+
+
+def _rotate(z: Ints, turns: Ints) -> Ints:
+    """Half of z, turned clockwise. Complex numbers have their parts on the first axis."""
+    cosine, sine = turns[..., 0], turns[..., 1]
+    return np.stack(
+        [mul_q16(z[0], cosine) + mul_q16(z[1], sine), mul_q16(z[1], cosine) + mul_q16(z[0], -sine)]
+    )
+
+
+def _butterfly(x: list[Ints]) -> list[Ints]:
+    def mirrored(even: Ints, odd: Ints) -> tuple[Ints, Ints]:
+        turned = np.stack([odd[1], -odd[0]])
+        return even + turned, even - turned
+
+    if len(x) == 2:
+        return [x[0] + x[1], x[0] - x[1]]
+    if len(x) == 3:
+        total, difference = x[1] + x[2], x[1] - x[2]
+        odd = difference + mul_q16(difference, SIN60_LESS_1)
+        return [x[0] + total, *mirrored(x[0] - round_shift(total, 1), odd)]
+    if len(x) == 4:
+        first, third = mirrored(x[0] - x[2], x[1] - x[3])
+        return [x[0] + x[1] + x[2] + x[3], first, x[0] - x[1] + x[2] - x[3], third]
+    if len(x) == 5:
+        outer, inner = x[1] - x[4], x[2] - x[3]
+        total, spread = x[1] + x[2] + x[3] + x[4], x[1] + x[4] - x[2] - x[3]
+        centre = x[0] - round_shift(total, 2)
+        spread = spread + mul_q16(spread, ROOT5_BY_4_LESS_1)
+        shared = outer + inner + mul_q16(outer + inner, SIN36_LESS_1)
+        first, fourth = mirrored(centre + spread, shared + mul_q16(outer, SIN72_LESS_SIN36))
+        second, third = mirrored(centre - spread, shared - 2 * inner + mul_q16(inner, TWO_LESS_SIN72_SIN36))
+        return [x[0] + total, first, second, third, fourth]
+    points, places = np.stack(x, axis=-1), np.arange(len(x))
+    roots = _turns(places / len(x))
+    return [_rotate(points, roots[places * q % len(x)]).sum(axis=-1) for q in places]
+
+
+class Fft(Stage):
+    """The complex FFT of a real record, packed two samples to a point where its length is even.
+
+    The output is interleaved and digit-reversed; `places` says where each frequency is.
+    """
+
+    kind: Literal["fft"] = "fft"
+    in_place: ClassVar[bool] = True
+
+    length: Count
+    shift: Annotated[int, Field(ge=0, le=30)] = 0
+    """The input is first divided by 2**shift."""
+
+    @property
+    def points(self) -> int:
+        return self.length if self.length % 2 else self.length // 2
+
+    @property
+    def passes(self) -> list[tuple[int, int]]:
+        """Each pass's radix and span. Radix 4 is last, where it needs no multiplication at all."""
+        radices, left = [], self.points
+        for radix in (4, 2, *range(3, self.points + 1, 2)):
+            while left % radix == 0:
+                radices.append(radix)
+                left //= radix
+            if left == 1:
+                break
+        radices.reverse()
+        return [(radix, math.prod(radices[i + 1 :])) for i, radix in enumerate(radices)]
+
+    @property
+    def gain(self) -> float:
+        return 0.5 ** (self.shift + sum((span > 1) + (radix > 5) for radix, span in self.passes))
+
+    @property
+    def places(self) -> Ints:
+        frequencies, places = np.arange(self.points), np.zeros(self.points, dtype=np.int64)
+        for radix, span in self.passes:
+            places += frequencies % radix * span
+            frequencies = frequencies // radix
+        return places
+
+    def growth(self, peak: int) -> tuple[int, int]:
+        """Bounds on every intermediate and on the output, from following the complex modulus."""
+        modulus = math.isqrt(2 * (round_shift(peak, self.shift) + 1) ** 2) + 1
+        worst = peak + (1 << self.shift)
+        for radix, span in self.passes:
+            summed = radix * modulus // (2 if radix > 5 else 1)
+            # Constants are off by less than 2**-14 in all, and each rounding by less than one.
+            summed += (summed >> 13) + 2 * radix + 2
+            # Radix 5 holds `shared - 2 * inner`, which reaches 6.4 times its input.
+            worst = max(worst, 7 * modulus + 16 if radix == 5 else summed + 1)
+            modulus = summed // 2 + (summed >> 14) + 3 if span > 1 else summed
+        return worst, modulus
+
+    def reference(self, *inputs: Ints) -> Ints:
+        record = round_shift(inputs[0], self.shift)
+        z = np.stack(
+            [record, np.zeros_like(record)] if self.length % 2 else [record[:, ::2], record[:, 1::2]]
+        )
+        for radix, span in self.passes:
+            blocks = z.reshape(2, -1, radix, span)
+            outputs = _butterfly([blocks[:, :, j] for j in range(radix)])
+            if span > 1:
+                twiddles = _twiddles(radix, span)
+                turned = (_rotate(output, twiddles[:, q]) for q, output in enumerate(outputs[1:]))
+                outputs = [round_shift(outputs[0], 1), *turned]
+            z = np.stack(outputs, axis=2).reshape(z.shape)
+        return np.moveaxis(z, 0, -1).reshape(len(record), -1)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (record,) = inputs
+        proof.require(len(record) == self.length, f"{self.length} inputs")
+        worst, modulus = self.growth(record.peak)
+        proof.fits("a butterfly", worst, 32)
+        return Bounds.each(-modulus, modulus, 2 * self.points)
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("fft")
+        if self.shift:
+            code.on_finish(f"cw_fft_attenuate({code.output}, {self.length}u, {self.shift}u);")
+        if self.length % 2:
+            code.on_finish(f"cw_fft_spread({code.output}, {self.points}u);")
+        for radix, span in self.passes:
+            twiddles = code.table(f"twiddles_{radix * span}", _twiddles(radix, span), 16)
+            arguments = f"{code.output}, {self.points}u, {radix}u, {span}u, {twiddles}"
+            if radix <= 5:
+                code.on_finish(f"cw_fft_pass({arguments});")
+            else:
+                code.use("fft_prime")
+                roots = code.table(f"roots_{radix}", _turns(np.arange(radix) / radix), 16)
+                code.on_finish(f"cw_fft_prime_pass({arguments}, {roots}, {code.scratch(2 * radix)});")

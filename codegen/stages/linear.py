@@ -1,0 +1,119 @@
+"""Stages that move, scale and mix values."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from crankwise.codegen.fixed import INT16_MAX, Ints, round_shift
+from crankwise.codegen.ranges import Bounds, Proof, exact
+from crankwise.codegen.stages.base import Int32, Matrix, Stage, Vector
+
+if TYPE_CHECKING:
+    from crankwise.codegen.emit.stage_code import StageCode
+
+
+def shifted(proof: Proof, what: str, value: Bounds, shifts: Ints) -> Bounds:
+    """Bounds after a rounding shift of a 64-bit value."""
+    proof.require((shifts >= 0) & (shifts <= 62), "shifts from 0 to 62")
+    proof.fits(what, int((value.magnitudes + (1 << exact(shifts)) // 2).max()), 64)
+    return Bounds(round_shift(value.low, exact(shifts)), round_shift(value.high, exact(shifts)))
+
+
+class Join(Stage):
+    """Its inputs, one after another."""
+
+    kind: Literal["join"] = "join"
+
+    def reference(self, *inputs: Ints) -> Ints:
+        return np.concatenate(inputs, axis=1)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        return Bounds(
+            np.concatenate([part.low for part in inputs]), np.concatenate([part.high for part in inputs])
+        )
+
+    def emit(self, code: "StageCode") -> None:
+        place = 0
+        for index in range(len(self.inputs)):
+            size = len(code.input_bounds(index))
+            code.on_finish(f"cw_copy(&{code.output_at(place)}, {code.input(index)}, {size}u);")
+            place += size
+
+
+class Rescale(Stage):
+    """(clamp(input[column], low, high) - centre) * multiplier / 2**shift, with one row an output."""
+
+    kind: Literal["rescale"] = "rescale"
+
+    rows: Matrix
+    """column, low, high, centre, multiplier, shift"""
+
+    def reference(self, *inputs: Ints) -> Ints:
+        columns, low, high, centre, multiplier, shift = self.rows.T
+        return round_shift((np.clip(inputs[0][:, columns], low, high) - centre) * multiplier, shift)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (source,) = inputs
+        proof.require(self.rows.shape[1] == 6, "six entries a row")
+        proof.fits("a table entry", Bounds(exact(self.rows.min()), exact(self.rows.max())), 32)
+        columns, low, high, centre, multiplier, shift = self.rows.T
+        proof.require((columns >= 0) & (columns < len(source)) & (low <= high), "columns and limits in order")
+        clamped = source[columns].clipped(exact(low), exact(high))
+        centred = Bounds(clamped.low - exact(centre), clamped.high - exact(centre))
+        proof.fits("a centred input", centred, 32)
+        return shifted(proof, "a product", centred.times(multiplier), shift)
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("rescale")
+        code.on_finish(
+            f"cw_rescale({code.output}, {code.input()}, {code.table('rows', self.rows, 32)}, {len(self.rows)}u);"
+        )
+
+
+class Affine(Stage):
+    """clamp((weights @ input + bias) / 2**shifts, low, high)."""
+
+    kind: Literal["affine"] = "affine"
+
+    weights: Matrix
+    bias: Vector
+    shifts: Vector
+    low: Int32
+    high: Int32
+
+    def reference(self, *inputs: Ints) -> Ints:
+        return np.clip(round_shift(inputs[0] @ self.weights.T + self.bias, self.shifts), self.low, self.high)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (source,) = inputs
+        proof.require(
+            self.weights.shape == (len(self.bias), len(source)), "a weight for each input and output"
+        )
+        proof.require(
+            len(self.shifts) == len(self.bias) and self.low <= self.high, "shifts and limits in order"
+        )
+        proof.fits("a weight", max(int(self.weights.max()), -int(self.weights.min())), 32)
+        rising, falling = exact(np.maximum(self.weights, 0)), exact(np.minimum(self.weights, 0))
+        bias = exact(self.bias)
+        proof.fits("a partial sum", int(((rising - falling) @ source.magnitudes + abs(bias)).max()), 64)
+        total = Bounds(
+            rising @ source.low + falling @ source.high + bias,
+            rising @ source.high + falling @ source.low + bias,
+        )
+        return shifted(proof, "the rounded sum", total, self.shifts).clipped(self.low, self.high)
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("affine")
+        rows, columns = self.weights.shape
+        layer = code.constant(
+            "cw_affine", "layer",
+            [code.table("bias", self.bias, 64), code.table("shifts", self.shifts, 8, signed=False),
+             f"{rows}u", f"{columns}u", self.low, self.high],
+        )  # fmt: skip
+        if max(code.input_bounds().peak, np.abs(self.weights).max()) <= INT16_MAX:
+            weights = code.table("weights", np.pad(self.weights, ((0, 0), (0, columns % 2))), 16)
+            packed = code.scratch(columns + columns % 2, 16)
+            code.on_finish(f"cw_affine16({code.output}, {code.input()}, {packed}, {weights}, &{layer});")
+        else:
+            weights = code.table("weights", self.weights, 32)
+            code.on_finish(f"cw_affine32({code.output}, {code.input()}, {weights}, &{layer});")

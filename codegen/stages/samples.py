@@ -1,0 +1,199 @@
+"""Stages that consume ADC samples as they arrive, and the energies that follow from them."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from crankwise.codegen import fixed
+from crankwise.codegen.fixed import Ints, round_shift
+from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.stages.base import Count, Position, Shift, Stage, Vector
+
+if TYPE_CHECKING:
+    from crankwise.codegen.emit.stage_code import StageCode
+
+MAX_FRAME = 512
+
+
+class Adc(Stage):
+    """One channel's samples `start` to `stop`, centred on the ADC's mid-scale and clamped to its range."""
+
+    kind: Literal["adc"] = "adc"
+    word: ClassVar[int] = 16
+    input_word: ClassVar[int] = 16
+
+    channel: Position
+    channels: Count
+    start: Position
+    stop: Count
+    middle: Annotated[int, Field(ge=0, le=2**14)]
+    bits: Annotated[int, Field(ge=8, le=16)]
+
+    def reference(self, *inputs: Ints) -> Ints:
+        counts = inputs[0][:, self.channel :: self.channels][:, self.start : self.stop]
+        return np.clip(counts - self.middle, -(1 << self.bits - 1), (1 << self.bits - 1) - 1)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (samples,) = inputs
+        proof.require(self.channel < self.channels, "a channel that exists")
+        proof.require(self.start < self.stop <= len(samples) // self.channels, "a span within the record")
+        return Bounds.each(-(1 << self.bits - 1), (1 << self.bits - 1) - 1, self.stop - self.start)
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("adc")
+        code.on_block(
+            f"cw_adc_take({code.frame_at(self.name, 'state->filled')}, &block[{self.channel}], count, "
+            f"{self.channels}u, {self.middle}, {self.bits}u);"
+        )
+
+
+class Moments(Stage):
+    """The sum and the sum of squares of samples `start` to `stop`."""
+
+    kind: Literal["moments"] = "moments"
+    word: ClassVar[int] = 64
+    input_word: ClassVar[int] = 16
+
+    start: Position
+    stop: Count
+
+    def reference(self, *inputs: Ints) -> Ints:
+        window = inputs[0][:, self.start : self.stop]
+        return np.stack([window.sum(axis=1), np.einsum("ij,ij->i", window, window)], axis=1)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (samples,) = inputs
+        proof.require(self.start < self.stop <= len(samples), "a window within the record")
+        proof.fits("a frame's sum", MAX_FRAME * samples.peak, 32)
+        total = (self.stop - self.start) * samples.peak
+        return Bounds(
+            np.array([-total, 0], dtype=object), np.array([total, total * samples.peak], dtype=object)
+        )
+
+    def emit(self, code: "StageCode") -> None:
+        narrow = code.frame_length * code.input_bounds().peak ** 2 <= fixed.INT32_MAX
+        whole = (self.start, self.stop) == (0, len(code.input_bounds()))
+        code.use("moments")
+        code.on_begin(f"cw_moments_begin({code.output});")
+        code.on_frame(
+            f"cw_moments_frame({code.output}, {code.input()}, {'0u' if whole else code.position}, {code.count}, "
+            f"{self.start}u, {self.stop}u, {int(narrow)});"
+        )
+
+
+class Energy(Stage):
+    """A window's sum of squares about the record's mean, or its square root.
+
+    The inputs are the moments of the record and of the window. With the mean in units of
+    2**-fraction, the output is the energy, or else its root, divided by 2**shift.
+    """
+
+    kind: Literal["energy"] = "energy"
+    input_word: ClassVar[int] = 64
+
+    record_length: Count
+    window_length: Count
+    fraction: Annotated[int, Field(ge=0, le=16)]
+    root: bool
+    shift: Shift
+
+    @classmethod
+    def widest(
+        cls, name: str, inputs: tuple[str, str], lengths: tuple[int, int], peak: int, root: bool
+    ) -> "Energy":
+        """The most precise form that cannot overflow."""
+        worst = lengths[1] * (2 * peak + 1) ** 2
+        fraction = min(16, (62 - worst.bit_length()) // 2)
+        shift = 0 if root else fixed.shift_to_fit(worst << 2 * fraction)
+        return cls(
+            name=name, inputs=inputs, record_length=lengths[0], window_length=lengths[1],
+            fraction=fraction, root=root, shift=shift,
+        )  # fmt: skip
+
+    @property
+    def gain(self) -> float:
+        return 2.0 ** ((1 if self.root else 2) * self.fraction - self.shift)
+
+    @property
+    def _reciprocal(self) -> int:
+        return (2**46 + self.record_length // 2) // self.record_length
+
+    def reference(self, *inputs: Ints) -> Ints:
+        record, window = inputs
+        one = 1 << self.fraction
+        mean = round_shift(record[:, :1] * self._reciprocal, 46 - self.fraction)
+        energy = window[:, 1:] * one * one + mean * (mean * self.window_length - window[:, :1] * 2 * one)
+        energy = np.maximum(energy, 0)
+        return round_shift(fixed.sqrt(energy) if self.root else energy, self.shift)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        record, window = inputs
+        proof.require(len(record) == len(window) == 2, "two pairs of moments")
+        one = 1 << self.fraction
+        proof.fits("the scaled sum", record[:1].peak * self._reciprocal + 2**46, 64)
+        mean = round_shift(record[:1].peak * self._reciprocal, 46 - self.fraction) + 1
+        energy = window[1:].peak * one * one + mean * (mean * self.window_length + window[:1].peak * 2 * one)
+        proof.fits("the energy", energy, 63)
+        highest = int(fixed.sqrt(np.array([energy]))[0]) if self.root else energy
+        return Bounds.each(0, round_shift(highest, self.shift))
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("energy", *(["sqrt"] if self.root else []))
+        code.on_finish(
+            f"const int64_t energy = cw_energy({code.input(0)}, {code.input(1)}, {self._reciprocal}, "
+            f"{self.window_length}, {self.fraction}u);",
+            f"{code.output_at(0)} = (int32_t)cw_shift64({'cw_sqrt((uint64_t)energy)' if self.root else 'energy'}, "
+            f"{self.shift}u);",
+        )
+
+
+class Decimate(Stage):
+    """Every `factor`-th output of a circular, symmetric FIR filter. With one tap it just stores the record."""
+
+    kind: Literal["decimate"] = "decimate"
+    input_word: ClassVar[int] = 16
+
+    taps: Vector
+    factor: Annotated[int, Field(ge=1, le=16)]
+
+    @property
+    def history(self) -> int:
+        return len(self.taps) - self.factor
+
+    @property
+    def granule(self) -> int:
+        return self.factor
+
+    def reference(self, *inputs: Ints) -> Ints:
+        (samples,) = inputs
+        length = samples.shape[1]
+        circle = np.concatenate([samples[:, length - self.history :], samples], axis=1)
+        windows = np.lib.stride_tricks.sliding_window_view(circle, len(self.taps), axis=1)
+        return np.einsum("ijk,k->ij", windows[:, :: self.factor], self.taps)
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (samples,) = inputs
+        proof.require(self.taps == self.taps[::-1], "symmetric taps")
+        proof.require(
+            len(self.taps) == self.factor == 1 or self.factor % 2 == len(self.taps) % 4 == 0,
+            "one tap, or an even factor with taps in fours",
+        )
+        proof.require(len(samples) % self.factor == 0, "a factor that divides the record")
+        proof.require(
+            0 <= self.history <= len(samples), "a filter between the factor and the record in length"
+        )
+        proof.fits("a tap", int(np.abs(self.taps).max()), 16)
+        peak = int(np.abs(self.taps).sum()) * samples.peak
+        return Bounds.each(-peak, peak, len(samples) // self.factor)
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("decimate")
+        filtering = f"{code.table('taps', self.taps, 16)}, {len(self.taps)}u, {self.factor}u"
+        samples = code.frame_at(self.inputs[0], -self.history)
+        code.on_frame(
+            f"cw_decimate_frame(&{code.output_at(f'({code.position} / {self.factor}u)')}, {samples}, "
+            f"{code.count}, {filtering});"
+        )
+        if self.history:
+            code.on_finish(f"cw_decimate_wrap({code.output}, {samples}, {filtering});")

@@ -1,0 +1,76 @@
+/* A matrix times a vector, plus a bias, summed exactly in 64 bits. Each row is then divided by its own
+ * power of two and saturated to [low, high]; a low of 0 makes that a ReLU.
+ */
+#ifndef CW_AFFINE_H
+#define CW_AFFINE_H
+
+#include "cw_arith.h"
+
+typedef struct {
+    const int64_t *bias;
+    const uint8_t *shifts;
+    uint32_t rows;
+    uint32_t columns;
+    int32_t low;
+    int32_t high;
+} cw_affine;
+
+/* Narrows values that fit 16 bits, and pads them with a zero to an even count. */
+CW_INLINE void cw_pack(int16_t *packed, const int32_t *in, uint32_t count)
+{
+    for (uint32_t i = 0u; i < count; i++) {
+        packed[i] = (int16_t)in[i];
+    }
+    if ((count % 2u) != 0u) {
+        packed[count] = 0;
+    }
+}
+
+/* count is even, and both vectors are aligned to four bytes. */
+CW_INLINE int64_t cw_dot16(int64_t start, const int16_t *x, const int16_t *weights, uint32_t count)
+{
+    int64_t sum = start;
+
+#if CW_DSP
+    CW_UNROLL
+    for (uint32_t i = 0u; i < (count / 2u); i++) {
+        sum = cw_smlald(((const cw_pair *)x)[i], ((const cw_pair *)weights)[i], sum);
+    }
+#else
+    /* Weights are never -32768, so two products fit 32 bits. */
+    for (uint32_t i = 0u; i < count; i += 2u) {
+        const int32_t products = ((int32_t)x[i] * weights[i]) + ((int32_t)x[i + 1u] * weights[i + 1u]);
+        sum += products;
+    }
+#endif
+    return sum;
+}
+
+/* 16-bit weights on inputs that fit 16 bits. Rows are padded to an even length, as is `packed`. */
+CW_INLINE void cw_affine16(int32_t *out, const int32_t *in, int16_t *packed, const int16_t *weights,
+                           const cw_affine *layer)
+{
+    const uint32_t width = layer->columns + (layer->columns % 2u);
+
+    cw_pack(packed, in, layer->columns);
+    CW_ROLLED
+    for (uint32_t row = 0u; row < layer->rows; row++) {
+        const int64_t sum = cw_dot16(layer->bias[row], packed, &weights[row * width], width);
+        out[row] = cw_clamp64(cw_shift64(sum, layer->shifts[row]), layer->low, layer->high);
+    }
+}
+
+CW_INLINE void cw_affine32(int32_t *out, const int32_t *in, const int32_t *weights, const cw_affine *layer)
+{
+    CW_ROLLED
+    for (uint32_t row = 0u; row < layer->rows; row++) {
+        const int32_t *row_weights = &weights[row * layer->columns];
+        int64_t sum = layer->bias[row];
+        for (uint32_t i = 0u; i < layer->columns; i++) {
+            sum += (int64_t)in[i] * row_weights[i];
+        }
+        out[row] = cw_clamp64(cw_shift64(sum, layer->shifts[row]), layer->low, layer->high);
+    }
+}
+
+#endif

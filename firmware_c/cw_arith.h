@@ -1,0 +1,118 @@
+/* Integer arithmetic that every kernel shares.
+ *
+ * The one rounding rule: a division by a power of two rounds to the nearest integer, and a half
+ * goes towards plus infinity. No kernel checks for overflow, because the generator has proved
+ * that none can occur with this program's tables.
+ */
+#ifndef CW_ARITH_H
+#define CW_ARITH_H
+
+#include <stdint.h>
+
+/* C99 leaves both to the implementation; a compiler that differs stops here. */
+typedef char cw_needs_arithmetic_shift[((-2 >> 1) == -1) ? 1 : -1];
+typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
+
+/* Kernels get their sizes as constants, and are fast only when inlined and unrolled with them. */
+#if defined(__GNUC__)
+#define CW_INLINE static inline __attribute__((always_inline))
+#define CW_STAGE static __attribute__((noinline))
+#define CW_ALIGNED __attribute__((aligned(4)))
+#else
+#define CW_INLINE static inline
+#define CW_STAGE static
+#define CW_ALIGNED
+#endif
+
+#if defined(__clang__)
+#define CW_UNROLL _Pragma("unroll 16")
+#define CW_ROLLED _Pragma("nounroll")
+#elif defined(__GNUC__) && (__GNUC__ >= 8)
+#define CW_UNROLL _Pragma("GCC unroll 16")
+#define CW_ROLLED
+#else
+#define CW_UNROLL
+#define CW_ROLLED
+#endif
+
+/* Define CW_PLAIN to build the plain kernels on a CPU that has tuned ones. */
+#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && !defined(CW_PLAIN)
+#define CW_DSP 1
+#include "cw_dsp.h"
+#else
+#define CW_DSP 0
+#endif
+
+/* value / 2^shift, rounded. shift is 0 to 62. */
+CW_INLINE int64_t cw_shift64(int64_t value, uint32_t shift)
+{
+    const uint64_t half = ((uint64_t)1u << shift) >> 1u;
+    return (value + (int64_t)half) >> shift;
+}
+
+/* value / 2^shift, rounded. shift is 0 to 30. */
+CW_INLINE int32_t cw_shift32(int32_t value, uint32_t shift)
+{
+    const uint32_t half = ((uint32_t)1u << shift) >> 1u;
+    return (value + (int32_t)half) >> shift;
+}
+
+CW_INLINE int32_t cw_clamp32(int32_t value, int32_t low, int32_t high)
+{
+    const int32_t raised = (value < low) ? low : value;
+    return (raised > high) ? high : raised;
+}
+
+CW_INLINE int32_t cw_clamp64(int64_t value, int32_t low, int32_t high)
+{
+    const int64_t raised = (value < low) ? low : value;
+    return (raised > high) ? high : (int32_t)raised;
+}
+
+/* sum + value * factor / 2^16, rounded, for a factor from -32767 to 32767. */
+CW_INLINE int32_t cw_mac_q16(int32_t sum, int32_t value, int32_t factor)
+{
+#if CW_DSP
+    return cw_smmlar(value, factor * 65536, sum);
+#else
+    /* In halves, so that no 64-bit multiplier is needed. */
+    const uint32_t low = (uint32_t)value & 0xFFFFu;
+    return sum + (((value >> 16) * factor) + cw_shift32((int32_t)low * factor, 16u));
+#endif
+}
+
+/* sum + value * -factor / 2^16, rounded. */
+CW_INLINE int32_t cw_msub_q16(int32_t sum, int32_t value, int32_t factor)
+{
+#if CW_DSP
+    return cw_smmlsr(value, factor * 65536, sum);
+#else
+    return cw_mac_q16(sum, value, -factor);
+#endif
+}
+
+CW_INLINE int32_t cw_mul_q16(int32_t value, int32_t factor)
+{
+#if CW_DSP
+    return cw_smmulr(value, factor * 65536);
+#else
+    return cw_mac_q16(0, value, factor);
+#endif
+}
+
+/* The targets are volatile, or compilers would turn these loops into calls to the C library. */
+CW_INLINE void cw_copy(volatile int32_t *to, const int32_t *from, uint32_t count)
+{
+    for (uint32_t i = 0u; i < count; i++) {
+        to[i] = from[i];
+    }
+}
+
+CW_INLINE void cw_zero(volatile int32_t *to, uint32_t count)
+{
+    for (uint32_t i = 0u; i < count; i++) {
+        to[i] = 0;
+    }
+}
+
+#endif

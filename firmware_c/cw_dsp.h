@@ -1,0 +1,81 @@
+/* The Arm DSP instructions behind the tuned kernels (Cortex-M4, M7, M33 and R5).
+ *
+ * A pair is two neighbouring int16_t values in one register. Both operands of an instruction are
+ * always loaded the same way, so byte order does not matter.
+ */
+#ifndef CW_DSP_H
+#define CW_DSP_H
+
+#include <stdint.h>
+
+typedef int32_t __attribute__((may_alias)) cw_pair;
+typedef int32_t __attribute__((may_alias, aligned(2))) cw_unaligned_pair;
+
+/* Each half of a pair, saturated to a constant number of bits. */
+#define CW_SSAT16(result, pair, bits) __asm__("ssat16 %0, %1, %2" : "=r"(result) : "I"(bits), "r"(pair))
+
+/* sum + the dot product of two pairs. */
+CW_INLINE int32_t cw_smlad(int32_t a, int32_t b, int32_t sum)
+{
+    int32_t result;
+    __asm__("smlad %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    return result;
+}
+
+/* The same with the halves of b exchanged. */
+CW_INLINE int32_t cw_smladx(int32_t a, int32_t b, int32_t sum)
+{
+    int32_t result;
+    __asm__("smladx %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    return result;
+}
+
+/* The dot product of two pairs. */
+CW_INLINE int32_t cw_smuad(int32_t a, int32_t b)
+{
+    int32_t result;
+    __asm__("smuad %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* sum + the dot product of two pairs, in 64 bits. */
+CW_INLINE int64_t cw_smlald(int32_t a, int32_t b, int64_t sum)
+{
+    int64_t result = sum;
+    __asm__("smlald %Q0, %R0, %1, %2" : "+r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* a - b for each half, saturated. */
+CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
+{
+    int32_t result;
+    __asm__("qsub16 %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* a * b / 2^32, rounded. */
+CW_INLINE int32_t cw_smmulr(int32_t a, int32_t b)
+{
+    int32_t result;
+    __asm__("smmulr %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* sum + a * b / 2^32, rounded. */
+CW_INLINE int32_t cw_smmlar(int32_t a, int32_t b, int32_t sum)
+{
+    int32_t result;
+    __asm__("smmlar %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    return result;
+}
+
+/* sum + (-a * b) / 2^32, rounded. */
+CW_INLINE int32_t cw_smmlsr(int32_t a, int32_t b, int32_t sum)
+{
+    int32_t result;
+    __asm__("smmlsr %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    return result;
+}
+
+#endif

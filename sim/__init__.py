@@ -1,0 +1,5 @@
+"""Engine simulators, and the machines on which firmware is verified and timed."""
+
+from crankwise.sim.equivalence import verify
+
+__all__ = ["verify"]

@@ -1,0 +1,1 @@
+"""Physical simulators. Each recipe writes ordinary recordings, and a `crankwise.toml` for them."""

@@ -1,0 +1,1 @@
+"""Machines that run firmware: this one, and emulated ECUs."""

@@ -1,0 +1,67 @@
+"""What the host and the emulator have in common: firmware that takes one record at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from crankwise.codegen.fixed import Ints
+from crankwise.codegen.graph import FEATURES, RPM, SAMPLES
+from crankwise.codegen.program import Program
+from crankwise.sim.targets.compiler import stage_sizes
+
+STATUS = "status"
+UNWRITTEN = -(2**63)
+
+
+class Machine(ABC):
+    name: str
+
+    def __init__(self, program: Program, traced: bool) -> None:
+        self.program, self.traced = program, traced
+        self.sizes = stage_sizes(program)
+        self.reported = 1 + len(program.outputs) + (len(program.features) if program.signal else 0)
+
+    @abstractmethod
+    def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
+        """Run a harness entry point, and give what it reported and its trace."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, inputs: Mapping[str, Any], blocks: list[np.ndarray] | None = None) -> dict[str, Ints]:
+        """The result's fields as `result.<field>`, after each stage's output where the build is traced.
+
+        `blocks` has each record's block sizes, for the streaming interface.
+        """
+        program, whole = self.program, SAMPLES in inputs
+        entry = "predict" if not whole else "run" if blocks is None else "stream"
+        records = np.ascontiguousarray(
+            inputs[SAMPLES] if whole else inputs[FEATURES], np.int16 if whole else np.int32
+        )
+        speeds = np.ravel(inputs.get(RPM, np.zeros(len(records))))
+        answers = [
+            self.call(
+                entry, record, int(speeds[i]), np.asarray(blocks[i] if blocks else [0], dtype=np.uint32)
+            )
+            for i, record in enumerate(records)
+        ]
+        reported, traces = (np.array(part, dtype=np.int64) for part in zip(*answers, strict=True))
+        values = {}
+        if self.traced:
+            ran = {stage.name for stage in program.stages_for(inputs)}
+            parts = zip(program.stages, np.split(traces, np.cumsum(self.sizes)[:-1], axis=1), strict=True)
+            values = {stage.name: part for stage, part in parts if stage.name in ran}
+        if whole:
+            values[f"result.{FEATURES}"] = reported[:, 1 + len(program.outputs) :]
+        values[STATUS] = reported[:, :1]
+        return values | {
+            f"result.{o.field}": reported[:, i : i + 1] for i, o in enumerate(program.outputs, 1)
+        }

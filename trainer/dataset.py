@@ -1,0 +1,157 @@
+"""The labelled cycles of a config, split into training and test, with the ADC that will see them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.graph import RPM, SAMPLES
+from crankwise.codegen.program import Signal
+from crankwise.trainer.config import MISFIRE, Config
+from crankwise.trainer.cycles import Run, cut_run
+from crankwise.trainer.labels import Labelled, Track, class_names, label_all
+from crankwise.trainer.sources import Source
+from crankwise.trainer.split import hold_out
+
+MIN_MISFIRES = 10
+GAIN_HEADROOM = 1.5
+UNUSED = -1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Arrays have an entry for each row of `labelled.table`."""
+
+    labelled: Labelled
+    signal: Signal
+    classes: list[str]
+    truth: Ints
+    """Class indices, or UNUSED."""
+    runs: Ints
+    train: np.ndarray
+    test: np.ndarray
+    held_out: str
+    """What the test set is made of, in words."""
+    notes: list[str]
+
+
+def records(config: Config, sources: list[Source], signal: Signal) -> Iterator[tuple[Run, dict[str, Any]]]:
+    """Each run as the firmware's inputs, a file at a time."""
+    for source in sources:
+        run = cut_run(config, source, with_signal=True)
+        assert run.signal is not None
+        yield run, {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start}
+
+
+class _Survey:
+    """Remembers the little of each run's signal that choosing the gain needs."""
+
+    def __init__(self) -> None:
+        self.first: tuple[Source, int, tuple[tuple[str, str], ...]] | None = None
+        self.extremes: list[Floats] = []
+
+    def __call__(self, run: Run) -> None:
+        assert run.signal is not None
+        self.first = self.first or (run.source, run.signal.shape[1], run.channels)
+        if run.signal.shape[1] != self.first[1]:
+            raise InputError(
+                f"{run.source.path} has {run.signal.shape[1]} samples a record, and {self.first[0].path} has "
+                f"{self.first[1]}. One model needs records of one length."
+            )
+        self.extremes.append(np.stack([run.signal.min(axis=1), run.signal.max(axis=1)], axis=1))
+
+
+def load_dataset(config: Config, track: Track) -> Dataset:
+    if config.labels.source == "ca50" and not config.labels.ca50_limits_deg:
+        raise config.error(
+            "training needs [labels] classes and ca50_limits_deg. Run `crankwise label`, and choose limits for "
+            "your engine from IMEP against CA50."
+        )
+    if not config.data.signal and (config.data.layout != "rows" or config.labels.source == "ca50"):
+        raise config.error("training needs the vibration. Name its channel as [data] signal.")
+    survey = _Survey()
+    labelled = label_all(config, track, survey)
+    table, notes = labelled.table, list(labelled.notes)
+    numbers = {source.name: number for number, source in enumerate(labelled.sources)}
+    runs = table["file"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
+    given_test = np.array([source.held_out for source in labelled.sources])[runs]
+    classes = _learnable_classes(config, table, given_test, notes)
+    truth = np.array([classes.index(label) if label in classes else UNUSED for label in table["label"]])
+    used = truth != UNUSED
+    test, held_out = given_test & used, "the test files"
+    if not config.data.test_files:
+        split = hold_out(runs[used], truth[used], config.training.test_share, config.training.seed)
+        test[used], held_out = split.test, "unseen runs"
+        if split.in_blocks:
+            held_out = "contiguous blocks of runs that training also saw"
+            names = ", ".join(classes[index] for index in split.in_blocks)
+            notes.append(
+                f"Too few runs hold {names} to hold out whole runs, so the scores may flatter. Record more runs."
+            )
+    train = used & ~test
+    if len(set(truth[train])) < 2 or not test.any():
+        raise config.error(
+            f"{used.sum()} labelled cycles are too few for a training and a test set. Record more."
+        )
+    for index in sorted(set(range(len(classes))) - set(truth[train])):
+        notes.append(f"No training cycle is {classes[index]}, so the model never gives that verdict.")
+    signal = _fit_signal(config, survey, train, notes)
+    return Dataset(labelled, signal, classes, truth, runs, train, test, held_out, notes)
+
+
+def _learnable_classes(
+    config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]
+) -> list[str]:
+    classes, labels = class_names(config, table), table["label"].filter(~given_test)
+    if config.labels.source == "ca50" and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
+        classes.remove(MISFIRE)
+        count = (table["label"] == MISFIRE).sum()
+        notes.append(
+            f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from."
+        )
+    if unlabelled := table["label"].null_count():
+        notes.append(f"{unlabelled} cycles have no label and are left out; labels.csv lists them.")
+    present = [name for name in classes if (labels == name).any()]
+    if len(present) < 2:
+        found = f"only one class ({present[0]!r})" if present else "no class"
+        advice = (
+            "Check ca50_limits_deg against labels.csv" if config.labels.source == "ca50" else "Check [labels]"
+        )
+        raise config.error(
+            f"the recordings hold {found}, and training needs two. {advice}, or add recordings."
+        )
+    return classes
+
+
+def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[str]) -> Signal:
+    assert survey.first
+    data, (_, samples, channels) = config.data, survey.first
+    names, units = zip(*channels, strict=True)
+    signal = Signal(
+        samples=samples, channels=names, units=units, counts_per_unit=(1.0,) * len(names),
+        counts_at_zero=data.counts_at_zero, adc_bits=data.adc_bits,
+    )  # fmt: skip
+    extremes = np.concatenate(survey.extremes)
+    room = np.array(signal.limits)[:, None] - data.counts_at_zero
+    # For each cycle and channel, the gain that would just reach the ADC's limits is 1 / need.
+    need = (extremes / room).max(axis=1)
+    for name in np.array(names)[np.ptp(extremes[train], axis=1).max(axis=0) == 0]:
+        raise config.error(f"the signal {str(name)!r} never changes. Check the sensor, and [data] signal.")
+    gains = [_two_digits(1 / (GAIN_HEADROOM * most)) for most in need[train].max(axis=0)]
+    if data.counts_per_unit:
+        gains = np.broadcast_to(data.counts_per_unit, len(names)).tolist()
+    if clipped := int((need * gains > 1).any(axis=1).sum()):
+        notes.append(
+            f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}."
+        )
+    return signal.model_copy(update={"counts_per_unit": tuple(gains)})
+
+
+def _two_digits(value: float) -> float:
+    exponent = math.floor(math.log10(value)) - 1
+    return float(f"{math.floor(value / 10.0**exponent)}e{exponent}")

@@ -1,0 +1,44 @@
+"""The six features of the HCCI study: three spectral peaks, RMS, combustion-window energy and low-band sum."""
+
+from crankwise.codegen.fixed import shift_to_fit
+from crankwise.codegen.program import Quantity
+from crankwise.codegen.spectrum import add_spectrum
+from crankwise.codegen.stages.bins import MagnitudeSum, Peaks, highest_magnitudes
+from crankwise.codegen.stages.samples import Energy, Moments
+from crankwise.trainer.config import Config
+from crankwise.trainer.features.channel import ChannelFeatures, FeatureStage
+
+
+def _bins(config: Config, key: str, samples: int) -> tuple[int, int]:
+    first, last = getattr(config.features, key)
+    first, last = max(first, 1), min(last, samples // 2)
+    if first > last:
+        raise config.error(
+            f"[features] {key} must include one of the bins 1 to {samples // 2} that a record has."
+        )
+    return first, last
+
+
+def spectral(config: Config, channel: ChannelFeatures) -> list[FeatureStage]:
+    graph, samples = channel.graph, channel.samples
+    start, stop = channel.window(config)
+    peak_bins, low_bins = (_bins(config, key, samples) for key in ("peak_bins", "low_bins"))
+    peak = graph.bounds(channel.adc).peak
+
+    whole = channel.add(Moments, "moments", channel.adc, start=0, stop=samples)
+    window = channel.add(Moments, "window_moments", channel.adc, start=start, stop=stop)
+    spectrum = add_spectrum(graph, channel.adc, max(peak_bins[1] + 1, low_bins[1]))
+    peaks = channel.add(Peaks, "peaks", spectrum.name, bins=spectrum.bins(peak_bins[0] - 1, peak_bins[1] + 1))
+    low = spectrum.bins(*low_bins)
+    shift = shift_to_fit(int(highest_magnitudes(low, graph.bounds(spectrum.name).peak).sum()))
+    low_sum = channel.add(MagnitudeSum, "low_band_sum", spectrum.name, bins=low, shift=shift)
+    rms = Energy.widest(graph.unused("rms"), (whole, whole), (samples, samples), peak, root=True)
+    energy = Energy.widest(
+        graph.unused("window_energy"), (whole, window), (samples, stop - start), peak, root=False
+    )
+    return [
+        (peaks, [Quantity(name=f"peak{rank}", unit="counts", scale=1 / spectrum.gain) for rank in (1, 2, 3)]),
+        (graph.add(rms), [Quantity(name="rms", unit="counts", scale=1 / (rms.gain * samples**0.5))]),
+        (graph.add(energy), [Quantity(name="window_energy", unit="counts^2", scale=1 / energy.gain)]),
+        (low_sum, [Quantity(name="low_band_sum", unit="counts", scale=2**shift / spectrum.gain)]),
+    ]

@@ -1,0 +1,82 @@
+"""Which files a config names, and fingerprints that show when they or the config have changed."""
+
+import glob
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from crankwise.trainer.config import Config
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file, which is one run."""
+
+    name: str
+    """Relative to the config."""
+    path: Path
+    held_out: bool = False
+
+
+def source_at(config: Config, path: Path, held_out: bool = False) -> Source:
+    try:
+        name = os.path.relpath(path, config.path.parent)
+    except ValueError:  # on another Windows drive
+        name = str(path)
+    return Source(Path(name).as_posix(), path, held_out)
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdigit() else (-1, part) for part in re.split(r"([0-9]+)", name)]
+
+
+def matches(config: Config, pattern: str) -> list[Path]:
+    folder, pattern = config.path.parent, os.path.expanduser(pattern.replace("\\", "/"))  # noqa: PTH111
+    if (folder / pattern).is_file():
+        return [folder / pattern]
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    paths = [folder / name for name in sorted(names, key=_natural)]
+    # Neither our own outputs nor a spreadsheet's lock files are recordings.
+    return [
+        p
+        for p in paths
+        if p.is_file() and config.build not in p.parents and p != config.path and p.name[:2] != "~$"
+    ]
+
+
+def find_sources(config: Config) -> list[Source]:
+    found: dict[Path, Source] = {}
+    for key, patterns in (("files", config.data.files), ("test_files", config.data.test_files)):
+        for pattern in patterns:
+            paths = matches(config, pattern)
+            if not paths:
+                raise config.error(
+                    f"[data] {key}: no file matches {pattern!r}. Paths are relative to the config."
+                )
+            for path in paths:
+                source = source_at(config, path, key == "test_files")
+                if found.setdefault(path.resolve(), source).held_out != source.held_out:
+                    raise config.error(
+                        f"{source.name} is in both files and test_files. A run can only be in one."
+                    )
+    return list(found.values())
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def config_digests(config: Config) -> dict[str, str]:
+    """One for each part of the config that shapes the model. Defaults are left out, so new keys change nothing."""
+    parts = [key for key in type(config).model_fields if key != "target"]
+    texts = {key: config.model_dump_json(include={key}, exclude_defaults=True) for key in parts}
+    return {
+        key: hashlib.sha256(text.encode()).hexdigest()[:16] for key, text in texts.items() if text != "{}"
+    }
+
+
+def recording_digests(sources: list[Source]) -> dict[str, str]:
+    return {source.name: file_digest(source.path) for source in sources}
