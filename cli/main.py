@@ -66,9 +66,7 @@ def simulate(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     runs: Runs = None,
     cycles: Cycles = None,
-    misfires: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The share of cycles that misfire.")
-    ] = None,
+    misfires: Annotated[float | None, typer.Option(min=0, max=1, help="The share of cycles that misfire.")] = None,
     form: Annotated[str, typer.Option("--format", help="npz or csv.")] = "npz",
     seed: Seed = 0,
     as_json: Json = False,
@@ -78,9 +76,7 @@ def simulate(
     def work() -> Document:
         from crankwise.cli import simulation
 
-        return simulation.simulate(
-            recipe, folder, form, runs=runs, cycles=cycles, misfires=misfires, seed=seed
-        )
+        return simulation.simulate(recipe, folder, form, runs=runs, cycles=cycles, misfires=misfires, seed=seed)
 
     finish(work, screens.simulated, as_json)
 

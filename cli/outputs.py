@@ -42,18 +42,13 @@ class Outputs:
     def current_program(self, recordings_needed: bool = True) -> Program:
         """The trained program, provided that nothing it was trained from has changed since."""
         if not self.model.is_file():
-            raise InputError(
-                f"{self.model} does not exist. Run `crankwise train` first, or `crankwise build`."
-            )
+            raise InputError(f"{self.model} does not exist. Run `crankwise train` first, or `crankwise build`.")
         program, config = Program.load(self.model), self.config
         changed = [
-            f"{key} in {config.path}"
-            for key in _changed(program.origin.get("config", {}), config_digests(config))
+            f"{key} in {config.path}" for key in _changed(program.origin.get("config", {}), config_digests(config))
         ]
         # A model that was copied here without its recordings can still be generated.
-        if not changed and (
-            recordings_needed or any(matches(config, pattern) for pattern in config.data.files)
-        ):
+        if not changed and (recordings_needed or any(matches(config, pattern) for pattern in config.data.files)):
             changed = _changed(program.origin.get("recordings", {}), recording_digests(find_sources(config)))
         if changed:
             more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""

@@ -22,12 +22,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         grid.add_column(Text(heading), justify="right" if number else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(str(cell)) for cell in row))
-    out.print(grid)
+    out.print(grid, soft_wrap=False)
     out.print()
 
 
 def line(topic: str, text: str, style: str = "") -> None:
-    out.print(Text.assemble((f"{topic:<10}", "bold"), (text, style)), soft_wrap=True)
+    out.print(Text.assemble((f"{topic:<10}", "bold"), (text, style)))
 
 
 def notes(document: Document) -> None:
@@ -68,17 +68,12 @@ def labelled(document: Document) -> None:
 def _test_scores(document: Document) -> None:
     test, model = document["test"], document["model"]
     out.print(
-        f"{document['name']}: {test['cycles']} cycles of {test['held_out']}{_data_kind(document)}\n",
-        style="bold",
+        f"{document['name']}: {test['cycles']} cycles of {test['held_out']}{_data_kind(document)}\n", style="bold"
     )
     table(
         ["class", "cycles", "precision", "recall", "F1"],
         (
-            [
-                name,
-                test["support"][name],
-                *(figure(test[key][name], ".2f") for key in ("precision", "recall", "f1")),
-            ]
+            [name, test["support"][name], *(figure(test[key][name], ".2f") for key in ("precision", "recall", "f1"))]
             for name in document["classes"]
         ),
     )
@@ -114,11 +109,7 @@ def _costs(document: Document) -> None:
     deadline = "no deadline, as the record has no known rate"
     if share is not None:
         deadline = f"{share:.1%} of the cycle at {time['max_rpm']:g} rpm"
-    line(
-        "Time",
-        f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})",
-        "red" if (share or 0) > 1 else "green",
-    )
+    line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
     line("", f"{time['instructions_max']:,} instructions, {time['time_us']:,.0f} µs at one a clock cycle")
     line(
         "Memory",
@@ -131,10 +122,7 @@ def benched(document: Document) -> None:
         return
     time = document["timing"]
     stages = time["instructions_by_stage"].items()
-    table(
-        ["stage", "instructions", "share"],
-        ([s, f"{n:,}", f"{n / time['instructions_max']:.1%}"] for s, n in stages),
-    )
+    table(["stage", "instructions", "share"], ([s, f"{n:,}", f"{n / time['instructions_max']:.1%}"] for s, n in stages))
     _costs(document)
     line("Host", "median {median:.1f} µs, p99 {p99:.1f} µs, worst {worst:.1f} µs".format(**time["host_us"]))
 

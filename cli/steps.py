@@ -61,11 +61,13 @@ def _train(config: Config) -> Program:
     program, data = trained.program, trained.dataset
     _deadline_rpm(config, program)
     roles = pl.Series("split", np.select([data.train, data.test], ["train", "test"], "unused"))
-    write_files({
-        outputs.labels: csv_text(data.labelled.table.with_columns(roles)),
-        outputs.model: program.to_json(),
-        outputs.summary: json_text(outputs.fresh_summary(program)),
-    })  # fmt: skip
+    write_files(
+        {
+            outputs.labels: csv_text(data.labelled.table.with_columns(roles)),
+            outputs.model: program.to_json(),
+            outputs.summary: json_text(outputs.fresh_summary(program)),
+        }
+    )
     return program
 
 
@@ -80,11 +82,7 @@ def generate(config: Config, program: Program | None = None) -> Document:
     save_firmware(program, outputs.firmware, alone=True)
     outputs.record(program, {})
     claims = program.prove().claims
-    return {
-        "firmware": str(outputs.firmware),
-        "header": f"{program.name}.h",
-        "proof": {"bounds": len(claims)},
-    }
+    return {"firmware": str(outputs.firmware), "header": f"{program.name}.h", "proof": {"bounds": len(claims)}}
 
 
 def _batches(config: Config, program: Program) -> Iterator[Batch]:
@@ -116,9 +114,7 @@ def verify(config: Config, program: Program | None = None) -> Document:
 def _deadline_rpm(config: Config, program: Program) -> float | None:
     highest, wanted = program.origin.get("highest_rpm"), config.target.max_rpm
     if wanted and highest and wanted < highest:
-        raise config.error(
-            f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it."
-        )
+        raise config.error(f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it.")
     return wanted or highest
 
 
@@ -150,16 +146,24 @@ def bench(config: Config, program: Program | None = None) -> Document:
     time_us, deadline_us = worst / target.clock_mhz, rpm and 120e6 / rpm
     checks = {
         "timing": {
-            "cpu": target.cpu, "clock_mhz": target.clock_mhz, "max_rpm": rpm,
-            "instructions_max": worst, "instructions_median": int(np.median(cost.instructions)),
-            "instructions_by_stage": cost.by_stage, "time_us": time_us, "deadline_us": deadline_us,
-            "share_of_cycle": deadline_us and time_us / deadline_us, "host_us": host,
+            "cpu": target.cpu,
+            "clock_mhz": target.clock_mhz,
+            "max_rpm": rpm,
+            "instructions_max": worst,
+            "instructions_median": int(np.median(cost.instructions)),
+            "instructions_by_stage": cost.by_stage,
+            "time_us": time_us,
+            "deadline_us": deadline_us,
+            "share_of_cycle": deadline_us and time_us / deadline_us,
+            "host_us": host,
         },
         "memory": {
-            "flash_bytes": cost.flash_bytes, "ram_bytes": cost.ram_bytes,
-            "state_bytes": cost.state_bytes, "stack_bytes": cost.stack_bytes,
+            "flash_bytes": cost.flash_bytes,
+            "ram_bytes": cost.ram_bytes,
+            "state_bytes": cost.state_bytes,
+            "stack_bytes": cost.stack_bytes,
         },
-    }  # fmt: skip
+    }
     outputs.record(program, checks)
     failures = []
     if deadline_us and time_us > deadline_us:

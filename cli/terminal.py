@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 # Without markup, so that brackets in users' names stay text.
-out = Console(markup=False, highlight=False, emoji=False)
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 Document = dict[str, Any]
@@ -37,9 +37,7 @@ def finish(work: Callable[[], Document], show: Callable[[Document], None], as_js
         document = {"error": str(error)}
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        document = {
-            "error": f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
-        }
+        document = {"error": f"{place}{error.strerror or error}. Check the path, its permissions and the free space."}
     if as_json:
         sys.stdout.write(json.dumps(document, indent=2, allow_nan=False) + "\n")
     if "error" in document:

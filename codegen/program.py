@@ -118,12 +118,8 @@ class Program(Record):
             bounds = proof.bounds[output.stage][output.index : output.index + 1]
             proof.fits(output.field, bounds, output.bits)
             if output.field == "class_index":
-                proof.require(
-                    bounds.low[0] >= 0 and bounds.high[0] < len(self.classes), "a name for each class"
-                )
-        proof.require(
-            bool(self.front) == (self.signal is not None), "a front end exactly where there is a signal"
-        )
+                proof.require(bounds.low[0] >= 0 and bounds.high[0] < len(self.classes), "a name for each class")
+        proof.require(bool(self.front) == (self.signal is not None), "a front end exactly where there is a signal")
         if self.signal:
             front = self._prove_front(self.signal)
             proof.require(front.bounds.keys() & proof.bounds.keys() == {FEATURES}, "distinct stage names")
@@ -159,9 +155,7 @@ class Program(Record):
     def quantize(self, X: Any) -> np.ndarray:
         """The int32 rows that `<name>_predict` takes. Values past the int32 range saturate."""
         rows = feature_rows(X, [feature.name for feature in self.features], self.origin.get("named", False))
-        steps = (rows - [feature.offset for feature in self.features]) / [
-            feature.scale for feature in self.features
-        ]
+        steps = (rows - [feature.offset for feature in self.features]) / [feature.scale for feature in self.features]
         return nearest(np.clip(steps, INT32_MIN, INT32_MAX)).astype(np.int32)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -183,11 +177,7 @@ class Program(Record):
         fields = []
         for key, value in self.model_dump(mode="json").items():
             if key in ("front", "model", "features", "outputs") and value:
-                text = (
-                    "[\n"
-                    + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value)
-                    + "\n ]"
-                )
+                text = "[\n" + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value) + "\n ]"
             else:
                 text = json.dumps(value)
             fields.append(f' "{key}": {text}')
@@ -231,7 +221,5 @@ def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
         raise InputError(f"X must have a row for each record and {width}, but its shape is {rows.shape}.")
     if not np.isfinite(rows).all():
         row, column = np.argwhere(~np.isfinite(rows))[0]
-        raise InputError(
-            f"X[{row}, {column}] is {rows[row, column]}. Integer C has no missing values: fill it in."
-        )
+        raise InputError(f"X[{row}, {column}] is {rows[row, column]}. Integer C has no missing values: fill it in.")
     return rows

@@ -27,7 +27,7 @@ class Spectrum:
     length: int
     fft: Fft
     response: Floats
-    """The filter's gain at each bin, from 0 to the highest that was asked for."""
+    """The gain of filtering and decimating at each bin, from 0 to the highest that was asked for."""
 
     @property
     def gain(self) -> float:
@@ -43,9 +43,7 @@ class Spectrum:
         weights = (bins > 0) * self.gain * 65536 / (self.fft.gain * self.response[bins])
         places = self.fft.places
         points = places[bins % len(places)], places[-bins % len(places)]
-        return np.stack(
-            [*points, nearest(weights * np.cos(angles)), nearest(weights * np.sin(angles))], axis=1
-        )
+        return np.stack([*points, nearest(weights * np.cos(angles)), nearest(weights * np.sin(angles))], axis=1)
 
 
 def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
@@ -54,7 +52,7 @@ def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
     factor, taps, shift = _cheapest_plan(length, highest_bin, peak)
     record = graph.add(Decimate(name=graph.unused("decimate"), inputs=(samples,), taps=taps, factor=factor))
     fft = Fft(name=graph.unused("fft"), inputs=(record,), length=length // factor, shift=shift)
-    return Spectrum(graph.add(fft), length, fft, _response(taps, length)[: highest_bin + 1])
+    return Spectrum(graph.add(fft), length, fft, _response(taps, length)[: highest_bin + 1] / factor)
 
 
 def _response(taps: Ints, length: int) -> Floats:
@@ -69,15 +67,11 @@ def _cheapest_plan(length: int, highest_bin: int, peak: int) -> tuple[int, Ints,
             continue
         fft = Fft(name="trial", inputs=(), length=length // factor)
         shift, gain = _headroom(fft, peak, 1 if factor == 1 else MIN_TAP_SUM)
-        taps = (
-            np.array([min(gain, INT16_MAX)]) if factor == 1 else _low_pass(length, factor, highest_bin, gain)
-        )
+        taps = np.array([min(gain, INT16_MAX)]) if factor == 1 else _low_pass(length, factor, highest_bin, gain)
         if taps is not None:
             # Roughly Cortex-M4 instructions.
             butterflies = sum(11 + radix if radix <= 5 else 14 * radix for radix, _ in fft.passes)
-            plans.append(
-                (fft.length * (len(taps) * 0.75 + 2) + fft.points * butterflies, factor, taps, shift)
-            )
+            plans.append((fft.length * (len(taps) * 0.75 + 2) + fft.points * butterflies, factor, taps, shift))
     return min(plans, key=lambda plan: plan[0])[1:]
 
 

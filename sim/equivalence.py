@@ -71,9 +71,7 @@ class Verification:
         return not (self.mismatches or self.edited)
 
 
-def verify(
-    program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Path | None = None
-) -> Verification:
+def verify(program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Path | None = None) -> Verification:
     """Check the program's C on the rows of X and on hostile ones, on this machine and on an emulated CPU.
 
     With `firmware`, the files in that folder are checked in place of freshly generated ones.
@@ -87,16 +85,20 @@ def verify(
 
 
 def verify_batches(
-    program: Program, firmware: Path, batches: Iterable[Batch], cpu: str,
-    plain: bool = False, per_class: int = EMULATED_PER_CLASS,
-) -> Verification:  # fmt: skip
+    program: Program,
+    firmware: Path,
+    batches: Iterable[Batch],
+    cpu: str,
+    plain: bool = False,
+    per_class: int = EMULATED_PER_CLASS,
+) -> Verification:
     target = cpu_named(cpu)
     outcome = Verification(target.name, edited=edited_files(program, firmware))
     # A traced build shows every stage; the clean one is what ships, and takes its samples in blocks.
     builds: list[Callable[[], Machine]] = [
         lambda: Ecu(program, firmware, target, traced=True, plain=plain),
-        lambda: Ecu(program, firmware, target, plain=plain),
         lambda: Host(program, firmware, traced=True),
+        lambda: Ecu(program, firmware, target, plain=plain),
         lambda: Host(program, firmware),
     ]
     try:
@@ -121,17 +123,11 @@ def expected_values(program: Program, inputs: Mapping[str, Any]) -> dict[str, In
     """What `Machine.run` must give."""
     values = graph.trace(program.stages_for(inputs), inputs)
     fields = {f"result.{o.field}": values[o.stage][:, o.index : o.index + 1] for o in program.outputs}
-    return (
-        values
-        | fields
-        | {f"result.{FEATURES}": values[FEATURES], STATUS: np.zeros_like(values[FEATURES][:, :1])}
-    )
+    return values | fields | {f"result.{FEATURES}": values[FEATURES], STATUS: np.zeros_like(values[FEATURES][:, :1])}
 
 
 class _Checker:
-    def __init__(
-        self, program: Program, machines: list[Machine], outcome: Verification, per_class: int
-    ) -> None:
+    def __init__(self, program: Program, machines: list[Machine], outcome: Verification, per_class: int) -> None:
         self.program, self.machines, self.outcome, self.per_class = program, machines, outcome, per_class
         self._rng = np.random.default_rng(0)
         self._sampled: dict[Any, int] = {}
@@ -177,12 +173,7 @@ class _Checker:
         return bool(self._rng.random() * self._sampled[key] < self.per_class)
 
     def _compare(
-        self,
-        machine: Machine,
-        inputs: Mapping[str, Any],
-        expected: dict[str, Ints],
-        rows: Ints,
-        names: Sequence[str],
+        self, machine: Machine, inputs: Mapping[str, Any], expected: dict[str, Ints], rows: Ints, names: Sequence[str]
     ) -> Ints:
         blocks = [self._block_sizes() for _ in rows] if SAMPLES in inputs and not machine.traced else None
         found = machine.run({name: values[rows] for name, values in inputs.items()}, blocks)
@@ -192,9 +183,13 @@ class _Checker:
             if differs.any() and not self.outcome.first:
                 row, index = np.argwhere(differs)[0]
                 self.outcome.first = Mismatch(
-                    machine.name, names[rows[row]], stage, int(index),
-                    int(expected[stage][rows[row], index]), int(values[row, index]),
-                )  # fmt: skip
+                    machine.name,
+                    names[rows[row]],
+                    stage,
+                    int(index),
+                    int(expected[stage][rows[row], index]),
+                    int(values[row, index]),
+                )
             wrong |= differs.any(axis=1)
         return rows[wrong]
 

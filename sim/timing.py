@@ -51,25 +51,22 @@ def measure(program: Program, firmware: Path, inputs: Mapping[str, Any], cpu: st
     totals = [profile.total() for profile in profiles]
     worst = int(np.argmax(totals))
     return Cost(
-        totals, dict(profiles[worst]), ecu.emulator.flash_bytes, ecu.emulator.call("harness__state_bytes"),
+        totals,
+        dict(profiles[worst]),
+        ecu.emulator.flash_bytes,
+        ecu.emulator.call("harness__state_bytes"),
         ecu.emulator.stack_bytes(*ecu.load(*calls[worst], no_blocks)),
-    )  # fmt: skip
+    )
 
 
 def _by_stage(ecu: Ecu, blocks: Ints) -> Counter[str]:
     """A helper's instructions go to the stage that called it."""
     emulator, program = ecu.emulator, ecu.program
-    stages = {
-        prefixed(function_name(s.name, phase), program.name): s.name
-        for s in program.stages
-        for phase in PHASES
-    }
+    stages = {prefixed(function_name(s.name, phase), program.name): s.name for s in program.stages for phase in PHASES}
     starts = np.array([function.start for function in emulator.functions])
     places = np.searchsorted(starts, blocks[:, 0], side="right") - 1
     distinct, which = np.unique(blocks, axis=0, return_inverse=True)
-    counts = np.array([emulator.instructions(address, size) for address, size in distinct.tolist()])[
-        which.ravel()
-    ]
+    counts = np.array([emulator.instructions(address, size) for address, size in distinct.tolist()])[which.ravel()]
     switches = np.flatnonzero(np.diff(places, prepend=-1))
     totals: Counter[str] = Counter({stage.name: 0 for stage in program.stages})
     owners: dict[int, str] = {}

@@ -14,9 +14,7 @@ JOULES_PER_BAR_CM3 = 0.1
 def volume_cm3(config: Config, angles: Floats) -> tuple[Floats, float]:
     """The cylinder's volume at each angle, and its swept volume."""
     if missing := [key for key in GEOMETRY if getattr(config.engine, key) is None]:
-        raise config.error(
-            f"labels from CA50 need the engine's geometry. Add {', '.join(missing)} under [engine]."
-        )
+        raise config.error(f"labels from CA50 need the engine's geometry. Add {', '.join(missing)} under [engine].")
     bore, stroke, rod, ratio = (getattr(config.engine, key) for key in GEOMETRY)
     area, crank, turn = np.pi / 4 * bore**2 / 1000, stroke / 2, np.radians(angles)
     travel = crank * (1 - np.cos(turn)) + rod - np.sqrt(rod**2 - (crank * np.sin(turn)) ** 2)
@@ -27,9 +25,7 @@ def _within(config: Config, angles: Floats, key: str) -> np.ndarray:
     first, last = getattr(config.labels, key)
     inside = (angles >= first) & (angles <= last)
     if inside.sum() < 4:
-        raise config.error(
-            f"[labels] {key} holds fewer than 4 samples. Widen it, or check samples_per_cycle."
-        )
+        raise config.error(f"[labels] {key} holds fewer than 4 samples. Widen it, or check samples_per_cycle.")
     return inside
 
 
@@ -80,7 +76,10 @@ def analyse(config: Config, pressure_bar: Floats, angles: Floats) -> dict[str, F
     charge = np.abs(unfired_bar) * volume.min() / (gamma - 1) * JOULES_PER_BAR_CM3
     ca10, ca50, ca90 = np.where(rise > config.labels.misfire_heat * charge, burn, np.nan)
     return {
-        "ca10": ca10, "ca50": ca50, "ca90": ca90,
+        "ca10": ca10,
+        "ca50": ca50,
+        "ca90": ca90,
         "imep_bar": pressure @ ((np.roll(volume, -1) - np.roll(volume, 1)) / 2) / swept,
-        "heat_j": rise, "peak_bar": pressure.max(axis=1),
-    }  # fmt: skip
+        "heat_j": rise,
+        "peak_bar": pressure.max(axis=1),
+    }

@@ -83,22 +83,18 @@ class Data(Section):
         if len(self.counts_per_unit) not in (0, 1, len(self.signal)):
             raise ValueError("counts_per_unit needs one value, or one for each signal channel")
         if self.counts_at_zero and self.adc_bits == 16:
-            raise ValueError(
-                "an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0"
-            )
+            raise ValueError("an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0")
         if self.counts_at_zero >= 2**self.adc_bits - 1:
             raise ValueError(f"counts_at_zero must lie within the range of a {self.adc_bits}-bit ADC")
         if self.layout == "continuous" and self.samples_per_cycle is None:
-            raise ValueError(
-                'samples_per_cycle is missing: give the samples in 720 degrees, or layout = "rows"'
-            )
+            raise ValueError('samples_per_cycle is missing: give the samples in 720 degrees, or layout = "rows"')
         if self.bar_per_unit == 0:
             raise ValueError("bar_per_unit must not be 0")
         return self
 
 
 class Labels(Section):
-    source: Annotated[Literal["ca50", "column"], _lower_case] = Field("ca50", alias="from")
+    source: Annotated[Literal["ca50", "column"], _lower_case] = Field(default="ca50", alias="from")
     column: Channel | None = None
     classes: list[Annotated[str, Field(min_length=1)]] = []
     ca50_limits_deg: Annotated[list[float], _as_list] = []
@@ -116,19 +112,13 @@ class Labels(Section):
         if any(earlier >= later for earlier, later in pairwise(limits)):
             raise ValueError("ca50_limits_deg must rise")
         if any(abs(limit) > 180 for limit in limits):
-            raise ValueError(
-                "ca50_limits_deg counts from firing TDC: where that is called 360, write 372 as 12"
-            )
+            raise ValueError("ca50_limits_deg counts from firing TDC: where that is called 360, write 372 as 12")
         if limits and len(self.classes) != len(limits) + 1:
-            raise ValueError(
-                f"{len(limits)} ca50_limits_deg need {len(limits) + 1} classes, from early to late"
-            )
+            raise ValueError(f"{len(limits)} ca50_limits_deg need {len(limits) + 1} classes, from early to late")
         if len(set(self.classes)) != len(self.classes):
             raise ValueError("classes must all differ")
         if limits and MISFIRE in self.classes:
-            raise ValueError(
-                f"{MISFIRE!r} is added by itself where cycles do not burn: leave it out of classes"
-            )
+            raise ValueError(f"{MISFIRE!r} is added by itself where cycles do not burn: leave it out of classes")
         return self
 
 
@@ -183,9 +173,7 @@ class Config(Section):
 def load_config(path: Path) -> Config:
     path = path / "crankwise.toml" if path.is_dir() else path
     if not path.is_file():
-        raise InputError(
-            f"{path} does not exist. Name a config file, or try `crankwise demo` for an example."
-        )
+        raise InputError(f"{path} does not exist. Name a config file, or try `crankwise demo` for an example.")
     try:
         config = Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
@@ -201,10 +189,7 @@ def load_config(path: Path) -> Config:
 
 
 def _sections() -> dict[str, type[BaseModel]]:
-    kinds = {
-        key: (get_args(field.annotation) or [field.annotation])[0]
-        for key, field in Config.model_fields.items()
-    }
+    kinds = {key: (get_args(field.annotation) or [field.annotation])[0] for key, field in Config.model_fields.items()}
     return {key: kind for key, kind in kinds.items() if isinstance(kind, type) and issubclass(kind, Section)}
 
 
@@ -219,9 +204,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "extra_forbidden":
         homes = [f"under [{name}]" for name, other in sections.items() if place[0] in _keys(other)]
         homes += ["above the first section"] * (place[0] == "name")
-        advice = (
-            f"It belongs {homes[0]}." if homes else suggestion(place[0], _keys(sections.get(section, Config)))
-        )
+        advice = f"It belongs {homes[0]}." if homes else suggestion(place[0], _keys(sections.get(section, Config)))
         return f"{where} is an unknown key. {advice}"
     if problem["type"] == "missing" and len(place) <= 1:
         return f"{where} is missing. Add it."

@@ -36,9 +36,7 @@ class Run:
 
 def cut_run(config: Config, source: Source, with_signal: bool) -> Run:
     recording = read(source.path, config.data.decimal)
-    run = (_cut_rows if config.data.layout == "rows" else _cut_continuous)(
-        config, source, recording, with_signal
-    )
+    run = (_cut_rows if config.data.layout == "rows" else _cut_continuous)(config, source, recording, with_signal)
     if config.data.speed_rpm:
         return replace(run, rpm=np.full(run.count, config.data.speed_rpm))
     return run
@@ -63,9 +61,7 @@ def _firing_sample(config: Config, samples: int, pressure: Floats | None) -> flo
         return tdc
     mean_cycle = pressure.reshape(-1)[: pressure.size // samples * samples].reshape(-1, samples).mean(axis=0)
     near = np.arange(-samples // 24, samples // 24 + 1)
-    return max(
-        (tdc, (tdc + samples / 2) % samples), key=lambda at: mean_cycle[(round(at) + near) % samples].mean()
-    )
+    return max((tdc, (tdc + samples / 2) % samples), key=lambda at: mean_cycle[(round(at) + near) % samples].mean())
 
 
 def _angles(samples: int, tdc: float) -> Floats:
@@ -79,9 +75,7 @@ def _cut_continuous(config: Config, source: Source, recording: Recording, with_s
     def series(wanted: int | str, key: str) -> Floats:
         channel = recording.channel(wanted, key)
         if channel.values.ndim != 1:
-            raise recording.error(
-                f'{channel.name!r} is a matrix. If each row is a cycle, set [data] layout = "rows".'
-            )
+            raise recording.error(f'{channel.name!r} is a matrix. If each row is a cycle, set [data] layout = "rows".')
         if key != "speed" or len(channel.values) > 1:
             lengths[channel.name] = len(channel.values)
         return recording.numbers(channel).astype(np.float64)
@@ -110,14 +104,18 @@ def _cut_continuous(config: Config, source: Source, recording: Recording, with_s
         return values[start : start + count * samples].reshape(count, samples)
 
     return Run(
-        source, count, _angles(samples, tdc),
+        source,
+        count,
+        _angles(samples, tdc),
         pressure_bar=None if pressure is None else cut(pressure),
         signal=np.stack([cut(signal) for signal in signals], axis=-1) if signals else None,
         channels=tuple((c.name, c.unit) for c in (recording.channel(s, "signal") for s in data.signal[: len(signals)])),
         rpm=None if speed is None else cut(np.broadcast_to(speed, length)).mean(axis=1),
         # A cycle during which the label changes has none.
-        labels=None if labels is None else [row[0] if len(set(row)) == 1 else None for row in cut(np.array(labels, dtype=object))],
-    )  # fmt: skip
+        labels=None
+        if labels is None
+        else [row[0] if len(set(row)) == 1 else None for row in cut(np.array(labels, dtype=object))],
+    )
 
 
 def _cut_rows(config: Config, source: Source, recording: Recording, with_signal: bool) -> Run:
@@ -142,7 +140,7 @@ def _cut_rows(config: Config, source: Source, recording: Recording, with_signal:
 
     has_pressure = data.pressure is not None or config.labels.source == "ca50"
     pressure = matrix(data.pressure, "pressure") * data.bar_per_unit if has_pressure else None
-    signals = [matrix(wanted, "signal") for wanted in data.signal or [None]] if with_signal else []
+    signals = ([matrix(wanted, "signal") for wanted in data.signal] or [matrix(None, "signal")]) if with_signal else []
     labels = None if label is None else label_texts(recording, label)
     matrices = signals if pressure is None else [pressure, *signals]
     count, samples = matrices[0].shape if matrices else (len(labels or []), data.samples_per_cycle or 8)
@@ -151,18 +149,18 @@ def _cut_rows(config: Config, source: Source, recording: Recording, with_signal:
         raise recording.error("its channels differ in their number of rows or samples. Export them together.")
     if not 8 <= samples <= MAX_SAMPLES or data.samples_per_cycle not in (None, samples):
         expected = data.samples_per_cycle or f"8 to {MAX_SAMPLES}"
-        raise recording.error(
-            f"its rows have {samples} samples, not {expected}. Check layout and samples_per_cycle."
-        )
+        raise recording.error(f"its rows have {samples} samples, not {expected}. Check layout and samples_per_cycle.")
     tdc = _firing_sample(config, samples, pressure)
     tdc = samples // 2 if pressure is None and data.tdc_deg == 360 else tdc
     turn = samples // 2 - round(tdc)
     speeds = None if speed is None else recording.numbers(speed).astype(np.float64)
     return Run(
-        source, count, _angles(samples, tdc),
+        source,
+        count,
+        _angles(samples, tdc),
         pressure_bar=None if pressure is None else np.roll(pressure, turn, axis=1),
         signal=np.roll(np.stack(signals, axis=-1), turn, axis=1) if signals else None,
         channels=tuple((str(name), "") for name in data.signal or ["signal"]),
         rpm=None if speeds is None else np.broadcast_to(speeds.reshape(len(speeds), -1).mean(axis=1), count),
         labels=labels,
-    )  # fmt: skip
+    )

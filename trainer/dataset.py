@@ -95,36 +95,26 @@ def load_dataset(config: Config, track: Track) -> Dataset:
             )
     train = used & ~test
     if len(set(truth[train])) < 2 or not test.any():
-        raise config.error(
-            f"{used.sum()} labelled cycles are too few for a training and a test set. Record more."
-        )
+        raise config.error(f"{used.sum()} labelled cycles are too few for a training and a test set. Record more.")
     for index in sorted(set(range(len(classes))) - set(truth[train])):
         notes.append(f"No training cycle is {classes[index]}, so the model never gives that verdict.")
     signal = _fit_signal(config, survey, train, notes)
     return Dataset(labelled, signal, classes, truth, runs, train, test, held_out, notes)
 
 
-def _learnable_classes(
-    config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]
-) -> list[str]:
+def _learnable_classes(config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]) -> list[str]:
     classes, labels = class_names(config, table), table["label"].filter(~given_test)
     if config.labels.source == "ca50" and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
         classes.remove(MISFIRE)
         count = (table["label"] == MISFIRE).sum()
-        notes.append(
-            f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from."
-        )
+        notes.append(f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from.")
     if unlabelled := table["label"].null_count():
         notes.append(f"{unlabelled} cycles have no label and are left out; labels.csv lists them.")
     present = [name for name in classes if (labels == name).any()]
     if len(present) < 2:
         found = f"only one class ({present[0]!r})" if present else "no class"
-        advice = (
-            "Check ca50_limits_deg against labels.csv" if config.labels.source == "ca50" else "Check [labels]"
-        )
-        raise config.error(
-            f"the recordings hold {found}, and training needs two. {advice}, or add recordings."
-        )
+        advice = "Check ca50_limits_deg against labels.csv" if config.labels.source == "ca50" else "Check [labels]"
+        raise config.error(f"the recordings hold {found}, and training needs two. {advice}, or add recordings.")
     return classes
 
 
@@ -133,9 +123,13 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
     data, (_, samples, channels) = config.data, survey.first
     names, units = zip(*channels, strict=True)
     signal = Signal(
-        samples=samples, channels=names, units=units, counts_per_unit=(1.0,) * len(names),
-        counts_at_zero=data.counts_at_zero, adc_bits=data.adc_bits,
-    )  # fmt: skip
+        samples=samples,
+        channels=names,
+        units=units,
+        counts_per_unit=(1.0,) * len(names),
+        counts_at_zero=data.counts_at_zero,
+        adc_bits=data.adc_bits,
+    )
     extremes = np.concatenate(survey.extremes)
     room = np.array(signal.limits)[:, None] - data.counts_at_zero
     # For each cycle and channel, the gain that would just reach the ADC's limits is 1 / need.
@@ -146,9 +140,7 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
     if data.counts_per_unit:
         gains = np.broadcast_to(data.counts_per_unit, len(names)).tolist()
     if clipped := int((need * gains > 1).any(axis=1).sum()):
-        notes.append(
-            f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}."
-        )
+        notes.append(f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}.")
     return signal.model_copy(update={"counts_per_unit": tuple(gains)})
 
 

@@ -33,11 +33,7 @@ class Labelled:
 
 def label_run(config: Config, run: Run) -> pl.DataFrame:
     nothing = np.full(run.count, np.nan)
-    columns: dict[str, Any] = {
-        "ca50": nothing,
-        "imep_bar": nothing,
-        "rpm": nothing if run.rpm is None else run.rpm,
-    }
+    columns: dict[str, Any] = {"ca50": nothing, "imep_bar": nothing, "rpm": nothing if run.rpm is None else run.rpm}
     labels = run.labels
     if config.labels.source == "ca50":
         assert run.pressure_bar is not None
@@ -46,29 +42,19 @@ def label_run(config: Config, run: Run) -> pl.DataFrame:
     columns = {name: np.round(values, DECIMALS) for name, values in columns.items()}
     if config.labels.source == "ca50":
         labels = classify(config, columns["ca50"])
-    table = pl.DataFrame(
-        {"cycle": np.arange(1, run.count + 1), **columns, "label": pl.Series(labels, dtype=pl.String)}
-    )
-    return (
-        table.fill_nan(None).with_columns(file=pl.lit(run.source.name)).select(*COLUMNS, pl.exclude(COLUMNS))
-    )
+    table = pl.DataFrame({"cycle": np.arange(1, run.count + 1), **columns, "label": pl.Series(labels, dtype=pl.String)})
+    return table.fill_nan(None).with_columns(file=pl.lit(run.source.name)).select(*COLUMNS, pl.exclude(COLUMNS))
 
 
 def classify(config: Config, ca50: np.ndarray) -> list[str | None]:
     limits, classes = config.labels.ca50_limits_deg, config.labels.classes
     return [
-        MISFIRE
-        if np.isnan(angle)
-        else classes[np.searchsorted(limits, angle, side="left")]
-        if limits
-        else None
+        MISFIRE if np.isnan(angle) else classes[np.searchsorted(limits, angle, side="left")] if limits else None
         for angle in ca50
     ]
 
 
-def label_all(
-    config: Config, track: Track = untracked, watch: Callable[[Run], None] | None = None
-) -> Labelled:
+def label_all(config: Config, track: Track = untracked, watch: Callable[[Run], None] | None = None) -> Labelled:
     """Label a file at a time. With `watch`, the signal is read too, and each run is shown to it."""
     if config.labels.source == "ca50" and config.data.pressure is None and config.data.layout != "rows":
         raise config.error("labels from CA50 need cylinder pressure. Name its channel as [data] pressure.")
@@ -98,7 +84,5 @@ def class_names(config: Config, table: pl.DataFrame) -> list[str]:
     present = set(table["label"].drop_nulls())
     if config.labels.source == "ca50":
         return config.labels.classes * bool(config.labels.ca50_limits_deg) + [MISFIRE] * (MISFIRE in present)
-    numbers = dict(
-        zip(present, pl.Series(list(present), dtype=pl.String).cast(pl.Float64, strict=False), strict=True)
-    )
+    numbers = dict(zip(present, pl.Series(list(present), dtype=pl.String).cast(pl.Float64, strict=False), strict=True))
     return sorted(present, key=lambda label: (numbers[label] is None, numbers[label] or 0, label))

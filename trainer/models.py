@@ -36,17 +36,13 @@ KINDS = {
             "max_iter": 300,
         },
     ),
-    "random_forest": Kind(
-        "sklearn.ensemble.RandomForestClassifier", {"n_estimators": 50}, standardised=False
-    ),
+    "random_forest": Kind("sklearn.ensemble.RandomForestClassifier", {"n_estimators": 50}, standardised=False),
 }
 
 
 def make_model(config: Config) -> Pipeline:
     if config.model.kind not in KINDS:
-        raise config.error(
-            f"[model] kind cannot be {config.model.kind!r}. {suggestion(config.model.kind, KINDS)}"
-        )
+        raise config.error(f"[model] kind cannot be {config.model.kind!r}. {suggestion(config.model.kind, KINDS)}")
     kind = KINDS[config.model.kind]
     module, _, name = kind.estimator.rpartition(".")
     estimator = getattr(import_module(module), name)()
@@ -55,9 +51,7 @@ def make_model(config: Config) -> Pipeline:
         raise config.error(f"[model.parameters] {key} is no parameter of {name}. {suggestion(key, known)}")
     seed = {"random_state": config.training.seed} if "random_state" in known else {}
     estimator.set_params(**kind.defaults | seed | config.model.parameters)
-    return Pipeline(
-        [("scale", StandardScaler() if kind.standardised else "passthrough"), ("model", estimator)]
-    )
+    return Pipeline([("scale", StandardScaler() if kind.standardised else "passthrough"), ("model", estimator)])
 
 
 def undersample(classes: Ints, seed: int) -> Ints:
@@ -65,23 +59,17 @@ def undersample(classes: Ints, seed: int) -> Ints:
     counts = np.bincount(classes)
     majority = np.flatnonzero(classes == counts.argmax())
     surplus = max(0, len(majority) - MAJORITY_LIMIT * (len(classes) - len(majority)))
-    return np.delete(
-        np.arange(len(classes)), np.random.default_rng(seed).choice(majority, surplus, replace=False)
-    )
+    return np.delete(np.arange(len(classes)), np.random.default_rng(seed).choice(majority, surplus, replace=False))
 
 
 def fit_model(config: Config, features: Ints, classes: Ints) -> Pipeline:
     model, balance = make_model(config), config.training.balance
     rows = undersample(classes, config.training.seed) if balance == "undersample" else np.arange(len(classes))
-    weights = (
-        {"model__sample_weight": compute_sample_weight("balanced", classes)} if balance == "weights" else {}
-    )
+    weights = {"model__sample_weight": compute_sample_weight("balanced", classes)} if balance == "weights" else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Got `batch_size`")
         try:
             return model.fit(features[rows].astype(np.float64), classes[rows], **weights)
         except (ValueError, TypeError) as error:
-            raise config.error(
-                f"{config.model.kind} cannot be fitted: {error} Check [model.parameters]."
-            ) from None
+            raise config.error(f"{config.model.kind} cannot be fitted: {error} Check [model.parameters].") from None

@@ -40,9 +40,7 @@ def matches(config: Config, pattern: str) -> list[Path]:
     paths = [folder / name for name in sorted(names, key=_natural)]
     # Neither our own outputs nor a spreadsheet's lock files are recordings.
     return [
-        p
-        for p in paths
-        if p.is_file() and config.build not in p.parents and p != config.path and p.name[:2] != "~$"
+        p for p in paths if p.is_file() and config.build not in p.parents and p != config.path and p.name[:2] != "~$"
     ]
 
 
@@ -52,15 +50,11 @@ def find_sources(config: Config) -> list[Source]:
         for pattern in patterns:
             paths = matches(config, pattern)
             if not paths:
-                raise config.error(
-                    f"[data] {key}: no file matches {pattern!r}. Paths are relative to the config."
-                )
+                raise config.error(f"[data] {key}: no file matches {pattern!r}. Paths are relative to the config.")
             for path in paths:
                 source = source_at(config, path, key == "test_files")
                 if found.setdefault(path.resolve(), source).held_out != source.held_out:
-                    raise config.error(
-                        f"{source.name} is in both files and test_files. A run can only be in one."
-                    )
+                    raise config.error(f"{source.name} is in both files and test_files. A run can only be in one.")
     return list(found.values())
 
 
@@ -73,9 +67,7 @@ def config_digests(config: Config) -> dict[str, str]:
     """One for each part of the config that shapes the model. Defaults are left out, so new keys change nothing."""
     parts = [key for key in type(config).model_fields if key != "target"]
     texts = {key: config.model_dump_json(include={key}, exclude_defaults=True) for key in parts}
-    return {
-        key: hashlib.sha256(text.encode()).hexdigest()[:16] for key, text in texts.items() if text != "{}"
-    }
+    return {key: hashlib.sha256(text.encode()).hexdigest()[:16] for key, text in texts.items() if text != "{}"}
 
 
 def recording_digests(sources: list[Source]) -> dict[str, str]:

@@ -17,9 +17,7 @@ class Split:
     """The classes that had too few runs, so that the runs which hold them were cut into contiguous blocks."""
 
 
-def _best_choice(
-    units: Ints, classes: Ints, share: float, rng: np.random.Generator
-) -> tuple[np.ndarray, list[int]]:
+def _best_choice(units: Ints, classes: Ints, share: float, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
     """The units that hold out nearest to the share of every class, and the classes for which that is not fair."""
     _, units = np.unique(units, return_inverse=True)
     counts = np.zeros((units.max() + 1, classes.max() + 1))
@@ -33,9 +31,7 @@ def _best_choice(
         ranks = rng.permuted(np.tile(np.arange(len(members)), (TRIALS, 1)), axis=1)
         trials[:, members] = ranks < np.floor(share * len(members) + rng.random((TRIALS, 1)))
     shares = trials @ counts / np.maximum(counts.sum(axis=0), 1)
-    unfair = np.where(
-        splittable, (shares < min(FAIR_SHARES[0], share / 2)) | (shares > FAIR_SHARES[1]), shares > 0
-    )
+    unfair = np.where(splittable, (shares < min(FAIR_SHARES[0], share / 2)) | (shares > FAIR_SHARES[1]), shares > 0)
     best = (10 * unfair + np.abs(shares - share) * splittable).sum(axis=1).argmin()
     return trials[best][units], np.flatnonzero(unfair[best] & splittable).tolist()
 
@@ -45,7 +41,8 @@ def hold_out(runs: Ints, classes: Ints, share: float, seed: int) -> Split:
     rng = np.random.default_rng(seed)
     _, first, runs, lengths = np.unique(runs, return_index=True, return_inverse=True, return_counts=True)
     progress = (np.arange(len(runs)) - first[runs]) / lengths[runs]
-    blocks, in_blocks = np.ones(len(lengths), dtype=np.int64), set()
+    blocks = np.ones(len(lengths), dtype=np.int64)
+    in_blocks: set[int] = set()
     while True:
         units = np.cumsum(blocks)[runs] - blocks[runs] + (progress * blocks[runs]).astype(np.int64)
         test, unfair = _best_choice(units, classes, share, rng)

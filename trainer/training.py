@@ -33,9 +33,14 @@ def train(config: Config, track: Track = untracked) -> Trained:
         model = fit_model(config, features[data.train], data.truth[data.train])
         lowered = lower_model(model, features[data.train], model.classes_)
     program = Program(
-        name=config.name, classes=tuple(data.classes), signal=data.signal, features=front.features,
-        front=front.stages, model=lowered.stages, outputs=lowered.outputs,
-    )  # fmt: skip
+        name=config.name,
+        classes=tuple(data.classes),
+        signal=data.signal,
+        features=front.features,
+        front=front.stages,
+        model=lowered.stages,
+        outputs=lowered.outputs,
+    )
     verdicts = program.run({FEATURES: features})["class_index"]
     table = data.labelled.table
     results = {

@@ -48,9 +48,7 @@ def firmware_files(program: Program) -> dict[str, str]:
         "model": codes[len(program.front) :],
         "phases": PHASES,
         "kernels": sorted(shared.kernels),
-        "tables": [
-            (declaration.format(table), value) for (declaration, value), table in shared.tables.items()
-        ],
+        "tables": [(declaration.format(table), value) for (declaration, value), table in shared.tables.items()],
         "class_names": text.constant_names(program.classes),
         "features_slot": shared.memory.slots.get(FEATURES),
         "rpm_slot": shared.memory.slots.get(RPM),
@@ -62,9 +60,7 @@ def firmware_files(program: Program) -> dict[str, str]:
         f"{name}_tables.h": _TEMPLATES.get_template("tables.h.j2").render(context),
         **{f"{name}_{kernel}.h": source for kernel, source in sorted(kernel_sources(shared.kernels).items())},
     }
-    files |= {
-        file: prefixed(source, name).replace("@HEADER@", f"{name}.h") for file, source in sources.items()
-    }
+    files |= {file: prefixed(source, name).replace("@HEADER@", f"{name}.h") for file, source in sources.items()}
     return {file: BANNER.format(name) + LICENCE + source for file, source in files.items()}
 
 

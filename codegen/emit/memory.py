@@ -32,9 +32,7 @@ class Memory:
     def __init__(self, program: Program, bounds: dict[str, Bounds]) -> None:
         self.slots: dict[str, Slot] = {}
         self.history: dict[str, int] = {}
-        self.span = next(
-            ((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0)
-        )
+        self.span = next(((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0))
         self.frame = _frame_length(self.span[1] - self.span[0], [stage.granule for stage in program.front])
         self._placed: list[Slot] = []
 
@@ -46,9 +44,7 @@ class Memory:
         for step, stage in enumerate(stages):
             size, last = len(bounds[stage.name]), last_use.get(stage.name, step)
             if isinstance(stage, Adc):
-                self.history[stage.name] = max(
-                    (s.history for s in stages if stage.name in s.inputs), default=0
-                )
+                self.history[stage.name] = max((s.history for s in stages if stage.name in s.inputs), default=0)
                 size = self.history[stage.name] + self.frame
             source = stage.inputs[0]
             if stage.in_place and source != FEATURES and last_use[source] == step:
@@ -56,16 +52,12 @@ class Memory:
                 slot.size, slot.last = max(slot.size, size), last
             else:
                 self.slots[stage.name] = Slot(stage.word, size, -1 if stage.streams else step, last)
-        for slot in sorted(
-            {id(slot): slot for slot in self.slots.values()}.values(), key=lambda slot: -slot.size
-        ):
+        for slot in sorted({id(slot): slot for slot in self.slots.values()}.values(), key=lambda slot: -slot.size):
             self.place(slot)
 
     def place(self, slot: Slot) -> Slot:
         """Give the slot the lowest offset that is free for its whole life."""
-        rivals = [
-            s for s in self._placed if s.bits == slot.bits and s.first <= slot.last and slot.first <= s.last
-        ]
+        rivals = [s for s in self._placed if s.bits == slot.bits and s.first <= slot.last and slot.first <= s.last]
         slot.size += slot.size % 2 if slot.bits == 16 else 0  # the tuned kernels load aligned pairs
         for rival in sorted(rivals, key=lambda rival: rival.offset):
             if slot.offset + slot.size <= rival.offset:
@@ -76,10 +68,7 @@ class Memory:
 
     def arrays(self) -> list[tuple[int, str, int]]:
         """The bits, name and length of each array, widest first so that all are aligned."""
-        ends = {
-            bits: max((s.offset + s.size for s in self._placed if s.bits == bits), default=0)
-            for bits in ARRAYS
-        }
+        ends = {bits: max((s.offset + s.size for s in self._placed if s.bits == bits), default=0) for bits in ARRAYS}
         return [(bits, name, ends[bits]) for bits, name in ARRAYS.items() if ends[bits]]
 
 

@@ -83,9 +83,7 @@ class StageCode:
     def frame_at(self, name: str, index: int | str) -> str:
         """A pointer into a channel's frame. Negative indices reach its history."""
         history = self._memory.history[name]
-        return "&" + self._memory.slots[name].at(
-            history + index if isinstance(index, int) else f"{history}u + {index}"
-        )
+        return "&" + self._memory.slots[name].at(history + index if isinstance(index, int) else f"{history}u + {index}")
 
     def _pointer(self, name: str) -> str:
         return self.frame_at(name, 0) if name in self._memory.history else "&" + self._memory.slots[name].at()

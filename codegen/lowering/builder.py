@@ -34,11 +34,7 @@ class Tensor:
 
     def select(self, columns: Any) -> "Tensor":
         return Tensor(
-            self.stage,
-            self.columns[columns],
-            self.scale[columns],
-            self.offset[columns],
-            self.typical[:, columns],
+            self.stage, self.columns[columns], self.scale[columns], self.offset[columns], self.typical[:, columns]
         )
 
     def scaled(self, factor: Any, addend: Any = 0.0) -> "Tensor":
@@ -90,9 +86,7 @@ class Builder:
     def steps(self, typical: Floats, reach: Floats, influence: Floats | None) -> Floats:
         """A step for each column. One with little influence needs less precision, and gets more headroom."""
         if influence is not None:
-            strongest = (
-                np.minimum(reach, np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)) * influence
-            ).max()
+            strongest = (np.minimum(reach, np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)) * influence).max()
             reach = np.clip(0.25 * strongest / np.maximum(influence, 1e-300), reach, 1024 * reach)
         return reach * HEADROOM[self.bits] / self.limit
 
@@ -101,13 +95,9 @@ class Builder:
         ratio = np.clip(x.scale / step, -(2.0**30), 2.0**30)
         shifts = np.clip(30 - np.frexp(ratio)[1], 0, 62).astype(np.int64)
         multipliers = nearest(np.ldexp(ratio, shifts))
-        reach = np.floor(
-            np.minimum((self.limit if limit is None else limit) / np.abs(ratio) * (1 - 1e-8), INT32_MAX)
-        )
+        reach = np.floor(np.minimum((self.limit if limit is None else limit) / np.abs(ratio) * (1 - 1e-8), INT32_MAX))
         middle = nearest(np.clip((centre - x.offset) / x.scale, INT32_MIN, INT32_MAX))
-        low, high = (
-            np.clip(middle + sign * reach.astype(np.int64), INT32_MIN, INT32_MAX) for sign in (-1, 1)
-        )
+        low, high = (np.clip(middle + sign * reach.astype(np.int64), INT32_MIN, INT32_MAX) for sign in (-1, 1))
         rows = np.stack([x.columns, low, high, middle, multipliers, shifts], axis=1)
         stage = self.add(Rescale, stem, x.stage, rows=rows)
         return self.tensor(stage, x.scale / ratio, middle * x.scale + x.offset, x.typical)
@@ -140,15 +130,18 @@ class Builder:
         largest = np.abs(per_step).max(axis=1)
         worst = np.abs(per_step) @ self.graph.bounds(x.stage).magnitudes.astype(float) + np.abs(constant)
         # Where a step is finer than 16-bit weights can reach, the row falls back on 32-bit ones.
-        room = np.minimum(
-            (2.0 ** (self.bits - 1) - 2) / np.maximum(largest, 1e-30), 2.0**61 / np.maximum(worst, 1)
-        )
+        room = np.minimum((2.0 ** (self.bits - 1) - 2) / np.maximum(largest, 1e-30), 2.0**61 / np.maximum(worst, 1))
         shifts = np.clip(np.floor(np.log2(room)), 0, 60).astype(np.int64)
         stage = self.add(
-            Affine, stem, x.stage,
-            weights=nearest(np.ldexp(per_step, shifts[:, None])), bias=nearest(np.ldexp(constant, shifts)),
-            shifts=shifts, low=limits[0], high=limits[1],
-        )  # fmt: skip
+            Affine,
+            stem,
+            x.stage,
+            weights=nearest(np.ldexp(per_step, shifts[:, None])),
+            bias=nearest(np.ldexp(constant, shifts)),
+            shifts=shifts,
+            low=limits[0],
+            high=limits[1],
+        )
         return self.tensor(stage, step, centre, x.typical @ weights.T + bias)
 
     def dense(
@@ -168,9 +161,7 @@ class Builder:
         """x in words, and a range for the outputs that is no finer than the weights can resolve."""
         x = self.in_words(x, np.linalg.norm(weights, axis=0))
         finest = np.abs(weights * x.scale).max() / (2.0 ** (self.bits - 1) - 2)
-        return x, max(
-            np.abs(x.typical @ weights.T + bias).max() * SCORE_HEADROOM, finest * SCORE_LIMIT, 1e-30
-        )
+        return x, max(np.abs(x.typical @ weights.T + bias).max() * SCORE_HEADROOM, finest * SCORE_LIMIT, 1e-30)
 
     def scores(self, x: Tensor, weights: Floats, bias: Any) -> Scores:
         """Log-odds from a last linear layer. One row means two classes, and is the second one's score."""
@@ -185,9 +176,7 @@ class Builder:
         if unit == 2**MAX_FRACTION:
             step = largest / SCORE_LIMIT if largest < 1e-3 else step  # the odds are even whatever the scale
         return Scores(
-            self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="scores").stage,
-            "softmax",
-            unit,
+            self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="scores").stage, "softmax", unit
         )
 
     def value(self, x: Tensor, weights: Floats, bias: Any) -> Tensor:

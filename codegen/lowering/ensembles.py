@@ -78,15 +78,19 @@ def add_trees(
     leaves, rows = np.unique(nearest(values[leaf] / step), axis=0, return_inverse=True)
     links[leaf] = rows.ravel()
     stage = Trees(
-        name=builder.graph.unused("trees"), inputs=(x.stage,),
-        columns=np.where(leaf, LEAF, x.columns[columns]), thresholds=integers, links=links, leaves=leaves,
+        name=builder.graph.unused("trees"),
+        inputs=(x.stage,),
+        columns=np.where(leaf, LEAF, x.columns[columns]),
+        thresholds=integers,
+        links=links,
+        leaves=leaves,
         roots=np.cumsum([0, *(len(tree.columns) for tree in trees[:-1])]),
-        outputs=np.array([tree.output for tree in trees]), bias=nearest(bias / step), inline=False,
-    )  # fmt: skip
-    wanted = len(columns) <= INLINE_NODES if builder.inline is None else builder.inline
-    return builder.graph.add(
-        stage.model_copy(update={"inline": wanted and stage.depth() <= MAX_INLINE_DEPTH})
+        outputs=np.array([tree.output for tree in trees]),
+        bias=nearest(bias / step),
+        inline=False,
     )
+    wanted = len(columns) <= INLINE_NODES if builder.inline is None else builder.inline
+    return builder.graph.add(stage.model_copy(update={"inline": wanted and stage.depth() <= MAX_INLINE_DEPTH}))
 
 
 def _largest_sum(trees: list[FloatTree], bias: Any) -> float:
@@ -106,9 +110,7 @@ def averaged_shares(builder: Builder, x: Tensor, trees: list[FloatTree], compari
     return Scores(stage, "share", unit * len(trees))
 
 
-def summed_odds(
-    builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: Floats
-) -> Scores:
+def summed_odds(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: Floats) -> Scores:
     """The sum of the trees' log-odds. A single sum is the second of two classes' score."""
     if len(bias) == 1:
         trees, bias = [replace(tree, output=1) for tree in trees], np.append(0.0, bias)
@@ -116,9 +118,7 @@ def summed_odds(
     return Scores(add_trees(builder, x, trees, comparison, bias, step), "softmax", unit)
 
 
-def summed_value(
-    builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: float
-) -> Tensor:
+def summed_value(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: float) -> Tensor:
     step = 2.0 ** math.ceil(math.log2(_largest_sum(trees, bias) / SCORE_LIMIT))
     stage = add_trees(builder, x, trees, comparison, np.array([bias]), step)
     return builder.tensor(stage, step, 0.0, np.zeros((0, 1)))

@@ -39,6 +39,4 @@ def _flatten(root: Any) -> FloatTree:
         links.append(0)
     values = np.zeros((len(columns), len(leaves[0])))
     values[np.array(columns) == LEAF] = leaves
-    return FloatTree(
-        np.array(columns, dtype=np.int64), np.array(thresholds), np.array(links, dtype=np.int64), values
-    )
+    return FloatTree(np.array(columns, dtype=np.int64), np.array(thresholds), np.array(links, dtype=np.int64), values)

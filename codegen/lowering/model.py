@@ -42,26 +42,15 @@ def lower_model(estimator: Any, features: Ints, classes: Ints, inline: bool | No
         verdict = builder.add(
             Decide, "verdict", scores.stage, classes=classes, confidence=scores.confidence, unit=scores.unit
         )
-        same = (
-            graph.evaluate(builder.graph.stages, {graph.FEATURES: probes}, [verdict])[verdict][:, 0]
-            == expected
-        )
+        same = graph.evaluate(builder.graph.stages, {graph.FEATURES: probes}, [verdict])[verdict][:, 0] == expected
         if same[: len(features)].all() and same.mean() >= NARROW_AGREEMENT:
             break
     agreement = float(same[: len(features)].mean())
     if agreement < MIN_AGREEMENT:
         raise InputError(f"the integer model agrees with the float one on only {agreement:.1%} of the rows.")
     outputs = (
-        Output(
-            field="class_index",
-            stage=verdict,
-            index=0,
-            bits=16,
-            meaning=Quantity(name="one of the classes above"),
-        ),
-        Output(
-            field="confidence", stage=verdict, index=1, bits=16, meaning=Quantity(name=f"from 0 to {CERTAIN}")
-        ),
+        Output(field="class_index", stage=verdict, index=0, bits=16, meaning=Quantity(name="one of the classes above")),
+        Output(field="confidence", stage=verdict, index=1, bits=16, meaning=Quantity(name=f"from 0 to {CERTAIN}")),
     )
     return Lowered(tuple(builder.graph.stages), outputs, bits, agreement)
 

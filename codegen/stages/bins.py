@@ -62,9 +62,7 @@ class Peaks(BinStage):
         return Bounds.each(0, highest_magnitudes(self.bins, z.peak).max(), 3)
 
     def emit(self, code: "StageCode") -> None:
-        code.on_finish(
-            f"cw_bins_peaks({code.output}, {code.input()}, {self.bin_table(code)}, {len(self.bins)}u);"
-        )
+        code.on_finish(f"cw_bins_peaks({code.output}, {code.input()}, {self.bin_table(code)}, {len(self.bins)}u);")
 
 
 class MagnitudeSum(BinStage):

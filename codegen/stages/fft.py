@@ -24,9 +24,7 @@ TWO_LESS_SIN72_SIN36 = 30222
 def _turns(fractions: np.ndarray) -> Ints:
     """The Q15 cosine and sine of each fraction of a turn, along a new last axis."""
     angles = 2 * np.pi * fractions
-    return np.clip(
-        nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX
-    )
+    return np.clip(nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX)
 
 
 def _twiddles(radix: int, span: int) -> Ints:
@@ -36,9 +34,7 @@ def _twiddles(radix: int, span: int) -> Ints:
 def _rotate(z: Ints, turns: Ints) -> Ints:
     """Half of z, turned clockwise. Complex numbers have their parts on the first axis."""
     cosine, sine = turns[..., 0], turns[..., 1]
-    return np.stack(
-        [mul_q16(z[0], cosine) + mul_q16(z[1], sine), mul_q16(z[1], cosine) + mul_q16(z[0], -sine)]
-    )
+    return np.stack([mul_q16(z[0], cosine) + mul_q16(z[1], sine), mul_q16(z[1], cosine) + mul_q16(z[0], -sine)])
 
 
 def _butterfly(x: list[Ints]) -> list[Ints]:
@@ -126,9 +122,7 @@ class Fft(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         record = round_shift(inputs[0], self.shift)
-        z = np.stack(
-            [record, np.zeros_like(record)] if self.length % 2 else [record[:, ::2], record[:, 1::2]]
-        )
+        z = np.stack([record, np.zeros_like(record)] if self.length % 2 else [record[:, ::2], record[:, 1::2]])
         for radix, span in self.passes:
             blocks = z.reshape(2, -1, radix, span)
             outputs = _butterfly([blocks[:, :, j] for j in range(radix)])

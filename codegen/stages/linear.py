@@ -28,9 +28,7 @@ class Join(Stage):
         return np.concatenate(inputs, axis=1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        return Bounds(
-            np.concatenate([part.low for part in inputs]), np.concatenate([part.high for part in inputs])
-        )
+        return Bounds(np.concatenate([part.low for part in inputs]), np.concatenate([part.high for part in inputs]))
 
     def emit(self, code: "StageCode") -> None:
         place = 0
@@ -86,19 +84,14 @@ class Affine(Stage):
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
-        proof.require(
-            self.weights.shape == (len(self.bias), len(source)), "a weight for each input and output"
-        )
-        proof.require(
-            len(self.shifts) == len(self.bias) and self.low <= self.high, "shifts and limits in order"
-        )
+        proof.require(self.weights.shape == (len(self.bias), len(source)), "a weight for each input and output")
+        proof.require(len(self.shifts) == len(self.bias) and self.low <= self.high, "shifts and limits in order")
         proof.fits("a weight", max(int(self.weights.max()), -int(self.weights.min())), 32)
         rising, falling = exact(np.maximum(self.weights, 0)), exact(np.minimum(self.weights, 0))
         bias = exact(self.bias)
         proof.fits("a partial sum", int(((rising - falling) @ source.magnitudes + abs(bias)).max()), 64)
         total = Bounds(
-            rising @ source.low + falling @ source.high + bias,
-            rising @ source.high + falling @ source.low + bias,
+            rising @ source.low + falling @ source.high + bias, rising @ source.high + falling @ source.low + bias
         )
         return shifted(proof, "the rounded sum", total, self.shifts).clipped(self.low, self.high)
 
@@ -106,10 +99,17 @@ class Affine(Stage):
         code.use("affine")
         rows, columns = self.weights.shape
         layer = code.constant(
-            "cw_affine", "layer",
-            [code.table("bias", self.bias, 64), code.table("shifts", self.shifts, 8, signed=False),
-             f"{rows}u", f"{columns}u", self.low, self.high],
-        )  # fmt: skip
+            "cw_affine",
+            "layer",
+            [
+                code.table("bias", self.bias, 64),
+                code.table("shifts", self.shifts, 8, signed=False),
+                f"{rows}u",
+                f"{columns}u",
+                self.low,
+                self.high,
+            ],
+        )
         if max(code.input_bounds().peak, np.abs(self.weights).max()) <= INT16_MAX:
             weights = code.table("weights", np.pad(self.weights, ((0, 0), (0, columns % 2))), 16)
             packed = code.scratch(columns + columns % 2, 16)

@@ -67,9 +67,7 @@ class Moments(Stage):
         proof.require(self.start < self.stop <= len(samples), "a window within the record")
         proof.fits("a frame's sum", MAX_FRAME * samples.peak, 32)
         total = (self.stop - self.start) * samples.peak
-        return Bounds(
-            np.array([-total, 0], dtype=object), np.array([total, total * samples.peak], dtype=object)
-        )
+        return Bounds(np.array([-total, 0], dtype=object), np.array([total, total * samples.peak], dtype=object))
 
     def emit(self, code: "StageCode") -> None:
         narrow = code.frame_length * code.input_bounds().peak ** 2 <= fixed.INT32_MAX
@@ -99,17 +97,20 @@ class Energy(Stage):
     shift: Shift
 
     @classmethod
-    def widest(
-        cls, name: str, inputs: tuple[str, str], lengths: tuple[int, int], peak: int, root: bool
-    ) -> "Energy":
+    def widest(cls, name: str, inputs: tuple[str, str], lengths: tuple[int, int], peak: int, root: bool) -> "Energy":
         """The most precise form that cannot overflow."""
         worst = lengths[1] * (2 * peak + 1) ** 2
         fraction = min(16, (62 - worst.bit_length()) // 2)
         shift = 0 if root else fixed.shift_to_fit(worst << 2 * fraction)
         return cls(
-            name=name, inputs=inputs, record_length=lengths[0], window_length=lengths[1],
-            fraction=fraction, root=root, shift=shift,
-        )  # fmt: skip
+            name=name,
+            inputs=inputs,
+            record_length=lengths[0],
+            window_length=lengths[1],
+            fraction=fraction,
+            root=root,
+            shift=shift,
+        )
 
     @property
     def gain(self) -> float:
@@ -180,9 +181,7 @@ class Decimate(Stage):
             "one tap, or an even factor with taps in fours",
         )
         proof.require(len(samples) % self.factor == 0, "a factor that divides the record")
-        proof.require(
-            0 <= self.history <= len(samples), "a filter between the factor and the record in length"
-        )
+        proof.require(0 <= self.history <= len(samples), "a filter between the factor and the record in length")
         proof.fits("a tap", int(np.abs(self.taps).max()), 16)
         peak = int(np.abs(self.taps).sum()) * samples.peak
         return Bounds.each(-peak, peak, len(samples) // self.factor)

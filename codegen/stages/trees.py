@@ -49,9 +49,7 @@ class Trees(Stage):
     def reference(self, *inputs: Ints) -> Ints:
         sums = np.tile(self.bias, (len(inputs[0]), 1))
         for root, output in zip(self.roots, self.outputs, strict=True):
-            sums[:, output : output + self.leaves.shape[1]] += self.leaves[
-                self.links[self._descend(inputs[0], root)]
-            ]
+            sums[:, output : output + self.leaves.shape[1]] += self.leaves[self.links[self._descend(inputs[0], root)]]
         return sums
 
     def depth(self) -> int:
@@ -83,9 +81,7 @@ class Trees(Stage):
         proof.require(len(self.thresholds) == len(self.links) == count, "node tables of one length")
         proof.require(self.roots[0] == 0 and np.all(self.roots < self._ends), "roots in order")
         proof.require(len(self.outputs) == len(self.roots), "an output for each tree")
-        proof.require(
-            (self.outputs >= 0) & (self.outputs <= len(self.bias) - self.leaves.shape[1]), "outputs"
-        )
+        proof.require((self.outputs >= 0) & (self.outputs <= len(self.bias) - self.leaves.shape[1]), "outputs")
         proof.require((self.columns >= LEAF) & (self.columns < inputs), "columns among its inputs")
         leaf = self.columns == LEAF
         proof.require((self.links[leaf] >= 0) & (self.links[leaf] < len(self.leaves)), "leaves that exist")
@@ -95,9 +91,7 @@ class Trees(Stage):
         proof.require(len(np.unique(children)) == len(children), "one parent a node")
         proof.require(not self.inline or self.depth() <= MAX_INLINE_DEPTH, "shallower trees to inline them")
         proof.fits("a threshold", Bounds(exact(self.thresholds.min()), exact(self.thresholds.max())), 32)
-        proof.fits(
-            "a packed link", (int(self.links[~leaf].max(initial=0)) + 1) << (inputs - 1).bit_length(), 32
-        )
+        proof.fits("a packed link", (int(self.links[~leaf].max(initial=0)) + 1) << (inputs - 1).bit_length(), 32)
 
     def emit(self, code: "StageCode") -> None:
         if self.inline:

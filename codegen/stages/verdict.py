@@ -60,19 +60,16 @@ class Decide(Stage):
             proof.fits("a rounded score", scores.peak + (1 << shift), 32)
             proof.fits("the share", (round_shift(scores.peak, shift) + 1) * multiplier + 2**15, 32)
         else:
-            proof.require(
-                self.unit.bit_count() == 1 and self.unit <= 2**MAX_FRACTION, "a power of two as unit"
-            )
+            proof.require(self.unit.bit_count() == 1 and self.unit <= 2**MAX_FRACTION, "a power of two as unit")
             proof.fits("a gap between scores", int(scores.high.max() - scores.low.min()), 32)
             proof.fits("the total odds", (len(scores) + CERTAIN) * 32768, 32)
-        return Bounds(
-            np.array([0, 0], dtype=object), np.array([int(self.classes.max()), CERTAIN], dtype=object)
-        )
+        return Bounds(np.array([0, 0], dtype=object), np.array([int(self.classes.max()), CERTAIN], dtype=object))
 
     def emit(self, code: "StageCode") -> None:
         code.use("decide")
         count = len(self.classes)
         in_order = np.array_equal(self.classes, np.arange(count))
+        verdict = "(int32_t)best" if in_order else f"{code.table('classes', self.classes, 16)}[best]"
         if self.confidence == "share":
             confidence = "cw_share(scores[best], {}u, {})".format(*self._share_scaling)
         else:
@@ -80,6 +77,6 @@ class Decide(Stage):
         code.on_finish(
             f"const int32_t *scores = {code.input()};",
             f"const uint32_t best = cw_highest(scores, {count}u);",
-            f"{code.output_at(0)} = {'(int32_t)best' if in_order else code.table('classes', self.classes, 16) + '[best]'};",
+            f"{code.output_at(0)} = {verdict};",
             f"{code.output_at(1)} = {confidence};",
         )

@@ -45,9 +45,7 @@ class Shaker:
             motion += self._strength[mode] * response.real
         # Bearings, pumps and flow are broadband and pass through the sensor; the electronics' noise does not.
         motion += block.noise * np.sqrt(rate_hz / (2 * block.sensor_hz)) * rng.normal(size=len(motion))
-        sensed, self._sensor = signal.lfilter(
-            *signal.butter(2, block.sensor_hz, fs=rate_hz), motion, zi=self._sensor
-        )
+        sensed, self._sensor = signal.lfilter(*signal.butter(2, block.sensor_hz, fs=rate_hz), motion, zi=self._sensor)
         return sensed + 0.2 * block.noise * rng.normal(size=len(sensed))
 
 

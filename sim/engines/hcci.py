@@ -17,12 +17,14 @@ ANGLES = np.arange(SAMPLES) * 720 / SAMPLES - 360
 SPEEDS_RPM = (917.0, 2293.0)
 FUEL_MG = (6.8, 18.3)
 # Most operating points are tuned well, and a few are retarded: the mean CA50 at each quantile of the runs.
-PHASING = ([0.0, 0.70, 0.88, 0.94, 1.0], [2.5, 7.0, 9.5, 13.5, 23.5])
+PHASING = ([0.0, 0.70, 0.90, 0.95, 1.0], [2.5, 7.0, 9.5, 13.5, 25.0])
 # Angle, strength at 1500 rpm and timing jitter in degrees. Valves strike hardest when they seat.
 VALVES = (
-    (cylinder.INTAKE_OPENS, 4.0, 0.8), (cylinder.INTAKE_CLOSES, 14.0, 0.8),
-    (cylinder.EXHAUST_OPENS, 5.0, 0.8), (cylinder.EXHAUST_CLOSES, 12.0, 0.8),
-)  # fmt: skip
+    (cylinder.INTAKE_OPENS, 4.0, 0.8),
+    (cylinder.INTAKE_CLOSES, 14.0, 0.8),
+    (cylinder.EXHAUST_OPENS, 5.0, 0.8),
+    (cylinder.EXHAUST_CLOSES, 12.0, 0.8),
+)
 
 CONFIG = """\
 name = "hcci"
@@ -81,9 +83,7 @@ class Hcci:
         # A Latin hypercube, so that every campaign covers the whole envelope.
         speeds, fuels = (rng.permutation(np.linspace(*span, self.runs)) for span in (SPEEDS_RPM, FUEL_MG))
         phasings = np.interp(rng.permutation((np.arange(self.runs) + 0.5) / self.runs), *PHASING)
-        for number, (own, *point) in enumerate(
-            zip(rng.spawn(self.runs), speeds, fuels, phasings, strict=True), 1
-        ):
+        for number, (own, *point) in enumerate(zip(rng.spawn(self.runs), speeds, fuels, phasings, strict=True), 1):
             yield self._record(f"run_{number:03}", self._firing(own, *point), own)
 
     def _firing(self, rng: np.random.Generator, rpm: float, fuel_mg: float, phasing: float) -> Firing:
@@ -93,7 +93,8 @@ class Hcci:
         ca50 = phasing + scatter
         fuel = fuel_mg * (1 + 0.015 * _drift(rng, cycles, 0.0))
         duration = (11 + 0.75 * np.maximum(ca50, 0)) * (12 / fuel) ** 0.35 * (rpm / 1500) ** 0.2
-        burnt = 0.96 - 0.004 * np.maximum(ca50 - 10, 0)
+        # Some fuel reacts during recompression or escapes unburnt; the shares give the study's range of IMEP.
+        burnt = 0.82 - 0.008 * (fuel_mg - FUEL_MG[0]) - 0.004 * np.maximum(ca50 - 10, 0)
         misfired = rng.random((cycles, 1)) < self.misfires
         return Firing(
             rpm=np.clip(rpm * (1 + 0.0015 * _drift(rng, cycles, 0.8)), *SPEEDS_RPM),
@@ -109,9 +110,7 @@ class Hcci:
         steps = np.diff(bar.ravel(), prepend=bar[0, 0]).reshape(bar.shape)
         impacts, shaker = _impacts(firing, bar, rng), Shaker(self.block, rng)
         rates = firing.rpm[:, 0] / 120 * SAMPLES
-        vibration = np.concatenate(
-            [shaker.shake(*piece) for piece in zip(steps, impacts, rates, strict=True)]
-        )
+        vibration = np.concatenate([shaker.shake(*piece) for piece in zip(steps, impacts, rates, strict=True)])
         # A piezoelectric sensor has no absolute level, and what level it has drifts.
         knots = rng.uniform(-2, 2) + np.cumsum(0.08 * rng.normal(size=self.cycles + 1))
         offset = np.interp(np.arange(bar.size) / SAMPLES, np.arange(self.cycles + 1), knots)
@@ -135,7 +134,9 @@ class Hcci:
 
 def _impacts(firing: Firing, bar: Floats, rng: np.random.Generator) -> Floats:
     speed = firing.rpm[:, 0] / 1500
-    events = [(angle, strength * speed, jitter) for angle, strength, jitter in VALVES]
+    events: list[tuple[float | Floats, Floats, float]] = [
+        (angle, strength * speed, jitter) for angle, strength, jitter in VALVES
+    ]
     # The piston crosses its clearance soon after each TDC, pushed by the gas above it.
     events.append((7 + 3 * speed, 0.09 * bar[:, SAMPLES // 2 + 50] * speed**0.5, 1.5))
     events.append((-352.0, 1.2 * speed, 1.5))

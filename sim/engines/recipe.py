@@ -14,7 +14,9 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 
 MARKER = "simulated.txt"
-_MARKER_TEXT = "crankwise simulated these files, with the config below them, and replaces them when it simulates here again:\n"
+_MARKER_TEXT = (
+    "crankwise simulated these files, with the config below them, and replaces them when it simulates here again:\n"
+)
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,7 @@ def write_recipe(
 ) -> Path:
     """Write the recordings, `truth.csv` and the config, and give the config's path."""
     config, marker = folder / "crankwise.toml", folder / MARKER
-    if not marker.is_file() and (
-        taken := [n for n in (config.name, "runs", "truth.csv") if (folder / n).exists()]
-    ):
+    if not marker.is_file() and (taken := [n for n in (config.name, "runs", "truth.csv") if (folder / n).exists()]):
         raise InputError(f"{folder / taken[0]} exists and was not simulated. Choose a new or empty folder.")
     lines = marker.read_text(encoding="utf-8").split("\n\n", 1) if marker.is_file() else [""]
     earlier, earlier_config = lines[0].splitlines()[1:], lines[-1]

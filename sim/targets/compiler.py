@@ -14,9 +14,14 @@ from crankwise.sim.targets.cpus import Cpu
 
 COMMON_FLAGS = ("-std=c99", "-O2", "-g0", "-ffreestanding", "-fno-sanitize=undefined", "-fno-stack-protector")
 IMAGE_FLAGS = (
-    "-fomit-frame-pointer", "-fno-unwind-tables", "-fno-pic", "-ffunction-sections", "-fdata-sections",
-    "-Wl,--gc-sections", "-g",
-)  # fmt: skip
+    "-fomit-frame-pointer",
+    "-fno-unwind-tables",
+    "-fno-pic",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-Wl,--gc-sections",
+    "-g",
+)
 
 
 class FirmwareFault(Exception):
@@ -48,9 +53,7 @@ def harnessed(program: Program, firmware: Path, scratch: Path, traced: bool, pla
     if not source.is_file():
         raise InputError(f"{source} is missing. Generate the firmware first.")
     upper = program.name.upper()
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), trim_blocks=True, lstrip_blocks=True
-    )
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), trim_blocks=True, lstrip_blocks=True)
     harness = templates.get_template("harness.c.j2").render(
         program=program, name=program.name, NAME=upper, sizes=stage_sizes(program)
     )

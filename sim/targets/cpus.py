@@ -19,10 +19,13 @@ class Isa:
 
 
 THUMB = Isa(
-    unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB,
+    unicorn.UC_ARCH_ARM,
+    unicorn.UC_MODE_THUMB,
     (arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
-    arm.UC_ARM_REG_SP, arm.UC_ARM_REG_LR, thumb=True,
-)  # fmt: skip
+    arm.UC_ARM_REG_SP,
+    arm.UC_ARM_REG_LR,
+    thumb=True,
+)
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,7 @@ class Cpu:
 
 
 CPUS = {
-    cpu.name: cpu
-    for cpu in [Cpu("cortex-m4", "thumb-freestanding-eabi", "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4)]
+    cpu.name: cpu for cpu in [Cpu("cortex-m4", "thumb-freestanding-eabi", "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4)]
 }
 
 

@@ -14,16 +14,12 @@ from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
 
 class Ecu(Machine):
-    def __init__(
-        self, program: Program, firmware: Path, cpu: Cpu, traced: bool = False, plain: bool = False
-    ) -> None:
+    def __init__(self, program: Program, firmware: Path, cpu: Cpu, traced: bool = False, plain: bool = False) -> None:
         super().__init__(program, traced)
         self.name = cpu.name
         with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
             arguments = harnessed(program, firmware, Path(folder), traced, plain)
-            self.emulator = Emulator(
-                cpu, compile_image(cpu, arguments, Path(folder) / "firmware.elf").read_bytes()
-            )
+            self.emulator = Emulator(cpu, compile_image(cpu, arguments, Path(folder) / "firmware.elf").read_bytes())
         samples = program.signal.samples * len(program.signal.channels) if program.signal else 0
         self._traced_values = sum(self.sizes) if traced else 0
         self._record = self.emulator.buffer(2 * samples + 4 * len(program.features) + 4)
@@ -32,9 +28,7 @@ class Ecu(Machine):
         self._trace = self.emulator.buffer(8 * self._traced_values, writable=True)
         self.emulator.call("harness__init", self._trace)
 
-    def load(
-        self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
-    ) -> tuple[str, int, int, int, int]:
+    def load(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[str, int, int, int, int]:
         """Put a record into memory, and give the function and arguments that run it."""
         # Streamed samples start between two words, as a DMA block may.
         address = self._record + 2 * (entry == "stream")

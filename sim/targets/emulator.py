@@ -34,18 +34,13 @@ class Emulator:
     def __init__(self, cpu: Cpu, image: bytes) -> None:
         self.cpu = cpu
         endian = unicorn.UC_MODE_BIG_ENDIAN if cpu.big_endian else 0
-        self._uc = unicorn.Uc(cpu.isa.arch, cpu.isa.mode | endian, cpu.model)
+        self._uc: Any = unicorn.Uc(cpu.isa.arch, cpu.isa.mode | endian)
+        self._uc.ctl_set_cpu_model(cpu.model)
         elf = ELFFile(io.BytesIO(image))
         sections = {section.name: section for section in elf.iter_sections() if section["sh_flags"] & 2}
-        self.sections = {
-            name: range(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for name, s in sections.items()
-        }
-        self._map(
-            0, max(span.stop for span in self.sections.values() if span.start < 0x20000000), writable=False
-        )
-        self._map(
-            0x20000000, max(1, *(span.stop - 0x20000000 for span in self.sections.values())), writable=True
-        )
+        self.sections = {name: range(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for name, s in sections.items()}
+        self._map(0, max(span.stop for span in self.sections.values() if span.start < 0x20000000), writable=False)
+        self._map(0x20000000, max(1, *(span.stop - 0x20000000 for span in self.sections.values())), writable=True)
         self._map(STACK_TOP - STACK_BYTES, STACK_BYTES, writable=True)
         for section in sections.values():
             self._uc.mem_write(section["sh_addr"], section.data())
@@ -128,9 +123,7 @@ class Emulator:
         self._uc.mem_write(STACK_TOP - STACK_BYTES, bytes([PAINT]) * STACK_BYTES)
         self.hooked(note, function, *arguments)
         written = np.flatnonzero(self.read(STACK_TOP - STACK_BYTES, np.uint8, STACK_BYTES) != PAINT)
-        return depths[0] - min(
-            *depths, STACK_TOP - STACK_BYTES + int(written[0]) if len(written) else STACK_TOP
-        )
+        return depths[0] - min(*depths, STACK_TOP - STACK_BYTES + int(written[0]) if len(written) else STACK_TOP)
 
     def instructions(self, address: int, size: int) -> int:
         if not self.cpu.isa.thumb:

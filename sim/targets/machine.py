@@ -43,14 +43,10 @@ class Machine(ABC):
         """
         program, whole = self.program, SAMPLES in inputs
         entry = "predict" if not whole else "run" if blocks is None else "stream"
-        records = np.ascontiguousarray(
-            inputs[SAMPLES] if whole else inputs[FEATURES], np.int16 if whole else np.int32
-        )
+        records = np.ascontiguousarray(inputs[SAMPLES] if whole else inputs[FEATURES], np.int16 if whole else np.int32)
         speeds = np.ravel(inputs.get(RPM, np.zeros(len(records))))
         answers = [
-            self.call(
-                entry, record, int(speeds[i]), np.asarray(blocks[i] if blocks else [0], dtype=np.uint32)
-            )
+            self.call(entry, record, int(speeds[i]), np.asarray(blocks[i] if blocks else [0], dtype=np.uint32))
             for i, record in enumerate(records)
         ]
         reported, traces = (np.array(part, dtype=np.int64) for part in zip(*answers, strict=True))
@@ -62,6 +58,4 @@ class Machine(ABC):
         if whole:
             values[f"result.{FEATURES}"] = reported[:, 1 + len(program.outputs) :]
         values[STATUS] = reported[:, :1]
-        return values | {
-            f"result.{o.field}": reported[:, i : i + 1] for i, o in enumerate(program.outputs, 1)
-        }
+        return values | {f"result.{o.field}": reported[:, i : i + 1] for i, o in enumerate(program.outputs, 1)}

@@ -31,9 +31,15 @@ def front_end(config: Config, signal: Signal) -> FrontEnd:
     front, parts, features = signal.graph(), [], []
     for number, channel in enumerate(signal.channels):
         adc = Adc(
-            name=front.unused("adc"), inputs=(graph.SAMPLES,), channel=number, channels=len(signal.channels),
-            start=0, stop=signal.samples, middle=signal.middle, bits=signal.adc_bits,
-        )  # fmt: skip
+            name=front.unused("adc"),
+            inputs=(graph.SAMPLES,),
+            channel=number,
+            channels=len(signal.channels),
+            start=0,
+            stop=signal.samples,
+            middle=signal.middle,
+            bits=signal.adc_bits,
+        )
         prefix = f"{channel}.{{}}" if len(signal.channels) > 1 else "{}"
         for stage, quantities in SETS[config.features.set](
             config, ChannelFeatures(front, front.add(adc), signal.samples)

@@ -1,6 +1,8 @@
 """The six features of the HCCI study: three spectral peaks, RMS, combustion-window energy and low-band sum."""
 
-from crankwise.codegen.fixed import shift_to_fit
+import numpy as np
+
+from crankwise.codegen.fixed import Floats, shift_to_fit
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.spectrum import add_spectrum
 from crankwise.codegen.stages.bins import MagnitudeSum, Peaks, highest_magnitudes
@@ -13,9 +15,7 @@ def _bins(config: Config, key: str, samples: int) -> tuple[int, int]:
     first, last = getattr(config.features, key)
     first, last = max(first, 1), min(last, samples // 2)
     if first > last:
-        raise config.error(
-            f"[features] {key} must include one of the bins 1 to {samples // 2} that a record has."
-        )
+        raise config.error(f"[features] {key} must include one of the bins 1 to {samples // 2} that a record has.")
     return first, last
 
 
@@ -33,12 +33,35 @@ def spectral(config: Config, channel: ChannelFeatures) -> list[FeatureStage]:
     shift = shift_to_fit(int(highest_magnitudes(low, graph.bounds(spectrum.name).peak).sum()))
     low_sum = channel.add(MagnitudeSum, "low_band_sum", spectrum.name, bins=low, shift=shift)
     rms = Energy.widest(graph.unused("rms"), (whole, whole), (samples, samples), peak, root=True)
-    energy = Energy.widest(
-        graph.unused("window_energy"), (whole, window), (samples, stop - start), peak, root=False
-    )
+    energy = Energy.widest(graph.unused("window_energy"), (whole, window), (samples, stop - start), peak, root=False)
     return [
         (peaks, [Quantity(name=f"peak{rank}", unit="counts", scale=1 / spectrum.gain) for rank in (1, 2, 3)]),
         (graph.add(rms), [Quantity(name="rms", unit="counts", scale=1 / (rms.gain * samples**0.5))]),
         (graph.add(energy), [Quantity(name="window_energy", unit="counts^2", scale=1 / energy.gain)]),
         (low_sum, [Quantity(name="low_band_sum", unit="counts", scale=2**shift / spectrum.gain)]),
     ]
+
+
+def float_features(
+    counts: np.ndarray,
+    peak_bins: tuple[int, int] = (1, 512),
+    low_bins: tuple[int, int] = (1, 80),
+    window_deg: tuple[float, float] = (-10, 50),
+) -> Floats:
+    """The definition of the six features, in float64, for records a row each. Errors are measured against it."""
+    samples = counts.shape[1]
+    centred = counts - counts.mean(axis=1, keepdims=True)
+    magnitudes = np.abs(np.fft.rfft(centred))
+    neighbours = np.arange(peak_bins[0] - 1, min(peak_bins[1], samples // 2) + 2)
+    band = magnitudes[:, np.minimum(neighbours, samples - neighbours)]
+    maxima = band[:, 1:-1] * ((band[:, 1:-1] > band[:, :-2]) & (band[:, 1:-1] >= band[:, 2:]))
+    angles = (np.arange(samples) - samples // 2) * 720 / samples
+    window = centred[:, (angles >= window_deg[0]) & (angles < window_deg[1])]
+    return np.column_stack(
+        [
+            np.sort(np.pad(maxima, ((0, 0), (3, 0))))[:, :-4:-1],
+            centred.std(axis=1),
+            (window**2).sum(axis=1),
+            magnitudes[:, low_bins[0] : low_bins[1] + 1].sum(axis=1),
+        ]
+    )

@@ -23,9 +23,7 @@ def read(path: Path, decimal: str | None = None) -> Recording:
         raise
     except Exception as error:  # each library has its own ways to say that a file is damaged
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise InputError(
-            f"{path} cannot be read: {cause}. If it is cut short or damaged, export it again."
-        ) from error
+        raise InputError(f"{path} cannot be read: {cause}. If it is cut short or damaged, export it again.") from error
     if not recording.channels:
         raise recording.error("it holds no numbers. Check that it is the recording you meant.")
     return recording

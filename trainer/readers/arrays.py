@@ -14,10 +14,7 @@ def array_channel(heading: str, array: np.ndarray) -> Channel:
         text = array.astype(str).ravel().tolist()
         return Channel(name, np.full(len(text), np.nan), unit, aliases=(heading,), cells=lambda: text)
     return Channel(
-        name,
-        array if array.dtype.kind in "fiu" else array.astype(np.float64, casting="safe"),
-        unit,
-        aliases=(heading,),
+        name, array if array.dtype.kind in "fiu" else array.astype(np.float64, casting="safe"), unit, aliases=(heading,)
     )
 
 

@@ -57,9 +57,7 @@ class Recording:
             if len(found) == 1:
                 return found[0]
             if found:
-                numbers = [
-                    str(n) for n, c in enumerate(self.channels, 1) if any(c is other for other in found)
-                ]
+                numbers = [str(n) for n, c in enumerate(self.channels, 1) if any(c is other for other in found)]
                 raise self.error(
                     f"{key} = {wanted!r} fits channels {' and '.join(numbers)} "
                     f"({', '.join(c.name for c in found)}). Give the full name or the number."

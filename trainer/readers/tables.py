@@ -71,27 +71,29 @@ def _counts_columns(cells: Sequence[str]) -> bool:
 def first_data_row(rows: Iterable[Sequence[str]], typical: Sequence[Sequence[str]]) -> int | None:
     """The first row that has numbers where the typical rows do. A damaged one counts, so that it is reported."""
     width = max(map(len, typical))
-    numeric = [
-        c for c in range(width) if 2 * sum(c < len(r) and is_number(r[c]) for r in typical) >= len(typical)
-    ]
+    numeric = [c for c in range(width) if 2 * sum(c < len(r) and is_number(r[c]) for r in typical) >= len(typical)]
+    damaged = None
     for number, row in enumerate(rows):
         cells = [row[column] if column < len(row) else None for column in numeric]
-        found = sum(map(is_number, cells))
+        found = sum(map(is_number, cells)) * (not _counts_columns(row))
         blank = sum(cell == "" for cell in cells)
         missing = sum(bool(cell and _MISSING.fullmatch(cell)) and cell != "-" for cell in cells)
-        whole = found + missing + blank == len(cells) and 2 * blank <= len(cells)
-        if numeric and (whole or 4 * found >= 3 * len(cells)) and not _counts_columns(row):
-            return number
-    return None
+        if numeric and found + missing + blank == len(cells) and 2 * blank <= len(cells):
+            return number if damaged is None else damaged
+        if 2 * found > len(cells) or (number and 2 * found == len(cells) and len(row) == width):
+            damaged = number if damaged is None else damaged
+        else:
+            damaged = None
+    return damaged
 
 
 def _headings(preamble: Sequence[Sequence[str]], width: int) -> tuple[list[list[str]], list[str]]:
     """The rows of names, nearest first, and the units."""
     rows = [[*row, *[""] * width][:width] for row in preamble if any(row)][::-1]
     units = [""] * width
-    if len(rows) > 1 and sum(bool(_UNITS.fullmatch(cell)) for cell in rows[0]) * 3 > 2 * width:
-        if sum(map(bool, rows[1])) >= max(sum(map(bool, rows[0])), (width + 1) // 2):
-            units = [cell.strip("[]() ") for cell in rows.pop(0)]
+    like_units = len(rows) > 1 and 3 * sum(bool(_UNITS.fullmatch(cell)) for cell in rows[0]) > 2 * width
+    if like_units and sum(map(bool, rows[1])) >= max(sum(map(bool, rows[0])), (width + 1) // 2):
+        units = [cell.strip("[]() ") for cell in rows.pop(0)]
     return [row for row in rows[:3] if 2 * sum(map(bool, row)) > width or width <= 2], units
 
 
@@ -103,15 +105,11 @@ def table_recording(
     kept = ~np.isnan(values).all(axis=0)
     # Rows without a number are empty, or notes below the table; any others are damage, and stay to be reported.
     for row in np.flatnonzero(~kept[: np.flatnonzero(kept)[-1] if kept.any() else 0]):
-        kept[row] = any(cell and cell.strip() for cell in text.row(row))
+        kept[row] = any(cell and cell.strip() for cell in text.row(int(row)))
     if not kept.all():
         text, values, lines = text.filter(kept), values[:, kept], lines[kept]
     width = text.width
-    while (
-        width > 1
-        and np.isnan(values[width - 1]).all()
-        and not any(text.to_series(width - 1).str.strip_chars())
-    ):
+    while width > 1 and np.isnan(values[width - 1]).all() and not any(text.to_series(width - 1).str.strip_chars()):
         width -= 1
     names, units = _headings(preamble, width)
     channels = []
@@ -119,7 +117,5 @@ def table_recording(
         headings = [row[column].lstrip("#% ") for row in names if row[column].lstrip("#% ")]
         name, unit = split_unit(headings[0]) if headings else (str(column + 1), "")
         cells = text.to_series(column).to_list
-        channels.append(
-            Channel(name, values[column], unit or units[column], aliases=tuple(headings), cells=cells)
-        )
+        channels.append(Channel(name, values[column], unit or units[column], aliases=tuple(headings), cells=cells))
     return Recording(path, channels, lines)

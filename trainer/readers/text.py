@@ -9,13 +9,7 @@ import polars as pl
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.readers.recording import Recording
-from crankwise.trainer.readers.tables import (
-    MAX_PREAMBLE,
-    decimal_mark,
-    first_data_row,
-    is_number,
-    table_recording,
-)
+from crankwise.trainer.readers.tables import MAX_PREAMBLE, decimal_mark, first_data_row, is_number, table_recording
 
 SPACES = " "
 ONE_COLUMN = "\x1f"
@@ -24,9 +18,7 @@ ONE_COLUMN = "\x1f"
 def _cells(line: str, separator: str) -> list[str]:
     if separator == SPACES:
         # A unit in brackets stays with its name, and a comment mark is no column.
-        return [
-            cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: [\[(][^\])]*[\])])?', line.lstrip("#% "))
-        ]
+        return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: [\[(][^\])]*[\])])?', line.lstrip("#% "))]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
@@ -58,9 +50,7 @@ def _separator(path: Path, typical: list[str], top: list[str], decimal: str | No
 
 def _typical_lines(lines: list[str]) -> list[str]:
     """Lines from all over the latter part of the file, which is past any title."""
-    latter = [
-        line for line in lines[len(lines) // 3 :][:: 1 + len(lines) // 3000 * 2] if re.search(r"\d", line)
-    ]
+    latter = [line for line in lines[len(lines) // 3 :][:: 1 + len(lines) // 3000 * 2] if re.search(r"\d", line)]
     wanted = max(10, min(200, 200_000 // max(map(len, latter), default=1)))
     return latter[:: 1 + len(latter) // wanted]
 
@@ -79,25 +69,24 @@ def read_text(path: Path, decimal: str | None) -> Recording:
     sample = [_cells(line, separator) for line in typical]
     first = first_data_row((_cells(line, separator) for line in lines[:MAX_PREAMBLE]), sample)
     if first is None:
-        raise InputError(
-            f"{path} has no table of numbers in its first {MAX_PREAMBLE} lines. Check the export."
-        )
+        raise InputError(f"{path} has no table of numbers in its first {MAX_PREAMBLE} lines. Check the export.")
     body = pl.Series("line", lines[first:])
     if separator == SPACES:
         body = body.str.strip_chars().str.replace_all(r"\s+", SPACES)
     width = max(map(len, sample))
     # One more column than the typical rows have shows where a row has too many.
     text = pl.read_csv(
-        (separator * width + "\n" + body.str.join("\n").item() + "\n").encode(), separator=separator, has_header=False,
-        infer_schema=False, truncate_ragged_lines=True,
-    )[1:]  # fmt: skip
+        (separator * width + "\n" + body.str.join("\n").item() + "\n").encode(),
+        separator=separator,
+        has_header=False,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )[1:]
     numbers = np.arange(text.height) + first + 1
     surplus = np.flatnonzero(text.to_series(width).str.contains(r"\d").fill_null(False).to_numpy())
     if len(surplus) and is_number(text[int(surplus[0]), width]):
         raise InputError(
-            f"{path}: line {numbers[surplus[0]]} has more than the {width} columns of the other lines. Repair that line."
+            f"{path}: line {numbers[surplus[0]]} has more than the {width} columns of the others. Repair that line."
         )
     decimal = decimal or decimal_mark(path, (cell for row in sample for cell in row[:200]))
-    return table_recording(
-        path, [_cells(line, separator) for line in lines[:first]], text[:, :width], numbers, decimal
-    )
+    return table_recording(path, [_cells(line, separator) for line in lines[:first]], text[:, :width], numbers, decimal)

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The C is linted as generated, since a kernel means little without its constants.
+LINTED := build/lint
+
+.PHONY: demo test lint full
+
+demo: .venv/installed
+	$(BIN)/crankwise demo
+
+test: .venv/installed-all
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(LINTED)/crankwise
+	for package in cli codegen firmware_c sim trainer; do ln -sfn ../../../$$package $(LINTED)/crankwise/$$package; done
+	MYPYPATH=$(LINTED) $(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python tests/lint_firmware.py $(LINTED)/firmware
+
+# Full-size examples and benchmarks. Rewrites docs/figures.md.
+full: .venv/installed-all
+	$(BIN)/python -m benchmarks.figures
+	$(BIN)/pytest benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
+	touch $@
+
+.venv/installed-all: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[all]"
+	touch $@ .venv/installed

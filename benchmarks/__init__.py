@@ -1,0 +1,1 @@
+"""Full-size measurements. `python -m benchmarks.figures` writes them into docs/figures.md."""

@@ -1,0 +1,84 @@
+"""The studies that several benchmarks measure, built once under build/benchmarks."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crankwise.codegen import Program
+from crankwise.trainer.config import load_config
+from crankwise.trainer.dataset import records
+from crankwise.trainer.sources import find_sources
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "build" / "benchmarks"
+
+
+class MissingData(Exception):
+    pass
+
+
+def crankwise(*arguments: Any) -> dict[str, Any]:
+    command = [sys.executable, "-m", "crankwise.cli", *map(str, arguments), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)
+
+
+def markdown(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+@cache
+def hcci(seed: int = 0) -> Path:
+    """The default simulated campaign."""
+    folder = WORK / f"hcci-{seed}"
+    if not (folder / "truth.csv").exists():
+        crankwise("simulate", "hcci", folder, "--seed", seed)
+    return folder
+
+
+def variant(study: Path, name: str, changes: dict[str, str]) -> Path:
+    """A study's recordings under a changed config."""
+    folder = study.with_name(f"{study.name}-{name}")
+    folder.mkdir(exist_ok=True)
+    text = (study / "crankwise.toml").read_text()
+    for old, new in changes.items():
+        assert old in text, old
+        text = text.replace(old, new)
+    (folder / "crankwise.toml").write_text(text.replace('files = ["', f'files = ["../{study.name}/'))
+    return folder
+
+
+@cache
+def spectral_study() -> tuple[Path, dict[str, Any]]:
+    """The paper's six features and network on the default campaign, built."""
+    folder = variant(hcci(), "spectral", {})
+    return folder, crankwise("build", folder)
+
+
+def recorded_inputs(folder: Path) -> tuple[Program, dict[str, np.ndarray]]:
+    config, program = load_config(folder), Program.load(folder / "build/model.json")
+    assert program.signal
+    parts = [inputs for _, inputs in records(config, find_sources(config), program.signal)]
+    return program, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@cache
+def example(name: str, data: str) -> Path:
+    """An example on public data, which lies in its own `data` folder or in ../shared/data."""
+    places = [ROOT / "examples" / name / "data", ROOT.parent / "shared" / "data" / data]
+    found = next((place for place in places if place.is_dir()), None)
+    if not found:
+        raise MissingData(f"examples/{name}/data is missing; examples/README.md says where to get it")
+    shutil.copytree(found, WORK / name / "data", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    shutil.copyfile(ROOT / "examples" / name / "crankwise.toml", WORK / name / "crankwise.toml")
+    return WORK / name

@@ -1,0 +1,75 @@
+"""The main job at full size: labels, features and the paper's models."""
+
+import numpy as np
+import polars as pl
+
+from benchmarks.common import crankwise, example, hcci, markdown, recorded_inputs, spectral_study, variant
+from crankwise.codegen import graph
+from crankwise.trainer.features.spectral import float_features
+
+STABLE = {"peak1": 0, "rms": 3, "window_energy": 4, "low_band_sum": 5}
+
+
+def simulated_labels() -> str:
+    labelled = crankwise("label", hcci())
+    error = pl.read_csv(hcci() / "build/labels.csv")["ca50"] - pl.read_csv(hcci() / "truth.csv")["ca50"]
+    counts = ", ".join(f"{count} {name}" for name, count in labelled["classes"].items())
+    return (
+        f"Simulated, {labelled['cycles']} cycles ({counts}): the labelled CA50 is "
+        f"{(error**2).mean() ** 0.5:.2f}° RMS from the true one, and at most {error.abs().max():.2f}°."
+    )
+
+
+def cfr_labels() -> str:
+    files = crankwise("label", example("cfr", "cfr-pressure"))["files"]
+    return markdown(
+        ["Test", *(file["file"][-7:-4] for file in files)],
+        [
+            ["CA50, °", *("none" if file["ca50"] is None else f"{file['ca50']:.1f}" for file in files)],
+            ["Net IMEP, bar", *(f"{file['imep_bar']:.2f}" for file in files)],
+        ],
+    )
+
+
+def feature_errors() -> str:
+    program, inputs = recorded_inputs(spectral_study()[0])
+    rows = []
+    for name, divisor in {"As recorded": 1, "At 1/16 of that": 16}.items():
+        counts = np.round(inputs["samples"] / divisor)
+        integers = graph.evaluate(program.front, inputs | {"samples": counts}, ["features"])["features"]
+        exact = np.concatenate([float_features(part) for part in np.array_split(counts, 20)])
+        errors = np.abs(integers * [feature.scale for feature in program.features] / exact - 1)
+        rows.append([name, *(f"{np.percentile(errors[:, column], 99):.4%}" for column in STABLE.values())])
+    return markdown(["Simulated signal", *STABLE], rows)
+
+
+def paper_models() -> str:
+    builds = {
+        "mlp": spectral_study()[1],
+        "random_forest": crankwise("build", variant(spectral_study()[0], "forest", {'"mlp"': '"random_forest"'})),
+    }
+    return markdown(
+        ["Simulated", "Accuracy", "F1 normal", "F1 late", "F1 very late", "Agreement", "Mismatches", "Instructions"],
+        (
+            [
+                f"`{kind}`",
+                f"{built['test']['accuracy']:.1%}",
+                *(f"{score:.2f}" for score in built["test"]["f1"].values()),
+                f"{built['model']['agreement_with_float']:.2%}",
+                built["verify"]["mismatches"],
+                f"{built['timing']['instructions_max']:,}",
+            ]
+            for kind, built in builds.items()
+        ),
+    )
+
+
+def ford() -> str:
+    built = crankwise("build", example("ford", "ford-a"))
+    return (
+        f"Accuracy {built['test']['accuracy']:.3f} on the test file, with {built['verify']['mismatches']} mismatches "
+        f"in {built['verify']['cycles']} records, in {built['timing']['instructions_max']:,} instructions."
+    )
+
+
+FIGURES = [simulated_labels, cfr_labels, feature_errors, paper_models, ford]

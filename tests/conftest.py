@@ -1,0 +1,28 @@
+import os
+import shutil
+
+# The tests already run side by side.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from support import crankwise
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def built_study(tmp_path_factory):
+    """A small simulated study, built. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("study")
+    crankwise("simulate", "hcci", folder, "--runs", 24, "--cycles", 12)
+    crankwise("build", folder)
+    return folder
+
+
+@pytest.fixture
+def study(built_study, tmp_path):
+    return shutil.copytree(built_study, tmp_path / "study")

@@ -1,0 +1,102 @@
+"""What several test modules need."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from crankwise.cli.main import app
+from crankwise.codegen.graph import FEATURES, RPM, SAMPLES
+from crankwise.codegen.program import Output, Program, Quantity, Signal
+from crankwise.codegen.stages.linear import Join
+from crankwise.sim.equivalence import Batch, verify_batches
+from crankwise.trainer.config import Config
+from crankwise.trainer.features import front_end
+
+ROOT = Path(__file__).parent.parent
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
+
+
+def shared(relative):
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"the public data {relative} is not in ../shared; examples/README.md says where to get it")
+    return path
+
+
+def tool(name):
+    if not shutil.which(name):
+        assert not os.environ.get("CI"), f"{name} must be installed in CI"
+        pytest.skip(f"{name} is not installed")
+    return name
+
+
+def run(*command, cwd=None):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def crankwise(*arguments, status=0):
+    """Run a command. A traceback fails the test."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def document(*arguments, status=0):
+    return json.loads(crankwise(*arguments, "--json", status=status).stdout)
+
+
+def edit(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new, 1), encoding="utf-8")
+
+
+def make_signal(samples, channels=1, bits=12, zero=0):
+    return Signal(
+        samples=samples,
+        channels=tuple(f"c{n}" for n in range(channels)),
+        units=("",) * channels,
+        counts_per_unit=(1.0,) * channels,
+        counts_at_zero=zero,
+        adc_bits=bits,
+    )
+
+
+def make_front(signal, **features):
+    config = Config.model_validate({"data": {"files": ["none"], "layout": "rows"}, "features": features})
+    return front_end(config, signal)
+
+
+def as_inputs(counts):
+    return {SAMPLES: np.asarray(counts), RPM: np.zeros((len(counts), 1), dtype=np.int64)}
+
+
+def first_output(stage):
+    return (Output(field="value", stage=stage, index=0, bits=32, meaning=Quantity(name="value")),)
+
+
+def front_program(front, name="front"):
+    """A program that only computes features."""
+    return Program(
+        name=name,
+        signal=front.signal,
+        features=front.features,
+        front=front.stages,
+        model=(Join(name="copy", inputs=(FEATURES,)),),
+        outputs=first_output("copy"),
+    )
+
+
+def assert_equivalent(program, inputs, folder, cpu="cortex-m4", plain=False):
+    names = [f"record {n}" for n in range(len(next(iter(inputs.values()))))]
+    outcome = verify_batches(program, program.save(folder), [Batch(names, inputs)], cpu, plain=plain)
+    assert outcome.passed, outcome.fault or str(outcome.first)
+    assert outcome.emulated > 0

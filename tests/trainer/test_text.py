@@ -1,0 +1,113 @@
+"""Text as users save it gives the same channels as a clean file."""
+
+import numpy as np
+import pytest
+
+from crankwise.codegen.errors import InputError
+from crankwise.trainer.readers import read
+
+VALUES = np.array([[0.5, -1.25, 1500], [1234.5, 2e-5, 1501], [-0.75, 3, 1502], [8.125, 4.5, 1503]] * 3)
+ROWS = [[repr(float(a)), repr(float(b)), str(int(c))] for a, b, c in VALUES]
+HEADER = ["pressure", "vibration", "rpm"]
+
+
+def joined(rows, separator=",", ending="\n"):
+    return "".join(separator.join(row) + ending for row in rows)
+
+
+def commas(text):
+    return text.replace(".", ",")
+
+
+FORMS = {
+    "clean": joined([HEADER, *ROWS]),
+    "no final newline": joined([HEADER, *ROWS]).rstrip(),
+    "windows": "\ufeff" + joined([HEADER, *ROWS], ending="\r\n"),
+    "old mac": joined([HEADER, *ROWS], ending="\r"),
+    "tabs": joined([HEADER, *ROWS], "\t"),
+    "spaces": joined([HEADER, *ROWS], "   "),
+    "comma and space": joined([HEADER, *ROWS], ", "),
+    "semicolons": joined([HEADER, *ROWS], ";"),
+    "decimal commas": commas(joined([HEADER, *ROWS], ";")),
+    "decimal commas and tabs": commas(joined([HEADER, *ROWS], "\t")),
+    "decimal commas and spaces": commas(joined([HEADER, *ROWS], " ")),
+    "decimal commas in quotes": joined([[f'"{commas(cell)}"' for cell in row] for row in [HEADER, *ROWS]]),
+    "thousands": commas(joined([HEADER, *ROWS], ";")).replace("1234", "1.234").replace(";15", ";1.5"),
+    "title": "Test 7, 12.03.2026\nSpeed,1500\n\n" + joined([HEADER, *ROWS]),
+    "sep line": "sep=;\n" + joined([HEADER, *ROWS], ";"),
+    "units row": joined([HEADER, ["bar", "m/s²", "1/min"], *ROWS]),
+    "units in names": joined([["Pressure [bar]", "VIBRATION (g)", " RPM "], *ROWS]),
+    "empty rows": joined([HEADER, [""], *ROWS[:3], ["", "", ""], [" "], *ROWS[3:], [""], ["", "", ""]]),
+    "trailing separator": joined([HEADER, *ROWS], ending=",\n"),
+    "footer": joined([HEADER, *ROWS]) + "\nEnd of export\n",
+    "numpy comment": "# " + joined([HEADER, *ROWS], " "),
+    "time stamps": joined([["time", *HEADER], *(["2026-03-12 10:00:01", *row] for row in ROWS)]),
+}
+
+
+def opened(tmp_path, text, decimal=None, encoding="utf-8"):
+    (tmp_path / "run.csv").write_bytes(text.encode(encoding))
+    return read(tmp_path / "run.csv", decimal)
+
+
+def columns(recording, names):
+    return np.column_stack([recording.numbers(recording.channel(name, "signal")) for name in names])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_values(form, tmp_path):
+    assert np.array_equal(columns(opened(tmp_path, FORMS[form]), HEADER), VALUES)
+
+
+@pytest.mark.parametrize(("form", "unit"), [("units row", "m/s²"), ("units in names", "g")])
+def test_units_are_kept(form, unit, tmp_path):
+    assert opened(tmp_path, FORMS[form]).channel("vibration", "signal").unit == unit
+
+
+def test_a_windows_code_page_in_the_header_is_harmless(tmp_path):
+    assert np.array_equal(columns(opened(tmp_path, FORMS["units row"], encoding="cp1252"), HEADER), VALUES)
+
+
+@pytest.mark.parametrize("header", ["", "0,1,2\n"])
+def test_columns_are_numbered_from_one(header, tmp_path):
+    assert np.array_equal(columns(opened(tmp_path, header + joined(ROWS)), [1, 2, 3]), VALUES)
+
+
+def test_one_column_with_decimal_commas(tmp_path):
+    assert columns(opened(tmp_path, "0,048\n-0,5\n1,25\n0,07\n"), [1]).ravel().tolist() == [0.048, -0.5, 1.25, 0.07]
+
+
+def test_an_ambiguous_comma_is_not_guessed(tmp_path):
+    with pytest.raises(InputError, match="two columns, or one number"):
+        opened(tmp_path, "1,5\n2,5\n")
+    assert columns(opened(tmp_path, "1,5\n2,5\n", ","), [1]).tolist() == [[1.5], [2.5]]
+    assert columns(opened(tmp_path, "1,5\n2,5\n", "."), [1, 2]).tolist() == [[1, 5], [2, 5]]
+    assert columns(opened(tmp_path, "a,b\n1,5\n2,5\n"), "ab").tolist() == [[1, 5], [2, 5]]
+    with pytest.raises(InputError, match="decimals or thousands"):
+        opened(tmp_path, "a;b\n1;1,500\n2;1,501\n")
+
+
+@pytest.mark.parametrize("row", [0, 1, 5, 11])
+@pytest.mark.parametrize("cell", ["NaN", "", "inf", "#DIV/0!", "over"])
+def test_a_bad_cell_is_reported_with_its_line(row, cell, tmp_path):
+    rows = [list(cells) for cells in ROWS]
+    rows[row][1] = cell
+    with pytest.raises(InputError, match=rf"run.csv: channel 'vibration' has .* at line {row + 2}\b"):
+        columns(opened(tmp_path, joined([HEADER, *rows])), HEADER)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "message"),
+    [
+        ("", "utf-8", "no rows of numbers"),
+        ("pressure,vibration\n", "utf-8", "no rows of numbers"),
+        (FORMS["clean"], "utf-16", "Save it as CSV or text in UTF-8"),
+        (joined([HEADER, ["1.5", "2", "3", "4"], *ROWS]), "utf-8", "line 2 has more"),
+        (joined([HEADER, *ROWS, ["1.5"]]), "utf-8", "nothing at line 14"),
+        (joined([["pressure", "vibraton", "rpm"], *ROWS]), "utf-8", "Did you mean 'vibraton'"),
+        (joined([["pressure", "vibration", "vibration"], *ROWS]), "utf-8", "fits channels 2 and 3"),
+    ],
+)
+def test_unusable_text_names_the_cause(text, encoding, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        columns(opened(tmp_path, text, encoding=encoding), HEADER)
