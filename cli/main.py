@@ -81,6 +81,28 @@ def simulate(
     finish(work, screens.simulated, as_json)
 
 
+@app.command()
+def convert(
+    model: Annotated[Path, typer.Argument(help="A model file of XGBoost or LightGBM.")],
+    data: Annotated[Path, typer.Option(metavar="FILE", help="A table or .npy of typical inputs.")],
+    name: Annotated[str, typer.Option(help="The prefix of every C file and symbol.")] = "model",
+    out: Annotated[Path, typer.Option(metavar="DIR")] = Path("firmware"),
+    cpu: Annotated[str, typer.Option(help="The CPU on which to verify and measure.")] = "cortex-m4",
+    trees: Annotated[str, typer.Option(help="inline for speed, table for size, or auto.")] = "auto",
+    flash_bytes: Annotated[int | None, typer.Option(min=1, help="Refuse a model that needs more.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The table's decimal mark, where that is ambiguous.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Turn a model file into verified integer C."""
+
+    def work() -> Document:
+        from crankwise.cli import conversion
+
+        return conversion.convert(model, data, name, out, cpu, decimal, trees=trees, flash_bytes=flash_bytes)
+
+    finish(work, screens.converted, as_json)
+
+
 def _step(name: str, show: Callable[[Document], None], summary: str) -> None:
     @app.command(name, help=summary)
     def command(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:

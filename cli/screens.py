@@ -79,6 +79,7 @@ def _test_scores(document: Document) -> None:
     )
     line("Accuracy", f"{test['accuracy']:.1%} as integer C")
     agreement = f"agrees with floating point on {model['agreement_with_float']:.2%}"
+    agreement += "; emlearn takes a hard vote, where scikit-learn averages" * (model["backend"] == "emlearn")
     line("Model", f"{model['kind']} on {len(model['features'])} features; {agreement}")
     notes(document)
 
@@ -104,13 +105,17 @@ def verified(document: Document) -> None:
 
 
 def _costs(document: Document) -> None:
-    time, memory = document["timing"], document["memory"]
+    time = document["timing"]
     share = time["share_of_cycle"]
     deadline = "no deadline, as the record has no known rate"
     if share is not None:
         deadline = f"{share:.1%} of the cycle at {time['max_rpm']:g} rpm"
     line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
     line("", f"{time['instructions_max']:,} instructions, {time['time_us']:,.0f} µs at one a clock cycle")
+    _memory(document["memory"])
+
+
+def _memory(memory: Document) -> None:
     line(
         "Memory",
         f"{memory['flash_bytes']:,} B flash, {memory['ram_bytes']:,} B RAM ({memory['stack_bytes']} B of it stack)",
@@ -132,4 +137,13 @@ def built(document: Document) -> None:
     verified(document)
     if "timing" in document:
         _costs(document)
+    generated(document)
+
+
+def converted(document: Document) -> None:
+    line("Model", f"agrees with floating point on {document['model']['agreement_with_float']:.2%} of the rows")
+    verified(document)
+    if "timing" in document:
+        line("Time", "{instructions_max:,} instructions on {cpu}".format(**document["timing"]))
+        _memory(document["memory"])
     generated(document)

@@ -16,7 +16,7 @@ from crankwise.codegen.files import write_files
 from crankwise.codegen.graph import RPM, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.sim import timing
-from crankwise.sim.equivalence import Batch, verify_batches
+from crankwise.sim.equivalence import Batch, failures_of, verify_batches
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import cpu_named
@@ -98,17 +98,9 @@ def verify(config: Config, program: Program | None = None) -> Document:
     program = program or outputs.current_program()
     firmware = outputs.current_firmware(program)
     outcome = verify_batches(program, firmware, _batches(config, program), config.target.cpu)
-    failures = [f"the C differs from the reference, first at {outcome.first}."] if outcome.first else []
-    if outcome.fault:
-        failures.append(f"the firmware in {firmware} is broken: {outcome.fault}")
-    if outcome.edited:
-        failures.append(
-            f"{', '.join(outcome.edited)} in {firmware} is not as generated, so the overflow proof does not cover "
-            "it. Run `crankwise generate` to restore it."
-        )
     checks = {"verify": asdict(outcome)}
     outputs.record(program, checks)
-    return checks | {"failures": failures}
+    return checks | {"failures": failures_of(outcome, firmware)}
 
 
 def _deadline_rpm(config: Config, program: Program) -> float | None:
@@ -157,12 +149,7 @@ def bench(config: Config, program: Program | None = None) -> Document:
             "share_of_cycle": deadline_us and time_us / deadline_us,
             "host_us": host,
         },
-        "memory": {
-            "flash_bytes": cost.flash_bytes,
-            "ram_bytes": cost.ram_bytes,
-            "state_bytes": cost.state_bytes,
-            "stack_bytes": cost.stack_bytes,
-        },
+        "memory": cost.memory,
     }
     outputs.record(program, checks)
     failures = []

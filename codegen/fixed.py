@@ -52,3 +52,10 @@ def shift_to_fit(peak: int, limit: int = INT32_MAX) -> int:
     while round_shift(peak, shift) > limit:
         shift += 1
     return shift
+
+
+def product(left: Ints, right: Ints) -> Ints:
+    """The exact matrix product. Floats are many times faster, and as exact while every sum stays below 2**53."""
+    if int(np.abs(left).max(initial=0)) * int(np.abs(right).sum(axis=-2).max(initial=0)) < 2**53:
+        return (left.astype(np.float64) @ right.astype(np.float64)).astype(np.int64)
+    return left @ right

@@ -208,7 +208,8 @@ class Program(Record):
 def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
     """X as finite floats. Where the model knows its inputs by name, a data frame is matched by name."""
     if by_name and names and hasattr(X, "columns"):
-        columns = {str(column): column for column in X.columns}
+        # LightGBM keeps names with underscores for their spaces.
+        columns = {str(c).replace(" ", "_"): c for c in X.columns} | {str(c): c for c in X.columns}
         if missing := [name for name in names if name not in columns]:
             raise InputError(f"X lacks the column {missing[0]!r}, which the model was fitted on.")
         X = X[[columns[name] for name in names]]

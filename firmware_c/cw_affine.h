@@ -1,5 +1,5 @@
 /* A matrix times a vector, plus a bias, summed exactly in 64 bits. Each row is then divided by its own
- * power of two and saturated to [low, high]; a low of 0 makes that a ReLU.
+ * power of two and saturated to [low, high]; a low of 0 makes that a ReLU. The bias holds the half that rounds.
  */
 #ifndef CW_AFFINE_H
 #define CW_AFFINE_H
@@ -13,7 +13,24 @@ typedef struct {
     uint32_t columns;
     int32_t low;
     int32_t high;
+    int32_t narrow; /* every shift is 1 to 31, and every quotient fits 32 bits */
 } cw_affine;
+
+CW_INLINE int32_t cw_affine_output(int64_t sum, const cw_affine *layer, uint32_t row)
+{
+    const uint32_t shift = layer->shifts[row];
+    int32_t output;
+
+    if (layer->narrow != 0) {
+        const int32_t upper = (int32_t)(sum >> 32);
+        const uint32_t unit = (uint32_t)1u << (32u - shift);
+        const uint32_t bits = ((uint32_t)upper * unit) | ((uint32_t)sum >> shift);
+        output = cw_clamp32((int32_t)bits, layer->low, layer->high);
+    } else {
+        output = cw_clamp64(sum >> shift, layer->low, layer->high);
+    }
+    return output;
+}
 
 /* Narrows values that fit 16 bits, and pads them with a zero to an even count. */
 CW_INLINE void cw_pack(int16_t *packed, const int32_t *in, uint32_t count)
@@ -38,6 +55,7 @@ CW_INLINE int64_t cw_dot16(int64_t start, const int16_t *x, const int16_t *weigh
     }
 #else
     /* Weights are never -32768, so two products fit 32 bits. */
+    CW_UNROLL
     for (uint32_t i = 0u; i < count; i += 2u) {
         const int32_t products = ((int32_t)x[i] * weights[i]) + ((int32_t)x[i + 1u] * weights[i + 1u]);
         sum += products;
@@ -56,7 +74,7 @@ CW_INLINE void cw_affine16(int32_t *out, const int32_t *in, int16_t *packed, con
     CW_ROLLED
     for (uint32_t row = 0u; row < layer->rows; row++) {
         const int64_t sum = cw_dot16(layer->bias[row], packed, &weights[row * width], width);
-        out[row] = cw_clamp64(cw_shift64(sum, layer->shifts[row]), layer->low, layer->high);
+        out[row] = cw_affine_output(sum, layer, row);
     }
 }
 
@@ -69,7 +87,7 @@ CW_INLINE void cw_affine32(int32_t *out, const int32_t *in, const int32_t *weigh
         for (uint32_t i = 0u; i < layer->columns; i++) {
             sum += (int64_t)in[i] * row_weights[i];
         }
-        out[row] = cw_clamp64(cw_shift64(sum, layer->shifts[row]), layer->low, layer->high);
+        out[row] = cw_affine_output(sum, layer, row);
     }
 }
 

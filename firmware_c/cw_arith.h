@@ -9,8 +9,11 @@
 
 #include <stdint.h>
 
-/* C99 leaves both to the implementation; a compiler that differs stops here. */
+#define CW_NULL ((void *)0)
+
+/* C99 leaves these to the implementation; a compiler that differs stops here. */
 typedef char cw_needs_arithmetic_shift[((-2 >> 1) == -1) ? 1 : -1];
+typedef char cw_needs_wrapping_casts[((int32_t)0xFFFFFFFFu == -1) ? 1 : -1];
 typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 
 /* Kernels get their sizes as constants, and are fast only when inlined and unrolled with them. */
@@ -67,6 +70,22 @@ CW_INLINE int32_t cw_clamp64(int64_t value, int32_t low, int32_t high)
 {
     const int64_t raised = (value < low) ? low : value;
     return (raised > high) ? high : (int32_t)raised;
+}
+
+/* The number of bits up to the highest one that is set. */
+CW_INLINE uint32_t cw_bit_length(uint32_t value)
+{
+#if defined(__GNUC__) && defined(__ARM_FEATURE_CLZ) && (CW_DSP != 0)
+    return (value == 0u) ? 0u : (32u - (uint32_t)__builtin_clz(value));
+#else
+    uint32_t length = 0u;
+
+    CW_UNROLL
+    for (uint32_t step = 16u; step > 0u; step /= 2u) {
+        length += (((value >> length) >> step) != 0u) ? step : 0u;
+    }
+    return length + (value >> length);
+#endif
 }
 
 /* sum + value * factor / 2^16, rounded, for a factor from -32767 to 32767. */

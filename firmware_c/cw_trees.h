@@ -1,41 +1,44 @@
-/* Decision trees from tables, in preorder: a split's left child follows it.
+/* Decision trees from tables.
  *
- * A node is two words. A split holds its threshold, then (distance to its right child << bits) + column;
- * it goes left when the input is at most the threshold. A leaf holds the place of its values, then 0.
+ * A split has a threshold and three links: its column, and where to go when the input is at most the threshold
+ * or else. A link of 0 or more is a split of the same tree; one below is a row of leaf values, from -1 down.
  */
 #ifndef CW_TREES_H
 #define CW_TREES_H
 
 #include "cw_arith.h"
 
-CW_INLINE int32_t cw_tree_leaf(const int32_t *root, const int32_t *in, uint32_t bits)
-{
-    const int32_t *node = root;
+typedef struct {
+    const int32_t *trees; /* for each: its first split, the link to its root, and the first sum that it adds to */
+    const int32_t *thresholds;
+    const int16_t *narrow_links; /* one of the two is null */
+    const int32_t *wide_links;
+    const int32_t *leaves;
+    uint32_t count;
+    uint32_t width; /* values a leaf */
+} cw_forest;
 
-    while (node[1] != 0) {
-        const uint32_t link = (uint32_t)node[1];
-        const uint32_t column = link & (((uint32_t)1u << bits) - 1u);
-        node = (in[column] <= node[0]) ? &node[2] : &node[2u * (link >> bits)];
-    }
-    return node[0];
+CW_INLINE int32_t cw_tree_link(const cw_forest *forest, int32_t place)
+{
+    return (forest->narrow_links != CW_NULL) ? forest->narrow_links[place] : forest->wide_links[place];
 }
 
-/* Adds each tree's `width` leaf values to the sums. A tree is two words: its root, and its first sum.
- * With a width of 1 a leaf holds the value itself.
- */
-CW_INLINE void cw_trees(int32_t *sums, const int32_t *in, const int32_t *trees, uint32_t count,
-                        const int32_t *nodes, uint32_t bits, const int32_t *values, uint32_t width)
+CW_INLINE void cw_trees(int32_t *sums, const int32_t *in, const cw_forest *forest)
 {
     CW_ROLLED
-    for (uint32_t tree = 0u; tree < count; tree++) {
-        const int32_t leaf = cw_tree_leaf(&nodes[2 * trees[2u * tree]], in, bits);
-        int32_t *sum = &sums[trees[(2u * tree) + 1u]];
-        if (width == 1u) {
-            sum[0] += leaf;
-        } else {
-            for (uint32_t i = 0u; i < width; i++) {
-                sum[i] += values[(uint32_t)leaf + i];
-            }
+    for (uint32_t number = 0u; number < forest->count; number++) {
+        const int32_t *tree = &forest->trees[3u * number];
+        const int32_t first = tree[0];
+        int32_t link = tree[1];
+
+        while (link >= 0) {
+            const int32_t split = first + link;
+            const int32_t side = (in[cw_tree_link(forest, 3 * split)] <= forest->thresholds[split]) ? 1 : 2;
+            link = cw_tree_link(forest, (3 * split) + side);
+        }
+        const int32_t row = -1 - link;
+        for (uint32_t i = 0u; i < forest->width; i++) {
+            sums[(uint32_t)tree[2] + i] += forest->leaves[((uint32_t)row * forest->width) + i];
         }
     }
 }

@@ -71,6 +71,18 @@ class Verification:
         return not (self.mismatches or self.edited)
 
 
+def failures_of(outcome: Verification, firmware: Path) -> list[str]:
+    failures = [f"the C differs from the reference, first at {outcome.first}."] if outcome.first else []
+    if outcome.fault:
+        failures.append(f"the firmware in {firmware} is broken: {outcome.fault}")
+    if outcome.edited:
+        failures.append(
+            f"{', '.join(outcome.edited)} in {firmware} is not as generated, so the overflow proof does not cover "
+            "it. Run `crankwise generate` to restore it."
+        )
+    return failures
+
+
 def verify(program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Path | None = None) -> Verification:
     """Check the program's C on the rows of X and on hostile ones, on this machine and on an emulated CPU.
 

@@ -36,6 +36,10 @@ class Cost:
     def ram_bytes(self) -> int:
         return self.state_bytes + self.stack_bytes
 
+    @property
+    def memory(self) -> dict[str, int]:
+        return {f"{part}_bytes": getattr(self, f"{part}_bytes") for part in ("flash", "ram", "state", "stack")}
+
 
 def _calls(inputs: Mapping[str, Any]) -> list[tuple[str, np.ndarray, int]]:
     if SAMPLES in inputs:
@@ -65,8 +69,7 @@ def _by_stage(ecu: Ecu, blocks: Ints) -> Counter[str]:
     stages = {prefixed(function_name(s.name, phase), program.name): s.name for s in program.stages for phase in PHASES}
     starts = np.array([function.start for function in emulator.functions])
     places = np.searchsorted(starts, blocks[:, 0], side="right") - 1
-    distinct, which = np.unique(blocks, axis=0, return_inverse=True)
-    counts = np.array([emulator.instructions(address, size) for address, size in distinct.tolist()])[which.ravel()]
+    counts = emulator.counts(blocks)
     switches = np.flatnonzero(np.diff(places, prepend=-1))
     totals: Counter[str] = Counter({stage.name: 0 for stage in program.stages})
     owners: dict[int, str] = {}

@@ -95,6 +95,12 @@ def front_program(front, name="front"):
     )
 
 
+def model_program(stages, inputs):
+    """A program of these stages alone. Its result is the last one's first value."""
+    features = tuple(Quantity(name=f"x{column}") for column in range(inputs))
+    return Program(name="stages", features=features, model=tuple(stages), outputs=first_output(stages[-1].name))
+
+
 def assert_equivalent(program, inputs, folder, cpu="cortex-m4", plain=False):
     names = [f"record {n}" for n in range(len(next(iter(inputs.values()))))]
     outcome = verify_batches(program, program.save(folder), [Batch(names, inputs)], cpu, plain=plain)

@@ -132,6 +132,8 @@ class Features(Section):
 class Model(Section):
     kind: Annotated[str, _lower_case] = "mlp"
     parameters: dict[str, Any] = {}
+    backend: Annotated[Literal["crankwise", "emlearn"], _lower_case] = "crankwise"
+    trees: Annotated[Literal["auto", "inline", "table"], _lower_case] = "auto"
 
 
 class Training(Section):

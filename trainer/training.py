@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from crankwise.codegen.graph import FEATURES
-from crankwise.codegen.lowering.model import lower_model
 from crankwise.codegen.program import Program
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import Dataset, load_dataset, records
 from crankwise.trainer.features import front_end
 from crankwise.trainer.labels import Track, untracked
-from crankwise.trainer.models import fit_model, make_model
+from crankwise.trainer.models import fit_model, lower_fitted, make_model
 from crankwise.trainer.scores import scores
 from crankwise.trainer.sources import config_digests, find_sources, recording_digests
 
@@ -31,7 +30,8 @@ def train(config: Config, track: Track = untracked) -> Trained:
     features = np.concatenate([front.compute(inputs) for _, inputs in runs])
     for _ in track([config.model.kind], "Training", 1):
         model = fit_model(config, features[data.train], data.truth[data.train])
-        lowered = lower_model(model, features[data.train], model.classes_)
+        learnt = np.unique(data.truth[data.train])
+        lowered = lower_fitted(config, model, features[data.train], learnt)
     program = Program(
         name=config.name,
         classes=tuple(data.classes),
@@ -47,9 +47,10 @@ def train(config: Config, track: Track = untracked) -> Trained:
         "simulated": config.data.simulated,
         "model": {
             "kind": config.model.kind,
+            "backend": config.model.backend,
             "features": [feature.name for feature in front.features],
             "word_bits": lowered.bits,
-            "agreement_with_float": float((model.predict(features.astype(float)) == verdicts).mean()),
+            "agreement_with_float": float((learnt[model.predict(features.astype(float))] == verdicts).mean()),
         },
         "train": {"cycles": int(data.train.sum()), "runs": len(set(data.runs[data.train]))},
         "test": {

@@ -26,6 +26,7 @@ class Shared:
     kernels: set[str] = field(default_factory=lambda: {"arith"})
     tables: dict[tuple[str, str], str] = field(default_factory=dict)
     """Each constant's name, by its declaration and its value, so that equal ones are stored once."""
+    table_bytes: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class StageCode:
         self.frame_length = shared.memory.frame
         self._shared, self._memory = shared, shared.memory
         self._lines: dict[str, list[str]] = {phase: [] for phase in PHASES}
+        self.definitions: list[str] = []
         if stage.in_place and self.input() != self.output:
             self.on_finish(f"cw_copy({self.output}, {self.input()}, {len(self.input_bounds())}u);")
         stage.emit(self)
@@ -100,13 +102,19 @@ class StageCode:
         if not np.iinfo(ctype).min <= values.min() <= values.max() <= np.iinfo(ctype).max:
             raise InputError(f"stage {self.stage.name!r} is malformed: its {name} do not fit {ctype}_t")
         declaration = f"{ctype}_t {{}}[{values.size}]{' CW_ALIGNED' if bits < 32 and signed else ''}"
-        return self._declare(name, declaration, initialiser(values, "" if signed else "u"))
+        table = self._declare(name, declaration, initialiser(values, "" if signed else "u"))
+        self._shared.table_bytes[table] = values.size * bits // 8
+        return table
 
     def constant(self, ctype: str, name: str, fields: Sequence[Any]) -> str:
         return self._declare(name, f"{ctype} {{}}", "    " + ", ".join(map(literal, fields)))
 
     def _declare(self, name: str, declaration: str, value: str) -> str:
         return self._shared.tables.setdefault((declaration, value), f"cw_table_{self.stage.name}_{name}")
+
+    def define(self, functions: str) -> None:
+        """C that stands before the stage's own functions."""
+        self.definitions.append(functions)
 
     def on_begin(self, *lines: str) -> None:
         self._lines["begin"] += lines

@@ -8,7 +8,8 @@ import numpy as np
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Floats, Ints, nearest
 from crankwise.codegen.graph import FEATURES, Graph, any_int32
-from crankwise.codegen.stages.linear import Affine, Rescale
+from crankwise.codegen.stages.linear import Affine, Join, Rescale
+from crankwise.codegen.stages.lookup import Lookup
 from crankwise.codegen.stages.verdict import MAX_FRACTION
 
 HEADROOM = {16: 8.0, 32: 64.0}
@@ -16,6 +17,10 @@ HEADROOM = {16: 8.0, 32: 64.0}
 LIMIT = {16: INT16_MAX, 32: 2**26}
 SCORE_LIMIT = 2**30 - 1  # so that the gap between two scores fits
 SCORE_HEADROOM = 256.0
+
+
+class TooNarrow(Exception):
+    """The model's numbers span more than these words can hold."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,17 @@ class Scores:
     unit: int
 
 
+@dataclass(frozen=True)
+class Options:
+    backend: str = "crankwise"
+    """Or emlearn."""
+    trees: str = "auto"
+    """Or inline, or table."""
+    min_agreement: float = 0.995
+    tolerance: float | None = None
+    """How far a regressor may stray and still agree. By default a thousandth of the range of its values."""
+
+
 def centre_and_reach(typical: Floats) -> tuple[Floats, Floats]:
     """Each column's mid-range and half-range. A constant column gets a reach of its own size, at least 1."""
     low, high = typical.min(axis=0), typical.max(axis=0)
@@ -72,9 +88,12 @@ def odds_step(largest: float, limit: float = SCORE_LIMIT) -> tuple[float, int]:
 class Builder:
     """Adds a model's stages to a graph. `bits` is the width of inputs, weights and activations."""
 
-    def __init__(self, inputs: int, bits: int, inline: bool | None = None) -> None:
-        self.graph = Graph({FEATURES: any_int32(inputs)})
-        self.bits, self.limit, self.inline = bits, LIMIT[bits], inline
+    def __init__(self, inputs: int, bits: int, options: Options) -> None:
+        self.graph, self.bits, self.options = Graph({FEATURES: any_int32(inputs)}), bits, options
+
+    @property
+    def limit(self) -> int:
+        return LIMIT[self.bits]
 
     def add(self, kind: Any, stem: str, *inputs: str, **fields: Any) -> str:
         return self.graph.add(kind(name=self.graph.unused(stem), inputs=inputs, **fields))
@@ -102,6 +121,15 @@ class Builder:
         stage = self.add(Rescale, stem, x.stage, rows=rows)
         return self.tensor(stage, x.scale / ratio, middle * x.scale + x.offset, x.typical)
 
+    def join(self, parts: list[Tensor]) -> Tensor:
+        stages = list(dict.fromkeys(part.stage for part in parts))
+        starts = dict(zip(stages, np.cumsum([0, *(len(self.graph.bounds(s)) for s in stages)]), strict=False))
+        return Tensor(
+            stages[0] if len(stages) == 1 else self.add(Join, "join", *stages),
+            np.concatenate([part.columns + starts[part.stage] for part in parts]),
+            *(np.hstack([getattr(part, key) for part in parts]) for key in ("scale", "offset", "typical")),
+        )
+
     def is_whole(self, x: Tensor) -> bool:
         return np.array_equal(x.columns, np.arange(len(self.graph.bounds(x.stage))))
 
@@ -128,6 +156,8 @@ class Builder:
         per_step = weights * x.scale / step[:, None]
         constant = (weights @ x.offset + bias - centre) / step
         largest = np.abs(per_step).max(axis=1)
+        if largest.max() >= INT32_MAX or np.abs(constant).max() >= 2.0**61:
+            raise TooNarrow
         worst = np.abs(per_step) @ self.graph.bounds(x.stage).magnitudes.astype(float) + np.abs(constant)
         # Where a step is finer than 16-bit weights can reach, the row falls back on 32-bit ones.
         room = np.minimum((2.0 ** (self.bits - 1) - 2) / np.maximum(largest, 1e-30), 2.0**61 / np.maximum(worst, 1))
@@ -157,6 +187,20 @@ class Builder:
         step = self.steps(typical, np.maximum(typical.max(axis=0), reach), influence)
         return replace(self.affine(x, weights, bias, step, (0, self.limit)), typical=np.maximum(typical, 0))
 
+    def squashed(self, x: Tensor, weights: Floats, bias: Any, function: Any, reach: float) -> Tensor:
+        """A hidden layer through a function of at most 1 that has levelled off at +-reach."""
+        knots, shift = (512, 12) if self.bits == 16 else (2048, 17)
+        typical, half = x.typical @ weights.T + bias, knots << shift - 1
+        # Where the layer's values are all small, the table's knots go where the values are.
+        reach = min(reach, max(np.abs(typical).max(), 1e-30) * HEADROOM[self.bits])
+        inner = self.affine(x, weights, bias, reach / half, (-half, half))
+        values = function(np.linspace(-reach, reach, knots + 1))
+        step = np.abs(values).max() / self.limit
+        stage = self.add(
+            Lookup, "activation", inner.stage, tables=nearest(values / step)[None], first=-half, shift=shift
+        )
+        return self.tensor(stage, step, 0.0, function(typical))
+
     def _output_range(self, x: Tensor, weights: Floats, bias: Any) -> tuple[Tensor, float]:
         """x in words, and a range for the outputs that is no finer than the weights can resolve."""
         x = self.in_words(x, np.linalg.norm(weights, axis=0))
@@ -171,6 +215,9 @@ class Builder:
         else:
             # What all classes share decides nothing, and would only use up precision.
             weights, bias = weights - weights.mean(axis=0), bias - bias.mean()
+        return self.log_odds(x, weights, bias)
+
+    def log_odds(self, x: Tensor, weights: Floats, bias: Floats) -> Scores:
         x, largest = self._output_range(x, weights, bias)
         step, unit = odds_step(largest)
         if unit == 2**MAX_FRACTION:

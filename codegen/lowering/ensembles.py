@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
 from crankwise.codegen.lowering.builder import SCORE_LIMIT, Builder, Scores, Tensor, odds_step
 from crankwise.codegen.stages.trees import LEAF, MAX_INLINE_DEPTH, Trees
@@ -25,6 +26,16 @@ class FloatTree:
 
     def times(self, factor: float) -> "FloatTree":
         return replace(self, values=self.values * factor)
+
+    def voting(self) -> "FloatTree":
+        """Each leaf gives one whole vote, to its likeliest class."""
+        return replace(self, values=np.eye(self.values.shape[1])[self.values.argmax(axis=1)])
+
+    def leaf(self, row: Floats, comparison: "Comparison") -> Floats:
+        node, boundaries = 0, comparison.last_left(self.thresholds)
+        while self.columns[node] != LEAF:
+            node += 1 if row[self.columns[node]] <= boundaries[node] else int(self.links[node])
+        return self.values[node]
 
 
 @dataclass(frozen=True)
@@ -87,10 +98,16 @@ def add_trees(
         roots=np.cumsum([0, *(len(tree.columns) for tree in trees[:-1])]),
         outputs=np.array([tree.output for tree in trees]),
         bias=nearest(bias / step),
-        inline=False,
+        form="table",
     )
-    wanted = len(columns) <= INLINE_NODES if builder.inline is None else builder.inline
-    return builder.graph.add(stage.model_copy(update={"inline": wanted and stage.depth() <= MAX_INLINE_DEPTH}))
+    options, shallow = builder.options, stage.depth() <= MAX_INLINE_DEPTH
+    if options.backend == "emlearn":
+        if not shallow:
+            raise InputError(f"emlearn cannot write trees deeper than {MAX_INLINE_DEPTH}. Set max_depth.")
+        changes = {"form": "emlearn", "thresholds": np.minimum(integers, INT32_MAX - 1)}
+        return builder.graph.add(stage.model_copy(update=changes))
+    inline = len(columns) <= INLINE_NODES if options.trees == "auto" else options.trees == "inline"
+    return builder.graph.add(stage.model_copy(update={"form": "inline" if inline and shallow else "table"}))
 
 
 def _largest_sum(trees: list[FloatTree], bias: Any) -> float:
@@ -103,11 +120,27 @@ def _largest_sum(trees: list[FloatTree], bias: Any) -> float:
 
 def averaged_shares(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison) -> Scores:
     """The mean of the trees' class shares."""
+    if builder.options.backend == "emlearn":
+        trees = [tree.voting() for tree in trees]
     votes = all(np.isin(tree.values[tree.columns == LEAF], (0, 1)).all() for tree in trees)
     # A multiple of all small numbers keeps ties between fractions such as 1/3 exact.
     unit = 1 if votes else 5040 << max(0, (SCORE_LIMIT // (5040 * len(trees))).bit_length() - 1)
     stage = add_trees(builder, x, trees, comparison, np.zeros(trees[0].values.shape[1]), 1 / unit)
     return Scores(stage, "share", unit * len(trees))
+
+
+def weighted_votes(builder: Builder, x: Tensor, trees: list[FloatTree], weights: Floats) -> Scores:
+    trees = [tree.voting().times(weight / weights.sum()) for tree, weight in zip(trees, weights, strict=True)]
+    stage = add_trees(builder, x, trees, Comparison(), np.zeros(trees[0].values.shape[1]), 1 / SCORE_LIMIT)
+    return Scores(stage, "share", SCORE_LIMIT)
+
+
+def base_score(trees: list[FloatTree], comparison: Comparison, row: Floats, margins: Any) -> Floats:
+    """What a library adds to its trees, from its own raw prediction for one row. Each stores that its own way."""
+    bias = np.array(margins, dtype=np.float64).ravel()
+    for tree in trees:
+        bias[tree.output] -= tree.leaf(row, comparison)[0]
+    return bias
 
 
 def summed_odds(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: Floats) -> Scores:

@@ -1,18 +1,54 @@
-"""The only module that knows m2cgen. Its assemblers read fitted models into expressions, which we lower."""
+"""The only module that knows m2cgen. Its assemblers read fitted models into expressions, which we lower.
 
+We take one tree or one table of coefficients at a time. Its sums recurse once for each term, and its
+whole-model readers do not know today's XGBoost.
+"""
+
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from m2cgen import ast
-from m2cgen.assemblers import TreeModelAssembler
+from m2cgen.assemblers import LightGBMModelAssembler, SklearnLinearModelAssembler, TreeModelAssembler
+from m2cgen.assemblers.boosting import XGBoostTreeModelAssembler
 
+from crankwise.codegen.fixed import Floats
 from crankwise.codegen.lowering.ensembles import FloatTree
 from crankwise.codegen.stages.trees import LEAF
 
+RECURSION_LIMIT = 50_000  # it also recurses a few times for each level of a tree
+
 
 def sklearn_tree(model: Any) -> FloatTree:
-    # One tree at a time: m2cgen's sum over a whole ensemble recurses once for each term.
-    return _flatten(TreeModelAssembler(model).assemble())
+    return _assembled(TreeModelAssembler(model).assemble)
+
+
+def xgboost_tree(dump: dict[str, Any]) -> FloatTree:
+    assembler = object.__new__(XGBoostTreeModelAssembler)
+    assembler._feature_name_to_idx = {}
+    return _assembled(lambda: assembler._assemble_tree(dump))
+
+
+def lightgbm_tree(dump: dict[str, Any]) -> FloatTree:
+    return _assembled(lambda: object.__new__(LightGBMModelAssembler)._assemble_tree(dump))
+
+
+def linear_terms(model: Any) -> tuple[Floats, Floats]:
+    """The weights, a row for each output, and the intercepts."""
+    assembler = SklearnLinearModelAssembler(model)
+    weights = assembler._get_coef()
+    weights = np.atleast_2d(weights.toarray() if hasattr(weights, "toarray") else weights).astype(np.float64)
+    return weights, np.ones(len(weights)) * assembler._get_intercept()
+
+
+def _assembled(assemble: Callable[[], Any]) -> FloatTree:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+    try:
+        return _flatten(assemble())
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _flatten(root: Any) -> FloatTree:

@@ -1,9 +1,15 @@
 """Pipelines and their transformers. Scalers and selectors change only what the integers mean."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
-from crankwise.codegen.lowering.registry import lower, lowers
+from crankwise.codegen.lowering.registry import lower, lowers, refuse_unless
+
+SELECTORS = """SelectKBest SelectPercentile SelectFpr SelectFdr SelectFwe GenericUnivariateSelect VarianceThreshold
+SelectFromModel RFE RFECV SequentialFeatureSelector"""
 
 
 @lowers("sklearn", "Pipeline")
@@ -19,3 +25,61 @@ def standard_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
     return x.scaled(1.0, -scaler.mean_ if scaler.with_mean else 0.0).scaled(
         1 / scaler.scale_ if scaler.with_std else 1.0
     )
+
+
+@lowers("sklearn", "RobustScaler")
+def robust_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
+    centred = x.scaled(1.0, -scaler.center_ if scaler.with_centering else 0.0)
+    return centred.scaled(1 / scaler.scale_ if scaler.with_scaling else 1.0)
+
+
+def _clipped(builder: Builder, x: Tensor, low: float, high: float) -> Tensor:
+    clipped = replace(x, typical=np.clip(x.typical, low, high))
+    return builder.rescale(clipped, (low + high) / 2, (high - low) / 2 / builder.limit, stem="clip")
+
+
+@lowers("sklearn", "MinMaxScaler")
+def min_max_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
+    x = x.scaled(scaler.scale_, scaler.min_)
+    return _clipped(builder, x, *scaler.feature_range) if scaler.clip else x
+
+
+@lowers("sklearn", "MaxAbsScaler")
+def max_abs_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
+    x = x.scaled(1 / scaler.scale_)
+    return _clipped(builder, x, -1, 1) if scaler.clip else x
+
+
+@lowers("sklearn", "PCA", "IncrementalPCA")
+def principal_components(builder: Builder, x: Tensor, pca: Any) -> Tensor:
+    spread = np.maximum(np.sqrt(pca.explained_variance_), np.finfo(np.float64).eps) if pca.whiten else np.ones(1)
+    weights = pca.components_.astype(np.float64) / spread[:, None]
+    return builder.dense(x, weights, -weights @ pca.mean_)
+
+
+@lowers("sklearn", *SELECTORS.split())
+def selector(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    return x.select(model.get_support(indices=True))
+
+
+@lowers("sklearn", "FunctionTransformer")
+def passthrough(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    refuse_unless(model, "func", model.func, None)
+    return x
+
+
+@lowers("sklearn", "ColumnTransformer")
+def by_column(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    parts = []
+    for name, step, _ in model.transformers_:
+        columns = np.array(model._transformer_to_input_indices[name], dtype=np.int64)
+        if len(columns) and step != "drop":
+            part = lower(builder, x.select(columns), step)
+            parts.append(part.scaled((model.transformer_weights or {}).get(name, 1.0)))
+    return builder.join(parts)
+
+
+@lowers("sklearn", "GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
+def search(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
+    refuse_unless(model, "refit", hasattr(model, "best_estimator_"), True)
+    return lower(builder, x, model.best_estimator_)

@@ -25,7 +25,7 @@ def lowering_for(estimator: Any) -> Lowering:
     kind = type(estimator)
     key = kind.__module__.partition(".")[0], kind.__name__
     if key not in _LOWERINGS:
-        known = ", ".join(sorted(name for _, name in _LOWERINGS))
+        known = ", ".join(sorted({name for _, name in _LOWERINGS}))
         raise InputError(f"{kind.__name__} cannot be converted. These can: {known}.")
     return _LOWERINGS[key]
 

@@ -68,6 +68,11 @@ class Stage(Record):
         """A streaming stage needs frames that are a multiple of this."""
         return 1
 
+    @property
+    def code_bytes(self) -> int:
+        """An allowance for the stage's machine code, for choices that come before compiling."""
+        return 700
+
     @abstractmethod
     def reference(self, *inputs: Ints) -> Ints:
         """The specification. Inputs and output have a row for each record."""

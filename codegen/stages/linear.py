@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, Ints, round_shift
-from crankwise.codegen.ranges import Bounds, Proof, exact
-from crankwise.codegen.stages.base import Int32, Matrix, Stage, Vector
+from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints, product, round_shift
+from crankwise.codegen.ranges import Bounds, Exact, Proof, exact
+from crankwise.codegen.stages.base import MAX_SAMPLES, Int32, Matrix, Stage, Vector
 
 if TYPE_CHECKING:
     from crankwise.codegen.emit.stage_code import StageCode
@@ -80,34 +80,45 @@ class Affine(Stage):
     high: Int32
 
     def reference(self, *inputs: Ints) -> Ints:
-        return np.clip(round_shift(inputs[0] @ self.weights.T + self.bias, self.shifts), self.low, self.high)
+        return np.clip(round_shift(product(inputs[0], self.weights.T) + self.bias, self.shifts), self.low, self.high)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
         proof.require(self.weights.shape == (len(self.bias), len(source)), "a weight for each input and output")
+        proof.require(len(source) <= MAX_SAMPLES, f"at most {MAX_SAMPLES} inputs")
         proof.require(len(self.shifts) == len(self.bias) and self.low <= self.high, "shifts and limits in order")
         proof.fits("a weight", max(int(self.weights.max()), -int(self.weights.min())), 32)
-        rising, falling = exact(np.maximum(self.weights, 0)), exact(np.minimum(self.weights, 0))
-        bias = exact(self.bias)
-        proof.fits("a partial sum", int(((rising - falling) @ source.magnitudes + abs(bias)).max()), 64)
-        total = Bounds(
-            rising @ source.low + falling @ source.high + bias, rising @ source.high + falling @ source.low + bias
-        )
-        return shifted(proof, "the rounded sum", total, self.shifts).clipped(self.low, self.high)
+        reach = self._reach(source)
+        proof.fits("a partial sum", int(reach.max()), 64)
+        proof.require((self.shifts >= 0) & (self.shifts <= 62), "shifts from 0 to 62")
+        proof.fits("the rounded sum", int((reach + (1 << exact(self.shifts)) // 2).max()), 64)
+        rising, falling, bias = np.maximum(self.weights, 0), np.minimum(self.weights, 0), self.bias
+        low, high = source.low.astype(np.int64), source.high.astype(np.int64)
+        ends = rising @ low + falling @ high + bias, rising @ high + falling @ low + bias
+        return Bounds(*(exact(round_shift(end, self.shifts)) for end in ends)).clipped(self.low, self.high)
+
+    def _reach(self, source: Bounds) -> Exact:
+        """The largest magnitude of each row's partial sums. In halves, each of which fits NumPy's integers."""
+        upper, lower = np.divmod(source.magnitudes.astype(np.int64), 2**16)
+        weights = np.abs(self.weights)
+        return exact(weights @ upper) * 2**16 + exact(weights @ lower) + abs(exact(self.bias))
 
     def emit(self, code: "StageCode") -> None:
         code.use("affine")
         rows, columns = self.weights.shape
+        quotient = (self._reach(code.input_bounds()) >> exact(self.shifts)).max()
+        narrow = quotient < INT32_MAX and 1 <= self.shifts.min() <= self.shifts.max() <= 31
         layer = code.constant(
             "cw_affine",
             "layer",
             [
-                code.table("bias", self.bias, 64),
+                code.table("bias", self.bias + (1 << self.shifts) // 2, 64),
                 code.table("shifts", self.shifts, 8, signed=False),
                 f"{rows}u",
                 f"{columns}u",
                 self.low,
                 self.high,
+                int(narrow),
             ],
         )
         if max(code.input_bounds().peak, np.abs(self.weights).max()) <= INT16_MAX:

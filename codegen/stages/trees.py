@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from crankwise.codegen.emit.emlearn_adapter import tree_functions
 from crankwise.codegen.emit.text import literal
-from crankwise.codegen.fixed import Ints
+from crankwise.codegen.fixed import INT16_MAX, Ints
 from crankwise.codegen.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Matrix, Stage, Vector
 
@@ -36,8 +37,14 @@ class Trees(Stage):
     outputs: Vector
     """The first output that each tree adds to."""
     bias: Vector
-    inline: bool
-    """Emit nested `if`s, which are faster, in place of tables, which compile faster."""
+    form: Literal["table", "inline", "emlearn"]
+    """Tables are smaller, and nested `if`s are faster. emlearn writes its own, for trees that each cast one vote."""
+
+    @property
+    def code_bytes(self) -> int:
+        leaf = self.columns == LEAF
+        inlined = 16 * (~leaf).sum() + 8 * np.count_nonzero(self.leaves, axis=1)[self.links[leaf]].sum()
+        return super().code_bytes + (0 if self.form == "table" else int(inlined) + 16 * len(self.roots))
 
     def _descend(self, inputs: Ints, root: int) -> Ints:
         nodes, rows = np.full(len(inputs), root), np.arange(len(inputs))
@@ -89,27 +96,55 @@ class Trees(Stage):
         proof.require(((self.links >= 2) & (self.links < room))[~leaf], "children within their tree")
         children = np.concatenate([np.flatnonzero(~leaf) + 1, np.flatnonzero(~leaf) + self.links[~leaf]])
         proof.require(len(np.unique(children)) == len(children), "one parent a node")
-        proof.require(not self.inline or self.depth() <= MAX_INLINE_DEPTH, "shallower trees to inline them")
+        proof.require(self.form == "table" or self.depth() <= MAX_INLINE_DEPTH, "shallower trees to inline them")
         proof.fits("a threshold", Bounds(exact(self.thresholds.min()), exact(self.thresholds.max())), 32)
-        proof.fits("a packed link", (int(self.links[~leaf].max(initial=0)) + 1) << (inputs - 1).bit_length(), 32)
+        if self.form == "emlearn":
+            votes = (self.leaves >= 0).all() and (self.leaves.sum(axis=1) == 1).all()
+            proof.require(votes and len(self.bias) == self.leaves.shape[1] <= 256, "one vote a leaf for emlearn")
+            proof.fits("a raised threshold", int(self.thresholds.max()) + 1, 32)
+
+    def _splits(self, leaves: Ints) -> tuple[Ints, Ints, Ints]:
+        """The split nodes, their children and the roots, as links: a split's number, or -1 - its entry of `leaves`."""
+        leaf = self.columns == LEAF
+        links, splits = np.cumsum(~leaf) - 1, np.flatnonzero(~leaf)
+        links[leaf] = -1 - leaves[self.links[leaf]]
+        return splits, links[np.stack([splits + 1, splits + self.links[splits]], axis=1)], links[self.roots]
 
     def emit(self, code: "StageCode") -> None:
-        if self.inline:
+        if self.form == "inline":
             self._emit_inline(code)
             return
+        code.on_finish(f"cw_copy({code.output}, {code.table('bias', self.bias, 32)}, {len(self.bias)}u);")
+        (self._emit_table if self.form == "table" else self._emit_emlearn)(code)
+
+    def _emit_table(self, code: "StageCode") -> None:
         code.use("trees")
-        width, bits = self.leaves.shape[1], (len(code.input_bounds()) - 1).bit_length()
-        leaf = self.columns == LEAF
-        nodes = np.stack([self.thresholds, (self.links << bits) + self.columns], axis=1)
-        nodes[leaf, 0] = self.leaves[self.links[leaf], 0] if width == 1 else self.links[leaf] * width
-        nodes[leaf, 1] = 0
-        trees = code.table("trees", np.stack([self.roots, self.outputs], axis=1), 32)
-        values = code.table("leaves", self.leaves if width > 1 else np.zeros(1, dtype=np.int64), 32)
-        code.on_finish(
-            f"cw_copy({code.output}, {code.table('bias', self.bias, 32)}, {len(self.bias)}u);",
-            f"cw_trees({code.output}, {code.input()}, {trees}, {len(self.roots)}u, "
-            f"{code.table('nodes', nodes, 32)}, {bits}u, {values}, {width}u);",
-        )
+        splits, children, roots = self._splits(np.arange(len(self.leaves)))
+        firsts = np.searchsorted(splits, self.roots)
+        own_first = firsts[np.searchsorted(self.roots, splits, side="right") - 1, None]
+        links = np.column_stack([self.columns[splits], np.where(children < 0, children, children - own_first)])
+        thresholds = self.thresholds[splits]
+        if not len(splits):  # C has no empty arrays
+            links = thresholds = np.zeros(1, dtype=np.int64)
+        narrow = np.abs(links).max() <= INT16_MAX
+        link_table = code.table("links", links, 16 if narrow else 32)
+        forest = [
+            code.table("trees", np.stack([firsts, np.minimum(roots, 0), self.outputs], axis=1), 32),
+            code.table("thresholds", thresholds, 32),
+            *([link_table, "CW_NULL"] if narrow else ["CW_NULL", link_table]),
+            code.table("leaves", self.leaves, 32),
+            f"{len(self.roots)}u",
+            f"{self.leaves.shape[1]}u",
+        ]
+        code.on_finish(f"cw_trees({code.output}, {code.input()}, &{code.constant('cw_forest', 'forest', forest)});")
+
+    def _emit_emlearn(self, code: "StageCode") -> None:
+        splits, children, roots = self._splits(self.leaves.argmax(axis=1))
+        nodes = np.column_stack([self.columns[splits], self.thresholds[splits], children]).tolist()
+        name, inputs = f"cw_emlearn_{self.name}", len(code.input_bounds())
+        code.define(tree_functions(name, nodes, roots.tolist(), inputs, len(self.bias)))
+        code.on_finish(f"int32_t *votes = {code.output};", "")
+        code.on_finish(*(f"votes[{name}_tree_{i}({code.input()}, {inputs})] += 1;" for i in range(len(roots))))
 
     def _emit_inline(self, code: "StageCode") -> None:
         def branches(node: int, output: int, indent: str) -> Iterator[str]:

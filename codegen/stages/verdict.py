@@ -80,3 +80,30 @@ class Decide(Stage):
             f"{code.output_at(0)} = {verdict};",
             f"{code.output_at(1)} = {confidence};",
         )
+
+
+class Duels(Stage):
+    """Scores from the margins of every pair of classes, as `cw_duels.h` describes."""
+
+    kind: Literal["duels"] = "duels"
+
+    classes: Annotated[int, Field(ge=2, le=256)]
+
+    def reference(self, *inputs: Ints) -> Ints:
+        (margins,) = inputs
+        rows, (first, second) = np.arange(len(margins)), np.triu_indices(self.classes, 1)
+        votes = np.zeros((len(margins), self.classes), dtype=np.int64)
+        np.add.at(votes, (rows[:, None], np.where(margins > 0, first, second)), 1)
+        leads = np.zeros((len(margins), self.classes, self.classes), dtype=np.int64)
+        leads[:, first, second], leads[:, second, first] = np.maximum(margins, 1), np.maximum(-margins, 1)
+        return -leads[rows, votes.argmax(axis=1)]
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (margins,) = inputs
+        proof.require(2 * len(margins) == self.classes * (self.classes - 1), "a margin for each pair of classes")
+        proof.fits("a negated margin", margins.peak, 32)
+        return Bounds.each(-max(margins.peak, 1), 0, self.classes)
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("duels")
+        code.on_finish(f"cw_duels({code.output}, {code.input()}, {self.classes}u);")

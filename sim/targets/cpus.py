@@ -39,7 +39,11 @@ class Cpu:
 
 
 CPUS = {
-    cpu.name: cpu for cpu in [Cpu("cortex-m4", "thumb-freestanding-eabi", "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4)]
+    cpu.name: cpu
+    for cpu in [
+        Cpu("cortex-m0plus", "thumb-freestanding-eabi", "cortex_m0plus", THUMB, arm.UC_CPU_ARM_CORTEX_M0),
+        Cpu("cortex-m4", "thumb-freestanding-eabi", "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4),
+    ]
 }
 
 

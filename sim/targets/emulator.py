@@ -125,6 +125,11 @@ class Emulator:
         written = np.flatnonzero(self.read(STACK_TOP - STACK_BYTES, np.uint8, STACK_BYTES) != PAINT)
         return depths[0] - min(*depths, STACK_TOP - STACK_BYTES + int(written[0]) if len(written) else STACK_TOP)
 
+    def counts(self, blocks: Ints) -> Ints:
+        """The instructions in each of these blocks."""
+        distinct, which = np.unique(blocks, axis=0, return_inverse=True)
+        return np.array([self.instructions(address, size) for address, size in distinct.tolist()])[which.ravel()]
+
     def instructions(self, address: int, size: int) -> int:
         if not self.cpu.isa.thumb:
             return size // 4
