@@ -39,11 +39,9 @@ Peer = tuple[str, str, str]
 def _emlearn(model: Any, method: str, ctype: str) -> Peer:
     forest = isinstance(model, RandomForestClassifier)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        if forest:
-            code = emlearn.convert(model, method=method, dtype=ctype).save(name="m", include_proba=False)
-        else:
-            code = emlearn.convert(model, method="loadable").save(name="m", inference=[method])
-    call = "m_predict(in, 30)" if forest or method == "inline" else "eml_net_predict(&m, in, 30)"
+        converted = emlearn.convert(model, method=method, **({"dtype": ctype} if forest else {}))
+        code = converted.save(name="m", **({"include_proba": False} if forest else {}))
+    call = "m_predict(in, 30)" if forest else "eml_net_predict(&m, in, 30)"
     return f"emlearn, {method} `{ctype}`", ctype, f"{code}\nvoid peer(const void *in, int *out) {{ *out = {call}; }}"
 
 
@@ -99,7 +97,7 @@ def _comparisons() -> Iterator[tuple[str, list[Any]]]:
             modes = [("inline", "int16_t"), ("loadable", "int16_t"), ("inline", "float")]
             peers[:0] = [_emlearn(model, *mode) for mode in modes]
         elif "MLP" in case:
-            peers += [_emlearn(model, method, "float") for method in ("inline", "loadable")]
+            peers.append(_emlearn(model, "loadable", "float"))  # its inline networks fail to generate
         for peer in peers:
             yield case, _peer_row(peer, fresh, model.predict(fresh))
 

@@ -13,9 +13,9 @@ from crankwise.sim.targets.emulator import Emulator
 HARNESS = '__attribute__((section(".harness"), used))'
 # A freestanding build has no C library. The compiler's own run-time library defines these.
 STAND_INS = {
-    "math.h": "double exp(double); float expf(float); float tanhf(float); float sqrtf(float); double sqrt(double);\n"
+    "math.h": "double exp(double); float expf(float); float sqrtf(float); double sqrt(double);\n"
     "float fabsf(float); double fabs(double); float logf(float);\n#define INFINITY __builtin_inff()\n"
-    '#define NAN __builtin_nanf("")\n',
+    '#define NAN __builtin_nanf("")\n#define tanhf(x) (1 - 2 / (expf(2 * (x)) + 1))\n',
     "string.h": "#include <stddef.h>\n#define memcpy __builtin_memcpy\n#define memset __builtin_memset\n"
     "#define memmove __builtin_memmove\n",
     "stdio.h": "#define fprintf(...) 0\n#define printf(...) 0\n",
