@@ -21,7 +21,8 @@ from crankwise.codegen.kernel_bayes import KernelNaiveBayes
 
 TREES = {
     "tree": DecisionTreeClassifier(),
-    "random forest": ensemble.RandomForestClassifier(15, min_samples_leaf=2),
+    "random forest": ensemble.RandomForestClassifier(14),
+    "random forest, mixed leaves": ensemble.RandomForestClassifier(15, min_samples_leaf=2),
     "extra trees": ensemble.ExtraTreesClassifier(10),
     "bagged trees": ensemble.BaggingClassifier(n_estimators=10, max_features=0.7),
     "AdaBoost": ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=20),

@@ -123,9 +123,10 @@ def averaged_shares(builder: Builder, x: Tensor, trees: list[FloatTree], compari
     if builder.options.backend == "emlearn":
         trees = [tree.voting() for tree in trees]
     votes = all(np.isin(tree.values[tree.columns == LEAF], (0, 1)).all() for tree in trees)
-    # A multiple of all small numbers keeps ties between fractions such as 1/3 exact.
-    unit = 1 if votes else 5040 << max(0, (SCORE_LIMIT // (5040 * len(trees))).bit_length() - 1)
-    stage = add_trees(builder, x, trees, comparison, np.zeros(trees[0].values.shape[1]), 1 / unit)
+    # A multiple of small numbers keeps ties between fractions such as 1/3 exact. This one fits an Arm immediate.
+    unit = 1 if votes else 105 << max(0, (SCORE_LIMIT // (105 * len(trees))).bit_length() - 1)
+    whole = [replace(tree, values=np.diff(nearest(tree.values.cumsum(axis=1) * unit), prepend=0)) for tree in trees]
+    stage = add_trees(builder, x, whole, comparison, np.zeros(trees[0].values.shape[1]), 1.0)
     return Scores(stage, "share", unit * len(trees))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from crankwise.codegen.emit.emlearn_adapter import tree_functions
 from crankwise.codegen.emit.text import literal
-from crankwise.codegen.fixed import INT16_MAX, Ints
+from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints
 from crankwise.codegen.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Matrix, Stage, Vector
 
@@ -147,10 +147,17 @@ class Trees(Stage):
         code.on_finish(*(f"votes[{name}_tree_{i}({code.input()}, {inputs})] += 1;" for i in range(len(roots))))
 
     def _emit_inline(self, code: "StageCode") -> None:
+        # Where every leaf's values add up to the same, one output follows from the others at no cost a tree.
+        totals, derived = np.unique(self.leaves.sum(axis=1)), -1
+        whole = int(totals[0]) * len(self.roots) + int(self.bias.sum())
+        shares = len(totals) == 1 and min(self.leaves.min(), self.bias.min()) >= 0 and whole <= INT32_MAX
+        if shares and self.leaves.shape[1] == len(self.bias) > 1:
+            derived = int(np.count_nonzero(self.leaves[self.links[self.columns == LEAF]], axis=0).argmax())
+
         def branches(node: int, output: int, indent: str) -> Iterator[str]:
             if self.columns[node] == LEAF:
                 for place, value in enumerate(self.leaves[self.links[node]], output):
-                    if value:
+                    if value and place != derived:
                         yield f"{indent}sum{place} += {literal(value)};"
                 return
             yield f"{indent}if (x[{self.columns[node]}] <= {literal(self.thresholds[node])}) {{"
@@ -163,4 +170,7 @@ class Trees(Stage):
         code.on_finish(*(f"int32_t sum{place} = {literal(value)};" for place, value in enumerate(self.bias)))
         for number, (root, output) in enumerate(zip(self.roots, self.outputs, strict=True), 1):
             code.on_finish("", f"/* tree {number} */", *branches(root, output, ""))
+        if derived >= 0:
+            others = (f"sum{place}" for place in range(len(self.bias)) if place != derived)
+            code.on_finish("", f"sum{derived} = {whole} - ({' + '.join(others)});")
         code.on_finish("", *(f"{code.output_at(place)} = sum{place};" for place in range(len(self.bias))))

@@ -1,31 +1,28 @@
-"""The emulated CPUs: how to compile for each, and how to call a function on it."""
+"""The emulated CPUs. A new one is an entry in `CPUS`."""
 
 from dataclasses import dataclass
 
-import unicorn
 from unicorn import arm_const as arm
+from unicorn import ppc_const as ppc
+from unicorn import riscv_const as riscv
 
 from crankwise.codegen.errors import InputError, suggestion
+from crankwise.sim.targets.isas import ARM, POWERPC, RISCV, THUMB, Isa, Meaning
 
 
 @dataclass(frozen=True)
-class Isa:
-    arch: int
-    mode: int
-    arguments: tuple[int, ...]
-    stack_pointer: int
-    return_address: int
-    thumb: bool = False
+class Timings:
+    """Clock cycles, each at the slow end of its published range. Nothing overlaps, and no branch is predicted."""
 
+    load: int
+    store: int
+    multiply: int
+    divide: int
+    refill: int
+    """What a taken branch costs beyond its own cycle."""
 
-THUMB = Isa(
-    unicorn.UC_ARCH_ARM,
-    unicorn.UC_MODE_THUMB,
-    (arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
-    arm.UC_ARM_REG_SP,
-    arm.UC_ARM_REG_LR,
-    thumb=True,
-)
+    def cycles(self, meaning: Meaning) -> int:
+        return 1 if meaning.work == "plain" else getattr(self, meaning.work) + meaning.words - 1
 
 
 @dataclass(frozen=True)
@@ -35,19 +32,50 @@ class Cpu:
     mcpu: str
     isa: Isa
     model: int
+    timings: Timings
     big_endian: bool = False
+    aligned: bool = False
+    """Silicon faults on an unaligned access, which the emulator would let pass."""
 
 
+_M = "thumb-freestanding-eabi"
+_M4, _R5 = Timings(2, 2, 1, 12, 3), Timings(2, 1, 2, 20, 8)
 CPUS = {
     cpu.name: cpu
     for cpu in [
-        Cpu("cortex-m0plus", "thumb-freestanding-eabi", "cortex_m0plus", THUMB, arm.UC_CPU_ARM_CORTEX_M0),
-        Cpu("cortex-m4", "thumb-freestanding-eabi", "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4),
+        Cpu(
+            "cortex-m0plus", _M, "cortex_m0plus", THUMB, arm.UC_CPU_ARM_CORTEX_M0, Timings(2, 2, 1, 1, 2), aligned=True
+        ),
+        Cpu("cortex-m4", _M, "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4, _M4),
+        # Arm publishes no table for these two, so they get the M4's, with the M7's longer pipeline.
+        Cpu("cortex-m7", _M, "cortex_m7", THUMB, arm.UC_CPU_ARM_CORTEX_M7, Timings(2, 1, 1, 20, 6)),
+        Cpu("cortex-m33", _M, "cortex_m33+dsp", THUMB, arm.UC_CPU_ARM_CORTEX_M33, _M4),
+        Cpu("cortex-r5", "arm-freestanding-eabi", "cortex_r5", ARM, arm.UC_CPU_ARM_CORTEX_R5, _R5),
+        Cpu("cortex-r5-be", "armeb-freestanding-eabi", "cortex_r5", ARM, arm.UC_CPU_ARM_CORTEX_R5, _R5, True),
+        Cpu(
+            "rv32imc",
+            "riscv32-freestanding-none",
+            "generic_rv32+m+c",
+            RISCV,
+            riscv.UC_CPU_RISCV32_SIFIVE_E31,
+            Timings(3, 1, 2, 33, 3),
+            aligned=True,
+        ),
+        Cpu(
+            "powerpc-e500",
+            "powerpc-freestanding-eabi",
+            "e500",
+            POWERPC,
+            ppc.UC_CPU_PPC32_E500V2_V22,
+            Timings(3, 1, 4, 35, 5),
+            big_endian=True,
+        ),
     ]
 }
 
 
 def cpu_named(name: str) -> Cpu:
-    if name.lower() not in CPUS:
+    plain = name.strip().lower().replace("+", "plus").replace("_", "-")
+    if plain not in CPUS:
         raise InputError(f"there is no CPU called {name!r}. {suggestion(name, CPUS)}")
-    return CPUS[name.lower()]
+    return CPUS[plain]

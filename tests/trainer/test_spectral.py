@@ -83,3 +83,17 @@ def test_every_value_stays_within_its_proved_bounds(samples, bits, highest):
 def test_the_c_gives_the_same_bits(signal, settings, plain, tmp_path):
     counts = engine_like(signal.samples * len(signal.channels), 500, 4) + signal.middle
     assert_equivalent(front_program(make_front(signal, **settings)), as_inputs(counts), tmp_path, plain=plain)
+
+
+@pytest.mark.parametrize(("samples", "highest"), [(7200, 512), (7200, 100), (3600, 512), (1440, 200)])
+def test_a_tone_that_would_fold_into_the_bins_is_60_db_down(samples, highest):
+    front = make_front(make_signal(samples, bits=16), peak_bins=(1, highest), low_bins=(1, 20))
+    tones = np.arange(highest + 2, samples // 2 + 1, 3)[:, None]
+    counts = np.round(32000 * np.cos(2 * np.pi * tones * np.arange(samples) / samples))
+    assert any(getattr(stage, "factor", 1) > 1 for stage in front.stages)
+    assert physical(front, counts)[:, 0].max() < 1e-3 * 32000 * samples / 2
+
+
+def test_the_largest_window_energy_is_not_saturated():
+    counts = np.where((np.arange(7200) >= 3500) & (np.arange(7200) < 4100), 2047, -2048)[None]
+    assert physical(make_front(make_signal(7200)), counts)[0, 4] == pytest.approx(float_features(counts)[0, 4], 1e-6)
