@@ -9,6 +9,7 @@ import numpy as np
 from crankwise.sim.targets.compiler import compile_image
 from crankwise.sim.targets.cpus import Cpu
 from crankwise.sim.targets.emulator import Emulator
+from crankwise.sim.targets.listing import Listing
 
 HARNESS = '__attribute__((section(".harness"), used))'
 # A freestanding build has no C library. The compiler's own run-time library defines these.
@@ -40,6 +41,7 @@ class Foreign:
             )
             files = ["-w", "-I", folder, folder / "peer.c", folder / "harness.c", *arguments]
             self.emulator = Emulator(cpu, compile_image(cpu, files, folder / "peer.elf").read_bytes())
+        self._listing = Listing(self.emulator)
         self._call = "harness__peer", self.emulator.buffer(2**17), self.emulator.buffer(4096, writable=True)
 
     def run(self, record: np.ndarray, dtype: type, count: int) -> np.ndarray:
@@ -49,8 +51,8 @@ class Foreign:
 
     def instructions(self, record: np.ndarray) -> int:
         self.emulator.write(self._call[1], record)
-        blocks, harness = self.emulator.blocks(*self._call), self.emulator.sections[".harness"]
-        return int(self.emulator.counts(blocks[(blocks[:, 0] < harness.start) | (blocks[:, 0] >= harness.stop)]).sum())
+        blocks = self.emulator.blocks(*self._call)
+        return int(self._listing.costs(blocks)[0][~self.emulator.in_harness(blocks[:, 0])].sum())
 
     @property
     def ram_bytes(self) -> int:

@@ -33,8 +33,8 @@ def cfr_labels() -> str:
 
 def feature_errors() -> str:
     program, inputs = recorded_inputs(spectral_study()[0])
-    rows = []
-    for name, divisor in {"As recorded": 1, "At 1/16 of that": 16}.items():
+    rows, largest = [], np.abs(inputs["samples"]).max()
+    for name, divisor in {"Full scale": largest / 2047, "1/16 of it": largest / 128}.items():
         counts = np.round(inputs["samples"] / divisor)
         integers = graph.evaluate(program.front, inputs | {"samples": counts}, ["features"])["features"]
         exact = np.concatenate([float_features(part) for part in np.array_split(counts, 20)])

@@ -109,9 +109,9 @@ def _costs(document: Document) -> None:
     share = time["share_of_cycle"]
     deadline = "no deadline, as the record has no known rate"
     if share is not None:
-        deadline = f"{share:.1%} of the cycle at {time['max_rpm']:g} rpm"
+        deadline = f"at most {share:.1%} of the cycle at {time['max_rpm']:g} rpm"
     line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
-    line("", f"{time['instructions_max']:,} instructions, {time['time_us']:,.0f} µs at one a clock cycle")
+    line("", f"{time['instructions_max']:,} instructions; an estimated {time['time_us']:,.0f} µs at most")
     _memory(document["memory"])
 
 
@@ -129,6 +129,17 @@ def benched(document: Document) -> None:
     stages = time["instructions_by_stage"].items()
     table(["stage", "instructions", "share"], ([s, f"{n:,}", f"{n / time['instructions_max']:.1%}"] for s, n in stages))
     _costs(document)
+    line(
+        "Worst",
+        "{instructions_max:,} instructions measured, an estimated {clock_cycles_max:,} clock cycles".format(**time),
+    )
+    line(
+        "Bound", "{instructions_bound:,} instructions, an estimated {clock_cycles_bound:,} clock cycles".format(**time)
+    )
+    if streaming := time.get("streaming"):
+        degrees = f" ({streaming['latency_deg']:.1f}° of crank)" if streaming["latency_deg"] else ""
+        line("Block", "{block_us:,.0f} µs for {block_samples} samples".format(**streaming))
+        line("Latency", f"{streaming['latency_us']:,.0f} µs{degrees} from the last sample to the verdict")
     line("Host", "median {median:.1f} µs, p99 {p99:.1f} µs, worst {worst:.1f} µs".format(**time["host_us"]))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from crankwise.cli.budgets import cost_figures, deadline_rpm, overruns
 from crankwise.cli.outputs import Outputs, csv_text, json_text
 from crankwise.cli.terminal import Document, track
 from crankwise.codegen.emit.firmware import save_firmware
@@ -59,7 +60,7 @@ def _train(config: Config) -> Program:
 
     trained, outputs = train(config, track), Outputs(config)
     program, data = trained.program, trained.dataset
-    _deadline_rpm(config, program)
+    deadline_rpm(config, program)
     roles = pl.Series("split", np.select([data.train, data.test], ["train", "test"], "unused"))
     write_files(
         {
@@ -103,13 +104,6 @@ def verify(config: Config, program: Program | None = None) -> Document:
     return checks | {"failures": failures_of(outcome, firmware)}
 
 
-def _deadline_rpm(config: Config, program: Program) -> float | None:
-    highest, wanted = program.origin.get("highest_rpm"), config.target.max_rpm
-    if wanted and highest and wanted < highest:
-        raise config.error(f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it.")
-    return wanted or highest
-
-
 def _timed_records(config: Config, program: Program) -> dict[str, Any]:
     """Cycles from all over the recordings, then the hostile ones."""
     assert program.signal
@@ -126,40 +120,19 @@ def _timed_records(config: Config, program: Program) -> dict[str, Any]:
 def bench(config: Config, program: Program | None = None) -> Document:
     outputs, target = Outputs(config), config.target
     program = program or outputs.current_program()
-    firmware, rpm = outputs.current_firmware(program), _deadline_rpm(config, program)
+    firmware = outputs.current_firmware(program)
+    deadline_rpm(config, program)
     try:
         for _ in track([target.cpu], "Timing", 1):
             inputs = _timed_records(config, program)
-            cost = timing.measure(program, firmware, inputs, target.cpu)
+            cost = timing.measure(program, firmware, inputs, target.cpu, target.flash_wait_states, target.block_samples)
             host = timing.host_latency_us(program, firmware, inputs)
     except FirmwareFault as fault:
         return {"failures": [f"the firmware in {firmware} is broken: {fault}"]}
-    worst = max(cost.instructions)
-    time_us, deadline_us = worst / target.clock_mhz, rpm and 120e6 / rpm
-    checks = {
-        "timing": {
-            "cpu": target.cpu,
-            "clock_mhz": target.clock_mhz,
-            "max_rpm": rpm,
-            "instructions_max": worst,
-            "instructions_median": int(np.median(cost.instructions)),
-            "instructions_by_stage": cost.by_stage,
-            "time_us": time_us,
-            "deadline_us": deadline_us,
-            "share_of_cycle": deadline_us and time_us / deadline_us,
-            "host_us": host,
-        },
-        "memory": cost.memory,
-    }
+    checks = cost_figures(config, program, cost)
+    checks["timing"]["host_us"] = host
     outputs.record(program, checks)
-    failures = []
-    if deadline_us and time_us > deadline_us:
-        costliest = max(cost.by_stage, key=cost.by_stage.__getitem__)
-        failures.append(
-            f"the firmware needs {time_us:,.0f} µs, and a cycle at {rpm:g} rpm lasts {deadline_us:,.0f} µs. "
-            f"The stage {costliest!r} costs most."
-        )
-    return checks | {"failures": failures}
+    return checks | {"failures": overruns(config, checks)}
 
 
 def build(config: Config) -> Document:

@@ -1,22 +1,21 @@
 """Plans the cheapest way to the DFT bins that a feature set needs: decimate as far as they allow, then FFT."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.signal.windows import chebwin
+from scipy.optimize import linprog
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, Ints, nearest
 from crankwise.codegen.graph import Graph
 from crankwise.codegen.stages.fft import Fft
 from crankwise.codegen.stages.samples import Decimate
 
-ALIAS_REJECTION_DB = 62.0
+ALIAS_REJECTION_DB = 60.5
 MAX_DROOP = 4.0  # undoing more would cost the lowest bins' weights too many bits
 MAX_TAPS = 128
-MIN_TAP_SUM = 2**13  # coarser taps cannot reach the rejection
+MAX_GAIN = 2**17
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,9 @@ def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
     length, peak = len(graph.bounds(samples)), graph.bounds(samples).peak
     highest_bin = min(highest_bin, length // 2)
     factor, taps, shift = _cheapest_plan(length, highest_bin, peak)
-    record = graph.add(Decimate(name=graph.unused("decimate"), inputs=(samples,), taps=taps, factor=factor))
-    fft = Fft(name=graph.unused("fft"), inputs=(record,), length=length // factor, shift=shift)
+    fft = Fft(name=graph.unused("fft"), inputs=(graph.unused("decimate"),), length=length // factor, shift=shift)
+    places, paired = fft.input_places, fft.length % 2 == 0
+    graph.add(Decimate(name=fft.inputs[0], inputs=(samples,), taps=taps, factor=factor, places=places, paired=paired))
     return Spectrum(graph.add(fft), length, fft, _response(taps, length)[: highest_bin + 1] / factor)
 
 
@@ -63,43 +63,71 @@ def _response(taps: Ints, length: int) -> Floats:
 def _cheapest_plan(length: int, highest_bin: int, peak: int) -> tuple[int, Ints, int]:
     plans = []
     for factor in (1, *range(2, 17, 2)):
-        if length % factor or (factor > 1 and length // factor <= 2 * highest_bin):
+        if length % factor or (factor > 1 and length // factor <= max(2 * highest_bin, 4)):
             continue
         fft = Fft(name="trial", inputs=(), length=length // factor)
-        shift, gain = _headroom(fft, peak, 1 if factor == 1 else MIN_TAP_SUM)
-        taps = np.array([min(gain, INT16_MAX)]) if factor == 1 else _low_pass(length, factor, highest_bin, gain)
+        shift, gain = _headroom(fft, peak)
+        taps = (
+            np.array([min(gain >> shift, INT16_MAX) or 1])
+            if factor == 1
+            else _low_pass(length, factor, highest_bin, gain)
+        )
         if taps is not None:
             # Roughly Cortex-M4 instructions.
-            butterflies = sum(11 + radix if radix <= 5 else 14 * radix for radix, _ in fft.passes)
-            plans.append((fft.length * (len(taps) * 0.75 + 2) + fft.points * butterflies, factor, taps, shift))
+            butterflies = sum(7 + 2 * radix if radix <= 5 else 14 * radix for radix, *_ in fft.passes)
+            plans.append(
+                (fft.length * (len(taps) * 0.75 + 2) + fft.points * butterflies, factor, taps, shift * (factor > 1))
+            )
     return min(plans, key=lambda plan: plan[0])[1:]
 
 
-def _headroom(fft: Fft, peak: int, least_gain: int) -> tuple[int, int]:
-    """The smallest shift before the FFT that allows this filter gain, and the gain that it then allows."""
-    trial = 2**40
+def _headroom(fft: Fft, peak: int) -> tuple[int, int]:
+    """The filter gain that the samples leave room for, and the shift before the FFT that this needs."""
+    trial, gain = 2**40, min(2**30 // peak, MAX_GAIN)
     # The bins' weights need the spare factor.
     largest_input = int(trial * INT32_MAX / max(fft.growth(trial)[0], 1.02 * fft.growth(trial)[1]) * 0.99)
-    shift = max(0, math.ceil(math.log2(least_gain * peak / largest_input)))
-    return shift, min(largest_input << shift, INT32_MAX - (1 << shift)) // peak
+    shift = max(0, math.ceil(math.log2(gain * peak / largest_input)))
+    return shift, gain
 
 
 def _low_pass(length: int, factor: int, highest_bin: int, gain: int) -> Ints | None:
     """The shortest filter that keeps everything which folds onto a bin far enough below that bin.
 
-    Droop is undone bin by bin, so the pass band need not be flat. A Dolph-Chebyshev window whose main
-    lobe ends at the first alias is then very nearly the best filter there is.
+    Droop is undone bin by bin, so the pass band need not be flat, and frequencies that fold onto no bin are free.
     """
     kept, bins = length // factor, np.arange(1, highest_bin + 1)
     aliases = np.arange(1, factor)[:, None] * kept + bins
-    for count in range(4 * math.ceil(factor / 4), min(MAX_TAPS, length) + 1, 4):
-        depth = math.cosh((count - 1) * math.acosh(1 / math.cos(math.pi * (kept - highest_bin) / length)))
-        with warnings.catch_warnings(action="ignore"):  # shallow windows are rejected below anyway
-            window = chebwin(count, min(20 * math.log10(depth), 120))
-        window = window + window[::-1]
-        taps = nearest(window * min((gain - count) / window.sum(), INT16_MAX / window.max()))
+    # Kaiser's rule for a flat pass band; ours needs about half of that.
+    usual = (ALIAS_REJECTION_DB - 8) / (14.36 * (kept - 2 * highest_bin) / length)
+    for count in range(4 * math.ceil(max(factor, 0.3 * usual) / 4), min(MAX_TAPS, length) + 1, 4):
+        coarse = np.unique(nearest(np.linspace(0, highest_bin - 1, 3 * count // factor + 24)))
+        shape = _least_aliasing(count, bins[coarse] / length, aliases[:, coarse] / length)
+        taps = nearest(shape * min((gain - count) / np.abs(shape).sum(), INT16_MAX / np.abs(shape).max()))
         response = _response(taps, length)
         rejected = (response[aliases] * 10 ** (ALIAS_REJECTION_DB / 20) <= response[bins]).all()
-        if rejected and response[0] <= MAX_DROOP * response[bins].min():
+        if rejected and np.abs(taps).sum() <= MAX_DROOP * response[bins].min():
             return taps
     return None
+
+
+def _least_aliasing(count: int, kept: Floats, aliases: Floats) -> Floats:
+    """Symmetric taps with the widest margin below the allowed aliasing. Frequencies are in cycles a sample."""
+
+    def amplitudes(frequencies: Floats) -> Floats:
+        return 2 * np.cos(2 * np.pi * frequencies.reshape(-1, 1) * (np.arange(count // 2) + 0.5))
+
+    passed, folded = amplitudes(kept), amplitudes(aliases) * 10 ** (ALIAS_REJECTION_DB / 20)
+    allowed = np.tile(passed, (len(aliases), 1))
+    # The unknowns are half the taps, which in all add up to 1, and the margin.
+    limits = np.vstack([folded - allowed, -folded - allowed, 2.5 / MAX_DROOP - passed])
+    margins = np.arange(len(limits)) < 2 * len(folded)
+    solved = linprog(
+        [0] * (count // 2) + [-1],
+        A_ub=np.column_stack([limits, margins]),
+        b_ub=np.zeros(len(limits)),
+        A_eq=[[2] * (count // 2) + [0]],
+        b_eq=[1],
+        bounds=[(None, None)] * (count // 2 + 1),
+    )
+    half = solved.x[:-1] if solved.success else np.ones(count // 2)
+    return np.concatenate([half[::-1], half])

@@ -8,6 +8,13 @@
 
 #include "cw_arith.h"
 
+CW_INLINE int16_t cw_adc_one(int16_t count, int32_t middle, uint32_t bits)
+{
+    const uint32_t half_range = (uint32_t)1u << (bits - 1u);
+
+    return (int16_t)cw_clamp32(count - middle, -(int32_t)half_range, (int32_t)half_range - 1);
+}
+
 #if CW_DSP
 CW_INLINE int32_t cw_adc_pair(int32_t pair, int32_t middle, uint32_t bits)
 {
@@ -33,17 +40,25 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, int32_t middle, uint32_t bits)
 CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count, uint32_t stride,
                            int32_t middle, uint32_t bits)
 {
-    const uint32_t half_range = (uint32_t)1u << (bits - 1u);
     int16_t *to = frame;
     const int16_t *from = counts;
     uint32_t left = count;
 
 #if CW_DSP
+    if ((stride == 1u) && (left > 0u) && (((uintptr_t)to % 4u) != 0u)) {
+        to[0] = cw_adc_one(from[0], middle, bits);
+        to = &to[1];
+        from = &from[1];
+        left--;
+    }
     CW_ROLLED
     while ((stride == 1u) && (left >= 32u)) {
         CW_UNROLL
-        for (uint32_t i = 0u; i < 16u; i++) {
-            ((cw_unaligned_pair *)to)[i] = cw_adc_pair(((const cw_unaligned_pair *)from)[i], middle, bits);
+        for (uint32_t i = 0u; i < 16u; i += 2u) {
+            const int32_t first = cw_adc_pair(((const cw_unaligned_pair *)from)[i], middle, bits);
+            const int32_t second = cw_adc_pair(((const cw_unaligned_pair *)from)[i + 1u], middle, bits);
+            ((cw_pair *)to)[i] = first;
+            ((cw_pair *)to)[i + 1u] = second;
         }
         to = &to[32];
         from = &from[32];
@@ -51,8 +66,20 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
     }
 #endif
     CW_ROLLED
+    while (((CW_DSP == 0) || (stride > 1u)) && (left >= ((stride == 1u) ? 16u : 17u))) {
+        CW_OPAQUE(to);
+        CW_OPAQUE(from);
+        CW_UNROLL
+        for (uint32_t i = 0u; i < 16u; i++) {
+            to[i] = cw_adc_one(from[i * stride], middle, bits);
+        }
+        left -= 16u;
+        to = &to[16];
+        from = &from[16u * stride];
+    }
+    CW_ROLLED
     for (uint32_t i = 0u; i < left; i++) {
-        to[i] = (int16_t)cw_clamp32(from[i * stride] - middle, -(int32_t)half_range, (int32_t)half_range - 1);
+        to[i] = cw_adc_one(from[i * stride], middle, bits);
     }
 }
 
@@ -67,9 +94,19 @@ CW_INLINE void cw_adc_clear(volatile int16_t *history, uint32_t length)
 /* After a frame of count samples, its end becomes the history. */
 CW_INLINE void cw_adc_slide(volatile int16_t *history, uint32_t length, uint32_t count)
 {
-    CW_UNROLL
-    for (uint32_t i = 0u; i < length; i++) {
-        history[i] = history[i + count];
+#if CW_DSP
+    if (((length | count) % 2u) == 0u) {
+        CW_UNROLL
+        for (uint32_t i = 0u; i < (length / 2u); i++) {
+            ((volatile cw_pair *)history)[i] = ((volatile cw_pair *)history)[i + (count / 2u)];
+        }
+    } else
+#endif
+    {
+        CW_UNROLL
+        for (uint32_t i = 0u; i < length; i++) {
+            history[i] = history[i + count];
+        }
     }
 }
 

@@ -29,21 +29,44 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 
 #if defined(__clang__)
 #define CW_UNROLL _Pragma("unroll 16")
+#define CW_UNROLL_ALL _Pragma("unroll")
 #define CW_ROLLED _Pragma("nounroll")
 #elif defined(__GNUC__) && (__GNUC__ >= 8)
 #define CW_UNROLL _Pragma("GCC unroll 16")
+#define CW_UNROLL_ALL _Pragma("GCC unroll 128")
 #define CW_ROLLED
 #else
 #define CW_UNROLL
+#define CW_UNROLL_ALL
 #define CW_ROLLED
+#endif
+
+/* Hides where a value came from. A loop then keeps its pointer in one register, and sums stay in order. */
+#if defined(__GNUC__) && !defined(CW_PLAIN) && (defined(__arm__) || defined(__riscv))
+#define CW_OPAQUE(value) __asm__ volatile("" : "+r"(value))
+#else
+#define CW_OPAQUE(value)
 #endif
 
 /* Define CW_PLAIN to build the plain kernels on a CPU that has tuned ones. */
 #if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && !defined(CW_PLAIN)
 #define CW_DSP 1
+/* Has two values in registers at this point, so that one instruction can load or store both. */
+#define CW_TOGETHER(a, b) __asm__ volatile("" : "+r"(a), "+r"(b))
 #include "cw_dsp.h"
 #else
 #define CW_DSP 0
+#define CW_TOGETHER(a, b)
+#endif
+
+/* Cortex-M0 and M0+ have eight handy registers, no long multiplication, and a slow signed 16-bit load. */
+#if defined(__GNUC__) && defined(__ARM_ARCH_6M__) && !defined(CW_PLAIN)
+#define CW_THUMB1 1
+/* Keeps later loads behind this value, so that they do not pile up on the stack. */
+#define CW_SETTLED(value) __asm__ volatile("" : "+l"(value) : : "memory")
+#else
+#define CW_THUMB1 0
+#define CW_SETTLED(value)
 #endif
 
 /* value / 2^shift, rounded. shift is 0 to 62. */
@@ -58,6 +81,23 @@ CW_INLINE int32_t cw_shift32(int32_t value, uint32_t shift)
 {
     const uint32_t half = ((uint32_t)1u << shift) >> 1u;
     return (value + (int32_t)half) >> shift;
+}
+
+/* cw_shift32 for a constant shift, in one instruction where the CPU has it. */
+CW_INLINE int32_t cw_scale_down(int32_t value, uint32_t shift)
+{
+    int32_t result;
+
+    if (shift == 1u) {
+        result = value - (value >> 1);
+#if CW_DSP
+    } else if (shift > 1u) {
+        result = cw_smmulr(value, (int32_t)(0x80000000u >> (shift - 1u)));
+#endif
+    } else {
+        result = cw_shift32(value, shift);
+    }
+    return result;
 }
 
 CW_INLINE int32_t cw_clamp32(int32_t value, int32_t low, int32_t high)
@@ -79,43 +119,71 @@ CW_INLINE uint32_t cw_bit_length(uint32_t value)
     return (value == 0u) ? 0u : (32u - (uint32_t)__builtin_clz(value));
 #else
     uint32_t length = 0u;
+    uint32_t rest = value;
 
     CW_UNROLL
     for (uint32_t step = 16u; step > 0u; step /= 2u) {
-        length += (((value >> length) >> step) != 0u) ? step : 0u;
+        if ((rest >> step) != 0u) {
+            rest >>= step;
+            length += step;
+        }
     }
-    return length + (value >> length);
+    return length + rest;
 #endif
 }
 
-/* sum + value * factor / 2^16, rounded, for a factor from -32767 to 32767. */
-CW_INLINE int32_t cw_mac_q16(int32_t sum, int32_t value, int32_t factor)
+/* sum + value * factor / 2^32, rounded, for a factor that is 2^16 times -32767 to 32767. */
+CW_INLINE int32_t cw_mac_q32(int32_t sum, int32_t value, int32_t factor)
 {
 #if CW_DSP
-    return cw_smmlar(value, factor * 65536, sum);
+    return cw_smmlar(value, factor, sum);
 #else
     /* In halves, so that no 64-bit multiplier is needed. */
     const uint32_t low = (uint32_t)value & 0xFFFFu;
-    return sum + (((value >> 16) * factor) + cw_shift32((int32_t)low * factor, 16u));
+    return sum + (((value >> 16) * (factor >> 16)) + cw_shift32((int32_t)low * (factor >> 16), 16u));
 #endif
 }
 
-/* sum + value * -factor / 2^16, rounded. */
-CW_INLINE int32_t cw_msub_q16(int32_t sum, int32_t value, int32_t factor)
+/* sum + value * -factor / 2^32, rounded. */
+CW_INLINE int32_t cw_msub_q32(int32_t sum, int32_t value, int32_t factor)
 {
 #if CW_DSP
-    return cw_smmlsr(value, factor * 65536, sum);
+    return cw_smmlsr(value, factor, sum);
 #else
-    return cw_mac_q16(sum, value, -factor);
+    return cw_mac_q32(sum, value, -factor);
 #endif
 }
 
-CW_INLINE int32_t cw_mul_q16(int32_t value, int32_t factor)
+CW_INLINE int32_t cw_mul_q32(int32_t value, int32_t factor)
 {
 #if CW_DSP
-    return cw_smmulr(value, factor * 65536);
+    return cw_smmulr(value, factor);
 #else
-    return cw_mac_q16(0, value, factor);
+    return cw_mac_q32(0, value, factor);
+#endif
+}
+
+/* sum + value * factor / 2^16, rounded. */
+CW_INLINE int32_t cw_mac_q16(int32_t sum, int32_t value, int32_t factor)
+{
+    return cw_mac_q32(sum, value, factor * 65536);
+}
+
+/* a * a + b * b. Neither is INT32_MIN. */
+CW_INLINE uint64_t cw_squares(int32_t a, int32_t b)
+{
+#if CW_THUMB1
+    const uint32_t x = (uint32_t)((a < 0) ? -a : a);
+    const uint32_t y = (uint32_t)((b < 0) ? -b : b);
+    const uint32_t high = ((x >> 16u) * (x >> 16u)) + ((y >> 16u) * (y >> 16u));
+    const uint32_t middle = ((x >> 16u) * (x & 0xFFFFu)) + ((y >> 16u) * (y & 0xFFFFu));
+    const uint64_t outer = ((uint64_t)high << 32u) | ((x & 0xFFFFu) * (x & 0xFFFFu));
+
+    return outer + ((y & 0xFFFFu) * (y & 0xFFFFu)) + ((uint64_t)middle << 17u);
+#else
+    const int64_t sum = ((int64_t)a * a) + ((int64_t)b * b);
+
+    return (uint64_t)sum;
 #endif
 }
 

@@ -1,6 +1,7 @@
 /* Features of the magnitude spectrum, read straight from the FFT's scrambled, packed result.
  *
- * A bin is four table entries: two FFT points, and a Q16 weight for each. The weights unpack the real
+ * A bin is two table entries, for two FFT points: a Q16 weight * 2^16 + the point. The
+ * weights unpack the real
  * transform and undo the decimation filter's droop in one step; phase is not kept.
  */
 #ifndef CW_BINS_H
@@ -9,60 +10,84 @@
 #include "cw_sqrt.h"
 
 /* The squared magnitude, below 2^62. */
-CW_INLINE uint64_t cw_bin_power(const int32_t *z, const int16_t *bin)
+CW_INLINE uint64_t cw_bin_power(const int32_t *z, const int32_t *bin)
 {
-    const int32_t *point = &z[2u * (uint32_t)(uint16_t)bin[0]];
-    const int32_t *mirror = &z[2u * (uint32_t)(uint16_t)bin[1]];
-    const int32_t re = cw_mac_q16(cw_mul_q16(point[0], bin[2]), mirror[1], bin[3]);
-    const int32_t im = cw_mac_q16(cw_mul_q16(point[1], bin[2]), mirror[0], bin[3]);
-    const int64_t power = ((int64_t)re * re) + ((int64_t)im * im);
+    int32_t a = bin[0];
+    int32_t b = bin[1];
 
-    return (uint64_t)power;
+    CW_TOGETHER(a, b);
+    int32_t place = (int32_t)((uint32_t)a & 0xFFFFu);
+    int32_t mirror_place = (int32_t)((uint32_t)b & 0xFFFFu);
+    CW_TOGETHER(place, mirror_place);
+    const int32_t *point = &z[2 * place];
+    const int32_t *mirror = &z[2 * mirror_place];
+    CW_TOGETHER(point, mirror);
+    int32_t re = point[0];
+    int32_t im = point[1];
+    CW_TOGETHER(re, im);
+    re = cw_mul_q32(re, a - place);
+    im = cw_mul_q32(im, a - place);
+    int32_t mirror_re = mirror[0];
+    int32_t mirror_im = mirror[1];
+    CW_TOGETHER(mirror_re, mirror_im);
+    re = cw_mac_q32(re, mirror_im, b - mirror_place);
+    return cw_squares(re, cw_mac_q32(im, mirror_re, b - mirror_place));
+}
+
+/* The three best stay in memory, since they seldom change and the loop needs its registers. */
+CW_INLINE void cw_bins_rank(volatile int64_t *best, int64_t power)
+{
+    if (power > best[2]) {
+        const int64_t second = best[1];
+        best[2] = (power > second) ? second : power;
+        if (power > second) {
+            const int64_t first = best[0];
+            best[1] = (power > first) ? first : power;
+            best[0] = (power > first) ? power : first;
+        }
+    }
 }
 
 /* The magnitudes of the three largest local maxima, largest first, or 0 where there are fewer.
  * The first and last of the count bins serve only as neighbours.
  */
-CW_INLINE void cw_bins_peaks(int32_t *peaks, const int32_t *z, const int16_t *bins, uint32_t count)
+CW_INLINE void cw_bins_peaks(int32_t *peaks, int64_t *best, const int32_t *z, const int32_t *bins, uint32_t count)
 {
-    uint64_t first = 0u;
-    uint64_t second = 0u;
-    uint64_t third = 0u;
-    uint64_t previous = UINT64_MAX;
+    const int32_t *bin = bins;
+    int64_t previous = INT64_MAX;
     int32_t rising = 0;
 
+    best[0] = 0;
+    best[1] = 0;
+    best[2] = 0;
     CW_ROLLED
     for (uint32_t i = 0u; i < count; i++) {
-        const uint64_t power = cw_bin_power(z, &bins[4u * i]);
+        const int64_t power = (int64_t)cw_bin_power(z, bin);
         if (power > previous) {
             rising = 1;
         } else if (rising != 0) {
             rising = 0;
-            if (previous > third) {
-                third = (previous > second) ? second : previous;
-                if (previous > second) {
-                    second = (previous > first) ? first : previous;
-                    first = (previous > first) ? previous : first;
-                }
-            }
+            cw_bins_rank(best, previous);
         } else {
             /* still falling */
         }
         previous = power;
+        bin = &bin[2];
     }
-    peaks[0] = cw_sqrt(first);
-    peaks[1] = cw_sqrt(second);
-    peaks[2] = cw_sqrt(third);
+    CW_ROLLED
+    for (uint32_t i = 0u; i < 3u; i++) {
+        peaks[i] = cw_sqrt((uint64_t)best[i]);
+    }
 }
 
 /* The sum of count magnitudes, divided by 2^shift. */
-CW_INLINE int32_t cw_bins_sum(const int32_t *z, const int16_t *bins, uint32_t count, uint32_t shift)
+CW_INLINE int32_t cw_bins_sum(const int32_t *z, const int32_t *bins, uint32_t count, uint32_t shift)
 {
     int64_t sum = 0;
 
     CW_ROLLED
     for (uint32_t i = 0u; i < count; i++) {
-        sum += cw_sqrt(cw_bin_power(z, &bins[4u * i]));
+        sum += cw_sqrt(cw_bin_power(z, &bins[2u * i]));
     }
     return (int32_t)cw_shift64(sum, shift);
 }

@@ -8,70 +8,133 @@
 
 #include "cw_arith.h"
 
-CW_INLINE int32_t cw_decimate_one(const int16_t *x, const int16_t *taps, uint32_t length)
-{
-    int32_t sum = ((length % 2u) != 0u) ? ((int32_t)x[length / 2u] * taps[length / 2u]) : 0;
+typedef struct {
+    const int16_t *taps;
+    const uint16_t *places; /* where each group of outputs goes */
+    uint32_t length;
+    uint32_t factor; /* 1 with one tap, or else even, with taps in fours */
+    uint32_t group;  /* 1 or 2 */
+    int32_t narrow;  /* two samples add up within 16 bits */
+} cw_decimator;
 
-#if CW_DSP
-    if ((length % 4u) == 0u) {
-        const cw_pair *pairs = (const cw_pair *)x;
-        const cw_pair *weights = (const cw_pair *)taps;
-        CW_UNROLL
-        for (uint32_t i = 0u; i < (length / 4u); i++) {
-            sum = (i == 0u) ? cw_smuad(pairs[i], weights[i]) : cw_smlad(pairs[i], weights[i], sum);
-            sum = cw_smladx(pairs[(length / 2u) - 1u - i], weights[i], sum);
-        }
-    } else
-#endif
-    {
-        CW_UNROLL
-        for (uint32_t i = 0u; i < (length / 2u); i++) {
-            sum += ((int32_t)x[i] + x[length - 1u - i]) * taps[i];
-        }
-    }
-    return sum;
+CW_INLINE uint32_t cw_decimate_place(const cw_decimator *filter, uint32_t output)
+{
+    return (filter->group * filter->places[output / filter->group]) + (output % filter->group);
 }
 
-/* x starts length - factor samples before the frame. factor is 1 with one tap, or else even. */
-CW_INLINE void cw_decimate_frame(int32_t *out, const int16_t *x, uint32_t count, const int16_t *taps,
-                                 uint32_t length, uint32_t factor)
+/* The samples under tap i and under its mirror image. */
+CW_INLINE int32_t cw_decimate_fold(const int16_t *x, const cw_decimator *filter, uint32_t i)
 {
-    int32_t *to = out;
+    const int32_t sum = (int32_t)x[i] + x[filter->length - 1u - i];
+
+    return ((CW_THUMB1 != 0) && (filter->narrow != 0)) ? (int16_t)sum : sum;
+}
+
+/* One group of outputs. */
+CW_INLINE void cw_decimate_group(int32_t *out, const int16_t *x, const cw_decimator *filter)
+{
+    const int16_t *later = &x[(filter->group - 1u) * filter->factor];
+    int32_t first = (filter->length == 1u) ? ((int32_t)x[0] * filter->taps[0]) : 0;
+    int32_t second = (filter->length == 1u) ? ((int32_t)later[0] * filter->taps[0]) : 0;
+
+    CW_UNROLL
+    for (uint32_t i = 0u; i < (filter->length / 2u); i++) {
+        const int32_t tap = filter->taps[i];
+        first += cw_decimate_fold(x, filter, i) * tap;
+        CW_SETTLED(first);
+        if (filter->group == 2u) {
+            second += cw_decimate_fold(later, filter, i) * tap;
+            CW_SETTLED(second);
+        }
+    }
+    out[0] = first;
+    if (filter->group == 2u) {
+        out[1] = second;
+    }
+}
+
+#if CW_DSP
+/* Eight outputs. Each pair of samples is loaded once, and goes into every sum that needs it. */
+CW_INLINE void cw_decimate_eight(int32_t *out, const uint16_t *places, const cw_pair *x, const cw_decimator *filter)
+{
+    const cw_pair *weights = (const cw_pair *)filter->taps;
+    const uint32_t span = filter->length / 2u;
+    const uint32_t hop = filter->factor / 2u;
+    int32_t sums[8];
+    int32_t pair = 0;
+    int32_t next = 0;
+
+    CW_UNROLL_ALL
+    for (uint32_t p = 0u; p < ((7u * hop) + span); p++) {
+        if ((p % 2u) == 0u) {
+            pair = x[p];
+            next = ((p + 1u) < ((7u * hop) + span)) ? x[p + 1u] : 0;
+            CW_TOGETHER(pair, next);
+        } else {
+            pair = next;
+        }
+        CW_UNROLL_ALL
+        for (uint32_t n = 0u; n < 8u; n++) {
+            const uint32_t i = p - (n * hop);
+            if (i == 0u) {
+                sums[n] = cw_smuad(pair, weights[0]);
+            } else if (i < (span / 2u)) {
+                sums[n] = cw_smlad(pair, weights[i], sums[n]);
+            } else if (i < span) {
+                sums[n] = cw_smladx(pair, weights[span - 1u - i], sums[n]);
+            } else {
+                /* outside this output's window */
+            }
+            if (((n % 2u) == 1u) && (i == (span - 1u))) {
+                int32_t *to = &out[2u * places[n / 2u]];
+                CW_OPAQUE(to);
+                to[0] = sums[n - 1u];
+                to[1] = sums[n];
+            }
+        }
+    }
+}
+#endif
+
+/* The outputs from number `first` on. x starts length - factor samples before the frame of whole groups. */
+CW_INLINE void cw_decimate_frame(int32_t *out, uint32_t first, const int16_t *x, uint32_t count,
+                                 const cw_decimator *filter)
+{
+    const uint16_t *places = &filter->places[first / filter->group];
     const int16_t *from = x;
-    uint32_t left = count / factor;
+    uint32_t left = count / (filter->factor * filter->group);
 
 #if CW_DSP
     CW_ROLLED
-    while (left >= 8u) {
-        CW_UNROLL
-        for (uint32_t i = 0u; i < 8u; i++) {
-            to[i] = cw_decimate_one(&from[i * factor], taps, length);
-        }
-        to = &to[8];
-        from = &from[8u * factor];
-        left -= 8u;
+    while ((filter->factor > 1u) && (filter->length <= 48u) && (filter->group == 2u) && (left >= 4u)) {
+        CW_OPAQUE(from);
+        CW_OPAQUE(places);
+        cw_decimate_eight(out, places, (const cw_pair *)from, filter);
+        places = &places[4];
+        from = &from[8u * filter->factor];
+        left -= 4u;
     }
 #endif
     CW_ROLLED
     for (uint32_t i = 0u; i < left; i++) {
-        to[i] = cw_decimate_one(&from[i * factor], taps, length);
+        CW_OPAQUE(from);
+        cw_decimate_group(&out[filter->group * places[i]], from, filter);
+        from = &from[filter->factor * filter->group];
     }
 }
 
 /* tail is the record's last length - factor samples. */
-CW_INLINE void cw_decimate_wrap(int32_t *out, const int16_t *tail, const int16_t *taps, uint32_t length,
-                                uint32_t factor)
+CW_INLINE void cw_decimate_wrap(int32_t *out, const int16_t *tail, const cw_decimator *filter)
 {
-    const uint32_t history = length - factor;
+    const uint32_t history = filter->length - filter->factor;
 
     CW_ROLLED
-    for (uint32_t first = 0u; first < history; first += factor) {
-        int32_t sum = out[first / factor];
+    for (uint32_t first = 0u; first < history; first += filter->factor) {
+        int32_t *sum = &out[cw_decimate_place(filter, first / filter->factor)];
         CW_ROLLED
         for (uint32_t i = first; i < history; i++) {
-            sum += (int32_t)tail[i] * taps[i - first];
+            *sum += (int32_t)tail[i] * filter->taps[i - first];
         }
-        out[first / factor] = sum;
     }
 }
 

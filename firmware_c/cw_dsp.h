@@ -1,7 +1,8 @@
 /* The Arm DSP instructions behind the tuned kernels (Cortex-M4, M7, M33 and R5).
  *
  * A pair is two neighbouring int16_t values in one register. Both operands of an instruction are
- * always loaded the same way, so byte order does not matter.
+ * always loaded the same way, so byte order does not matter. They are volatile so that they stay in the order
+ * written, which needs fewer registers than the compiler's.
  */
 #ifndef CW_DSP_H
 #define CW_DSP_H
@@ -12,13 +13,13 @@ typedef int32_t __attribute__((may_alias)) cw_pair;
 typedef int32_t __attribute__((may_alias, aligned(2))) cw_unaligned_pair;
 
 /* Each half of a pair, saturated to a constant number of bits. */
-#define CW_SSAT16(result, pair, bits) __asm__("ssat16 %0, %1, %2" : "=r"(result) : "I"(bits), "r"(pair))
+#define CW_SSAT16(result, pair, bits) __asm__ volatile("ssat16 %0, %1, %2" : "=r"(result) : "I"(bits), "r"(pair))
 
 /* sum + the dot product of two pairs. */
 CW_INLINE int32_t cw_smlad(int32_t a, int32_t b, int32_t sum)
 {
     int32_t result;
-    __asm__("smlad %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    __asm__ volatile("smlad %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
     return result;
 }
 
@@ -26,7 +27,7 @@ CW_INLINE int32_t cw_smlad(int32_t a, int32_t b, int32_t sum)
 CW_INLINE int32_t cw_smladx(int32_t a, int32_t b, int32_t sum)
 {
     int32_t result;
-    __asm__("smladx %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    __asm__ volatile("smladx %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
     return result;
 }
 
@@ -34,7 +35,7 @@ CW_INLINE int32_t cw_smladx(int32_t a, int32_t b, int32_t sum)
 CW_INLINE int32_t cw_smuad(int32_t a, int32_t b)
 {
     int32_t result;
-    __asm__("smuad %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    __asm__ volatile("smuad %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
     return result;
 }
 
@@ -42,7 +43,7 @@ CW_INLINE int32_t cw_smuad(int32_t a, int32_t b)
 CW_INLINE int64_t cw_smlald(int32_t a, int32_t b, int64_t sum)
 {
     int64_t result = sum;
-    __asm__("smlald %Q0, %R0, %1, %2" : "+r"(result) : "r"(a), "r"(b));
+    __asm__ volatile("smlald %Q0, %R0, %1, %2" : "+r"(result) : "r"(a), "r"(b));
     return result;
 }
 
@@ -50,7 +51,7 @@ CW_INLINE int64_t cw_smlald(int32_t a, int32_t b, int64_t sum)
 CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
 {
     int32_t result;
-    __asm__("qsub16 %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    __asm__ volatile("qsub16 %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
     return result;
 }
 
@@ -58,7 +59,7 @@ CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
 CW_INLINE int32_t cw_smmulr(int32_t a, int32_t b)
 {
     int32_t result;
-    __asm__("smmulr %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    __asm__ volatile("smmulr %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
     return result;
 }
 
@@ -66,7 +67,7 @@ CW_INLINE int32_t cw_smmulr(int32_t a, int32_t b)
 CW_INLINE int32_t cw_smmlar(int32_t a, int32_t b, int32_t sum)
 {
     int32_t result;
-    __asm__("smmlar %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    __asm__ volatile("smmlar %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
     return result;
 }
 
@@ -74,7 +75,7 @@ CW_INLINE int32_t cw_smmlar(int32_t a, int32_t b, int32_t sum)
 CW_INLINE int32_t cw_smmlsr(int32_t a, int32_t b, int32_t sum)
 {
     int32_t result;
-    __asm__("smmlsr %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    __asm__ volatile("smmlsr %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
     return result;
 }
 

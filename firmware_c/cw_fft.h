@@ -1,8 +1,11 @@
-/* An in-place, mixed-radix complex FFT on int32_t, by decimation in frequency.
+/* An in-place complex FFT on int32_t.
  *
- * Values are interleaved, real part first, and the result is in digit-reversed order. Twiddle factors
- * are Q15 and are applied as Q16, so a pass that has them also halves its output. That is the only
- * scaling: the generator leaves the headroom that the remaining growth needs.
+ * The points lie in an array with one axis for each prime factor's power, and each axis is transformed by
+ * decimation in frequency. No twiddle factors are needed between axes (Good and Thomas), so the input and the
+ * result are both in orders of their own, which the generator's tables know. Real and imaginary parts alternate.
+ *
+ * Twiddle factors are Q15 and are applied as Q16, so a pass that has them also halves its output. The first
+ * pass divides its input by the power of two that leaves room for the remaining growth.
  */
 #ifndef CW_FFT_H
 #define CW_FFT_H
@@ -15,143 +18,220 @@
 #define CW_SIN72_LESS_SIN36 (23807)
 #define CW_2_LESS_SIN72_SIN36 (30222)
 
-/* Stores output number q of a butterfly. span is the distance between its points; the last pass,
- * where that is 1, has no twiddles.
- */
-CW_INLINE void cw_fft_store(int32_t *z, uint32_t span, const int16_t *twiddles, uint32_t q, int32_t re,
-                            int32_t im)
-{
-    int32_t *to = &z[2u * span * q];
-
-    if (span == 1u) {
-        to[0] = re;
-        to[1] = im;
-    } else if (q == 0u) {
-        to[0] = cw_shift32(re, 1u);
-        to[1] = cw_shift32(im, 1u);
-    } else {
-        const int32_t cosine = twiddles[(2u * q) - 2u];
-        const int32_t sine = twiddles[(2u * q) - 1u];
-        to[0] = cw_mac_q16(cw_mul_q16(re, cosine), im, sine);
-        to[1] = cw_msub_q16(cw_mul_q16(im, cosine), re, sine);
-    }
-}
-
-CW_INLINE void cw_fft_radix2(int32_t *z, uint32_t span, const int16_t *twiddles)
-{
-    const int32_t re0 = z[0];
-    const int32_t im0 = z[1];
-    const int32_t re1 = z[2u * span];
-    const int32_t im1 = z[(2u * span) + 1u];
-
-    cw_fft_store(z, span, twiddles, 0u, re0 + re1, im0 + im1);
-    cw_fft_store(z, span, twiddles, 1u, re0 - re1, im0 - im1);
-}
-
-/* One component (real or imaginary) of a butterfly: output q is even[q] - i * odd[q], and output
- * radix - q is even[q] + i * odd[q].
- */
 typedef struct {
-    int32_t sum;
-    int32_t even1;
-    int32_t odd1;
-    int32_t even2;
-    int32_t odd2;
-} cw_fft_half;
+    uint32_t points;
+    uint32_t radix;
+    uint32_t turns;  /* butterflies that differ in their twiddles; 1 in an axis's last pass, which has none */
+    uint32_t stride; /* points from one place on this axis to the next */
+    uint32_t shift;  /* of the input */
+    const int32_t *twiddles; /* radix - 1 cosines and sines, times 2^16, for each turn but the first */
+} cw_fft_pass;
 
-CW_INLINE void cw_fft_half3(cw_fft_half *half, const int32_t *x, uint32_t step)
+typedef struct {
+    int32_t re;
+    int32_t im;
+} cw_complex;
+
+CW_INLINE cw_complex cw_complex_of(int32_t re, int32_t im)
 {
-    const int32_t sum = x[step] + x[2u * step];
-    const int32_t difference = x[step] - x[2u * step];
+    cw_complex z;
 
-    half->sum = x[0] + sum;
-    half->even1 = x[0] - cw_shift32(sum, 1u);
-    half->odd1 = cw_mac_q16(difference, difference, CW_SIN60_LESS_1);
+    z.re = re;
+    z.im = im;
+    return z;
 }
 
-CW_INLINE void cw_fft_half4(cw_fft_half *half, const int32_t *x, uint32_t step)
+CW_INLINE cw_complex cw_plus(cw_complex a, cw_complex b)
 {
-    const int32_t evens = x[0] + x[2u * step];
-    const int32_t odds = x[step] + x[3u * step];
-
-    half->sum = evens + odds;
-    half->even1 = x[0] - x[2u * step];
-    half->odd1 = x[step] - x[3u * step];
-    half->even2 = evens - odds;
+    return cw_complex_of(a.re + b.re, a.im + b.im);
 }
 
-CW_INLINE void cw_fft_half5(cw_fft_half *half, const int32_t *x, uint32_t step)
+CW_INLINE cw_complex cw_minus(cw_complex a, cw_complex b)
 {
-    const int32_t outer_sum = x[step] + x[4u * step];
-    const int32_t outer = x[step] - x[4u * step];
-    const int32_t inner_sum = x[2u * step] + x[3u * step];
-    const int32_t inner = x[2u * step] - x[3u * step];
-    const int32_t sum = outer_sum + inner_sum;
-    const int32_t centre = x[0] - cw_shift32(sum, 2u);
-    const int32_t spread = cw_mac_q16(outer_sum - inner_sum, outer_sum - inner_sum, CW_ROOT5_BY_4_LESS_1);
-    const int32_t shared = cw_mac_q16(outer + inner, outer + inner, CW_SIN36_LESS_1);
-
-    half->sum = x[0] + sum;
-    half->even1 = centre + spread;
-    half->even2 = centre - spread;
-    half->odd1 = cw_mac_q16(shared, outer, CW_SIN72_LESS_SIN36);
-    half->odd2 = cw_mac_q16(shared - (2 * inner), inner, CW_2_LESS_SIN72_SIN36);
+    return cw_complex_of(a.re - b.re, a.im - b.im);
 }
 
-CW_INLINE void cw_fft_half_of(cw_fft_half *half, const int32_t *x, uint32_t step, uint32_t radix)
+/* sum + z * factor / 2^16 */
+CW_INLINE cw_complex cw_plus_scaled(cw_complex sum, cw_complex z, int32_t factor)
 {
-    half->even2 = 0;
-    half->odd2 = 0;
-    if (radix == 3u) {
-        cw_fft_half3(half, x, step);
-    } else if (radix == 4u) {
-        cw_fft_half4(half, x, step);
+    const int32_t re = cw_mac_q16(sum.re, z.re, factor);
+
+    return cw_complex_of(re, cw_mac_q16(sum.im, z.im, factor));
+}
+
+/* Values from one point of a butterfly to the next. */
+CW_INLINE uint32_t cw_fft_step(const cw_fft_pass *pass)
+{
+    return 2u * pass->turns * pass->stride;
+}
+
+CW_INLINE cw_complex cw_fft_load(const int32_t *z, const cw_fft_pass *pass, uint32_t j)
+{
+    int32_t re = z[cw_fft_step(pass) * j];
+    int32_t im = z[(cw_fft_step(pass) * j) + 1u];
+
+    CW_TOGETHER(re, im);
+    re = cw_scale_down(re, pass->shift);
+    return cw_complex_of(re, cw_scale_down(im, pass->shift));
+}
+
+/* Where a butterfly's outputs go, and how they are turned on the way. */
+typedef struct {
+    int32_t *z;
+    const cw_fft_pass *pass;
+    const int32_t *twiddles;
+    int32_t turned; /* at 0, all its twiddles are 1 */
+} cw_fft_outputs;
+
+CW_INLINE void cw_fft_store(const cw_fft_outputs *outputs, uint32_t q, cw_complex value)
+{
+    int32_t *to = &outputs->z[cw_fft_step(outputs->pass) * q];
+    int32_t re = value.re;
+    int32_t im = value.im;
+
+    if (outputs->pass->turns == 1u) {
+        /* no twiddles, so no halving */
+    } else if ((q == 0u) || (outputs->turned == 0)) {
+        re = cw_scale_down(re, 1u);
+        im = cw_scale_down(im, 1u);
     } else {
-        cw_fft_half5(half, x, step);
+        int32_t cosine = outputs->twiddles[(2u * q) - 2u];
+        int32_t sine = outputs->twiddles[(2u * q) - 1u];
+        CW_TOGETHER(cosine, sine);
+        re = cw_mac_q32(cw_mul_q32(value.re, cosine), value.im, sine);
+        im = cw_msub_q32(cw_mul_q32(value.im, cosine), value.re, sine);
+    }
+    CW_TOGETHER(re, im);
+    to[0] = re;
+    to[1] = im;
+}
+
+/* Output q is even - i * odd, and output radix - q is even + i * odd. */
+CW_INLINE void cw_fft_store_mirrored(const cw_fft_outputs *outputs, uint32_t q, cw_complex even, cw_complex odd)
+{
+    cw_fft_store(outputs, q, cw_complex_of(even.re + odd.im, even.im - odd.re));
+    cw_fft_store(outputs, outputs->pass->radix - q, cw_complex_of(even.re - odd.im, even.im + odd.re));
+}
+
+/* The sum and the difference of points j and k. */
+CW_INLINE void cw_fft_fold(cw_complex *sum, cw_complex *difference, const cw_fft_outputs *at, uint32_t j, uint32_t k)
+{
+    const cw_complex a = cw_fft_load(at->z, at->pass, j);
+    const cw_complex b = cw_fft_load(at->z, at->pass, k);
+
+    *sum = cw_plus(a, b);
+    *difference = cw_minus(a, b);
+    CW_TOGETHER(sum->re, sum->im);
+    CW_TOGETHER(difference->re, difference->im);
+}
+
+CW_INLINE void cw_fft_radix2(const cw_fft_outputs *at)
+{
+    cw_complex sum;
+    cw_complex difference;
+
+    cw_fft_fold(&sum, &difference, at, 0u, 1u);
+    cw_fft_store(at, 0u, sum);
+    cw_fft_store(at, 1u, difference);
+}
+
+CW_INLINE void cw_fft_radix3(const cw_fft_outputs *at)
+{
+    cw_complex sum;
+    cw_complex difference;
+
+    cw_fft_fold(&sum, &difference, at, 1u, 2u);
+    const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
+    const cw_complex even = cw_minus(first, cw_complex_of(cw_scale_down(sum.re, 1u), cw_scale_down(sum.im, 1u)));
+    cw_fft_store(at, 0u, cw_plus(first, sum));
+    cw_fft_store_mirrored(at, 1u, even, cw_plus_scaled(difference, difference, CW_SIN60_LESS_1));
+}
+
+CW_INLINE void cw_fft_radix4(const cw_fft_outputs *at)
+{
+    cw_complex evens;
+    cw_complex even;
+    cw_complex odds;
+    cw_complex odd;
+
+    cw_fft_fold(&evens, &even, at, 0u, 2u);
+    cw_fft_fold(&odds, &odd, at, 1u, 3u);
+    cw_fft_store(at, 0u, cw_plus(evens, odds));
+    cw_fft_store(at, 2u, cw_minus(evens, odds));
+    cw_fft_store_mirrored(at, 1u, even, odd);
+}
+
+/* Four multiplications a part, in an order that keeps few values alive. */
+CW_INLINE void cw_fft_radix5(const cw_fft_outputs *at)
+{
+    cw_complex outer_sum;
+    cw_complex outer;
+    cw_complex inner_sum;
+    cw_complex inner;
+
+    cw_fft_fold(&outer_sum, &outer, at, 1u, 4u);
+    cw_fft_fold(&inner_sum, &inner, at, 2u, 3u);
+    const cw_complex sum = cw_plus(outer_sum, inner_sum);
+    const cw_complex gap = cw_minus(outer_sum, inner_sum);
+    const cw_complex spread = cw_plus_scaled(gap, gap, CW_ROOT5_BY_4_LESS_1);
+    const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
+    cw_complex centre = (CW_DSP != 0) ? cw_plus_scaled(first, sum, -16384)
+                                      : cw_plus(first, cw_complex_of(cw_shift32(-sum.re, 2u), cw_shift32(-sum.im, 2u)));
+    CW_TOGETHER(centre.re, centre.im);
+    cw_fft_store(at, 0u, cw_plus(first, sum));
+
+    const cw_complex shared = cw_plus_scaled(cw_plus(outer, inner), cw_plus(outer, inner), CW_SIN36_LESS_1);
+    const cw_complex odd1 = cw_plus_scaled(shared, outer, CW_SIN72_LESS_SIN36);
+    const cw_complex odd2 = cw_plus_scaled(cw_minus(shared, cw_plus(inner, inner)), inner, CW_2_LESS_SIN72_SIN36);
+    cw_fft_store_mirrored(at, 1u, cw_plus(centre, spread), odd1);
+    cw_fft_store_mirrored(at, 2u, cw_minus(centre, spread), odd2);
+}
+
+CW_INLINE void cw_fft_butterfly(int32_t *z, const cw_fft_pass *pass, const int32_t *twiddles, int32_t turned)
+{
+    const cw_fft_outputs at = {z, pass, twiddles, turned};
+
+    if (pass->radix == 2u) {
+        cw_fft_radix2(&at);
+    } else if (pass->radix == 3u) {
+        cw_fft_radix3(&at);
+    } else if (pass->radix == 4u) {
+        cw_fft_radix4(&at);
+    } else {
+        cw_fft_radix5(&at);
     }
 }
 
-CW_INLINE void cw_fft_radix345(int32_t *z, uint32_t span, const int16_t *twiddles, uint32_t radix)
+/* Every butterfly that has these twiddles. z is the first one's first point. */
+CW_INLINE void cw_fft_turn(int32_t *z, const cw_fft_pass *pass, const int32_t *twiddles, int32_t turned)
 {
-    cw_fft_half re;
-    cw_fft_half im;
+    const uint32_t block = pass->radix * cw_fft_step(pass);
+    uint32_t blocks = (2u * pass->points) / block;
+    int32_t *first = z;
 
-    cw_fft_half_of(&re, &z[0], 2u * span, radix);
-    cw_fft_half_of(&im, &z[1], 2u * span, radix);
-    cw_fft_store(z, span, twiddles, 0u, re.sum, im.sum);
-    cw_fft_store(z, span, twiddles, 1u, re.even1 + im.odd1, im.even1 - re.odd1);
-    cw_fft_store(z, span, twiddles, radix - 1u, re.even1 - im.odd1, im.even1 + re.odd1);
-    if (radix >= 4u) {
-        cw_fft_store(z, span, twiddles, 2u, re.even2 + im.odd2, im.even2 - re.odd2);
-    }
-    if (radix == 5u) {
-        cw_fft_store(z, span, twiddles, 3u, re.even2 - im.odd2, im.even2 + re.odd2);
-    }
-}
-
-/* One pass of radix 2 to 5 over `points` values. twiddles has radix - 1 pairs for each of span butterflies. */
-CW_INLINE void cw_fft_pass(int32_t *z, uint32_t points, uint32_t radix, uint32_t span, const int16_t *twiddles)
-{
     CW_ROLLED
-    for (uint32_t block = 0u; block < points; block += radix * span) {
+    for (;;) {
         CW_ROLLED
-        for (uint32_t k = 0u; k < span; k++) {
-            int32_t *butterfly = &z[2u * (block + k)];
-            const int16_t *factors = &twiddles[2u * (radix - 1u) * k];
-            if (radix == 2u) {
-                cw_fft_radix2(butterfly, span, factors);
-            } else {
-                cw_fft_radix345(butterfly, span, factors, radix);
-            }
+        for (uint32_t i = pass->stride; i > 0u; i--) {
+            CW_OPAQUE(first);
+            cw_fft_butterfly(first, pass, twiddles, turned);
+            first = &first[2];
         }
+        blocks--;
+        if (blocks == 0u) {
+            break;
+        }
+        first = &first[block - (2u * pass->stride)];
     }
 }
 
-/* Makes room for the FFT's growth where the input has none. */
-CW_INLINE void cw_fft_attenuate(int32_t *x, uint32_t count, uint32_t shift)
+/* One pass of radix 2 to 5. */
+CW_INLINE void cw_fft(int32_t *z, const cw_fft_pass *pass)
 {
-    for (uint32_t i = 0u; i < count; i++) {
-        x[i] = cw_shift32(x[i], shift);
+    cw_fft_turn(z, pass, pass->twiddles, 0);
+    CW_ROLLED
+    for (uint32_t turn = 1u; turn < pass->turns; turn++) {
+        cw_fft_turn(&z[2u * pass->stride * turn], pass, &pass->twiddles[2u * (pass->radix - 1u) * (turn - 1u)], 1);
     }
 }
 

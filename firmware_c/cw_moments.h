@@ -27,27 +27,39 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t po
 
 #if CW_DSP
         CW_ROLLED
-        while (left >= 32u) {
+        while (((start % 2u) == 0u) && (left >= 32u)) {
+            CW_OPAQUE(x);
             CW_UNROLL
-            for (uint32_t i = 0u; i < 16u; i++) {
-                const int32_t pair = ((start % 2u) == 0u) ? ((const cw_pair *)x)[i]
-                                                          : ((const cw_unaligned_pair *)x)[i];
-                sum = cw_smlad(pair, 0x10001, sum);
-                squares = cw_smlald(pair, pair, squares);
+            for (uint32_t i = 0u; i < 16u; i += 2u) {
+                int32_t a = ((const cw_pair *)x)[i];
+                int32_t b = ((const cw_pair *)x)[i + 1u];
+                CW_TOGETHER(a, b);
+                sum = cw_smlad(b, 0x10001, cw_smlad(a, 0x10001, sum));
+                squares = cw_smlald(b, b, cw_smlald(a, a, squares));
             }
             x = &x[32];
             left -= 32u;
         }
 #endif
         CW_ROLLED
+        while (((CW_DSP == 0) || ((start % 2u) != 0u)) && (narrow != 0) && (left >= 8u)) {
+            CW_OPAQUE(x);
+            CW_UNROLL
+            for (uint32_t i = 0u; i < 8u; i++) {
+                const int32_t sample = x[i];
+                sum += sample;
+                CW_SETTLED(sum);
+                small_squares += sample * sample;
+                CW_SETTLED(small_squares);
+            }
+            x = &x[8];
+            left -= 8u;
+        }
+        CW_ROLLED
         for (uint32_t i = 0u; i < left; i++) {
             const int32_t square = (int32_t)x[i] * x[i];
             sum += x[i];
-            if (narrow != 0) {
-                small_squares += square;
-            } else {
-                squares += square;
-            }
+            squares += square;
         }
         sums[0] += sum;
         sums[1] = squares + small_squares;

@@ -29,15 +29,10 @@ static inline int32_t cw_sqrt(uint64_t value)
         low = 0u;
         doublings = 16u;
     }
-    CW_UNROLL
-    for (uint32_t step = 16u; step >= 2u; step /= 2u) {
-        if ((high >> (32u - step)) == 0u) {
-            high = (high << step) | (low >> (32u - step));
-            low <<= step;
-            doublings += step / 2u;
-        }
-    }
     if (high != 0u) {
+        const uint32_t spare = (32u - cw_bit_length(high)) & ~1u;
+        high = (high << spare) | ((low >> 1u) >> (31u - spare));
+        doublings += spare / 2u;
         const uint32_t knot = (high >> 25u) - 32u;
         const uint32_t fraction = (high >> 10u) & 0x7FFFu;
         const uint32_t below = roots[knot];

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,45 @@ from crankwise.codegen.emit.stage_code import PHASES, function_name
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.graph import FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Program
+from crankwise.codegen.stages import Stage
+from crankwise.sim.bound import Tally, upper_bounds
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
+from crankwise.sim.targets.listing import Listing
 
 CALLS = "calls and framing"
 HOST_CALLS = 2000
+BLOCK_SAMPLES = 256
+TRACE_BUDGET = 4_000_000  # basic blocks, which take a few seconds
+MIN_TRACES = 4
+
+Call = tuple[str, np.ndarray, int]
+"""The entry point, the record and the speed."""
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Clock cycles with the samples fed in blocks, for the costliest record."""
+
+    block_cycles: int
+    latency_cycles: int
+    """From the last block that is needed to the verdict."""
 
 
 @dataclass(frozen=True)
 class Cost:
     instructions: list[int]
-    """For each record."""
+    """For each record, in one call."""
     by_stage: dict[str, int]
     """For the costliest record."""
+    instructions_bound: int
+    cycles: int
+    """The estimate for the costliest record, in one call or in blocks."""
+    cycles_bound: int
+    streamed: Streamed | None
+    code_by_stage: dict[str, int]
+    """Bytes, without tables."""
     flash_bytes: int
     state_bytes: int
     stack_bytes: int
@@ -41,49 +66,92 @@ class Cost:
         return {f"{part}_bytes": getattr(self, f"{part}_bytes") for part in ("flash", "ram", "state", "stack")}
 
 
-def _calls(inputs: Mapping[str, Any]) -> list[tuple[str, np.ndarray, int]]:
+def _calls(inputs: Mapping[str, Any]) -> list[Call]:
     if SAMPLES in inputs:
         records = np.ascontiguousarray(inputs[SAMPLES], np.int16)
         return [("run", record, int(rpm)) for record, rpm in zip(records, np.ravel(inputs[RPM]), strict=True)]
     return [("predict", row, 0) for row in np.ascontiguousarray(inputs[FEATURES], np.int32)]
 
 
-def measure(program: Program, firmware: Path, inputs: Mapping[str, Any], cpu: str) -> Cost:
-    ecu, no_blocks = Ecu(program, firmware, cpu_named(cpu)), np.zeros(1, dtype=np.uint32)
-    calls = _calls(inputs)
-    profiles = [_by_stage(ecu, ecu.emulator.blocks(*ecu.load(*call, no_blocks))) for call in calls]
-    totals = [profile.total() for profile in profiles]
-    worst = int(np.argmax(totals))
+def measure(
+    program: Program,
+    firmware: Path,
+    inputs: Mapping[str, Any],
+    cpu: str,
+    wait_states: int = 0,
+    block_samples: int = BLOCK_SAMPLES,
+) -> Cost:
+    ecu = Ecu(program, firmware, cpu_named(cpu))
+    emulator, listing, calls = ecu.emulator, Listing(ecu.emulator, wait_states), _calls(inputs)
+    stages = {prefixed(function_name(s.name, phase), program.name): s for s in program.stages for phase in PHASES}
+    rounds = {function: stage.most_rounds for function, stage in stages.items()}
+    samples = program.signal.samples if program.signal else 1
+    sizes = np.diff([*range(0, samples, block_samples), samples]).astype(np.uint32)
+
+    def traces(calls: list[Call], tally: Tally, budget: int) -> Iterator[tuple[int, Ints, Ints, Ints]]:
+        """Spread over the calls, as many as the budget of blocks allows."""
+        for done, number in enumerate(map(int, np.random.default_rng(0).permutation(len(calls)))):
+            if budget < 0 and done >= MIN_TRACES:
+                break
+            blocks = emulator.blocks(*ecu.load(*calls[number], sizes))
+            tally.add(blocks)
+            budget -= len(blocks)
+            (instructions, clocks), ours = listing.costs(blocks), ~emulator.in_harness(blocks[:, 0])
+            yield number, blocks, instructions * ours, clocks * ours
+
+    whole, totals, cycles, by_stage, worst = Tally(listing), [], 0, {}, calls[0]
+    for number, blocks, instructions, clocks in traces(calls, whole, TRACE_BUDGET):
+        totals.append(int(instructions.sum()))
+        cycles = max(cycles, int(clocks.sum()))
+        if totals[-1] > max(totals[:-1], default=0):
+            by_stage, worst = _by_stage(ecu, stages, blocks, instructions), calls[number]
+    bounds, streamed = upper_bounds(whole, rounds), None
+    waits = wait_states and wait_states * emulator.flash_reads(*ecu.load(*worst, sizes))
+    if SAMPLES in inputs:
+        fed, feeds, latencies = Tally(listing), [], []
+        for _, blocks, _, clocks in traces([("stream", *call[1:]) for call in calls], fed, TRACE_BUDGET // 4):
+            (starts,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_feed"])
+            (end,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_finish"])
+            # Waits for data in flash are spread evenly.
+            stretch = 1 + waits / clocks.sum()
+            feeds.append(np.add.reduceat(clocks[: end[0]], starts).max() * stretch)
+            latencies.append(clocks[starts[-1] :].sum() * stretch)
+            cycles = max(cycles, int(clocks.sum()))
+        streamed = Streamed(int(max(feeds)), int(max(latencies)))
+        bounds = bounds[0], max(bounds[1], upper_bounds(fed, rounds)[1])
+    code: Counter[str] = Counter()
+    for function in emulator.functions:
+        code[stages[function.name].name if function.name in stages else CALLS] += function.end - function.start
+    entries = [worst] + [("stream", *worst[1:])] * (SAMPLES in inputs)
     return Cost(
         totals,
-        dict(profiles[worst]),
-        ecu.emulator.flash_bytes,
-        ecu.emulator.call("harness__state_bytes"),
-        ecu.emulator.stack_bytes(*ecu.load(*calls[worst], no_blocks)),
+        by_stage,
+        bounds[0],
+        cycles + waits,
+        bounds[1],
+        streamed,
+        code,
+        emulator.flash_bytes,
+        emulator.call("harness__state_bytes"),
+        max(emulator.stack_bytes(*ecu.load(*call, sizes)) for call in entries),
     )
 
 
-def _by_stage(ecu: Ecu, blocks: Ints) -> Counter[str]:
+def _by_stage(ecu: Ecu, stages: Mapping[str, Stage], blocks: Ints, counts: Ints) -> dict[str, int]:
     """A helper's instructions go to the stage that called it."""
-    emulator, program = ecu.emulator, ecu.program
-    stages = {prefixed(function_name(s.name, phase), program.name): s.name for s in program.stages for phase in PHASES}
-    starts = np.array([function.start for function in emulator.functions])
-    places = np.searchsorted(starts, blocks[:, 0], side="right") - 1
-    counts = emulator.counts(blocks)
+    functions = ecu.emulator.functions
+    places = np.searchsorted([function.start for function in functions], blocks[:, 0], side="right") - 1
     switches = np.flatnonzero(np.diff(places, prepend=-1))
-    totals: Counter[str] = Counter({stage.name: 0 for stage in program.stages})
+    totals: Counter[str] = Counter({stage.name: 0 for stage in ecu.program.stages})
     owners: dict[int, str] = {}
     owner = CALLS
     for switch, count in zip(switches, np.add.reduceat(counts, switches), strict=True):
-        function = emulator.functions[places[switch]]
-        if function.start in emulator.sections[".harness"]:
-            owner = CALLS
-            continue
+        function = functions[places[switch]]
         if blocks[switch, 0] == function.start:
-            owners[function.start] = stages.get(function.name, owner)
+            owners[function.start] = stages[function.name].name if function.name in stages else owner
         owner = owners.get(function.start, owner)
         totals[owner] += int(count)
-    return totals
+    return dict(totals)
 
 
 def host_latency_us(program: Program, firmware: Path, inputs: Mapping[str, Any]) -> dict[str, float]:

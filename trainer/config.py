@@ -146,6 +146,11 @@ class Target(Section):
     cpu: str = "cortex-m4"
     clock_mhz: Positive = 80.0
     max_rpm: Positive | None = None
+    flash_wait_states: Annotated[int, Field(ge=0, le=30)] = 0
+    block_samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 256
+    max_flash_bytes: Annotated[int, Field(ge=1)] | None = None
+    max_ram_bytes: Annotated[int, Field(ge=1)] | None = None
+    max_share_of_cycle: Annotated[float, Field(gt=0, le=1)] = 1.0
 
 
 class Config(Section):

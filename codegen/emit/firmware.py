@@ -40,8 +40,13 @@ def _stage_codes(program: Program) -> tuple[Shared, list[StageCode]]:
 
 def estimated_flash_bytes(program: Program) -> int:
     """The tables, exactly, and a generous allowance for a Cortex-M's code. `bench` measures the real size."""
-    shared, codes = _stage_codes(program)
-    return sum(shared.table_bytes.values()) + sum(code.stage.code_bytes for code in codes) + ENTRY_BYTES
+    return ENTRY_BYTES + sum(code.table_bytes + code.stage.code_bytes for code in _stage_codes(program)[1])
+
+
+def memory_by_stage(program: Program) -> tuple[dict[str, int], dict[str, int]]:
+    """The bytes of each stage's tables, and of its part of the state, some of which stages share."""
+    codes = _stage_codes(program)[1]
+    return {c.stage.name: c.table_bytes for c in codes}, {c.stage.name: c.state_bytes for c in codes}
 
 
 def firmware_files(program: Program) -> dict[str, str]:

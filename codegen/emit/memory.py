@@ -74,7 +74,7 @@ class Memory:
 
 def _frame_length(samples: int, granules: list[int]) -> int:
     """A multiple of the kernels' unrolled loops, and if possible a divisor of the record."""
-    step = math.lcm(32, *(8 * granule for granule in granules))
+    step = math.lcm(32, *(4 * granule for granule in granules))
     if step > MAX_FRAME:
         step = math.lcm(2, *granules)
     lengths = range(step, max(step, USUAL_FRAME) + 1, step)

@@ -26,7 +26,6 @@ class Shared:
     kernels: set[str] = field(default_factory=lambda: {"arith"})
     tables: dict[tuple[str, str], str] = field(default_factory=dict)
     """Each constant's name, by its declaration and its value, so that equal ones are stored once."""
-    table_bytes: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,7 @@ class StageCode:
         self._shared, self._memory = shared, shared.memory
         self._lines: dict[str, list[str]] = {phase: [] for phase in PHASES}
         self.definitions: list[str] = []
+        self.table_bytes, self.state_bytes = 0, self._memory.slots[stage.name].size * stage.word // 8
         if stage.in_place and self.input() != self.output:
             self.on_finish(f"cw_copy({self.output}, {self.input()}, {len(self.input_bounds())}u);")
         stage.emit(self)
@@ -92,6 +92,7 @@ class StageCode:
 
     def scratch(self, size: int, bits: int = 32) -> str:
         """Room that lasts for this stage's `finish` only."""
+        self.state_bytes += size * bits // 8
         return "&" + self._memory.place(Slot(bits, size, self.step, self.step)).at()
 
     def use(self, *kernels: str) -> None:
@@ -102,8 +103,9 @@ class StageCode:
         if not np.iinfo(ctype).min <= values.min() <= values.max() <= np.iinfo(ctype).max:
             raise InputError(f"stage {self.stage.name!r} is malformed: its {name} do not fit {ctype}_t")
         declaration = f"{ctype}_t {{}}[{values.size}]{' CW_ALIGNED' if bits < 32 and signed else ''}"
+        known = len(self._shared.tables)
         table = self._declare(name, declaration, initialiser(values, "" if signed else "u"))
-        self._shared.table_bytes[table] = values.size * bits // 8
+        self.table_bytes += values.size * bits // 8 * (len(self._shared.tables) - known)
         return table
 
     def constant(self, ctype: str, name: str, fields: Sequence[Any]) -> str:

@@ -69,6 +69,11 @@ class Stage(Record):
         return 1
 
     @property
+    def most_rounds(self) -> int:
+        """The most passes, in all, of loops whose count depends on the data. The bound on time relies on it."""
+        return 0
+
+    @property
     def code_bytes(self) -> int:
         """An allowance for the stage's machine code, for choices that come before compiling."""
         return 700

@@ -41,8 +41,7 @@ class BinStage(Stage):
 
     def bin_table(self, code: "StageCode") -> str:
         code.use("bins")
-        # The kernel reads the points back as unsigned.
-        return code.table("bins", self.bins.astype(np.int16), 16)
+        return code.table("bins", self.bins[:, 2:] * 2**16 + self.bins[:, :2], 32)
 
 
 class Peaks(BinStage):
@@ -62,7 +61,8 @@ class Peaks(BinStage):
         return Bounds.each(0, highest_magnitudes(self.bins, z.peak).max(), 3)
 
     def emit(self, code: "StageCode") -> None:
-        code.on_finish(f"cw_bins_peaks({code.output}, {code.input()}, {self.bin_table(code)}, {len(self.bins)}u);")
+        best, bins = code.scratch(3, 64), self.bin_table(code)
+        code.on_finish(f"cw_bins_peaks({code.output}, {best}, {code.input()}, {bins}, {len(self.bins)}u);")
 
 
 class MagnitudeSum(BinStage):

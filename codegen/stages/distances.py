@@ -78,6 +78,11 @@ class Nearest(PointStage):
     boost: Shift = 0
     """Squared distances are multiplied by 2**boost, so that their roots are finer."""
 
+    @property
+    def most_rounds(self) -> int:
+        """Each point may be nearer than all before it."""
+        return int(np.minimum(np.arange(len(self.points)) + 1, self.k).sum())
+
     def tied(self, x: Ints) -> np.ndarray:
         """The rows for which rounding alone decides who is the last neighbour."""
         last, following = np.sort(self.distances(x), axis=1)[:, [self.k - 1, min(self.k, len(self.points) - 1)]].T

@@ -1,7 +1,8 @@
 """The FFT of a real record, for any length."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -27,8 +28,16 @@ def _turns(fractions: np.ndarray) -> Ints:
     return np.clip(nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX)
 
 
-def _twiddles(radix: int, span: int) -> Ints:
-    return _turns(np.outer(np.arange(span), np.arange(1, radix)) / (radix * span))
+class Pass(NamedTuple):
+    """As `cw_fft_pass` describes it."""
+
+    radix: int
+    turns: int
+    stride: int
+
+    @property
+    def twiddles(self) -> Ints:
+        return _turns(np.outer(np.arange(1, self.turns), np.arange(1, self.radix)) / (self.radix * self.turns))
 
 
 def _rotate(z: Ints, turns: Ints) -> Ints:
@@ -54,7 +63,7 @@ def _butterfly(x: list[Ints]) -> list[Ints]:
     if len(x) == 5:
         outer, inner = x[1] - x[4], x[2] - x[3]
         total, spread = x[1] + x[2] + x[3] + x[4], x[1] + x[4] - x[2] - x[3]
-        centre = x[0] - round_shift(total, 2)
+        centre = x[0] + mul_q16(total, -16384)
         spread = spread + mul_q16(spread, ROOT5_BY_4_LESS_1)
         shared = outer + inner + mul_q16(outer + inner, SIN36_LESS_1)
         first, fourth = mirrored(centre + spread, shared + mul_q16(outer, SIN72_LESS_SIN36))
@@ -68,7 +77,7 @@ def _butterfly(x: list[Ints]) -> list[Ints]:
 class Fft(Stage):
     """The complex FFT of a real record, packed two samples to a point where its length is even.
 
-    The output is interleaved and digit-reversed; `places` says where each frequency is.
+    Input and output each have an order of their own: `input_places` and `places`.
     """
 
     kind: Literal["fft"] = "fft"
@@ -83,75 +92,95 @@ class Fft(Stage):
         return self.length if self.length % 2 else self.length // 2
 
     @property
-    def passes(self) -> list[tuple[int, int]]:
-        """Each pass's radix and span. Radix 4 is last, where it needs no multiplication at all."""
-        radices, left = [], self.points
-        for radix in (4, 2, *range(3, self.points + 1, 2)):
-            while left % radix == 0:
-                radices.append(radix)
-                left //= radix
+    def _axes(self) -> list[list[int]]:
+        """Each axis's radices. Radix 2 or 4 comes first, as it has registers to spare for the shift."""
+        axes, left = [], self.points
+        for prime in range(2, self.points + 1):
+            power = 0
+            while left % prime == 0:
+                left, power = left // prime, power + 1
+            if power:
+                axes.append([2] * (power % 2) + [4] * (power // 2) if prime == 2 else [prime] * power)
             if left == 1:
                 break
-        radices.reverse()
-        return [(radix, math.prod(radices[i + 1 :])) for i, radix in enumerate(radices)]
+        return axes
+
+    @property
+    def passes(self) -> list[Pass]:
+        sizes = [math.prod(axis) for axis in self._axes]
+        return [
+            Pass(radix, math.prod(axis[i + 1 :]), math.prod(sizes[number + 1 :]))
+            for number, axis in enumerate(self._axes)
+            for i, radix in enumerate(axis)
+        ]
 
     @property
     def gain(self) -> float:
-        return 0.5 ** (self.shift + sum((span > 1) + (radix > 5) for radix, span in self.passes))
+        return 0.5 ** (self.shift + sum((turns > 1) + (radix > 5) for radix, turns, _ in self.passes))
+
+    @property
+    def input_places(self) -> Ints:
+        """Where each point of the record goes."""
+        points = np.zeros(1, dtype=np.int64)
+        for size in map(math.prod, self._axes):
+            points = (points[:, None] + np.arange(size) * (self.points // size)).ravel() % self.points
+        return np.argsort(points)
 
     @property
     def places(self) -> Ints:
-        frequencies, places = np.arange(self.points), np.zeros(self.points, dtype=np.int64)
-        for radix, span in self.passes:
-            places += frequencies % radix * span
-            frequencies = frequencies // radix
+        """Where each frequency is."""
+        places, passes = np.zeros(self.points, dtype=np.int64), iter(self.passes)
+        for axis in self._axes:
+            digits = np.arange(self.points)
+            for radix, turns, stride in islice(passes, len(axis)):
+                places += digits % radix * turns * stride
+                digits = digits // radix
         return places
 
     def growth(self, peak: int) -> tuple[int, int]:
         """Bounds on every intermediate and on the output, from following the complex modulus."""
         modulus = math.isqrt(2 * (round_shift(peak, self.shift) + 1) ** 2) + 1
         worst = peak + (1 << self.shift)
-        for radix, span in self.passes:
+        for radix, turns, _ in self.passes:
             summed = radix * modulus // (2 if radix > 5 else 1)
             # Constants are off by less than 2**-14 in all, and each rounding by less than one.
             summed += (summed >> 13) + 2 * radix + 2
             # Radix 5 holds `shared - 2 * inner`, which reaches 6.4 times its input.
             worst = max(worst, 7 * modulus + 16 if radix == 5 else summed + 1)
-            modulus = summed // 2 + (summed >> 14) + 3 if span > 1 else summed
+            modulus = summed // 2 + (summed >> 14) + 3 if turns > 1 else summed
         return worst, modulus
 
     def reference(self, *inputs: Ints) -> Ints:
         record = round_shift(inputs[0], self.shift)
         z = np.stack([record, np.zeros_like(record)] if self.length % 2 else [record[:, ::2], record[:, 1::2]])
-        for radix, span in self.passes:
-            blocks = z.reshape(2, -1, radix, span)
-            outputs = _butterfly([blocks[:, :, j] for j in range(radix)])
-            if span > 1:
-                twiddles = _twiddles(radix, span)
-                turned = (_rotate(output, twiddles[:, q]) for q, output in enumerate(outputs[1:]))
-                outputs = [round_shift(outputs[0], 1), *turned]
-            z = np.stack(outputs, axis=2).reshape(z.shape)
+        for each in self.passes:
+            blocks = z.reshape(2, -1, *each)
+            outputs = np.stack(_butterfly([blocks[:, :, j] for j in range(each.radix)]), axis=2)
+            if each.turns > 1:
+                turned = _rotate(outputs[:, :, 1:, 1:], each.twiddles.swapaxes(0, 1)[:, :, None])
+                outputs = round_shift(outputs, 1)
+                outputs[:, :, 1:, 1:] = turned
+            z = outputs.reshape(z.shape)
         return np.moveaxis(z, 0, -1).reshape(len(record), -1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (record,) = inputs
-        proof.require(len(record) == self.length, f"{self.length} inputs")
+        proof.require(len(record) == self.length > 2, f"{self.length} inputs")
         worst, modulus = self.growth(record.peak)
         proof.fits("a butterfly", worst, 32)
         return Bounds.each(-modulus, modulus, 2 * self.points)
 
     def emit(self, code: "StageCode") -> None:
         code.use("fft")
-        if self.shift:
-            code.on_finish(f"cw_fft_attenuate({code.output}, {self.length}u, {self.shift}u);")
         if self.length % 2:
             code.on_finish(f"cw_fft_spread({code.output}, {self.points}u);")
-        for radix, span in self.passes:
-            twiddles = code.table(f"twiddles_{radix * span}", _twiddles(radix, span), 16)
-            arguments = f"{code.output}, {self.points}u, {radix}u, {span}u, {twiddles}"
-            if radix <= 5:
-                code.on_finish(f"cw_fft_pass({arguments});")
+        for number, each in enumerate(self.passes):
+            twiddles = code.table(f"twiddles_{number}", each.twiddles << 16, 32) if each.turns > 1 else "CW_NULL"
+            sizes = [f"{size}u" for size in (self.points, *each, self.shift * (number == 0))]
+            arguments = f"{code.output}, &{code.constant('cw_fft_pass', f'pass_{number}', [*sizes, twiddles])}"
+            if each.radix <= 5:
+                code.on_finish(f"cw_fft({arguments});")
             else:
                 code.use("fft_prime")
-                roots = code.table(f"roots_{radix}", _turns(np.arange(radix) / radix), 16)
-                code.on_finish(f"cw_fft_prime_pass({arguments}, {roots}, {code.scratch(2 * radix)});")
+                roots = code.table(f"roots_{each.radix}", _turns(np.arange(each.radix) / each.radix), 16)
+                code.on_finish(f"cw_fft_prime({arguments}, {roots}, {code.scratch(2 * each.radix)});")

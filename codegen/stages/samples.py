@@ -1,5 +1,6 @@
 """Stages that consume ADC samples as they arrive, and the energies that follow from them."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import numpy as np
@@ -101,7 +102,10 @@ class Energy(Stage):
         """The most precise form that cannot overflow."""
         worst = lengths[1] * (2 * peak + 1) ** 2
         fraction = min(16, (62 - worst.bit_length()) // 2)
-        shift = 0 if root else fixed.shift_to_fit(worst << 2 * fraction)
+        # The most that any samples give: some of the window's at the top, and all others at the bottom.
+        top = np.arange(lengths[1] + 1)
+        most = (top * (1 - top / lengths[0]) ** 2 + (lengths[1] - top) * (top / lengths[0]) ** 2).max()
+        shift = 0 if root else fixed.shift_to_fit(math.ceil(most * (2 * peak) ** 2) << 2 * fraction)
         return cls(
             name=name,
             inputs=inputs,
@@ -126,7 +130,7 @@ class Energy(Stage):
         mean = round_shift(record[:, :1] * self._reciprocal, 46 - self.fraction)
         energy = window[:, 1:] * one * one + mean * (mean * self.window_length - window[:, :1] * 2 * one)
         energy = np.maximum(energy, 0)
-        return round_shift(fixed.sqrt(energy) if self.root else energy, self.shift)
+        return np.minimum(round_shift(fixed.sqrt(energy) if self.root else energy, self.shift), fixed.INT32_MAX)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         record, window = inputs
@@ -137,15 +141,15 @@ class Energy(Stage):
         energy = window[1:].peak * one * one + mean * (mean * self.window_length + window[:1].peak * 2 * one)
         proof.fits("the energy", energy, 63)
         highest = int(fixed.sqrt(np.array([energy]))[0]) if self.root else energy
-        return Bounds.each(0, round_shift(highest, self.shift))
+        return Bounds.each(0, min(round_shift(highest, self.shift), fixed.INT32_MAX))
 
     def emit(self, code: "StageCode") -> None:
         code.use("energy", *(["sqrt"] if self.root else []))
         code.on_finish(
             f"const int64_t energy = cw_energy({code.input(0)}, {code.input(1)}, {self._reciprocal}, "
             f"{self.window_length}, {self.fraction}u);",
-            f"{code.output_at(0)} = (int32_t)cw_shift64({'cw_sqrt((uint64_t)energy)' if self.root else 'energy'}, "
-            f"{self.shift}u);",
+            f"{code.output_at(0)} = cw_clamp64(cw_shift64({'cw_sqrt((uint64_t)energy)' if self.root else 'energy'}, "
+            f"{self.shift}u), 0, INT32_MAX);",
         )
 
 
@@ -157,6 +161,9 @@ class Decimate(Stage):
 
     taps: Vector
     factor: Annotated[int, Field(ge=1, le=16)]
+    places: Vector
+    """Where each output goes, or each pair of outputs if `paired`: the order in which an FFT wants them."""
+    paired: bool
 
     @property
     def history(self) -> int:
@@ -164,14 +171,15 @@ class Decimate(Stage):
 
     @property
     def granule(self) -> int:
-        return self.factor
+        return self.factor * (1 + self.paired)
 
     def reference(self, *inputs: Ints) -> Ints:
         (samples,) = inputs
         length = samples.shape[1]
         circle = np.concatenate([samples[:, length - self.history :], samples], axis=1)
         windows = np.lib.stride_tricks.sliding_window_view(circle, len(self.taps), axis=1)
-        return np.einsum("ijk,k->ij", windows[:, :: self.factor], self.taps)
+        outputs = np.einsum("ijk,k->ij", windows[:, :: self.factor], self.taps)
+        return outputs.reshape(len(samples), len(self.places), -1)[:, np.argsort(self.places)].reshape(outputs.shape)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (samples,) = inputs
@@ -180,7 +188,8 @@ class Decimate(Stage):
             len(self.taps) == self.factor == 1 or self.factor % 2 == len(self.taps) % 4 == 0,
             "one tap, or an even factor with taps in fours",
         )
-        proof.require(len(samples) % self.factor == 0, "a factor that divides the record")
+        proof.require(len(samples) == self.granule * len(self.places), "a place for each output")
+        proof.require(np.sort(self.places) == np.arange(len(self.places)), "distinct places")
         proof.require(0 <= self.history <= len(samples), "a filter between the factor and the record in length")
         proof.fits("a tap", int(np.abs(self.taps).max()), 16)
         peak = int(np.abs(self.taps).sum()) * samples.peak
@@ -188,11 +197,12 @@ class Decimate(Stage):
 
     def emit(self, code: "StageCode") -> None:
         code.use("decimate")
-        filtering = f"{code.table('taps', self.taps, 16)}, {len(self.taps)}u, {self.factor}u"
+        tables = [code.table("taps", self.taps, 16), code.table("places", self.places, 16, signed=False)]
+        sizes = [f"{size}u" for size in (len(self.taps), self.factor, 1 + self.paired)]
+        how = code.constant("cw_decimator", "filter", [*tables, *sizes, int(code.input_bounds().peak <= 2**14)])
         samples = code.frame_at(self.inputs[0], -self.history)
         code.on_frame(
-            f"cw_decimate_frame(&{code.output_at(f'({code.position} / {self.factor}u)')}, {samples}, "
-            f"{code.count}, {filtering});"
+            f"cw_decimate_frame({code.output}, {code.position} / {self.factor}u, {samples}, {code.count}, &{how});"
         )
         if self.history:
-            code.on_finish(f"cw_decimate_wrap({code.output}, {samples}, {filtering});")
+            code.on_finish(f"cw_decimate_wrap({code.output}, {samples}, &{how});")

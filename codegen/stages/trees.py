@@ -59,11 +59,19 @@ class Trees(Stage):
             sums[:, output : output + self.leaves.shape[1]] += self.leaves[self.links[self._descend(inputs[0], root)]]
         return sums
 
-    def depth(self) -> int:
-        nodes, depth = self.roots, 0
+    def depths(self) -> Ints:
+        nodes, depths = self.roots, np.zeros(len(self.roots), dtype=np.int64)
         while len(nodes := nodes[self.columns[nodes] != LEAF]):
-            nodes, depth = np.unique(np.concatenate([nodes + 1, nodes + self.links[nodes]])), depth + 1
-        return depth
+            depths[np.unique(np.searchsorted(self.roots, nodes, side="right") - 1)] += 1
+            nodes = np.unique(np.concatenate([nodes + 1, nodes + self.links[nodes]]))
+        return depths
+
+    def depth(self) -> int:
+        return int(self.depths().max())
+
+    @property
+    def most_rounds(self) -> int:
+        return int(self.depths().sum()) * (self.form == "table")
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs

@@ -35,7 +35,7 @@ class Cpu:
     timings: Timings
     big_endian: bool = False
     aligned: bool = False
-    """Silicon faults on an unaligned access, which the emulator would let pass."""
+    """Silicon faults on an unaligned access, which the emulator may let pass."""
 
 
 _M = "thumb-freestanding-eabi"
@@ -55,7 +55,7 @@ CPUS = {
         Cpu(
             "rv32imc",
             "riscv32-freestanding-none",
-            "generic_rv32+m+c",
+            "generic_rv32+m+c+relax",
             RISCV,
             riscv.UC_CPU_RISCV32_SIFIVE_E31,
             Timings(3, 1, 2, 33, 3),

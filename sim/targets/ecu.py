@@ -1,6 +1,7 @@
 """The firmware on an emulated ECU."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,14 @@ from crankwise.sim.targets.cpus import Cpu
 from crankwise.sim.targets.emulator import Emulator
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
+ALIGNMENT_CHECKS = 3
+
 
 class Ecu(Machine):
     def __init__(self, program: Program, firmware: Path, cpu: Cpu, traced: bool = False, plain: bool = False) -> None:
         super().__init__(program, traced)
         self.name = cpu.name
+        self._calls: Counter[str] = Counter()
         with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
             arguments = harnessed(program, firmware, Path(folder), traced, plain)
             self.emulator = Emulator(cpu, compile_image(cpu, arguments, Path(folder) / "firmware.elf").read_bytes())
@@ -38,7 +42,10 @@ class Ecu(Machine):
 
     def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
         self.emulator.write(self._trace, np.full(self._traced_values, UNWRITTEN))
-        self.emulator.call(*self.load(entry, record, rpm, blocks))
+        self._calls[entry] += 1
+        # Watching every access is slow, and alignment depends on the block sizes and not on the data.
+        watched = self.emulator.cpu.aligned and not self.traced and self._calls[entry] <= ALIGNMENT_CHECKS
+        (self.emulator.check_alignment if watched else self.emulator.call)(*self.load(entry, record, rpm, blocks))
         return (
             self.emulator.read(self._reported, np.int32, self.reported).astype(np.int64),
             self.emulator.read(self._trace, np.int64, self._traced_values),

@@ -1,0 +1,64 @@
+"""What the firmware costs, set against the engine cycle and the budgets in `[target]`."""
+
+import numpy as np
+
+from crankwise.cli.terminal import Document
+from crankwise.codegen.emit.firmware import memory_by_stage
+from crankwise.codegen.program import Program
+from crankwise.sim.targets.cpus import cpu_named
+from crankwise.sim.timing import Cost
+from crankwise.trainer.config import Config
+
+
+def deadline_rpm(config: Config, program: Program) -> float | None:
+    highest, wanted = program.origin.get("highest_rpm"), config.target.max_rpm
+    if wanted and highest and wanted < highest:
+        raise config.error(f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it.")
+    return wanted or highest
+
+
+def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
+    """The deadline is held against the upper bound, and not against the worst that was seen."""
+    target, rpm = config.target, deadline_rpm(config, program)
+    time_us, deadline_us = cost.cycles_bound / target.clock_mhz, rpm and 120e6 / rpm
+    timing = {
+        "cpu": cpu_named(target.cpu).name,
+        "clock_mhz": target.clock_mhz,
+        "flash_wait_states": target.flash_wait_states,
+        "max_rpm": rpm,
+        "instructions_max": max(cost.instructions),
+        "instructions_median": int(np.median(cost.instructions)),
+        "instructions_bound": cost.instructions_bound,
+        "instructions_by_stage": cost.by_stage,
+        "clock_cycles_max": cost.cycles,
+        "clock_cycles_bound": cost.cycles_bound,
+        "time_us": time_us,
+        "deadline_us": deadline_us,
+        "share_of_cycle": deadline_us and time_us / deadline_us,
+    }
+    if cost.streamed:
+        latency_us = cost.streamed.latency_cycles / target.clock_mhz
+        timing["streaming"] = {
+            "block_samples": target.block_samples,
+            "block_us": cost.streamed.block_cycles / target.clock_mhz,
+            "latency_us": latency_us,
+            "latency_deg": rpm and latency_us * 6e-6 * rpm,
+        }
+    tables, state = memory_by_stage(program)
+    flash = {stage: cost.code_by_stage.get(stage, 0) + size for stage, size in tables.items()}
+    return {"timing": timing, "memory": cost.memory | {"flash_by_stage": flash, "ram_by_stage": state}}
+
+
+def overruns(config: Config, figures: Document) -> list[str]:
+    target, timing, memory = config.target, figures["timing"], figures["memory"]
+    budgets = [
+        ("max_share_of_cycle", timing["share_of_cycle"], "up to {:.1%} of the cycle", timing["instructions_by_stage"]),
+        ("max_flash_bytes", memory["flash_bytes"], "{} bytes of flash", memory["flash_by_stage"]),
+        ("max_ram_bytes", memory["ram_bytes"], "{} bytes of RAM", memory["ram_by_stage"]),
+    ]
+    return [
+        f"the firmware needs {form.format(needed)}, and [target] {key} is {getattr(target, key)}. "
+        f"The stage {max(stages, key=stages.get)!r} costs most."
+        for key, needed, form, stages in budgets
+        if needed and getattr(target, key) and needed > getattr(target, key)
+    ]

@@ -1,0 +1,30 @@
+"""Every CPU gives the same bits, from the plain kernels and from the tuned ones."""
+
+import numpy as np
+import pytest
+
+from crankwise.codegen import Program
+from crankwise.sim.equivalence import Batch, verify_batches
+from crankwise.sim.targets.cpus import CPUS
+from support import as_inputs, assert_equivalent, edit, front_program, make_front, make_signal
+
+
+@pytest.mark.parametrize("plain", [False, True], ids=["tuned", "plain"])
+@pytest.mark.parametrize("cpu", CPUS)
+def test_the_main_job(cpu, plain, built_study, tmp_path):
+    counts = np.random.default_rng(0).integers(-300, 300, (3, 7200))
+    assert_equivalent(Program.load(built_study / "build/model.json"), as_inputs(counts), tmp_path, cpu, plain)
+
+
+def test_an_unaligned_load_is_a_fault_where_silicon_would_fault(tmp_path):
+    program = front_program(make_front(make_signal(64)))
+    program.save(tmp_path)
+    edit(
+        tmp_path / "front.c",
+        "    if ((state->phase == FRONT_RECEIVING) && (count >",
+        "    (void)*(const volatile int32_t *)block;\n    if ((state->phase == FRONT_RECEIVING) && (count >",
+    )
+    batch = Batch(["silence"], as_inputs(np.zeros((1, 64))))
+    assert verify_batches(program, tmp_path, [batch], "cortex-m0plus").fault
+    assert "unaligned" in verify_batches(program, tmp_path, [batch], "rv32imc").fault
+    assert verify_batches(program, tmp_path, [batch], "cortex-m4").mismatches == 0
