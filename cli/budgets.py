@@ -19,8 +19,16 @@ def deadline_rpm(config: Config, program: Program) -> float | None:
 
 def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
     """The deadline is held against the upper bound, and not against the worst that was seen."""
-    target, rpm = config.target, deadline_rpm(config, program)
-    time_us, deadline_us = cost.cycles_bound / target.clock_mhz, rpm and 120e6 / rpm
+    target, rpm, signal = config.target, deadline_rpm(config, program), program.signal
+    assert signal
+    time_us, deadline_us = cost.cycles_bound * len(config.firing_deg) / target.clock_mhz, None
+    if signal.sample_rate_hz:
+        rpm, deadline_us = (
+            None,
+            1e6 * min(config.data.hop_samples or signal.samples, signal.samples) / signal.sample_rate_hz,
+        )
+    elif rpm:
+        deadline_us = 1e6 * signal.cycle_deg / (6 * rpm)
     timing = {
         "cpu": cpu_named(target.cpu).name,
         "clock_mhz": target.clock_mhz,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,6 +23,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Runs = Annotated[int | None, typer.Option(min=1, max=5000, help="How many runs to simulate.")]
 Cycles = Annotated[int | None, typer.Option(min=1, max=2000, help="How many cycles in each run.")]
 Seed = Annotated[int, typer.Option(min=0)]
+Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...")]
 DEFAULT_CONFIG = Path("crankwise.toml")
 
 
@@ -67,6 +69,11 @@ def simulate(
     runs: Runs = None,
     cycles: Cycles = None,
     misfires: Annotated[float | None, typer.Option(min=0, max=1, help="The share of cycles that misfire.")] = None,
+    cylinders: Annotated[int | None, typer.Option(help="How many, all heard at one sensor.")] = None,
+    sample_rate_hz: Annotated[float | None, typer.Option(help="Sample in time, beside a 60-2 wheel.")] = None,
+    ramp: Annotated[float | None, typer.Option(min=0, max=5000, help="rpm a second, in every third run.")] = None,
+    tooth_error_deg: Annotated[float | None, typer.Option(min=0, max=0.5, help="Of the wheel's machining.")] = None,
+    lost_teeth: Annotated[float | None, typer.Option(min=0, max=0.01, help="The share that go unseen.")] = None,
     form: Annotated[str, typer.Option("--format", help="npz or csv.")] = "npz",
     seed: Seed = 0,
     as_json: Json = False,
@@ -76,9 +83,45 @@ def simulate(
     def work() -> Document:
         from crankwise.cli import simulation
 
-        return simulation.simulate(recipe, folder, form, runs=runs, cycles=cycles, misfires=misfires, seed=seed)
+        wheel = {"sample_rate_hz": sample_rate_hz, "tooth_error_deg": tooth_error_deg, "lost_teeth": lost_teeth}
+        engine = {"misfires": misfires, "cylinders": cylinders, "ramp": ramp}
+        return simulation.simulate(recipe, folder, form, runs=runs, cycles=cycles, seed=seed, **engine, **wheel)
 
     finish(work, screens.simulated, as_json)
+
+
+@app.command()
+def inspect(
+    file: Path,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the channels into this file.")] = None,
+    decimal: Decimal = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a recording holds."""
+    finish(lambda: import_module("crankwise.cli.inspection").inspect(file, decimal, plot), screens.inspected, as_json)
+
+
+@app.command()
+def init(
+    files: Files,
+    out: Annotated[Path, typer.Option(help="Where to write the config.")] = DEFAULT_CONFIG,
+    decimal: Decimal = None,
+    as_json: Json = False,
+) -> None:
+    """Write a commented crankwise.toml for these recordings."""
+    finish(lambda: import_module("crankwise.cli.starter").init(files, out, decimal), screens.initialised, as_json)
+
+
+@app.command()
+def predict(config: Annotated[Path, typer.Argument(metavar="CONFIG")], files: Files, as_json: Json = False) -> None:
+    """Run the firmware on new recordings, into predictions.csv."""
+
+    def work() -> Document:
+        from crankwise.cli import prediction, steps
+
+        return prediction.predict(steps.open_config(config), files)
+
+    finish(work, screens.predicted, as_json)
 
 
 @app.command()
@@ -90,7 +133,7 @@ def convert(
     cpu: Annotated[str, typer.Option(help="The CPU on which to verify and measure.")] = "cortex-m4",
     trees: Annotated[str, typer.Option(help="inline for speed, table for size, or auto.")] = "auto",
     flash_bytes: Annotated[int | None, typer.Option(min=1, help="Refuse a model that needs more.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="The table's decimal mark, where that is ambiguous.")] = None,
+    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Turn a model file into verified integer C."""

@@ -11,7 +11,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
 from crankwise.trainer.config import Config
-from crankwise.trainer.sources import config_digests, find_sources, matches, recording_digests
+from crankwise.trainer.sources import config_digests, file_digest, recording_digests
 
 CHECKS = ("verify", "timing", "memory")
 
@@ -47,9 +47,14 @@ class Outputs:
         changed = [
             f"{key} in {config.path}" for key in _changed(program.origin.get("config", {}), config_digests(config))
         ]
-        # A model that was copied here without its recordings can still be generated.
-        if not changed and (recordings_needed or any(matches(config, pattern) for pattern in config.data.files)):
-            changed = _changed(program.origin.get("recordings", {}), recording_digests(find_sources(config)))
+        trained = program.origin.get("recordings", {})
+        if not changed and recordings_needed:
+            changed = _changed(trained, recording_digests(config))
+        elif not changed:
+            # A model that was copied here without its recordings can still be used, and new ones may lie beside it.
+            paths = {name: config.path.parent / name for name in trained}
+            present = {name: file_digest(path) for name, path in paths.items() if path.is_file()}
+            changed = _changed(trained, present) if present else []
         if changed:
             more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
             raise InputError(

@@ -10,6 +10,7 @@ from rich.text import Text
 from crankwise.cli.terminal import Document, out
 
 MAX_FILES_SHOWN = 20
+MAX_CHANNELS_SHOWN = 60
 
 
 def figure(value: float | None, form: str) -> str:
@@ -58,9 +59,21 @@ def labelled(document: Document) -> None:
     ]
     rows += [[f"and {len(files) - len(rows)} more"]] * (len(files) > len(rows))
     table(["file", "cycles", "mean CA50, deg", "IMEP, bar", "rpm"], rows)
+    efficiency = document["imep_by_ca50"]
+    if efficiency["bands"] and not document["limits_deg"]:
+        bands = (
+            [f"{b['from_deg']:g} to {b['to_deg']:g}", b["cycles"], f"{b['imep_bar']:.2f}"] for b in efficiency["bands"]
+        )
+        table(["CA50, deg", "cycles", "mean IMEP, bar"], bands)
     counts = [f"{count} {name}" for name, count in document["classes"].items()]
     counts += [f"{document['unlabelled']} without a class"] * bool(document["unlabelled"])
     line("Cycles", f"{document['cycles']}{_data_kind(document)}: {', '.join(counts)}")
+    if document["limits_deg"]:
+        line("Uncertain", f"{document['uncertain']} cycles lie within 1° of a class limit")
+    if falls := ", ".join(f"{loss} at {angle:g}°" for loss, angle in efficiency["falls"].items()):
+        line("IMEP", f"within a run it has fallen by {falls}")
+    if "plot" in efficiency:
+        line("Plot", efficiency["plot"] + " (for choosing [labels] ca50_limits_deg)" * (not document["limits_deg"]))
     notes(document)
     line("Labels", document["labels"])
 
@@ -109,7 +122,8 @@ def _costs(document: Document) -> None:
     share = time["share_of_cycle"]
     deadline = "no deadline, as the record has no known rate"
     if share is not None:
-        deadline = f"at most {share:.1%} of the cycle at {time['max_rpm']:g} rpm"
+        period = f"the cycle at {time['max_rpm']:g} rpm" if time["max_rpm"] else "each window"
+        deadline = f"at most {share:.1%} of {period}"
     line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
     line("", f"{time['instructions_max']:,} instructions; an estimated {time['time_us']:,.0f} µs at most")
     _memory(document["memory"])
@@ -158,3 +172,35 @@ def converted(document: Document) -> None:
         line("Time", "{instructions_max:,} instructions on {cpu}".format(**document["timing"]))
         _memory(document["memory"])
     generated(document)
+
+
+def inspected(document: Document) -> None:
+    channels = document["channels"]
+    rows = [
+        [
+            f"{number} {c['name']}" if c["name"] != str(number) else number,
+            c["unit"],
+            " × ".join(map(str, c["shape"])),
+            figure(c["sample_rate_hz"], ".6g"),
+            *(figure(c[key], ".4g") for key in ("min", "mean", "max")),
+            c["missing"] or "",
+        ]
+        for number, c in enumerate(channels[:MAX_CHANNELS_SHOWN], 1)
+    ]
+    rows += [[f"and {len(channels) - len(rows)} more"]] * (len(channels) > len(rows))
+    table(["channel", "unit", "length", "rate, Hz", "min", "mean", "max", "gaps"], rows)
+    if "plot" in document:
+        line("Plot", document["plot"])
+
+
+def initialised(document: Document) -> None:
+    line("Config", f"{document['config']}, for {document['files']} files")
+    if document["to_supply"]:
+        line("Fill in", ", ".join(document["to_supply"]), "yellow")
+    line("Next", f'crankwise label "{document["config"]}"')
+
+
+def predicted(document: Document) -> None:
+    rows = ([f["file"], f["verdict"] or "none", *f["counts"].values(), f["no_decision"]] for f in document["files"])
+    table(["file", "mostly", *document["classes"], "no decision"], rows)
+    line("Verdicts", document["predictions"])

@@ -6,10 +6,10 @@ from typing import Any
 
 from crankwise.cli.terminal import Document, track
 from crankwise.codegen.errors import InputError, suggestion
-from crankwise.sim.engines.hcci import Hcci
+from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import FORMATS, write_recipe
 
-RECIPES: dict[str, Any] = {"hcci": Hcci}
+RECIPES: dict[str, Any] = {"hcci": Production}
 
 
 def simulate(name: str, folder: Path, form: str, **settings: Any) -> Document:

@@ -23,7 +23,8 @@ from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.config import Config, load_config
 from crankwise.trainer.dataset import records
-from crankwise.trainer.labels import class_names, label_all, label_run
+from crankwise.trainer.efficiency import imep_by_ca50
+from crankwise.trainer.labels import Labeller, class_names, label_all, uncertain_cycles
 from crankwise.trainer.sources import find_sources
 
 TIMED_RUNS = 12
@@ -42,7 +43,13 @@ def open_config(path: Path) -> Config:
 def label(config: Config) -> Document:
     labelled, outputs = label_all(config, track), Outputs(config)
     table = labelled.table
-    write_files({outputs.labels: csv_text(table)})
+    efficiency, files = imep_by_ca50(table), {outputs.labels: csv_text(table).encode()}
+    if efficiency["bands"]:
+        from crankwise.cli.plots import imep_against_ca50
+
+        efficiency["plot"] = str(outputs.labels.with_name("imep_against_ca50.png"))
+        files[Path(efficiency["plot"])] = imep_against_ca50(table, config.labels.ca50_limits_deg, config.data.simulated)
+    write_files(files)
     means = pl.len().alias("cycles"), pl.col("ca50", "imep_bar", "rpm").mean()
     return {
         "labels": str(outputs.labels),
@@ -51,6 +58,10 @@ def label(config: Config) -> Document:
         "classes": {name: int((table["label"] == name).sum()) for name in class_names(config, table)},
         "unlabelled": table["label"].null_count(),
         "files": table.group_by("file", maintain_order=True).agg(*means).to_dicts(),
+        "limits_deg": config.labels.ca50_limits_deg,
+        "uncertain": uncertain_cycles(config, table),
+        "imep_by_ca50": efficiency,
+        "tdc_error_deg": labelled.tdc_errors,
         "notes": labelled.notes,
     }
 
@@ -88,10 +99,10 @@ def generate(config: Config, program: Program | None = None) -> Document:
 
 def _batches(config: Config, program: Program) -> Iterator[Batch]:
     assert program.signal
-    sources = find_sources(config)
-    for run, inputs in track(records(config, sources, program.signal), "Verifying", len(sources)):
-        names = [f"cycle {cycle} of {run.source.name}" for cycle in range(1, run.count + 1)]
-        yield Batch(names, inputs, label_run(config, run)["label"].to_list())
+    labeller = Labeller(config)
+    for run, inputs in track(records(config, program.signal), "Verifying", len(labeller.sources)):
+        names = [f"cycle {cycle} of {run.source.name}" for cycle in run.cycles]
+        yield Batch(names, inputs, labeller.label(run)["label"].to_list())
 
 
 def verify(config: Config, program: Program | None = None) -> Document:
@@ -107,11 +118,10 @@ def verify(config: Config, program: Program | None = None) -> Document:
 def _timed_records(config: Config, program: Program) -> dict[str, Any]:
     """Cycles from all over the recordings, then the hostile ones."""
     assert program.signal
-    sources = find_sources(config)
-    sources = sources[:: -(-len(sources) // TIMED_RUNS)]
+    files = len(find_sources(config))
     parts = [
-        {name: rows[:: -(-run.count * len(sources) // TIMED_CYCLES)] for name, rows in inputs.items()}
-        for run, inputs in records(config, sources, program.signal)
+        {name: rows[:: -(-run.count * min(files, TIMED_RUNS) // TIMED_CYCLES)] for name, rows in inputs.items()}
+        for run, inputs in records(config, program.signal, -(-files // TIMED_RUNS))
     ]
     parts.append(hostile_records(program.signal)[1])
     return {name: np.concatenate([part[name] for part in parts]) for name in (SAMPLES, RPM)}

@@ -44,6 +44,9 @@ class Signal(Record):
     counts_per_unit: tuple[float, ...]
     counts_at_zero: int
     adc_bits: Annotated[int, Field(ge=8, le=16)]
+    cycle_deg: Literal[360, 720] = 720
+    sample_rate_hz: Positive | None = None
+    """Where a record is a window in time."""
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:

@@ -5,10 +5,11 @@ import shutil
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
-from support import crankwise
+from support import crankwise, labels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,13 @@ def built_study(tmp_path_factory):
     crankwise("simulate", "hcci", folder, "--runs", 24, "--cycles", 12)
     crankwise("build", folder)
     return folder
+
+
+@pytest.fixture
+def small(tmp_path):
+    """One short run: its folder, its labels and its channels."""
+    crankwise("simulate", "hcci", tmp_path, "--runs", 1, "--cycles", 8)
+    return tmp_path, labels(tmp_path), dict(np.load(tmp_path / "runs/run_001.npz"))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -51,6 +52,18 @@ def crankwise(*arguments, status=0):
 
 def document(*arguments, status=0):
     return json.loads(crankwise(*arguments, "--json", status=status).stdout)
+
+
+def labels(folder):
+    crankwise("label", folder)
+    return pl.read_csv(folder / "build/labels.csv", infer_schema_length=None)
+
+
+def example(name, data, folder):
+    """An example's config, beside its public data."""
+    shutil.copy(ROOT / "examples" / name / "crankwise.toml", folder)
+    (folder / "data").symlink_to(shared(f"data/{data}"))
+    return folder
 
 
 def edit(path, old, new):

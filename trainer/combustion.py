@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 
 from crankwise.codegen.fixed import Floats
@@ -9,6 +10,8 @@ from crankwise.trainer.config import Config
 
 GEOMETRY = ("bore_mm", "stroke_mm", "rod_mm", "compression_ratio")
 JOULES_PER_BAR_CM3 = 0.1
+USUAL_GAMMA = 1.32
+AT_BDC = (-180.0, -170.0)
 
 
 def volume_cm3(config: Config, angles: Floats) -> tuple[Floats, float]:
@@ -16,30 +19,51 @@ def volume_cm3(config: Config, angles: Floats) -> tuple[Floats, float]:
     if missing := [key for key in GEOMETRY if getattr(config.engine, key) is None]:
         raise config.error(f"labels from CA50 need the engine's geometry. Add {', '.join(missing)} under [engine].")
     bore, stroke, rod, ratio = (getattr(config.engine, key) for key in GEOMETRY)
-    area, crank, turn = np.pi / 4 * bore**2 / 1000, stroke / 2, np.radians(angles)
-    travel = crank * (1 - np.cos(turn)) + rod - np.sqrt(rod**2 - (crank * np.sin(turn)) ** 2)
-    return area * (stroke / (ratio - 1) + travel), area * stroke
+    area, crank, offset = np.pi / 4 * bore**2 / 1000, stroke / 2, config.engine.pin_offset_mm
+    # With an offset pin, the piston is highest when crank and rod are in line, a little off the vertical.
+    top, bottom = (np.sqrt(reach**2 - offset**2) for reach in (rod + crank, rod - crank))
+    turn = np.radians(angles) + np.arcsin(offset / (rod + crank))
+    travel = top - crank * np.cos(turn) - np.sqrt(rod**2 - (crank * np.sin(turn) - offset) ** 2)
+    return area * ((top - bottom) / (ratio - 1) + travel), area * (top - bottom)
 
 
-def _within(config: Config, angles: Floats, key: str) -> np.ndarray:
-    first, last = getattr(config.labels, key)
-    inside = (angles >= first) & (angles <= last)
+def _within(config: Config, angles: Floats, span: tuple[float, float], key: str) -> np.ndarray:
+    inside = (angles >= span[0]) & (angles <= span[1])
     if inside.sum() < 4:
         raise config.error(f"[labels] {key} holds fewer than 4 samples. Widen it, or check samples_per_cycle.")
     return inside
 
 
+def _polytropic_exponent(config: Config) -> float:
+    return USUAL_GAMMA if isinstance(config.labels.gamma, str) else config.labels.gamma
+
+
 def peg(config: Config, pressure: Floats, angles: Floats, volume: Floats) -> Floats:
-    """Removes each cycle's unknown offset, by fitting a polytrope to its compression stroke."""
-    compression = _within(config, angles, "pegging_deg")
-    polytrope = (volume[compression] / volume.max()) ** -config.labels.gamma
-    offsets = np.polyfit(polytrope, pressure[:, compression].T, 1)[1]
-    return pressure - offsets[:, None]
+    """Removes each cycle's unknown offset, by a polytrope fitted to its compression or by a known pressure."""
+    labels = config.labels
+    if labels.pegging == "fixed":
+        known = _within(config, angles, labels.pegging_deg or AT_BDC, "pegging_deg")
+        return pressure - pressure[:, known].mean(axis=1, keepdims=True) + labels.pegging_bar
+    if labels.pegging == "none":
+        return pressure
+    compression = _within(config, angles, config.compression_deg, "pegging_deg")
+    polytrope = (volume[compression] / volume.max()) ** -_polytropic_exponent(config)
+    return pressure - np.polyfit(polytrope, pressure[:, compression].T, 1)[1][:, None]
 
 
 def released_heat(config: Config, pressure: Floats, angles: Floats, volume: Floats) -> Floats:
     """Cumulative apparent heat in joules, as internal energy plus work, so that noise is never differentiated."""
-    heat = pressure * volume / (config.labels.gamma - 1) + cumulative_trapezoid(pressure, volume, initial=0)
+    product = pressure * volume
+    energy = product / (_polytropic_exponent(config) - 1)
+    if config.labels.gamma == "temperature":
+        # Brunt's fit of gamma to temperature, with the charge's temperature where compression starts.
+        start = _within(config, angles, config.compression_deg, "pegging_deg").argmax()
+        per_kelvin = np.maximum(product[:, start : start + 8].mean(axis=1, keepdims=True), 1e-9)
+        per_kelvin /= config.labels.charge_temperature_k
+        kelvin = np.arange(0.0, 3001, 10)
+        stored = cumulative_trapezoid(1 / (0.338 - 6e-5 * kelvin + 1e-8 * kelvin**2), kelvin, initial=0)
+        energy = per_kelvin * make_interp_spline(kelvin, stored, k=1)(product / per_kelvin)
+    heat = energy + cumulative_trapezoid(pressure, volume, initial=0)
     if config.labels.smoothing_deg:
         heat = gaussian_filter1d(heat, config.labels.smoothing_deg / (angles[1] - angles[0]), mode="nearest")
     return heat * JOULES_PER_BAR_CM3
@@ -67,11 +91,12 @@ def analyse(config: Config, pressure_bar: Floats, angles: Floats) -> dict[str, F
     """Columns with a row a cycle. The burn angles are NaN where nothing burned."""
     volume, swept = volume_cm3(config, angles)
     pressure = peg(config, pressure_bar, angles, volume)
-    window = _within(config, angles, "burn_window_deg")
-    heat = released_heat(config, pressure[:, window], angles[window], volume[window])
-    burn, rise = _burn_angles(heat, angles[window])
+    window = _within(config, angles, config.labels.burn_window_deg, "burn_window_deg")
+    closed = (angles >= min(config.compression_deg[0], angles[window][0])) & (angles <= angles[window][-1])
+    heat = released_heat(config, pressure[:, closed], angles[closed], volume[closed])
+    burn, rise = _burn_angles(heat[:, window[closed]], angles[window])
     # Against the energy of the compressed charge, the test suits any engine size, boost and pressure unit.
-    gamma, compression = config.labels.gamma, _within(config, angles, "pegging_deg")
+    gamma, compression = _polytropic_exponent(config), _within(config, angles, config.compression_deg, "pegging_deg")
     unfired_bar = (pressure[:, compression] * (volume[compression] / volume.min()) ** gamma).mean(axis=1)
     charge = np.abs(unfired_bar) * volume.min() / (gamma - 1) * JOULES_PER_BAR_CM3
     ca10, ca50, ca90 = np.where(rise > config.labels.misfire_heat * charge, burn, np.nan)

@@ -1,7 +1,8 @@
 """`crankwise.toml`: its keys, their defaults and the checks between them."""
 
+import re
 import tomllib
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -22,6 +23,8 @@ from crankwise.codegen.errors import InputError, suggestion
 from crankwise.codegen.stages.base import MAX_SAMPLES
 
 MISFIRE = "misfire"
+MAX_SIGNALS = 16
+MAX_CYLINDERS = 24
 
 
 def _rising(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -46,16 +49,35 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, populate_by_name=False)
 
 
+def _wheel(text: Any) -> Any:
+    found = re.fullmatch(r"(\d+)(?: *[-–−] *(\d+))?", str(text).strip())
+    if not found or not 4 <= int(found[1]) <= 7200 or 4 * int(found[2] or 0) > int(found[1]):
+        raise ValueError('write a wheel as "60-2", its positions less its missing teeth, and an encoder as "360"')
+    return int(found[1]), int(found[2] or 0)
+
+
+Wheel = Annotated[tuple[int, int], BeforeValidator(_wheel)]
+
+
 class Engine(Section):
     bore_mm: Positive | None = None
     stroke_mm: Positive | None = None
     rod_mm: Positive | None = None
     compression_ratio: Annotated[float, Field(gt=1)] | None = None
+    pin_offset_mm: float = 0.0
+    strokes: Literal[2, 4] = 4
+    firing_order: Annotated[list[StrictInt], Field(min_length=1, max_length=MAX_CYLINDERS)] = [1]
+    firing_intervals_deg: list[Positive] = []
 
     @model_validator(mode="after")
-    def _rod_reaches(self) -> Self:
-        if self.rod_mm and self.stroke_mm and self.rod_mm <= self.stroke_mm / 2:
-            raise ValueError("rod_mm must be longer than half of stroke_mm")
+    def _consistent(self) -> Self:
+        if self.rod_mm and self.stroke_mm and self.rod_mm <= self.stroke_mm / 2 + abs(self.pin_offset_mm):
+            raise ValueError("rod_mm must be longer than half of stroke_mm, plus any pin_offset_mm")
+        order, intervals = self.firing_order, self.firing_intervals_deg
+        if sorted(order) != list(range(1, len(order) + 1)):
+            raise ValueError(f"firing_order must name each of the cylinders 1 to {len(order)} once")
+        if intervals and (len(intervals) != len(order) or abs(sum(intervals) - 180 * self.strokes) > 0.01):
+            raise ValueError(f"firing_intervals_deg needs one after each firing, {180 * self.strokes} in all")
         return self
 
 
@@ -63,18 +85,31 @@ class Data(Section):
     files: Annotated[list[str], _as_list, Field(min_length=1)]
     test_files: Annotated[list[str], _as_list] = []
     simulated: bool = False
-    layout: Annotated[Literal["continuous", "rows"], _lower_case] = "continuous"
+    layout: Annotated[Literal["continuous", "rows", "columns"], _lower_case] = "continuous"
     decimal: Literal[".", ","] | None = None
-    signal: Annotated[list[Channel], _as_list] = []
+    signal: Annotated[list[Channel], _as_list, Field(max_length=MAX_SIGNALS)] = []
     counts_per_unit: Annotated[list[Positive], _as_list] = []
     counts_at_zero: Annotated[int, Field(ge=0)] = 0
     adc_bits: Annotated[int, Field(ge=8, le=16)] = 12
-    pressure: Channel | None = None
+    pressure: Annotated[list[Channel | Literal[0]], _as_list] = []
     bar_per_unit: float = 1.0
     speed: Channel | None = None
     speed_rpm: Annotated[float, Field(gt=0, le=65535)] | None = None
     samples_per_cycle: Length | None = None
     tdc_deg: float = 360.0
+    tdc_offset_deg: Degrees = 0.0
+    angle: Channel | None = None
+    time: Channel | None = None
+    sample_rate_hz: Positive | None = None
+    crank: Channel | None = None
+    wheel: Wheel | None = None
+    crank_edge: Annotated[Literal["rising", "falling"], _lower_case] = "rising"
+    index: Channel | None = None
+    cam: Channel | None = None
+    cam_deg: float | None = None
+    window_samples: Length | None = None
+    hop_samples: Annotated[int, Field(ge=1)] | None = None
+    resample_hz: Positive | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -86,29 +121,58 @@ class Data(Section):
             raise ValueError("an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0")
         if self.counts_at_zero >= 2**self.adc_bits - 1:
             raise ValueError(f"counts_at_zero must lie within the range of a {self.adc_bits}-bit ADC")
-        if self.layout == "continuous" and self.samples_per_cycle is None:
-            raise ValueError('samples_per_cycle is missing: give the samples in 720 degrees, or layout = "rows"')
         if self.bar_per_unit == 0:
             raise ValueError("bar_per_unit must not be 0")
         return self
 
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        needs = {"crank": "wheel", "wheel": "crank", "index": "crank", "cam_deg": "cam"}
+        for key, other in (needs | dict.fromkeys(("hop_samples", "resample_hz"), "window_samples")).items():
+            if getattr(self, key) is not None and getattr(self, other) is None:
+                raise ValueError(f"{key} needs the key {other}")
+        if self.wheel and bool(self.wheel[1]) == bool(self.index):
+            raise ValueError("a wheel needs either missing teeth or an index channel, to mark each revolution")
+        if (self.layout == "columns") != bool(self.angle):
+            raise ValueError('layout = "columns" and the key angle go together')
+        if self.window_samples and (self.crank or self.samples_per_cycle or self.layout != "continuous"):
+            raise ValueError("window_samples is for recordings with no crank angle: leave it or the other keys out")
+        if self.crank and self.layout != "continuous":
+            raise ValueError("a recording with a crank signal has no layout: leave that key out")
+        if self.layout == "continuous" and not (self.samples_per_cycle or self.crank or self.window_samples):
+            raise ValueError(
+                "samples_per_cycle is missing: give the samples in 720 degrees, or else crank and wheel, "
+                "window_samples, or a layout"
+            )
+        return self
+
 
 class Labels(Section):
-    source: Annotated[Literal["ca50", "column"], _lower_case] = Field(default="ca50", alias="from")
+    source: Annotated[Literal["ca50", "column", "file", "folder", "table"], _lower_case] = Field(
+        default="ca50", alias="from"
+    )
     column: Channel | None = None
+    pattern: re.Pattern[str] | None = None
+    table: str | None = None
+    table_tdc_deg: float = 0.0
     classes: list[Annotated[str, Field(min_length=1)]] = []
     ca50_limits_deg: Annotated[list[float], _as_list] = []
-    gamma: Annotated[float, Field(gt=1.1, lt=1.7)] = 1.32
-    pegging_deg: Window = (-110.0, -60.0)
+    gamma: Annotated[Annotated[float, Field(gt=1.1, lt=1.7)] | Literal["temperature"], _lower_case] = 1.32
+    charge_temperature_k: Annotated[float, Field(ge=200, le=1500)] = 400.0
+    pegging: Annotated[Literal["polytropic", "fixed", "none"], _lower_case] = "polytropic"
+    pegging_deg: Window | None = None
+    pegging_bar: Positive = 1.0
     burn_window_deg: Window = (-60.0, 90.0)
     smoothing_deg: Annotated[float, Field(ge=0, le=10)] = 0.6
     misfire_heat: Annotated[float, Field(ge=0)] = 0.2
+    loss_angle_deg: Annotated[float, Field(ge=0, le=3)] = 0.7
+    check_pressure: bool = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         limits = self.ca50_limits_deg
-        if self.source == "column" and self.column is None:
-            raise ValueError('from = "column" needs the key column')
+        if self.source in ("column", "table") and getattr(self, self.source) is None:
+            raise ValueError(f'from = "{self.source}" needs the key {self.source}')
         if any(earlier >= later for earlier, later in pairwise(limits)):
             raise ValueError("ca50_limits_deg must rise")
         if any(abs(limit) > 180 for limit in limits):
@@ -165,6 +229,46 @@ class Config(Section):
 
     _path: Path = PrivateAttr(Path("crankwise.toml"))
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        data, cylinders = self.data, len(self.engine.firing_order)
+        if len(data.pressure) > cylinders:
+            raise ValueError(
+                f"[data] pressure names {len(data.pressure)} channels, so [engine] needs their firing_order"
+            )
+        if data.window_samples and (self.labels.source == "ca50" or cylinders > 1):
+            raise ValueError("windows have no crank angle, so no CA50 and no cylinders: set [labels] from")
+        if data.crank and data.pressure and "tdc_deg" not in data.model_fields_set:
+            raise ValueError("[data] tdc_deg is missing: give the degrees from the first tooth after the gap to a TDC")
+        return self
+
+    @property
+    def cycle_deg(self) -> Literal[360, 720]:
+        return 720 if self.engine.strokes == 4 else 360
+
+    @property
+    def tdc_deg(self) -> float:
+        return self.data.tdc_deg + self.data.tdc_offset_deg
+
+    @property
+    def firing_deg(self) -> dict[int, float]:
+        """How long after cylinder 1 each cylinder fires, in that order."""
+        order = self.engine.firing_order
+        angles = [0.0, *accumulate(self.engine.firing_intervals_deg or [self.cycle_deg / len(order)] * len(order))]
+        delays = {c: (angle - angles[order.index(1)]) % self.cycle_deg for c, angle in zip(order, angles, strict=False)}
+        return dict(sorted(delays.items(), key=lambda item: item[1]))
+
+    @property
+    def compression_deg(self) -> tuple[float, float]:
+        """A stretch after the valves or ports have closed, and before combustion."""
+        given = self.labels.pegging_deg if self.labels.pegging == "polytropic" else None
+        return given or ((-110.0, -60.0) if self.engine.strokes == 4 else (-85.0, -50.0))
+
+    @property
+    def by_ca50(self) -> bool:
+        """The classes follow from CA50 and its limits."""
+        return self.labels.source == "ca50" or (self.labels.source == "table" and bool(self.labels.ca50_limits_deg))
+
     @property
     def path(self) -> Path:
         return self._path
@@ -216,5 +320,5 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "missing" and len(place) <= 1:
         return f"{where} is missing. Add it."
     if problem["type"] == "value_error":
-        return f"{where}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}."
+        return f"{where}{': ' * bool(where)}{problem['msg'].removeprefix('Value error, ').rstrip('.')}."
     return f"{where} cannot be {problem['input']!r}. {problem['msg'].replace('Input', 'It')}."

@@ -1,8 +1,9 @@
 """The labelled cycles of a config, split into training and test, with the ADC that will see them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.graph import RPM, SAMPLES
 from crankwise.codegen.program import Signal
 from crankwise.trainer.config import MISFIRE, Config
-from crankwise.trainer.cycles import Run, cut_run
-from crankwise.trainer.labels import Labelled, Track, class_names, label_all
+from crankwise.trainer.cutting import Run
+from crankwise.trainer.labels import Labelled, Labeller, Track, class_names, label_all
 from crankwise.trainer.sources import Source
 from crankwise.trainer.split import hold_out
 
@@ -40,30 +41,64 @@ class Dataset:
     notes: list[str]
 
 
-def records(config: Config, sources: list[Source], signal: Signal) -> Iterator[tuple[Run, dict[str, Any]]]:
-    """Each run as the firmware's inputs, a file at a time."""
-    for source in sources:
-        run = cut_run(config, source, with_signal=True)
-        assert run.signal is not None
-        yield run, {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start}
+def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
+    assert run.signal is not None
+    return {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start}
+
+
+def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
+    """Each run, or each `every`-th, as the firmware's inputs, a file at a time."""
+    labeller = Labeller(config)
+    for source in labeller.sources[::every]:
+        run = labeller.cut(source, with_signal=True)
+        yield run, firmware_inputs(run, signal)
 
 
 class _Survey:
-    """Remembers the little of each run's signal that choosing the gain needs."""
+    """Remembers the little of each run's signal that choosing the gain and spotting copies needs."""
 
     def __init__(self) -> None:
-        self.first: tuple[Source, int, tuple[tuple[str, str], ...]] | None = None
+        self.first: Run | None = None
         self.extremes: list[Floats] = []
+        self.originals: list[int] = []
+        """For each run, the first run with the same records, which is most often itself."""
+        self._seen: dict[bytes, int] = {}
 
     def __call__(self, run: Run) -> None:
         assert run.signal is not None
-        self.first = self.first or (run.source, run.signal.shape[1], run.channels)
-        if run.signal.shape[1] != self.first[1]:
+        self.first = self.first or replace(run, signal=None, pressure_bar=None)
+        if len(run.angles) != len(self.first.angles):
             raise InputError(
-                f"{run.source.path} has {run.signal.shape[1]} samples a record, and {self.first[0].path} has "
-                f"{self.first[1]}. One model needs records of one length."
+                f"{run.source.path} has {len(run.angles)} samples a record, and {self.first.source.path} has "
+                f"{len(self.first.angles)}. One model needs records of one length."
             )
         self.extremes.append(np.stack([run.signal.min(axis=1), run.signal.max(axis=1)], axis=1))
+        # Whether the signal rises or falls from sample to sample survives another format, gain or offset.
+        rises = np.diff(run.signal[:, :: 1 + len(run.angles) // 257, 0], axis=1) > 0
+        prints = (
+            {row.tobytes() for row in np.packbits(rises[rises.any(axis=1)], axis=1)} if rises.shape[1] > 48 else set()
+        )
+        number, earlier = len(self.originals), Counter(self._seen[mark] for mark in prints if mark in self._seen)
+        copied = [other for other, count in earlier.items() if 2 * count > min(run.count, len(self.extremes[other]))]
+        self.originals.append(self.originals[copied[0]] if copied else number)
+        self._seen |= dict.fromkeys(prints - self._seen.keys(), number)
+
+
+def _copies(sources: list[Source], originals: list[int], notes: list[str]) -> None:
+    pairs = [
+        (sources[first], source) for source, first in zip(sources, originals, strict=True) if sources[first] != source
+    ]
+    for first, copy in pairs:
+        if first.held_out != copy.held_out:
+            raise InputError(
+                f"{copy.path} holds the same cycles as {first.path}, so the test would be on training data. "
+                "Leave one of them out."
+            )
+    if pairs:
+        notes.append(
+            f"{len(pairs)} files repeat another's cycles, as {pairs[0][1].name} does {pairs[0][0].name}. Each counts "
+            "as the same run, so it is never on both sides of the split."
+        )
 
 
 def load_dataset(config: Config, track: Track) -> Dataset:
@@ -72,7 +107,8 @@ def load_dataset(config: Config, track: Track) -> Dataset:
             "training needs [labels] classes and ca50_limits_deg. Run `crankwise label`, and choose limits for "
             "your engine from IMEP against CA50."
         )
-    if not config.data.signal and (config.data.layout != "rows" or config.labels.source == "ca50"):
+    data = config.data
+    if not data.signal and not data.window_samples and (data.layout == "continuous" or config.labels.source == "ca50"):
         raise config.error("training needs the vibration. Name its channel as [data] signal.")
     survey = _Survey()
     labelled = label_all(config, track, survey)
@@ -80,6 +116,8 @@ def load_dataset(config: Config, track: Track) -> Dataset:
     numbers = {source.name: number for number, source in enumerate(labelled.sources)}
     runs = table["file"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
     given_test = np.array([source.held_out for source in labelled.sources])[runs]
+    _copies(labelled.sources, survey.originals, notes)
+    runs = np.array(survey.originals)[runs]
     classes = _learnable_classes(config, table, given_test, notes)
     truth = np.array([classes.index(label) if label in classes else UNUSED for label in table["label"]])
     used = truth != UNUSED
@@ -104,11 +142,11 @@ def load_dataset(config: Config, track: Track) -> Dataset:
 
 def _learnable_classes(config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]) -> list[str]:
     classes, labels = class_names(config, table), table["label"].filter(~given_test)
-    if config.labels.source == "ca50" and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
+    if config.by_ca50 and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
         classes.remove(MISFIRE)
         count = (table["label"] == MISFIRE).sum()
         notes.append(f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from.")
-    if unlabelled := table["label"].null_count():
+    if unlabelled := (table["label"].is_null() & table["excluded"].is_null()).sum():
         notes.append(f"{unlabelled} cycles have no label and are left out; labels.csv lists them.")
     present = [name for name in classes if (labels == name).any()]
     if len(present) < 2:
@@ -120,8 +158,8 @@ def _learnable_classes(config: Config, table: pl.DataFrame, given_test: np.ndarr
 
 def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[str]) -> Signal:
     assert survey.first
-    data, (_, samples, channels) = config.data, survey.first
-    names, units = zip(*channels, strict=True)
+    data, samples = config.data, len(survey.first.angles)
+    names, units = zip(*survey.first.channels, strict=True)
     signal = Signal(
         samples=samples,
         channels=names,
@@ -129,6 +167,8 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
         counts_per_unit=(1.0,) * len(names),
         counts_at_zero=data.counts_at_zero,
         adc_bits=data.adc_bits,
+        cycle_deg=config.cycle_deg,
+        sample_rate_hz=survey.first.sample_rate_hz,
     )
     extremes = np.concatenate(survey.extremes)
     room = np.array(signal.limits)[:, None] - data.counts_at_zero

@@ -32,6 +32,11 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdigit() else (-1, part) for part in re.split(r"([0-9]+)", name)]
 
 
+def label_table(config: Config) -> list[Path]:
+    table = config.labels.table if config.labels.source == "table" else None
+    return [config.path.parent / table.replace("\\", "/")] if table else []
+
+
 def matches(config: Config, pattern: str) -> list[Path]:
     folder, pattern = config.path.parent, os.path.expanduser(pattern.replace("\\", "/"))  # noqa: PTH111
     if (folder / pattern).is_file():
@@ -39,9 +44,8 @@ def matches(config: Config, pattern: str) -> list[Path]:
     names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
     paths = [folder / name for name in sorted(names, key=_natural)]
     # Neither our own outputs nor a spreadsheet's lock files are recordings.
-    return [
-        p for p in paths if p.is_file() and config.build not in p.parents and p != config.path and p.name[:2] != "~$"
-    ]
+    ours = {config.path, *label_table(config)}
+    return [p for p in paths if p.is_file() and config.build not in p.parents and p not in ours and p.name[:2] != "~$"]
 
 
 def find_sources(config: Config) -> list[Source]:
@@ -70,5 +74,6 @@ def config_digests(config: Config) -> dict[str, str]:
     return {key: hashlib.sha256(text.encode()).hexdigest()[:16] for key, text in texts.items() if text != "{}"}
 
 
-def recording_digests(sources: list[Source]) -> dict[str, str]:
+def recording_digests(config: Config) -> dict[str, str]:
+    sources = [*find_sources(config), *(source_at(config, path) for path in label_table(config) if path.is_file())]
     return {source.name: file_digest(source.path) for source in sources}

@@ -37,10 +37,10 @@ def _best_choice(units: Ints, classes: Ints, share: float, rng: np.random.Genera
 
 
 def hold_out(runs: Ints, classes: Ints, share: float, seed: int) -> Split:
-    """`runs` numbers each cycle's run, with the cycles of a run together and in order. Only labels are looked at."""
+    """`runs` numbers each cycle's run, whose cycles are in order. Only labels are looked at."""
     rng = np.random.default_rng(seed)
-    _, first, runs, lengths = np.unique(runs, return_index=True, return_inverse=True, return_counts=True)
-    progress = (np.arange(len(runs)) - first[runs]) / lengths[runs]
+    _, runs, lengths = np.unique(runs, return_inverse=True, return_counts=True)
+    progress = (np.argsort(np.argsort(runs, kind="stable")) - (np.cumsum(lengths) - lengths)[runs]) / lengths[runs]
     blocks = np.ones(len(lengths), dtype=np.int64)
     in_blocks: set[int] = set()
     while True:

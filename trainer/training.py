@@ -9,10 +9,10 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import Dataset, load_dataset, records
 from crankwise.trainer.features import front_end
-from crankwise.trainer.labels import Track, untracked
+from crankwise.trainer.labels import Track, uncertain_cycles, untracked
 from crankwise.trainer.models import fit_model, lower_fitted, make_model
 from crankwise.trainer.scores import scores
-from crankwise.trainer.sources import config_digests, find_sources, recording_digests
+from crankwise.trainer.sources import config_digests, recording_digests
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Trained:
 
 def train(config: Config, track: Track = untracked) -> Trained:
     make_model(config)  # so that a mistake in [model] shows before the recordings are read
-    digests = recording_digests(find_sources(config))
+    digests = recording_digests(config)
     data = load_dataset(config, track)
     sources, front = data.labelled.sources, front_end(config, data.signal)
-    runs = track(records(config, sources, data.signal), "Computing features", len(sources))
+    runs = track(records(config, data.signal), "Computing features", len(sources))
     features = np.concatenate([front.compute(inputs) for _, inputs in runs])
     for _ in track([config.model.kind], "Training", 1):
         model = fit_model(config, features[data.train], data.truth[data.train])
@@ -58,12 +58,14 @@ def train(config: Config, track: Track = untracked) -> Trained:
             "files": table["file"].filter(data.test).unique(maintain_order=True).to_list(),
             **scores(data.truth[data.test], verdicts[data.test], data.classes),
         },
+        "uncertain_labels": uncertain_cycles(config, table),
         "notes": data.notes,
     }
     origin = {
         "config": config_digests(config),
         "recordings": digests,
         "highest_rpm": table["rpm"].max(),
+        "templates": data.labelled.templates,
         "results": results,
     }
     return Trained(program.model_copy(update={"origin": origin}), data)

@@ -20,6 +20,10 @@ class Block:
     noise: float = 0.5
     sensor_hz: float = 3000.0
 
+    def forces(self, pressure_steps_bar: Floats, impacts: Floats) -> Floats:
+        """A row for each mode."""
+        return np.outer(self.gas_coupling, pressure_steps_bar) + np.outer(self.impact_coupling, impacts)
+
 
 class Shaker:
     """Rings one block through a run, a piece at a time. The sample rate may differ from piece to piece."""
@@ -34,14 +38,13 @@ class Shaker:
         self._ringing = np.zeros((modes, 1), dtype=complex)
         self._sensor = np.zeros(2)
 
-    def shake(self, pressure_steps_bar: Floats, impacts: Floats, rate_hz: float) -> Floats:
+    def ring(self, forces: Floats, rate_hz: float) -> Floats:
         block, rng = self._block, self._rng
         self._wander = 0.9 * self._wander + 0.002 * rng.normal(size=len(self._wander))
-        motion = np.zeros(len(impacts))
+        motion = np.zeros(forces.shape[1])
         for mode, frequency in enumerate(self._frequencies * (1 + self._wander)):
             pole = np.exp(2 * np.pi * frequency / rate_hz * (1j - block.damping[mode]))
-            force = block.gas_coupling[mode] * pressure_steps_bar + block.impact_coupling[mode] * impacts
-            response, self._ringing[mode] = signal.lfilter([1.0], [1.0, -pole], force, zi=self._ringing[mode])
+            response, self._ringing[mode] = signal.lfilter([1.0], [1.0, -pole], forces[mode], zi=self._ringing[mode])
             motion += self._strength[mode] * response.real
         # Bearings, pumps and flow are broadband and pass through the sensor; the electronics' noise does not.
         motion += block.noise * np.sqrt(rate_hz / (2 * block.sensor_hz)) * rng.normal(size=len(motion))

@@ -84,9 +84,9 @@ class Hcci:
         speeds, fuels = (rng.permutation(np.linspace(*span, self.runs)) for span in (SPEEDS_RPM, FUEL_MG))
         phasings = np.interp(rng.permutation((np.arange(self.runs) + 0.5) / self.runs), *PHASING)
         for number, (own, *point) in enumerate(zip(rng.spawn(self.runs), speeds, fuels, phasings, strict=True), 1):
-            yield self._record(f"run_{number:03}", self._firing(own, *point), own)
+            yield self._record(f"run_{number:03}", self.firing(own, *point), own)
 
-    def _firing(self, rng: np.random.Generator, rpm: float, fuel_mg: float, phasing: float) -> Firing:
+    def firing(self, rng: np.random.Generator, rpm: float, fuel_mg: float, phasing: float) -> Firing:
         cycles = self.cycles
         # A late burn leaves hotter residual gas, so the next cycle tends to be early; retarded points scatter more.
         scatter = (0.6 + 0.13 * phasing) * _drift(rng, cycles, -0.3) + 0.4 * _drift(rng, cycles, 0.9)
@@ -108,14 +108,13 @@ class Hcci:
     def _record(self, name: str, firing: Firing, rng: np.random.Generator) -> SimulatedRun:
         bar = cylinder.pressure(firing, ANGLES) / 1e5
         steps = np.diff(bar.ravel(), prepend=bar[0, 0]).reshape(bar.shape)
-        impacts, shaker = _impacts(firing, bar, rng), Shaker(self.block, rng)
+        impacts, shaker = impacts_of(firing, bar, rng), Shaker(self.block, rng)
         rates = firing.rpm[:, 0] / 120 * SAMPLES
-        vibration = np.concatenate([shaker.shake(*piece) for piece in zip(steps, impacts, rates, strict=True)])
-        # A piezoelectric sensor has no absolute level, and what level it has drifts.
-        knots = rng.uniform(-2, 2) + np.cumsum(0.08 * rng.normal(size=self.cycles + 1))
-        offset = np.interp(np.arange(bar.size) / SAMPLES, np.arange(self.cycles + 1), knots)
+        vibration = np.concatenate(
+            [shaker.ring(self.block.forces(*piece), rate) for *piece, rate in zip(steps, impacts, rates, strict=True)]
+        )
+        offset = drifting_offset(rng, self.cycles, np.arange(bar.size) / SAMPLES)
         measured = bar.ravel() + offset + 0.03 * rng.normal(size=bar.size)
-        burning = firing.burnt_share[:, 0] > 0.5
         return SimulatedRun(
             name,
             channels={
@@ -123,16 +122,26 @@ class Hcci:
                 "vibration [m/s^2]": digitise(vibration, -128, 128),
                 "rpm": np.repeat(firing.rpm[:, 0].round(1), SAMPLES).astype(np.float32),
             },
-            truth={
-                "cycle": np.arange(1, self.cycles + 1),
-                "ca50": np.where(burning, firing.ca50[:, 0], np.nan),
-                "imep_bar": bar @ np.gradient(cylinder.volume(ANGLES)) / cylinder.SWEPT,
-                "rpm": firing.rpm[:, 0],
-            },
+            truth=truth_of(firing, bar),
         )
 
 
-def _impacts(firing: Firing, bar: Floats, rng: np.random.Generator) -> Floats:
+def drifting_offset(rng: np.random.Generator, cycles: int, at: Floats) -> Floats:
+    """A piezoelectric sensor has no absolute level, and what level it has drifts. `at` counts in cycles."""
+    knots = rng.uniform(-2, 2) + np.cumsum(0.08 * rng.normal(size=cycles + 1))
+    return np.interp(at, np.arange(cycles + 1), knots)
+
+
+def truth_of(firing: Firing, bar: Floats) -> dict[str, np.ndarray]:
+    return {
+        "cycle": np.arange(1, len(bar) + 1),
+        "ca50": np.where(firing.burnt_share[:, 0] > 0.5, firing.ca50[:, 0], np.nan),
+        "imep_bar": bar @ np.gradient(cylinder.volume(ANGLES)) / cylinder.SWEPT,
+        "rpm": firing.rpm[:, 0],
+    }
+
+
+def impacts_of(firing: Firing, bar: Floats, rng: np.random.Generator) -> Floats:
     speed = firing.rpm[:, 0] / 1500
     events: list[tuple[float | Floats, Floats, float]] = [
         (angle, strength * speed, jitter) for angle, strength, jitter in VALVES

@@ -1,12 +1,11 @@
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
 
 from crankwise.trainer.config import load_config
+from crankwise.trainer.efficiency import imep_by_ca50
 from crankwise.trainer.labels import classify
-from support import ROOT, crankwise, document, edit, shared
+from support import crankwise, document, edit, example, labels
 
 CFR = {
     "007": (-22.7, 5.78),
@@ -21,17 +20,6 @@ CFR = {
     "019": (9.6, 5.17),
     "026": (None, -0.95),
 }
-
-
-def labels(folder):
-    crankwise("label", folder)
-    return pl.read_csv(folder / "build/labels.csv")
-
-
-@pytest.fixture
-def small(tmp_path):
-    crankwise("simulate", "hcci", tmp_path, "--runs", 1, "--cycles", 5)
-    return tmp_path, labels(tmp_path), dict(np.load(tmp_path / "runs/run_001.npz"))
 
 
 def test_ca50_follows_the_simulators_truth(built_study):
@@ -51,9 +39,7 @@ def test_misfires_get_no_ca50(tmp_path):
 
 
 def test_real_cfr_engine_matches_an_independent_analysis(tmp_path):
-    shutil.copy(ROOT / "examples/cfr/crankwise.toml", tmp_path)
-    (tmp_path / "data").symlink_to(shared("data/cfr-pressure"))
-    files = document("label", tmp_path)["files"]
+    files = document("label", example("cfr", "cfr-pressure", tmp_path))["files"]
     assert [file["cycles"] for file in files] == [49] * len(CFR)
     for file, (ca50, imep) in zip(files, CFR.values(), strict=True):
         assert file["ca50"] == (None if ca50 is None else pytest.approx(ca50, abs=1.5))
@@ -75,7 +61,7 @@ def test_pressure_offset_unit_and_starting_point_do_not_matter(small):
 
 def test_csv_gives_the_same_labels(small):
     folder, expected, _ = small
-    crankwise("simulate", "hcci", folder, "--runs", 1, "--cycles", 5, "--format", "csv")
+    crankwise("simulate", "hcci", folder, "--runs", 1, "--cycles", 8, "--format", "csv")
     assert labels(folder).drop("file").equals(expected.drop("file"))
 
 
@@ -100,3 +86,39 @@ def test_labels_from_a_column_have_one_spelling_and_sort_by_value(tmp_path):
     counts = document("label", tmp_path)["classes"]
     assert list(counts.items()) == [("2", 2), ("10", 1), ("=cmd()", 1), ("knock", 3)]
     assert ",'=cmd()" in (tmp_path / "build/labels.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("section", "setting", "least", "most"),
+    [
+        ("labels", 'gamma = "temperature"\ncharge_temperature_k = 600', 0.005, 1),
+        ("labels", 'pegging = "fixed"\npegging_bar = 0.98', 0, 0.3),
+        ("labels", "smoothing_deg = 2", 0.001, 0.3),
+        ("engine", "pin_offset_mm = 8", 0.001, 0.5),
+        ("data", "tdc_offset_deg = 1.05", 0.7, 1.5),
+    ],
+)
+def test_settings_move_ca50_by_what_they_should(small, section, setting, least, most):
+    folder, expected, _ = small
+    edit(folder / "crankwise.toml", f"[{section}]", f"[{section}]\n{setting}")
+    assert least <= (labels(folder)["ca50"] - expected["ca50"].head(7 + (section != "data"))).abs().mean() <= most
+
+
+def test_an_early_class_and_uncertain_cycles(small):
+    folder, expected, _ = small
+    low, high = expected["ca50"].sort()[[1, 5]]
+    edit(folder / "crankwise.toml", '["normal", "late", "very_late"]', '["early", "normal", "late", "very_late"]')
+    edit(folder / "crankwise.toml", "[12, 20]", f"[{low}, {high}, 40]")
+    found = document("label", folder)
+    assert found["classes"] == {"early": 2, "normal": 4, "late": 2, "very_late": 0}
+    assert found["uncertain"] == sum(min(abs(c - low), abs(c - high)) <= 1 for c in expected["ca50"])
+
+
+def test_imep_against_ca50_shows_where_efficiency_falls():
+    rng = np.random.default_rng(0)
+    runs = np.repeat(np.arange(20), 50)
+    ca50 = runs + 3 * rng.normal(size=1000)
+    imep = (2 + runs % 3) * np.exp(-2e-4 * (ca50 - 6) ** 2 + 0.002 * rng.normal(size=1000))
+    found = imep_by_ca50(pl.DataFrame({"file": runs, "ca50": ca50, "imep_bar": imep}))
+    assert found["falls"] == pytest.approx({"1%": 13.1, "2%": 16.05, "5%": 22}, abs=0.4)
+    assert sum(band["cycles"] for band in found["bands"]) == 1000

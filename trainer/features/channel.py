@@ -24,7 +24,7 @@ class ChannelFeatures:
     def window(self, config: Config) -> tuple[int, int]:
         """The samples whose angles lie in `window_deg`, end excluded."""
         start, stop = (
-            min(max(self.samples // 2 + math.ceil(round(angle * self.samples / 720, 6)), 0), self.samples)
+            min(max(self.samples // 2 + math.ceil(round(angle * self.samples / config.cycle_deg, 6)), 0), self.samples)
             for angle in config.features.window_deg
         )
         if start == stop:

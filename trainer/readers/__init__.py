@@ -1,29 +1,63 @@
-"""Opens recordings. A new format is one reader and one entry in `READERS`."""
+"""Opens recordings. A new format is one reader and one entry in `FORMATS`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.readers.arrays import read_numpy
+from crankwise.trainer.readers.arrays import read_numpy, read_parquet
+from crankwise.trainer.readers.audio import read_compressed_audio, read_sound
+from crankwise.trainer.readers.loggers import read_mdf, read_tdms
+from crankwise.trainer.readers.matlab import read_matlab
 from crankwise.trainer.readers.recording import Channel, Recording
 from crankwise.trainer.readers.text import read_text
+from crankwise.trainer.readers.workbooks import read_workbook
 
 __all__ = ["Channel", "Recording", "read"]
 
-READERS: dict[str, Callable[[Path, str | None], Recording]] = {".npy": read_numpy, ".npz": read_numpy}
-"""By suffix. Test benches give text files any suffix, so all others are read as text."""
+Reader = Callable[[Path, str | None], Recording]
+MB = 10**6
+FORMATS: dict[str, tuple[Reader, int]] = {
+    ".npy .npz": (read_numpy, 2000 * MB),
+    ".parquet .pq": (read_parquet, 2000 * MB),
+    ".tdms": (read_tdms, 2000 * MB),
+    ".mdf .mf4": (read_mdf, 2000 * MB),
+    ".mat": (read_matlab, 2000 * MB),
+    ".wav .flac .ogg .aiff": (read_sound, 2000 * MB),
+    ".m4a .aac .mp4 .mp3": (read_compressed_audio, 200 * MB),
+    ".xlsx .xlsm .xlsb .xls .ods": (read_workbook, 200 * MB),
+}
+"""The reader and the largest file, by suffix. Test benches give text files any suffix, so all others are text."""
+TEXT = read_text, 1000 * MB
 
 
-def read(path: Path, decimal: str | None = None) -> Recording:
+def format_of(path: Path) -> tuple[Reader, int]:
+    if path.suffix.lower() == ".dat":  # INCA's name for MDF 3, and everyone's for text
+        with path.open("rb") as file:
+            return FORMATS[".mdf .mf4"] if file.read(8) == b"MDF     " else TEXT
+    return next((entry for suffixes, entry in FORMATS.items() if path.suffix.lower() in suffixes.split()), TEXT)
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[Reader]:
+    """The reader for a file that is within its limit. Whatever goes wrong meanwhile is put down to the file."""
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
+    (reader, limit), size = format_of(path), path.stat().st_size
+    if size > limit:
+        raise InputError(f"{path} has {size // MB} MB, and the limit for its format is {limit // MB} MB. Split it.")
     try:
-        recording = READERS.get(path.suffix.lower(), read_text)(path, decimal)
+        yield reader
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has its own ways to say that a file is damaged
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise InputError(f"{path} cannot be read: {cause}. If it is cut short or damaged, export it again.") from error
+
+
+def read(path: Path, decimal: str | None = None) -> Recording:
+    with opening(path) as reader:
+        recording = reader(path, decimal)
     if not recording.channels:
         raise recording.error("it holds no numbers. Check that it is the recording you meant.")
     return recording

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.readers.recording import Recording
+from crankwise.trainer.readers.recording import Recording, check_size
 from crankwise.trainer.readers.tables import MAX_PREAMBLE, decimal_mark, first_data_row, is_number, table_recording
 
 SPACES = " "
@@ -55,16 +55,20 @@ def _typical_lines(lines: list[str]) -> list[str]:
     return latter[:: 1 + len(latter) // wanted]
 
 
-def read_text(path: Path, decimal: str | None) -> Recording:
+def text_of(path: Path) -> str:
     # A byte that is not UTF-8 can only be part of a heading or a label, and labels are checked for that.
     content = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in content[:4096]:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV or text in UTF-8, not UTF-16.")
-    lines = content.rstrip("\x1a").split("\n")
-    del content
+    return content.rstrip("\x1a")
+
+
+def read_text(path: Path, decimal: str | None) -> Recording:
+    lines = text_of(path).split("\n")
     typical = _typical_lines(lines)
     if not typical:
         raise InputError(f"{path} has no rows of numbers. Check that it is the recording you meant.")
+    check_size(path, 0, max(typical[0].count(mark) for mark in ";\t|") or len(re.split(", *| +", typical[0])) // 2)
     separator = _separator(path, typical, [line for line in lines[:MAX_PREAMBLE] if line.strip()], decimal)
     sample = [_cells(line, separator) for line in typical]
     first = first_data_row((_cells(line, separator) for line in lines[:MAX_PREAMBLE]), sample)
@@ -74,6 +78,7 @@ def read_text(path: Path, decimal: str | None) -> Recording:
     if separator == SPACES:
         body = body.str.strip_chars().str.replace_all(r"\s+", SPACES)
     width = max(map(len, sample))
+    check_size(path, width * len(lines), width)
     # One more column than the typical rows have shows where a row has too many.
     text = pl.read_csv(
         (separator * width + "\n" + body.str.join("\n").item() + "\n").encode(),

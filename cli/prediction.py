@@ -1,0 +1,85 @@
+"""`predict`: the generated firmware, built for this machine, on new recordings."""
+
+import glob
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from crankwise.cli.outputs import Outputs, csv_text
+from crankwise.cli.terminal import Document, track
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.files import write_files
+from crankwise.codegen.graph import RPM
+from crankwise.codegen.program import Program
+from crankwise.sim.equivalence import edited_files
+from crankwise.sim.targets.host import Host
+from crankwise.trainer.config import Config
+from crankwise.trainer.cutting import Run, cut_run
+from crankwise.trainer.dataset import firmware_inputs
+from crankwise.trainer.labels import places
+from crankwise.trainer.sources import source_at
+
+
+def new_runs(config: Config, program: Program, files: list[Path]) -> Iterator[tuple[Run, dict[str, Any]]]:
+    """Recordings that need no pressure or labels, as the firmware's inputs."""
+    signal = program.signal
+    assert signal
+    # Not every shell expands patterns.
+    paths = [Path(p) for f in files for p in ([f] if f.exists() else sorted(glob.glob(str(f))) or [str(f)])]  # noqa: PTH207
+    for path in track(dict.fromkeys(paths), "Predicting", len(set(paths))):
+        source = source_at(config, path)
+        run = cut_run(config, source, True, program.origin.get("templates"), True, signal.sample_rate_hz)
+        assert run.signal is not None
+        if run.signal.shape[1] != signal.samples:
+            raise InputError(
+                f"{path} has {run.signal.shape[1]} samples a record, and the model takes {signal.samples}. "
+                "Give it the columns that the training files have."
+            )
+        for (name, unit), trained in zip(run.channels, signal.units, strict=True):
+            if unit and trained and _spelling(unit) != _spelling(trained):
+                raise InputError(f"{path}: {name!r} is in {unit}, and the model was trained on {trained}. Convert it.")
+        if run.rpm is None and any(RPM in stage.inputs for stage in program.stages):
+            raise InputError(f"{path} has no speed, and the model needs it. Add the channel {config.data.speed!r}.")
+        yield run, firmware_inputs(run, signal)
+
+
+def _spelling(unit: str) -> str:
+    return unit.lower().replace("²", "2").replace("^", "").replace(" ", "").replace("\ufffd", "2")
+
+
+def predict(config: Config, files: list[Path]) -> Document:
+    outputs = Outputs(config)
+    program = outputs.current_program(recordings_needed=False)
+    firmware, tables = outputs.current_firmware(program), []
+    if edited := edited_files(program, firmware):
+        raise InputError(f"{firmware / edited[0]} is not as generated. Run `crankwise generate` to restore it.")
+    with Host(program, firmware) as host:
+        for run, inputs in new_runs(config, program, files):
+            tables.append(_verdicts(config, program, run, host.run(inputs)))
+    table, path = pl.concat(tables), config.build / "predictions.csv"
+    write_files({path: csv_text(table)})
+    return {
+        "predictions": str(path),
+        "classes": list(program.classes),
+        "files": [_summed(program, file, rows) for (file,), rows in table.group_by("file", maintain_order=True)],
+    }
+
+
+def _verdicts(config: Config, program: Program, run: Run, found: dict[str, Any]) -> pl.DataFrame:
+    reasons = pl.Series(run.excluded, dtype=pl.String)
+    columns = {
+        "label": np.array(program.classes)[found["result.class_index"][:, 0]],
+        "confidence": found["result.confidence"][:, 0] / 10000,
+    }
+    table = pl.DataFrame(places(config, run) | columns | {"no_decision": reasons})
+    return table.with_columns(pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns)))
+
+
+def _summed(program: Program, file: str, rows: pl.DataFrame) -> Document:
+    """The file's verdict is its records' commonest."""
+    counts = {name: int((rows["label"] == name).sum()) for name in program.classes}
+    verdict = max(counts, key=counts.__getitem__) if any(counts.values()) else None
+    return {"file": file, "verdict": verdict, "counts": counts, "no_decision": rows["label"].null_count()}
