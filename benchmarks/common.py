@@ -60,7 +60,7 @@ def variant(study: Path, name: str, changes: dict[str, str]) -> Path:
 @cache
 def spectral_study() -> tuple[Path, dict[str, Any]]:
     """The paper's six features and network on the default campaign, built."""
-    folder = variant(hcci(), "spectral", {})
+    folder = variant(hcci(), "spectral", {'"phasing"': '"spectral"'})
     return folder, crankwise("build", folder)
 
 

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 from scipy.signal import resample
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.cmsis import Pipeline
 from benchmarks.common import crankwise, markdown, recorded_inputs, spectral_study, variant
@@ -16,10 +19,9 @@ from crankwise.sim import timing
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.cpus import CPUS
 from crankwise.sim.targets.host import Host
-from crankwise.trainer.config import load_config
 from crankwise.trainer.features.spectral import float_features
-from crankwise.trainer.models import fit_model
 from tests.support import as_inputs, front_program, make_front, make_signal
+from tests.zoo import fitted
 
 RECORDS = 200
 SHAPES = [
@@ -119,7 +121,9 @@ def host() -> str:
     folder = spectral_study()[0]
     program, inputs = recorded_inputs(folder)
     features = graph.evaluate(program.front, inputs, ["features"])["features"]
-    model = fit_model(load_config(folder), features, program.run(inputs)["class_index"])
+    model = fitted(
+        make_pipeline(StandardScaler(), MLPClassifier((10, 15, 13))), features, program.run(inputs)["class_index"]
+    )
     record = inputs["samples"][:1]
 
     def microseconds(call: Any) -> float:

@@ -1,13 +1,18 @@
 """What the firmware costs, set against the engine cycle and the budgets in `[target]`."""
 
+import tempfile
+
 import numpy as np
 
 from crankwise.cli.terminal import Document
-from crankwise.codegen.emit.firmware import memory_by_stage
+from crankwise.codegen.emit.firmware import estimated_flash_bytes, memory_by_stage
 from crankwise.codegen.program import Program
+from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.cpus import cpu_named
-from crankwise.sim.timing import Cost
+from crankwise.sim.timing import Cost, measure
 from crankwise.trainer.config import Config
+
+LARGEST_FLASH = 4_000_000
 
 
 def deadline_rpm(config: Config, program: Program) -> float | None:
@@ -61,6 +66,7 @@ def overruns(config: Config, figures: Document) -> list[str]:
     target, timing, memory = config.target, figures["timing"], figures["memory"]
     budgets = [
         ("max_share_of_cycle", timing["share_of_cycle"], "up to {:.1%} of the cycle", timing["instructions_by_stage"]),
+        ("max_instructions", timing["instructions_max"], "{} instructions", timing["instructions_by_stage"]),
         ("max_flash_bytes", memory["flash_bytes"], "{} bytes of flash", memory["flash_by_stage"]),
         ("max_ram_bytes", memory["ram_bytes"], "{} bytes of RAM", memory["ram_by_stage"]),
     ]
@@ -70,3 +76,22 @@ def overruns(config: Config, figures: Document) -> list[str]:
         for key, needed, form, stages in budgets
         if needed and getattr(target, key) and needed > getattr(target, key)
     ]
+
+
+def rough_figures(config: Config, program: Program) -> Document | None:
+    """The costs on a few hostile records, without the recordings. None where the flash is plainly past any ECU's."""
+    assert program.signal
+    if estimated_flash_bytes(program) > max(LARGEST_FLASH, config.target.max_flash_bytes or 0):
+        return None
+    inputs = {name: rows[2::5] for name, rows in hostile_records(program.signal)[1].items()}
+    with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
+        target = config.target
+        cost = measure(
+            program, program.save(folder), inputs, target.cpu, target.flash_wait_states, target.block_samples
+        )
+    return cost_figures(config, program, cost)
+
+
+def fits_budgets(config: Config, program: Program) -> bool:
+    figures = rough_figures(config, program)
+    return figures is not None and not overruns(config, figures)

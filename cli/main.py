@@ -25,6 +25,8 @@ Cycles = Annotated[int | None, typer.Option(min=1, max=2000, help="How many cycl
 Seed = Annotated[int, typer.Option(min=0)]
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...")]
+Jobs = Annotated[int, typer.Option(min=-1, help="Processes for cross-validation; 0 is one a core.")]
+Storage = Annotated[str | None, typer.Option(metavar="URL", help="An Optuna storage, to share or resume a search.")]
 DEFAULT_CONFIG = Path("crankwise.toml")
 
 
@@ -57,7 +59,7 @@ def demo(
         from crankwise.cli import simulation, steps
 
         config = simulation.simulate("hcci", folder, "npz", runs=runs, cycles=cycles, seed=seed)["config"]
-        return steps.build(steps.open_config(Path(config)))
+        return steps.build(steps.open_config(Path(config)), jobs=-1)
 
     finish(work, screens.built, as_json)
 
@@ -156,12 +158,25 @@ def _step(name: str, show: Callable[[Document], None], summary: str) -> None:
         finish(work, show, as_json)
 
 
+def _learning_step(module: str, name: str, show: Callable[[Document], None], summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(
+        config: ConfigPath = DEFAULT_CONFIG, jobs: Jobs = 0, storage: Storage = None, as_json: Json = False
+    ) -> None:
+        def work() -> Document:
+            opened = import_module("crankwise.cli.steps").open_config(config, storage)
+            return getattr(import_module(f"crankwise.cli.{module}"), name)(opened, jobs or -1)
+
+        finish(work, show, as_json)
+
+
 _step("label", screens.labelled, "Cut cycles and label them, into labels.csv.")
-_step("train", screens.trained, "Train a model and score it on unseen runs, into model.json.")
+_learning_step("steps", "train", screens.trained, "Train a model and score it on unseen runs, into model.json.")
 _step("generate", screens.generated, "Prove that the model cannot overflow, and write its C.")
 _step("verify", screens.verified, "Check that the C gives the reference's bits.")
 _step("bench", screens.benched, "Measure time and memory against the engine cycle.")
-_step("build", screens.built, "Label, train, generate, verify and bench.")
+_learning_step("steps", "build", screens.built, "Label, train, generate, verify, bench and report.")
+_learning_step("comparison", "compare", screens.compared, "Set models and feature sets side by side.")
 
 
 def main() -> None:

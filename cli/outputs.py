@@ -13,7 +13,7 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.config import Config
 from crankwise.trainer.sources import config_digests, file_digest, recording_digests
 
-CHECKS = ("verify", "timing", "memory")
+CHECKS = ("verify", "timing", "memory", "baseline")
 
 
 def csv_text(table: pl.DataFrame) -> str:
@@ -37,6 +37,7 @@ class Outputs:
         self.labels = config.build / "labels.csv"
         self.model = config.build / "model.json"
         self.summary = config.build / "summary.json"
+        self.report = config.build / "report.html"
         self.firmware = config.build / "firmware"
 
     def current_program(self, recordings_needed: bool = True) -> Program:

@@ -14,6 +14,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.graph import RPM
 from crankwise.codegen.program import Program
+from crankwise.codegen.stages.verdict import NO_CA50
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
@@ -69,12 +70,13 @@ def predict(config: Config, files: list[Path]) -> Document:
 
 
 def _verdicts(config: Config, program: Program, run: Run, found: dict[str, Any]) -> pl.DataFrame:
-    reasons = pl.Series(run.excluded, dtype=pl.String)
+    reasons, ca50 = pl.Series(run.excluded, dtype=pl.String), found.get("result.ca50_centideg")
     columns = {
         "label": np.array(program.classes)[found["result.class_index"][:, 0]],
+        **({"ca50": np.where(ca50 == NO_CA50, np.nan, ca50 / 100)[:, 0]} if ca50 is not None else {}),
         "confidence": found["result.confidence"][:, 0] / 10000,
     }
-    table = pl.DataFrame(places(config, run) | columns | {"no_decision": reasons})
+    table = pl.DataFrame(places(config, run) | columns | {"no_decision": reasons}).fill_nan(None)
     return table.with_columns(pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns)))
 
 

@@ -1,6 +1,7 @@
 """What each command prints for people."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from rich import box
@@ -78,6 +79,10 @@ def labelled(document: Document) -> None:
     line("Labels", document["labels"])
 
 
+def _brief(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
 def _test_scores(document: Document) -> None:
     test, model = document["test"], document["model"]
     out.print(
@@ -90,7 +95,18 @@ def _test_scores(document: Document) -> None:
             for name in document["classes"]
         ),
     )
-    line("Accuracy", f"{test['accuracy']:.1%} as integer C")
+    spread = " (95 %: {:.1%} to {:.1%})".format(*test["intervals"]["accuracy"]) if test["intervals"] else ""
+    line("Accuracy", f"{test['accuracy']:.1%} as integer C{spread}, macro F1 {test['macro_f1']:.2f}")
+    if test["ca50_rms_deg"] is not None:
+        line("CA50", f"{test['ca50_rms_deg']:.2f}° RMS from the labelled one")
+    if baseline := document.get("baseline"):
+        line("Baseline", "the paper's six features: {accuracy:.1%}, macro F1 {macro_f1:.2f}".format(**baseline))
+    if tuning := document.get("tuning"):
+        line(
+            "Tuning",
+            f"{tuning['trials']} trials chose "
+            + ", ".join(f"{k} = {_brief(v)}" for k, v in tuning["parameters"].items()),
+        )
     agreement = f"agrees with floating point on {model['agreement_with_float']:.2%}"
     agreement += "; emlearn takes a hard vote, where scikit-learn averages" * (model["backend"] == "emlearn")
     line("Model", f"{model['kind']} on {len(model['features'])} features; {agreement}")
@@ -163,6 +179,34 @@ def built(document: Document) -> None:
     if "timing" in document:
         _costs(document)
     generated(document)
+    line("Report", document["report"])
+
+
+def compared(document: Document) -> None:
+    for group, rows in groupby(document["rows"], lambda row: row["group"]):
+        out.print(
+            f"{group or document['name']}{_data_kind(document)}: accuracy and macro F1 as integer C\n", style="bold"
+        )
+        own, splits = (
+            list(rows),
+            [f"random {100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"]],
+        )
+        table(["model", "features", "by run", *splits, "instructions", "flash, B", ""], map(_compared_row, own))
+    line("Split", f"by run means {document['held_out']}; a random split shares runs with training, and flatters")
+    line("Table", document["table"])
+
+
+def _compared_row(row: Document) -> list[str]:
+    if "test" not in row:
+        return [row["name"], row["features"], *["-"] * (3 + len(row["random"])), row["remark"]]
+    scores = (f"{found['accuracy']:.1%} {found['macro_f1']:.2f}" for found in (row["test"], *row["random"]))
+    return [
+        row["name"],
+        row["features"],
+        *scores,
+        *(figure(row[key], ",") for key in ("instructions", "flash_bytes")),
+        row["remark"],
+    ]
 
 
 def converted(document: Document) -> None:

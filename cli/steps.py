@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from crankwise.cli.budgets import cost_figures, deadline_rpm, overruns
+from crankwise.cli.budgets import cost_figures, deadline_rpm, fits_budgets, overruns
 from crankwise.cli.outputs import Outputs, csv_text, json_text
 from crankwise.cli.terminal import Document, track
 from crankwise.codegen.emit.firmware import save_firmware
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
-from crankwise.codegen.graph import RPM, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.sim import timing
 from crankwise.sim.equivalence import Batch, failures_of, verify_batches
@@ -27,12 +27,16 @@ from crankwise.trainer.efficiency import imep_by_ca50
 from crankwise.trainer.labels import Labeller, class_names, label_all, uncertain_cycles
 from crankwise.trainer.sources import find_sources
 
+if TYPE_CHECKING:
+    from crankwise.trainer.training import Trained
+
 TIMED_RUNS = 12
 TIMED_CYCLES = 48
 
 
-def open_config(path: Path) -> Config:
+def open_config(path: Path, storage: str | None = None) -> Config:
     config = load_config(path)
+    config = config.changed(tuning={"storage": storage}) if storage else config
     try:
         cpu_named(config.target.cpu)
     except InputError as error:
@@ -66,11 +70,11 @@ def label(config: Config) -> Document:
     }
 
 
-def _train(config: Config) -> Program:
+def _train(config: Config, jobs: int) -> "Trained":
     from crankwise.trainer.training import train
 
-    trained, outputs = train(config, track), Outputs(config)
-    program, data = trained.program, trained.dataset
+    trained, outputs = train(config, track, jobs, partial(fits_budgets, config)), Outputs(config)
+    program, data = trained.program, trained.study.data
     deadline_rpm(config, program)
     roles = pl.Series("split", np.select([data.train, data.test], ["train", "test"], "unused"))
     write_files(
@@ -80,12 +84,13 @@ def _train(config: Config) -> Program:
             outputs.summary: json_text(outputs.fresh_summary(program)),
         }
     )
-    return program
+    outputs.report.unlink(missing_ok=True)
+    return trained
 
 
-def train(config: Config) -> Document:
+def train(config: Config, jobs: int = 1) -> Document:
     outputs = Outputs(config)
-    return outputs.fresh_summary(_train(config)) | {"model_file": str(outputs.model)}
+    return outputs.fresh_summary(_train(config, jobs).program) | {"model_file": str(outputs.model)}
 
 
 def generate(config: Config, program: Program | None = None) -> Document:
@@ -120,11 +125,11 @@ def _timed_records(config: Config, program: Program) -> dict[str, Any]:
     assert program.signal
     files = len(find_sources(config))
     parts = [
-        {name: rows[:: -(-run.count * min(files, TIMED_RUNS) // TIMED_CYCLES)] for name, rows in inputs.items()}
+        {name: rows[:: -(-run.count * min(files, TIMED_RUNS) // TIMED_CYCLES) | 1] for name, rows in inputs.items()}
         for run, inputs in records(config, program.signal, -(-files // TIMED_RUNS))
     ]
     parts.append(hostile_records(program.signal)[1])
-    return {name: np.concatenate([part[name] for part in parts]) for name in (SAMPLES, RPM)}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def bench(config: Config, program: Program | None = None) -> Document:
@@ -145,8 +150,18 @@ def bench(config: Config, program: Program | None = None) -> Document:
     return checks | {"failures": overruns(config, checks)}
 
 
-def build(config: Config) -> Document:
-    program = _train(config)
-    document = Outputs(config).fresh_summary(program) | generate(config, program) | verify(config, program)
+def build(config: Config, jobs: int = 1) -> Document:
+    from crankwise.cli.report import report_html
+    from crankwise.trainer.insight import insight
+
+    trained, outputs = _train(config, jobs), Outputs(config)
+    program = trained.program
+    document = outputs.fresh_summary(program) | generate(config, program) | verify(config, program)
     timed = bench(config, program)
-    return document | timed | {"failures": document["failures"] + timed["failures"]}
+    document |= timed | {"failures": document["failures"] + timed["failures"]}
+    found = insight(config, trained)
+    if found.baseline:
+        document["baseline"] = found.baseline
+        outputs.record(program, {"baseline": found.baseline})
+    write_files({outputs.report: report_html(document, trained, found)})
+    return document | {"report": str(outputs.report)}

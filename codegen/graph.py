@@ -9,21 +9,28 @@ from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Ints
 from crankwise.codegen.ranges import Bounds, Proof
 from crankwise.codegen.stages import Stage
 from crankwise.codegen.stages.samples import Adc
+from crankwise.codegen.stages.verdict import Choose
 
 SAMPLES = "samples"
 RPM = "rpm"
 FEATURES = "features"
+CYLINDER = "cylinder"
 
 BATCH = 128  # records at a time, which keeps the intermediates in cache
+
+Parameters = Mapping[str, Sequence[int]]
+"""Calibration values, which are inputs that every record shares."""
 
 
 def any_int32(size: int) -> Bounds:
     return Bounds.each(INT32_MIN, INT32_MAX, size)
 
 
-def trace(stages: Iterable[Stage], inputs: Mapping[str, Any]) -> dict[str, Ints]:
+def trace(stages: Iterable[Stage], inputs: Mapping[str, Any], parameters: Parameters | None = None) -> dict[str, Ints]:
     """The inputs and every stage's output, by name."""
     values = {name: np.asarray(rows, dtype=np.int64) for name, rows in inputs.items()}
+    count = len(next(iter(values.values())))
+    values |= {name: np.broadcast_to(row, (count, len(row))) for name, row in (parameters or {}).items()}
     for stage in stages:
         values[stage.name] = stage.reference(*(values[name] for name in stage.inputs))
     return values
@@ -34,14 +41,37 @@ def batches(inputs: Mapping[str, Any], size: int = BATCH) -> Iterator[dict[str, 
         yield {name: rows[first : first + size] for name, rows in inputs.items()}
 
 
-def evaluate(stages: Sequence[Stage], inputs: Mapping[str, Any], wanted: Iterable[str]) -> dict[str, Ints]:
+def evaluate(
+    stages: Sequence[Stage], inputs: Mapping[str, Any], wanted: Iterable[str], parameters: Parameters | None = None
+) -> dict[str, Ints]:
     """The wanted values for any number of records, in bounded memory."""
     parts: dict[str, list[Ints]] = {name: [] for name in wanted}
-    for batch in batches(inputs, BATCH if SAMPLES in inputs else 16 * BATCH):
-        values = trace(stages, batch)
+    for batch in batches(inputs, BATCH if max(np.shape(rows)[1] for rows in inputs.values()) > 64 else 16 * BATCH):
+        values = trace(stages, batch, parameters)
         for name, part in parts.items():
             part.append(values[name])
     return {name: np.concatenate(part) for name, part in parts.items()}
+
+
+def needed(stages: Sequence[Stage], wanted: Iterable[str]) -> list[Stage]:
+    """Only the stages on which the wanted values depend."""
+    names, kept = set(wanted), []
+    for stage in reversed(stages):
+        if stage.name in names:
+            names.update(stage.inputs)
+            kept.append(stage)
+    return kept[::-1]
+
+
+def renamed(stages: Sequence[Stage], prefix: str, **changes: Any) -> list[Stage]:
+    """The same stages under new names, so that they can stand beside others like them."""
+    names = {stage.name: prefix + stage.name for stage in stages}
+    return [
+        stage.model_copy(
+            update={"name": names[stage.name], "inputs": tuple(names.get(n, n) for n in stage.inputs)} | changes
+        )
+        for stage in stages
+    ]
 
 
 class Graph:
@@ -69,6 +99,13 @@ class Graph:
             f"inputs of {stage.input_word} bits from earlier stages",
         )
         proof.require(isinstance(stage, Adc) == (SAMPLES in stage.inputs), "samples to enter through the ADC")
+        owners = {earlier.only_for for earlier in self.stages if earlier.name in stage.inputs}
+        proof.require(isinstance(stage, Choose) or owners <= {None, stage.only_for}, "inputs of its own cylinder")
+        proof.require(not stage.only_for or (CYLINDER in self._words and SAMPLES not in self._words), "cylinders")
+        if isinstance(stage, Choose):
+            expected = [None, *stage.cylinders]
+            found = [next((s.only_for for s in self.stages if s.name == name), None) for name in stage.inputs]
+            proof.require(found == expected and stage.inputs[0] == CYLINDER, "the cylinder, and each one's model")
         bounds = stage.bounds(proof, *map(self.bounds, stage.inputs))
         proof.fits("its output", bounds, stage.word)
         proof.bounds[stage.name], self._words[stage.name] = bounds, stage.word

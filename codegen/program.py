@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,10 +14,10 @@ from crankwise.codegen import graph
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
-from crankwise.codegen.graph import FEATURES, RPM, SAMPLES, Graph
+from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES, Graph
 from crankwise.codegen.ranges import Bounds, Proof
 from crankwise.codegen.stages import AnyStage, Stage
-from crankwise.codegen.stages.base import Count, Identifier, Position, Record
+from crankwise.codegen.stages.base import Count, Identifier, Int32, Position, Record
 from crankwise.codegen.stages.samples import Adc
 
 FORMAT_VERSION = 1
@@ -47,6 +47,10 @@ class Signal(Record):
     cycle_deg: Literal[360, 720] = 720
     sample_rate_hz: Positive | None = None
     """Where a record is a window in time."""
+    firing_deg: tuple[float, ...] = (0.0,)
+    """How long after cylinder 1 each cylinder fires, by its number. A record is one firing."""
+    summarised: bool = True
+    """False where the features are the samples themselves."""
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
@@ -68,10 +72,13 @@ class Signal(Record):
         counts = np.clip(values * np.array(self.counts_per_unit) + self.counts_at_zero, *self.limits)
         return nearest(counts).astype(np.int16).reshape(len(values), -1)
 
-    def graph(self) -> Graph:
+    def graph(self, parameters: Iterable["Parameter"] = ()) -> Graph:
         """An empty front end, open to every input that the C's types admit."""
         size = self.samples * len(self.channels)
-        return Graph({SAMPLES: Bounds.each(-(2**15), 2**15 - 1, size), RPM: Bounds.each(0, 2**16 - 1)})
+        return Graph(
+            {SAMPLES: Bounds.each(-(2**15), 2**15 - 1, size), RPM: Bounds.each(0, 2**16 - 1)}
+            | {p.name: p.bounds for p in parameters}
+        )
 
 
 class Output(Record):
@@ -84,6 +91,31 @@ class Output(Record):
     meaning: Quantity
 
 
+class Parameter(Record):
+    """A field of the C calibration. The proof covers every value from `low` to `high`, and `init` accepts no other."""
+
+    name: Identifier
+    values: Annotated[tuple[Int32, ...], Field(min_length=1)]
+    low: Int32
+    high: Int32
+    meaning: Quantity
+    rising: bool = False
+
+    @model_validator(mode="after")
+    def _admissible(self) -> Self:
+        if not self.low <= min(self.values) <= max(self.values) <= self.high or (
+            self.rising and min(np.diff(self.values), default=1) <= 0
+        ):
+            raise ValueError(
+                f"the calibration's {self.name} must lie from {self.low} to {self.high}{', rising' * self.rising}"
+            )
+        return self
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds.each(self.low, self.high, len(self.values))
+
+
 class Program(Record):
     """A front end from samples to features, where there is a signal, and a model from there to the result."""
 
@@ -93,6 +125,7 @@ class Program(Record):
     signal: Signal | None = None
     features: Annotated[tuple[Quantity, ...], Field(min_length=1)]
     outputs: Annotated[tuple[Output, ...], Field(min_length=1)]
+    parameters: tuple[Parameter, ...] = ()
     origin: dict[str, Any] = Field(default_factory=dict)
     """How the program came about. It has no effect on the C."""
     front: tuple[AnyStage, ...] = ()
@@ -107,16 +140,30 @@ class Program(Record):
     def stages(self) -> tuple[Stage, ...]:
         return self.front + self.model
 
+    @property
+    def cylinders(self) -> int:
+        return len(self.signal.firing_deg) if self.signal else 1
+
+    @property
+    def calibration(self) -> dict[str, tuple[int, ...]]:
+        return {parameter.name: parameter.values for parameter in self.parameters}
+
     def prove(self) -> Proof:
         """The overflow proof. The model is proved for any features, because `predict` accepts any."""
-        model = Graph({FEATURES: graph.any_int32(len(self.features))})
+        cylinder = {CYLINDER: Bounds.each(1, self.cylinders)} if self.cylinders > 1 else {}
+        model = Graph(
+            {FEATURES: graph.any_int32(len(self.features))} | cylinder | {p.name: p.bounds for p in self.parameters}
+        )
         for stage in self.model:
             model.add(stage)
         proof = model.proof
         proof.stage = "result"
         proof.require(len({output.field for output in self.outputs}) == len(self.outputs), "distinct fields")
         for output in self.outputs:
-            proof.require(output.stage in {stage.name for stage in self.model}, "fields that the model fills")
+            proof.require(
+                output.stage in {stage.name for stage in self.model if not stage.only_for},
+                "fields that the model fills",
+            )
             proof.require(output.index < len(proof.bounds[output.stage]), "fields that the model fills")
             bounds = proof.bounds[output.stage][output.index : output.index + 1]
             proof.fits(output.field, bounds, output.bits)
@@ -125,13 +172,15 @@ class Program(Record):
         proof.require(bool(self.front) == (self.signal is not None), "a front end exactly where there is a signal")
         if self.signal:
             front = self._prove_front(self.signal)
-            proof.require(front.bounds.keys() & proof.bounds.keys() == {FEATURES}, "distinct stage names")
+            proof.require(
+                front.bounds.keys() & proof.bounds.keys() == {FEATURES, *self.calibration}, "distinct stage names"
+            )
             proof.claims[:0] = front.claims
             proof.bounds = front.bounds | proof.bounds
         return proof
 
     def _prove_front(self, signal: Signal) -> Proof:
-        front = signal.graph()
+        front = signal.graph(self.parameters)
         for stage in self.front:
             front.add(stage)
         proof = front.proof
@@ -142,6 +191,11 @@ class Program(Record):
         proof.require([entry[2:] for entry in entries] == [expected], "ADC stages that match the signal")
         return proof
 
+    @property
+    def reports_features(self) -> bool:
+        """The result holds the features, unless they are the caller's own or the samples themselves."""
+        return self.signal is not None and self.signal.summarised
+
     @cached_property
     def identifier(self) -> int:
         """32 bits that change with anything that changes the C."""
@@ -151,8 +205,10 @@ class Program(Record):
         return self.stages if SAMPLES in inputs else self.model
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Ints]:
-        """The result's fields, from `samples` and `rpm`, or from `features`."""
-        values = graph.evaluate(self.stages_for(inputs), inputs, {output.stage for output in self.outputs})
+        """The result's fields, from `samples` and `rpm`, or from `features`; and with several, the `cylinder`."""
+        values = graph.evaluate(
+            self.stages_for(inputs), inputs, {output.stage for output in self.outputs}, self.calibration
+        )
         return {output.field: values[output.stage][:, output.index] for output in self.outputs}
 
     def quantize(self, X: Any) -> np.ndarray:
@@ -161,9 +217,10 @@ class Program(Record):
         steps = (rows - [feature.offset for feature in self.features]) / [feature.scale for feature in self.features]
         return nearest(np.clip(steps, INT32_MIN, INT32_MAX)).astype(np.int32)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, cylinder: int = 1) -> np.ndarray:
         """The model's own labels, or a regressor's values, computed by the integer reference."""
-        result = self.run({FEATURES: self.quantize(X)})
+        rows = self.quantize(X)
+        result = self.run({FEATURES: rows, CYLINDER: np.full((len(rows), 1), cylinder)})
         if self.classes:
             return np.array(self.classes)[result["class_index"]]
         output = self.outputs[0]
@@ -179,7 +236,7 @@ class Program(Record):
         """`model.json`: a line for each field or stage, so that it diffs well."""
         fields = []
         for key, value in self.model_dump(mode="json").items():
-            if key in ("front", "model", "features", "outputs") and value:
+            if key in ("front", "model", "features", "outputs", "parameters") and value:
                 text = "[\n" + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value) + "\n ]"
             else:
                 text = json.dumps(value)

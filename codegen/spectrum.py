@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, Ints, nearest
 from crankwise.codegen.graph import Graph
 from crankwise.codegen.stages.fft import Fft
+from crankwise.codegen.stages.records import Taper
 from crankwise.codegen.stages.samples import Decimate
 
 ALIAS_REJECTION_DB = 60.5
@@ -55,6 +56,18 @@ def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
     return Spectrum(graph.add(fft), length, fft, _response(taps, length)[: highest_bin + 1] / factor)
 
 
+def add_tapered_spectrum(graph: Graph, record: str, length: int) -> Spectrum:
+    """Of a stored record, in Hann-windowed pieces of even length that overlap by half."""
+    samples, peak = len(graph.bounds(record)), graph.bounds(record).peak
+    pieces = (samples - length) // (length // 2) + 1
+    fft = Fft(name=graph.unused("fft"), inputs=(graph.unused("taper"),), length=length, pieces=pieces)
+    fft = fft.model_copy(update={"shift": _shift_before(fft, peak * INT16_MAX)})
+    order = (2 * np.argsort(fft.input_places)[:, None] + np.arange(2)).ravel()
+    hann = nearest(INT16_MAX * np.sin(np.pi * order / length) ** 2)
+    graph.add(Taper(name=fft.inputs[0], inputs=(record,), samples=order, weights=hann, pieces=pieces, hop=length // 2))
+    return Spectrum(graph.add(fft), length, fft, np.full(length // 2 + 1, float(INT16_MAX)))
+
+
 def _response(taps: Ints, length: int) -> Floats:
     return np.abs(np.fft.fft(taps, length))
 
@@ -66,7 +79,8 @@ def _cheapest_plan(length: int, highest_bin: int, peak: int) -> tuple[int, Ints,
         if length % factor or (factor > 1 and length // factor <= max(2 * highest_bin, 4)):
             continue
         fft = Fft(name="trial", inputs=(), length=length // factor)
-        shift, gain = _headroom(fft, peak)
+        gain = min(2**30 // peak, MAX_GAIN)
+        shift = _shift_before(fft, gain * peak)
         taps = (
             np.array([min(gain >> shift, INT16_MAX) or 1])
             if factor == 1
@@ -81,13 +95,11 @@ def _cheapest_plan(length: int, highest_bin: int, peak: int) -> tuple[int, Ints,
     return min(plans, key=lambda plan: plan[0])[1:]
 
 
-def _headroom(fft: Fft, peak: int) -> tuple[int, int]:
-    """The filter gain that the samples leave room for, and the shift before the FFT that this needs."""
-    trial, gain = 2**40, min(2**30 // peak, MAX_GAIN)
-    # The bins' weights need the spare factor.
+def _shift_before(fft: Fft, peak: int) -> int:
+    """What leaves room for the FFT's growth. The bins' weights need a spare factor too."""
+    trial = 2**40
     largest_input = int(trial * INT32_MAX / max(fft.growth(trial)[0], 1.02 * fft.growth(trial)[1]) * 0.99)
-    shift = max(0, math.ceil(math.log2(gain * peak / largest_input)))
-    return shift, gain
+    return max(0, math.ceil(math.log2(peak / largest_input)))
 
 
 def _low_pass(length: int, factor: int, highest_bin: int, gain: int) -> Ints | None:

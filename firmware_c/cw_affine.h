@@ -50,8 +50,16 @@ CW_INLINE int64_t cw_dot16(int64_t start, const int16_t *x, const int16_t *weigh
 
 #if CW_DSP
     CW_UNROLL
-    for (uint32_t i = 0u; i < (count / 2u); i++) {
-        sum = cw_smlald(((const cw_pair *)x)[i], ((const cw_pair *)weights)[i], sum);
+    for (uint32_t i = 0u; (i + 1u) < (count / 2u); i += 2u) {
+        int32_t a = ((const cw_pair *)x)[i];
+        int32_t b = ((const cw_pair *)x)[i + 1u];
+        int32_t u = ((const cw_pair *)weights)[i];
+        int32_t v = ((const cw_pair *)weights)[i + 1u];
+        CW_TOGETHER(u, v);
+        sum = cw_smlald(b, v, cw_smlald(a, u, sum));
+    }
+    if ((count % 4u) != 0u) {
+        sum = cw_smlald(((const cw_pair *)x)[(count / 2u) - 1u], ((const cw_pair *)weights)[(count / 2u) - 1u], sum);
     }
 #else
     /* Weights are never -32768, so two products fit 32 bits. */
@@ -73,7 +81,9 @@ CW_INLINE void cw_affine16(int32_t *out, const int32_t *in, int16_t *packed, con
     cw_pack(packed, in, layer->columns);
     CW_ROLLED
     for (uint32_t row = 0u; row < layer->rows; row++) {
-        const int64_t sum = cw_dot16(layer->bias[row], packed, &weights[row * width], width);
+        const int16_t *own = &weights[row * width];
+        CW_OPAQUE(own);
+        const int64_t sum = cw_dot16(layer->bias[row], packed, own, width);
         out[row] = cw_affine_output(sum, layer, row);
     }
 }

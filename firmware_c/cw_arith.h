@@ -190,8 +190,17 @@ CW_INLINE uint64_t cw_squares(int32_t a, int32_t b)
 /* The targets are volatile, or compilers would turn these loops into calls to the C library. */
 CW_INLINE void cw_copy(volatile int32_t *to, const int32_t *from, uint32_t count)
 {
+    CW_ROLLED
     for (uint32_t i = 0u; i < count; i++) {
         to[i] = from[i];
+    }
+}
+
+CW_INLINE void cw_gather(int32_t *to, const int32_t *from, const int32_t *columns, uint32_t count)
+{
+    CW_ROLLED
+    for (uint32_t i = 0u; i < count; i++) {
+        to[i] = from[columns[i]];
     }
 }
 

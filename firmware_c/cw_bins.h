@@ -92,4 +92,25 @@ CW_INLINE int32_t cw_bins_sum(const int32_t *z, const int32_t *bins, uint32_t co
     return (int32_t)cw_shift64(sum, shift);
 }
 
+/* The root of each band's power, over its bins in all the pieces. Each term is divided by 2^shift. */
+CW_INLINE void cw_bins_bands(int32_t *out, const int32_t *z, const int32_t *bins, const int32_t *widths,
+                             uint32_t bands, uint32_t pieces, uint32_t piece_length, uint32_t shift)
+{
+    const int32_t *bin = bins;
+
+    CW_ROLLED
+    for (uint32_t band = 0u; band < bands; band++) {
+        int64_t power = 0;
+        CW_ROLLED
+        for (int32_t i = widths[band]; i > 0; i--) {
+            CW_ROLLED
+            for (uint32_t piece = 0u; piece < pieces; piece++) {
+                power += cw_shift64((int64_t)cw_bin_power(&z[piece * piece_length], bin), shift);
+            }
+            bin = &bin[2];
+        }
+        out[band] = cw_sqrt((uint64_t)power);
+    }
+}
+
 #endif

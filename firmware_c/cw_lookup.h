@@ -10,6 +10,7 @@
 typedef struct {
     int32_t first;
     int32_t last;
+    int32_t within;   /* no input can lie outside them */
     uint32_t shift;
     uint32_t stride;  /* from one value's table to the next one's, or 0 where all share one */
     uint32_t halving; /* if not 0, the table repeats every 2^halving inputs, at half the height */
@@ -17,7 +18,7 @@ typedef struct {
 
 CW_INLINE uint32_t cw_lookup_place(int32_t value, const cw_lookup *how)
 {
-    return (uint32_t)cw_clamp32(value, how->first, how->last) - (uint32_t)how->first;
+    return (uint32_t)((how->within != 0) ? value : cw_clamp32(value, how->first, how->last)) - (uint32_t)how->first;
 }
 
 CW_INLINE uint32_t cw_low_bits(uint32_t value, uint32_t bits)

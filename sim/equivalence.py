@@ -13,9 +13,9 @@ import numpy as np
 from crankwise.codegen import graph
 from crankwise.codegen.emit.firmware import firmware_files
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import FEATURES, SAMPLES
+from crankwise.codegen.graph import CYLINDER, FEATURES, SAMPLES
 from crankwise.codegen.program import Program
-from crankwise.sim.hostile import hostile_features, hostile_records
+from crankwise.sim.hostile import each_cylinder, hostile_features, hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
@@ -89,7 +89,9 @@ def verify(program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Pat
     With `firmware`, the files in that folder are checked in place of freshly generated ones.
     """
     rows = program.quantize(X)
-    batch = Batch([f"row {row}" for row in range(len(rows))], {FEATURES: rows})
+    batch = Batch(
+        [f"row {row}" for row in range(len(rows))], {FEATURES: rows, CYLINDER: each_cylinder(program.signal, len(rows))}
+    )
     with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
         return verify_batches(
             program, Path(firmware) if firmware else program.save(folder), [batch], cpu, per_class=200
@@ -133,7 +135,10 @@ def edited_files(program: Program, firmware: Path) -> list[str]:
 
 def expected_values(program: Program, inputs: Mapping[str, Any]) -> dict[str, Ints]:
     """What `Machine.run` must give."""
-    values = graph.trace(program.stages_for(inputs), inputs)
+    values = graph.trace(program.stages_for(inputs), inputs, program.calibration)
+    for stage in program.model:
+        if stage.only_for:
+            values[stage.name] = np.where(values[CYLINDER] == stage.only_for, values[stage.name], UNWRITTEN)
     fields = {f"result.{o.field}": values[o.stage][:, o.index : o.index + 1] for o in program.outputs}
     return values | fields | {f"result.{FEATURES}": values[FEATURES], STATUS: np.zeros_like(values[FEATURES][:, :1])}
 
@@ -156,7 +161,10 @@ class _Checker:
             names, inputs = hostile_records(self.program.signal)
             yield Batch([f"hostile cycle ({name})" for name in names], inputs)
         rows = hostile_features(np.concatenate(self._features))
-        yield Batch([f"hostile features {number}" for number in range(len(rows))], {FEATURES: rows})
+        yield Batch(
+            [f"hostile features {number}" for number in range(len(rows))],
+            {FEATURES: rows, CYLINDER: each_cylinder(self.program.signal, len(rows))},
+        )
 
     def _check(self, batch: Batch, recorded: bool) -> int:
         first = 0

@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Ints, nearest
-from crankwise.codegen.graph import RPM, SAMPLES
+from crankwise.codegen.graph import CYLINDER, RPM, SAMPLES
 from crankwise.codegen.program import Signal
+
+
+def each_cylinder(signal: Signal | None, count: int) -> Ints:
+    return 1 + np.arange(count)[:, None] % (len(signal.firing_deg) if signal else 1)
 
 
 def hostile_records(signal: Signal) -> tuple[list[str], dict[str, Any]]:
@@ -33,7 +37,7 @@ def hostile_records(signal: Signal) -> tuple[list[str], dict[str, Any]]:
     channels = range(len(signal.channels))
     samples = np.array([np.stack([np.roll(wave, 3 * c) for c in channels], axis=1).ravel() for wave in waves.values()])
     speeds = np.resize([0, 65535, 1, 1500, 32768], (len(samples), 1))
-    return list(waves), {SAMPLES: samples.astype(np.int16), RPM: speeds}
+    return list(waves), {SAMPLES: samples.astype(np.int16), RPM: speeds, CYLINDER: each_cylinder(signal, len(samples))}
 
 
 def hostile_features(typical: Ints, count: int = 240) -> Ints:

@@ -12,7 +12,7 @@ import numpy as np
 from crankwise.codegen.emit.firmware import prefixed
 from crankwise.codegen.emit.stage_code import PHASES, function_name
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import FEATURES, RPM, SAMPLES
+from crankwise.codegen.graph import FEATURES, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages import Stage
 from crankwise.sim.bound import Tally, upper_bounds
@@ -20,6 +20,7 @@ from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
 from crankwise.sim.targets.listing import Listing
+from crankwise.sim.targets.machine import speed_words
 
 CALLS = "calls and framing"
 HOST_CALLS = 2000
@@ -67,10 +68,9 @@ class Cost:
 
 
 def _calls(inputs: Mapping[str, Any]) -> list[Call]:
-    if SAMPLES in inputs:
-        records = np.ascontiguousarray(inputs[SAMPLES], np.int16)
-        return [("run", record, int(rpm)) for record, rpm in zip(records, np.ravel(inputs[RPM]), strict=True)]
-    return [("predict", row, 0) for row in np.ascontiguousarray(inputs[FEATURES], np.int32)]
+    entry, name, word = ("run", SAMPLES, np.int16) if SAMPLES in inputs else ("predict", FEATURES, np.int32)
+    records = np.ascontiguousarray(inputs[name], word)
+    return [(entry, record, int(speed)) for record, speed in zip(records, speed_words(inputs), strict=True)]
 
 
 def measure(

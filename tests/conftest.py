@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from support import crankwise, labels
+from support import crankwise, edit, labels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -20,8 +20,17 @@ def built_study(tmp_path_factory):
     """A small simulated study, built. Tests must not change it."""
     folder = tmp_path_factory.mktemp("study")
     crankwise("simulate", "hcci", folder, "--runs", 24, "--cycles", 12)
-    crankwise("build", folder)
+    edit(folder / "crankwise.toml", '"phasing"', '"spectral"')
+    edit(folder / "crankwise.toml", "[target]", "[report]\nablation = false\n\n[target]")
+    crankwise("build", folder, "--jobs", 1)
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo at a reduced size, and what it printed. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("demo") / "my démo"
+    return folder, crankwise("demo", folder, "--runs", 30, "--cycles", 12)
 
 
 @pytest.fixture

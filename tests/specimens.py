@@ -7,7 +7,10 @@ from sklearn.neural_network import MLPClassifier
 from crankwise.codegen import Program, convert
 from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
-from support import as_inputs, make_front, make_signal
+from crankwise.codegen.stages.linear import Rescale
+from crankwise.codegen.stages.verdict import Phase
+from crankwise.trainer.learning.rocket import RocketTransform
+from support import as_inputs, front_program, make_front, make_signal, model_program
 from zoo import CLASSIFIERS, bundled, fitted
 
 
@@ -27,6 +30,20 @@ def specimens():
             model=lowered.stages,
             outputs=lowered.outputs,
         )
+    yield front_program(
+        make_front(make_signal(720), set=["phasing", "bands", "statistics", "wavelet"], envelopes=True), "sets"
+    )
+    yield model_program(
+        [
+            Rescale(name="angle", inputs=("features",), rows=[[0, -99, 99, 0, 1, 0]]),
+            Phase(name="verdict", inputs=("angle", "angle"), halving=9),
+        ],
+        1,
+        "phase",
+    )
+    for mini in (False, True):
+        series = rng.integers(-99, 99, (9, 20))
+        yield model_program(RocketTransform(5, mini).fit(series, np.arange(9) % 2).stages_, 20, f"rocket{mini:d}")
     X, y, _ = bundled("iris")
     for number, kind in enumerate(["SVC, poly", "SVC, rbf", "kNN, k = 100, by distance", "QDA"]):
         yield convert(fitted(CLASSIFIERS[kind], X, y), X, f"converted{number}")

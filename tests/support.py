@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from crankwise.cli.main import app
-from crankwise.codegen.graph import FEATURES, RPM, SAMPLES
+from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Output, Program, Quantity, Signal
 from crankwise.codegen.stages.linear import Join
 from crankwise.sim.equivalence import Batch, verify_batches
@@ -83,13 +83,31 @@ def make_signal(samples, channels=1, bits=12, zero=0):
     )
 
 
-def make_front(signal, **features):
+def make_front(signal, selected=None, **features):
     config = Config.model_validate({"data": {"files": ["none"], "layout": "rows"}, "features": features})
-    return front_end(config, signal)
+    return front_end(config, signal, selected)
 
 
 def as_inputs(counts):
-    return {SAMPLES: np.asarray(counts), RPM: np.zeros((len(counts), 1), dtype=np.int64)}
+    return {
+        SAMPLES: np.asarray(counts),
+        RPM: np.zeros((len(counts), 1), dtype=np.int64),
+        CYLINDER: np.ones((len(counts), 1), dtype=np.int64),
+    }
+
+
+def physical(front, counts):
+    """The features in their own units."""
+    return front.compute(as_inputs(counts)) * [f.scale for f in front.features] + [f.offset for f in front.features]
+
+
+def engine_like(samples, amplitude, count=12):
+    rng = np.random.default_rng(samples)
+    time = np.arange(samples) / samples
+    tones = rng.uniform(2, min(300, samples / 2), (count, 8, 1))
+    wave = np.sin(2 * np.pi * tones * time + rng.uniform(0, 7, tones.shape)).sum(axis=1)
+    wave = wave + rng.normal(size=wave.shape) + 1
+    return np.round(wave * amplitude / np.abs(wave).max()).astype(np.int64)
 
 
 def first_output(stage):
@@ -108,10 +126,10 @@ def front_program(front, name="front"):
     )
 
 
-def model_program(stages, inputs):
+def model_program(stages, inputs, name="stages"):
     """A program of these stages alone. Its result is the last one's first value."""
     features = tuple(Quantity(name=f"x{column}") for column in range(inputs))
-    return Program(name="stages", features=features, model=tuple(stages), outputs=first_output(stages[-1].name))
+    return Program(name=name, features=features, model=tuple(stages), outputs=first_output(stages[-1].name))
 
 
 def assert_equivalent(program, inputs, folder, cpu="cortex-m4", plain=False):

@@ -186,16 +186,60 @@ class Labels(Section):
         return self
 
 
+SetName = Annotated[Literal["spectral", "phasing", "bands", "statistics", "wavelet", "rocket", "raw"], _lower_case]
+Sets = Annotated[list[SetName], _as_list, Field(min_length=1)]
+Selector = Annotated[
+    Literal["none", "anova", "chi2", "kruskal", "mrmr", "relieff", "forest", "permutation", "combined", "pca", "ppfs"],
+    _lower_case,
+]
+
+
 class Features(Section):
-    set: Annotated[Literal["spectral"], _lower_case] = "spectral"
+    """What is left out here, where it may be, is chosen by cross-validation."""
+
+    set: Sets = ["spectral"]
     peak_bins: Bins = (1, 512)
     low_bins: Bins = (1, 80)
     window_deg: Window = (-10.0, 50.0)
+    segment_deg: Annotated[float, Field(ge=0.2, le=30)] | None = None
+    envelopes: bool | None = None
+    augment: bool = True
+    bands: Annotated[int, Field(ge=1, le=256)] | None = None
+    band_bins: Bins | None = None
+    band_spacing: Annotated[Literal["linear", "root", "log"], _lower_case] | None = None
+    psd_samples: Annotated[int, Field(ge=16, le=MAX_SAMPLES, multiple_of=2)] | None = None
+    spectral_shape: bool = True
+    wavelet: Annotated[str, _lower_case] = "db4"
+    depth: Annotated[int, Field(ge=1, le=8)] = 4
+    rocket: Annotated[Literal["rocket", "minirocket"], _lower_case] = "rocket"
+    kernels: Annotated[int, Field(ge=1, le=10_000)] = 1000
+    average_samples: Annotated[int, Field(ge=1, le=256)] = 1
+    standardise: bool = False
+    difference: bool = False
+    with_speed: bool = False
+    select: Selector = "none"
+    keep: Annotated[int, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.set)) < len(self.set) or ("raw" in self.set and len(self.set) > 1):
+            raise ValueError("set must name each set once, and raw stands alone")
+        if self.select != "none" and self.set in (["raw"], ["rocket"]):
+            raise ValueError("select works on features, and this set keeps the samples: leave select out")
+        if self.select == "pca" and "rocket" in self.set:
+            raise ValueError("rocket takes selected features, not principal components: choose another select")
+        return self
+
+    @property
+    def keeps_samples(self) -> bool:
+        return self.set in (["raw"], ["rocket"])
 
 
 class Model(Section):
     kind: Annotated[str, _lower_case] = "mlp"
     parameters: dict[str, Any] = {}
+    estimate: Annotated[Literal["ca50", "class"], _lower_case] | None = None
+    per_cylinder: bool = True
     backend: Annotated[Literal["crankwise", "emlearn"], _lower_case] = "crankwise"
     trees: Annotated[Literal["auto", "inline", "table"], _lower_case] = "auto"
 
@@ -203,7 +247,50 @@ class Model(Section):
 class Training(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     test_share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
-    balance: Annotated[Literal["undersample", "weights", "none"], _lower_case] = "undersample"
+    balance: Annotated[Literal["undersample", "weights", "costs", "none"], _lower_case] = "undersample"
+    costs: list[list[Annotated[float, Field(ge=0)]]] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if any(len(row) != len(self.costs) or not sum(row) for row in self.costs) or (
+            self.balance == "costs" and not self.costs
+        ):
+            raise ValueError("costs needs a row for each true class, with the cost of each verdict, not all of them 0")
+        return self
+
+
+class Tuning(Section):
+    method: Annotated[Literal["none", "grid", "random", "tpe"], _lower_case] = "none"
+    trials: Annotated[int, Field(ge=1, le=100_000)] = 30
+    folds: Annotated[int, Field(ge=2, le=100)] = 10
+    objective: Annotated[Literal["macro_f1", "accuracy", "cost", "ca50_rms"], _lower_case] = "macro_f1"
+    storage: Annotated[str | None, Field(exclude=True, repr=False)] = None
+    """It may hold a password, and has no bearing on the model."""
+
+
+class Rival(Section):
+    """One of the models that `compare` trains."""
+
+    name: str = ""
+    kind: Annotated[str, _lower_case]
+    parameters: dict[str, Any] = {}
+    features: Features | None = None
+
+
+class Compare(Section):
+    models: list[
+        Annotated[Rival, BeforeValidator(lambda value: {"kind": value} if isinstance(value, str) else value)]
+    ] = []
+    paper: Annotated[Literal["hcci", "cylinder_cutoff", "engine_audio", "rail_pressure"], _lower_case] = "hcci"
+    sets: list[Sets] = []
+    selectors: list[Selector] = []
+    random_shares: list[Annotated[float, Field(gt=0, le=0.5)]] = [0.2]
+    by_folder: bool = False
+
+
+class Report(Section):
+    ablation: bool = True
+    baseline: bool = True
 
 
 class Target(Section):
@@ -213,6 +300,7 @@ class Target(Section):
     flash_wait_states: Annotated[int, Field(ge=0, le=30)] = 0
     block_samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 256
     max_flash_bytes: Annotated[int, Field(ge=1)] | None = None
+    max_instructions: Annotated[int, Field(ge=1)] | None = None
     max_ram_bytes: Annotated[int, Field(ge=1)] | None = None
     max_share_of_cycle: Annotated[float, Field(gt=0, le=1)] = 1.0
 
@@ -225,7 +313,10 @@ class Config(Section):
     features: Features = Features()
     model: Model = Model()
     training: Training = Training()
+    tuning: Tuning = Tuning()
     target: Target = Target()
+    compare: Compare = Compare()
+    report: Report = Report()
 
     _path: Path = PrivateAttr(Path("crankwise.toml"))
 
@@ -265,6 +356,11 @@ class Config(Section):
         return given or ((-110.0, -60.0) if self.engine.strokes == 4 else (-85.0, -50.0))
 
     @property
+    def knows_speed(self) -> bool:
+        """The recordings tell each cycle's own speed."""
+        return bool(self.data.speed or self.data.crank)
+
+    @property
     def by_ca50(self) -> bool:
         """The classes follow from CA50 and its limits."""
         return self.labels.source == "ca50" or (self.labels.source == "table" and bool(self.labels.ca50_limits_deg))
@@ -276,6 +372,12 @@ class Config(Section):
     @property
     def build(self) -> Path:
         return self._path.parent / "build"
+
+    def changed(self, **sections: dict[str, Any]) -> "Config":
+        """A copy with some keys of some sections replaced."""
+        return self.model_copy(
+            update={key: getattr(self, key).model_copy(update=keys) for key, keys in sections.items()}
+        )
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self._path}: {message}")

@@ -11,13 +11,13 @@ import polars as pl
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.graph import RPM, SAMPLES
+from crankwise.codegen.graph import CYLINDER, RPM, SAMPLES
 from crankwise.codegen.program import Signal
 from crankwise.trainer.config import MISFIRE, Config
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.labels import Labelled, Labeller, Track, class_names, label_all
+from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.sources import Source
-from crankwise.trainer.split import hold_out
 
 MIN_MISFIRES = 10
 GAIN_HEADROOM = 1.5
@@ -43,7 +43,7 @@ class Dataset:
 
 def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
     assert run.signal is not None
-    return {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start}
+    return {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start, CYLINDER: run.cylinders[:, None]}
 
 
 def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
@@ -168,6 +168,7 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
         counts_at_zero=data.counts_at_zero,
         adc_bits=data.adc_bits,
         cycle_deg=config.cycle_deg,
+        firing_deg=tuple(angle for _, angle in sorted(config.firing_deg.items())),
         sample_rate_hz=survey.first.sample_rate_hz,
     )
     extremes = np.concatenate(survey.extremes)

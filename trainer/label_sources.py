@@ -49,6 +49,8 @@ class LabelTable:
         self._sources, self._used = sources, set[Key]()
         self._files: dict[str, str] = {}
         rows = list(self._read())
+        if not rows:
+            raise InputError(f"{self.path} has headings and no rows. Export it again.")
         from_zero = any(self._whole(line, row.get("cycle")) == 0 for line, row in rows)
         for line, row in rows:
             cycle, cylinder = (self._whole(line, row.get(key)) for key in ("cycle", "cylinder"))

@@ -69,9 +69,13 @@ def file_digest(path: Path) -> str:
 
 def config_digests(config: Config) -> dict[str, str]:
     """One for each part of the config that shapes the model. Defaults are left out, so new keys change nothing."""
-    parts = [key for key in type(config).model_fields if key != "target"]
+    parts = [key for key in type(config).model_fields if key not in ("target", "compare", "report")]
     texts = {key: config.model_dump_json(include={key}, exclude_defaults=True) for key in parts}
-    return {key: hashlib.sha256(text.encode()).hexdigest()[:16] for key, text in texts.items() if text != "{}"}
+    return {
+        key: hashlib.sha256(text.encode()).hexdigest()[:16]
+        for key, text in texts.items()
+        if not text.endswith(("{}", ":{}}"))
+    }
 
 
 def recording_digests(config: Config) -> dict[str, str]:

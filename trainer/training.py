@@ -1,71 +1,198 @@
-"""Trains a model on integer features, lowers it, and scores the integer program on what it never saw."""
+"""Chooses and trains a model on integer features, and scores the integer program on what it never saw."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.graph import FEATURES
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.graph import CYLINDER, FEATURES
 from crankwise.codegen.program import Program
+from crankwise.codegen.stages.verdict import NO_CA50
+from crankwise.trainer.assembly import CENTIDEG, Member, assemble
 from crankwise.trainer.config import Config
-from crankwise.trainer.dataset import Dataset, load_dataset, records
+from crankwise.trainer.dataset import load_dataset
 from crankwise.trainer.features import front_end
 from crankwise.trainer.labels import Track, uncertain_cycles, untracked
-from crankwise.trainer.models import fit_model, lower_fitted, make_model
-from crankwise.trainer.scores import scores
+from crankwise.trainer.learning.examples import Examples
+from crankwise.trainer.learning.fitting import fit, prepare
+from crankwise.trainer.learning.kinds import AUTO, KINDS, estimates_ca50, make_estimator
+from crankwise.trainer.learning.scores import scores
+from crankwise.trainer.learning.tuning import Search, search
+from crankwise.trainer.learning.validation import Validator, by_cylinder, merit
 from crankwise.trainer.sources import config_digests, recording_digests
+from crankwise.trainer.study import Study, fingerprint
+
+Fits = Callable[[Program], bool]
+"""Whether a program keeps to the target's budgets."""
+
+MOST_BUDGET_CHECKS = 12
 
 
 @dataclass(frozen=True)
 class Trained:
+    config: Config
+    """With every choice filled in."""
     program: Program
-    dataset: Dataset
+    study: Study
+    inputs: dict[str, Ints]
+    """The model's, for every cycle."""
+    verdicts: Ints
+    """The integer program's, for every cycle; -1 for no decision."""
+    confidence: Ints
+    ca50: Floats
+    agreement: float
+    search: Search | None = None
+    candidates: list[dict[str, Any]] | None = None
+    """The kinds that `auto` tried."""
+
+    def scores(self, rows: np.ndarray) -> dict[str, Any]:
+        data = self.study.data
+        errors = self.ca50 - data.labelled.table["ca50"].cast(float).to_numpy()
+        costs = self.config.training.costs
+        return scores(data.truth[rows], self.verdicts[rows], data.classes, data.runs[rows], costs, errors[rows])
 
 
-def train(config: Config, track: Track = untracked) -> Trained:
-    make_model(config)  # so that a mistake in [model] shows before the recordings are read
-    digests = recording_digests(config)
-    data = load_dataset(config, track)
-    sources, front = data.labelled.sources, front_end(config, data.signal)
-    runs = track(records(config, data.signal), "Computing features", len(sources))
-    features = np.concatenate([front.compute(inputs) for _, inputs in runs])
-    for _ in track([config.model.kind], "Training", 1):
-        model = fit_model(config, features[data.train], data.truth[data.train])
-        learnt = np.unique(data.truth[data.train])
-        lowered = lower_fitted(config, model, features[data.train], learnt)
-    program = Program(
-        name=config.name,
-        classes=tuple(data.classes),
-        signal=data.signal,
-        features=front.features,
-        front=front.stages,
-        model=lowered.stages,
-        outputs=lowered.outputs,
+def fit_program(study: Study, config: Config, examples: Examples | None = None) -> Trained:
+    """For a config that leaves nothing open."""
+    task, computed, examples = study.task(config), study.computed(config), examples or study.training(config)
+    prepared, members, everything = prepare(task, examples), [], computed.all
+    floating = np.full(len(everything), -1)
+    for cylinder, rows in by_cylinder(task, examples):
+        fitted = fit(task, prepared(examples[rows]))
+        members.append(Member(cylinder, fitted, examples.features[rows][:, prepared.columns]))
+        own = np.full(len(everything), True) if cylinder is None else everything.cylinders == cylinder
+        floating[own] = fitted.predict(prepared(everything[own]).features)[0]
+    names = {computed.front.features[column].name for column in prepared.columns}
+    front = (
+        computed.front if len(names) == len(computed.front.features) else front_end(config, study.data.signal, names)
     )
-    verdicts = program.run({FEATURES: features})["class_index"]
-    table = data.labelled.table
+    program = assemble(config, study.data.classes, front, prepared, members)
+    result = program.run(
+        inputs := {FEATURES: everything.features[:, prepared.columns], CYLINDER: everything.cylinders[:, None]}
+    )
+    centideg = result.get("ca50_centideg", np.full(len(everything), NO_CA50))
+    ca50, verdicts = np.where(centideg == NO_CA50, np.nan, centideg * CENTIDEG.scale), result["class_index"]
+    return Trained(
+        config,
+        program,
+        study,
+        inputs,
+        verdicts,
+        result["confidence"],
+        ca50,
+        float(np.mean((floating == verdicts)[floating >= 0])),
+    )
+
+
+def _rivals(config: Config) -> list[Config]:
+    if config.model.kind != "auto":
+        return [config]
+    if config.model.parameters:
+        raise config.error('[model] parameters belong to one kind, so leave them out with kind = "auto".')
+    ca50 = estimates_ca50(config.changed(model={"kind": "mlp"}))
+    return [config.changed(model={"kind": kind}) for kind in AUTO if KINDS[kind].regressor or not ca50]
+
+
+def _ranked(study: Study, rivals: list[Config], examples: Examples) -> Iterator[tuple[float, Config, Search | None]]:
+    """Every setting that was tried, with its merit in cross-validation."""
+    first = rivals[0]
+    validator = Validator(study.task(first), examples, first.tuning.folds, study.jobs)
+    for config in study.track(rivals, "Comparing kinds", len(rivals)) if len(rivals) > 1 else rivals:
+        task, found = study.task(config), None
+        try:
+            if config.tuning.method != "none":
+                found = search(
+                    task, validator, fingerprint(config, examples), study.track if len(rivals) == 1 else untracked
+                )
+            for trial in found.trials if found else []:
+                yield (
+                    trial["merit"],
+                    config.changed(model={"parameters": config.model.parameters | trial["parameters"]}),
+                    found,
+                )
+            if not (found and found.trials):
+                yield merit(task, validator(task)), config, None
+        except InputError:
+            if len(rivals) == 1:
+                raise
+
+
+def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
+    """The best model by cross-validation that fits the budgets, or if none does the best of all."""
+    config = study.choose_features(config)
+    rivals = _rivals(config)
+    examples = study.training(rivals[0])
+    if len(rivals) == 1 and config.tuning.method == "none":
+        (trained,) = (fit_program(study, config, examples) for _ in study.track([config], "Training", 1))
+        return trained
+    ranked = sorted(_ranked(study, rivals, examples), key=lambda entry: -entry[0])
+    best_by_kind = {entry[1].model.kind: entry[0] for entry in reversed(ranked)}
+    candidates = [{"kind": kind, "merit": value} for kind, value in reversed(best_by_kind.items())] * (len(rivals) > 1)
+    # Past the first few, only each kind's best is worth the time that measuring takes.
+    ranked = [e for n, e in enumerate(ranked) if n < MOST_BUDGET_CHECKS or e[0] == best_by_kind[e[1].model.kind]]
+    best = None
+    for _, choice, found in study.track(ranked, "Training", len(ranked)):
+        trained = replace(fit_program(study, choice, examples), search=found, candidates=candidates)
+        if fits is None or fits(trained.program):
+            return trained
+        best = best or trained
+    assert best
+    return best
+
+
+def check_model(config: Config) -> None:
+    """So that a mistake in [model] shows before the recordings are read."""
+    for rival in _rivals(config):
+        make_estimator(rival)
+
+
+def open_study(config: Config, track: Track = untracked, jobs: int = 1) -> Study:
+    return Study(config, load_dataset(config, track), track, jobs)
+
+
+def train(config: Config, track: Track = untracked, jobs: int = 1, fits: Fits | None = None) -> Trained:
+    check_model(config)
+    digests, study = recording_digests(config), open_study(config, track, jobs)
+    data, table = study.data, study.data.labelled.table
+    about = {"highest_rpm": table["rpm"].max(), "templates": data.labelled.templates}
+    trained = train_on(study, config, fits and (lambda program: fits(program.model_copy(update={"origin": about}))))
+    origin = {"config": config_digests(config), "recordings": digests, **about, "results": _results(config, trained)}
+    return replace(trained, program=trained.program.model_copy(update={"origin": origin}))
+
+
+def _results(config: Config, trained: Trained) -> dict[str, Any]:
+    data, chosen, program = trained.study.data, trained.config, trained.program
+    table, left_open = data.labelled.table, chosen.features.model_fields_set - config.features.model_fields_set
     results = {
         "simulated": config.data.simulated,
         "model": {
-            "kind": config.model.kind,
+            "kind": chosen.model.kind,
+            "parameters": chosen.model.parameters,
             "backend": config.model.backend,
-            "features": [feature.name for feature in front.features],
-            "word_bits": lowered.bits,
-            "agreement_with_float": float((learnt[model.predict(features.astype(float))] == verdicts).mean()),
+            "set": config.features.set,
+            "chosen_features": chosen.features.model_dump(mode="json", include=left_open),
+            "features": [feature.name for feature in program.features],
+            "word_bits": program.origin["word_bits"],
+            "agreement_with_float": trained.agreement,
         },
         "train": {"cycles": int(data.train.sum()), "runs": len(set(data.runs[data.train]))},
         "test": {
             "held_out": data.held_out,
             "files": table["file"].filter(data.test).unique(maintain_order=True).to_list(),
-            **scores(data.truth[data.test], verdicts[data.test], data.classes),
+            **trained.scores(data.test),
         },
         "uncertain_labels": uncertain_cycles(config, table),
         "notes": data.notes,
     }
-    origin = {
-        "config": config_digests(config),
-        "recordings": digests,
-        "highest_rpm": table["rpm"].max(),
-        "templates": data.labelled.templates,
-        "results": results,
-    }
-    return Trained(program.model_copy(update={"origin": origin}), data)
+    if trained.search:
+        own = next(t for t in trained.search.trials if t["parameters"].items() <= chosen.model.parameters.items())
+        results["tuning"] = {
+            "method": config.tuning.method,
+            "objective": config.tuning.objective,
+            "trials": len(trained.search.trials),
+            **own,
+        }
+    return results | ({"candidates": trained.candidates} if trained.candidates else {})

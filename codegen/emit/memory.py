@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.graph import FEATURES, RPM
 from crankwise.codegen.program import Program
 from crankwise.codegen.ranges import Bounds
@@ -31,6 +32,7 @@ class Slot:
 class Memory:
     def __init__(self, program: Program, bounds: dict[str, Bounds]) -> None:
         self.slots: dict[str, Slot] = {}
+        self.parameters = {parameter.name for parameter in program.parameters}
         self.history: dict[str, int] = {}
         self.span = next(((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0))
         self.frame = _frame_length(self.span[1] - self.span[0], [stage.granule for stage in program.front])
@@ -47,7 +49,7 @@ class Memory:
                 self.history[stage.name] = max((s.history for s in stages if stage.name in s.inputs), default=0)
                 size = self.history[stage.name] + self.frame
             source = stage.inputs[0]
-            if stage.in_place and source != FEATURES and last_use[source] == step:
+            if stage.in_place and source in self.slots.keys() - {FEATURES} and last_use[source] == step:
                 slot = self.slots[stage.name] = self.slots[source]
                 slot.size, slot.last = max(slot.size, size), last
             else:
@@ -74,8 +76,12 @@ class Memory:
 
 def _frame_length(samples: int, granules: list[int]) -> int:
     """A multiple of the kernels' unrolled loops, and if possible a divisor of the record."""
-    step = math.lcm(32, *(4 * granule for granule in granules))
+    step = math.lcm(32, *granules)
     if step > MAX_FRAME:
         step = math.lcm(2, *granules)
+    if step > MAX_FRAME:
+        raise InputError(
+            f"these features need frames of {step} samples, past {MAX_FRAME}. Change the segments' length."
+        )
     lengths = range(step, max(step, USUAL_FRAME) + 1, step)
     return max(lengths, key=lambda length: (samples % length == 0 and length > 64, length))

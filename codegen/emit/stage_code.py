@@ -77,6 +77,8 @@ class StageCode:
 
     def input(self, index: int = 0) -> str:
         name = self.stage.inputs[index]
+        if name in self._memory.parameters:
+            return f"state->calibration->{name}"
         return FEATURES if name == FEATURES else self._pointer(name)
 
     def input_bounds(self, index: int = 0) -> Bounds:

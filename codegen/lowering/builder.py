@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Floats, Ints, nearest
+from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Floats, Ints, bit_length, nearest
 from crankwise.codegen.graph import FEATURES, Graph, any_int32
 from crankwise.codegen.stages.linear import Affine, Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup
@@ -114,6 +114,8 @@ class Builder:
         ratio = np.clip(x.scale / step, -(2.0**30), 2.0**30)
         shifts = np.clip(30 - np.frexp(ratio)[1], 0, 62).astype(np.int64)
         multipliers = nearest(np.ldexp(ratio, shifts))
+        spare = np.minimum(bit_length(multipliers & -multipliers) - 1, shifts).clip(0)
+        multipliers, shifts = multipliers >> spare, shifts - spare
         reach = np.floor(np.minimum((self.limit if limit is None else limit) / np.abs(ratio) * (1 - 1e-8), INT32_MAX))
         middle = nearest(np.clip((centre - x.offset) / x.scale, INT32_MIN, INT32_MAX))
         low, high = (np.clip(middle + sign * reach.astype(np.int64), INT32_MIN, INT32_MAX) for sign in (-1, 1))
@@ -138,7 +140,9 @@ class Builder:
         if self.is_whole(x) and self.graph.bounds(x.stage).peak <= self.limit:
             return x
         centre, reach = centre_and_reach(x.typical)
-        return self.rescale(x, centre, self.steps(x.typical, reach, influence))
+        # By a power of two, which needs no long multiplication. The step may be up to twice the finest.
+        doublings = np.ceil(np.log2(self.steps(x.typical, reach, influence) / np.abs(x.scale)))
+        return self.rescale(x, centre, np.abs(x.scale) * 2**doublings)
 
     def affine(
         self,

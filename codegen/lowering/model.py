@@ -17,7 +17,7 @@ from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.distances import Nearest
 from crankwise.codegen.stages.verdict import CERTAIN, Decide
 
-__all__ = ["Lowered", "input_tensor", "lower_model", "lowering_for"]
+__all__ = ["Lowered", "input_tensor", "lower_model", "lowering_for", "verdict_outputs"]
 
 NARROW_AGREEMENT = 0.9995
 BLENDS = 4000
@@ -147,6 +147,10 @@ def _verdict(builder: Builder, scores: Scores, classes: Ints) -> tuple[Output, .
     stage = builder.add(
         Decide, "verdict", scores.stage, classes=classes, confidence=scores.confidence, unit=scores.unit
     )
+    return verdict_outputs(stage)
+
+
+def verdict_outputs(stage: str) -> tuple[Output, ...]:
     return (
         Output(field="class_index", stage=stage, index=0, bits=16, meaning=Quantity(name="one of the classes above")),
         Output(field="confidence", stage=stage, index=1, bits=16, meaning=Quantity(name=f"from 0 to {CERTAIN}")),

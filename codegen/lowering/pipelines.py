@@ -7,6 +7,7 @@ import numpy as np
 
 from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
 from crankwise.codegen.lowering.registry import lower, lowers, refuse_unless
+from crankwise.codegen.stages.linear import Join
 
 SELECTORS = """SelectKBest SelectPercentile SelectFpr SelectFdr SelectFwe GenericUnivariateSelect VarianceThreshold
 SelectFromModel RFE RFECV SequentialFeatureSelector"""
@@ -83,3 +84,20 @@ def by_column(builder: Builder, x: Tensor, model: Any) -> Tensor:
 def search(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
     refuse_unless(model, "refit", hasattr(model, "best_estimator_"), True)
     return lower(builder, x, model.best_estimator_)
+
+
+@lowers("sklearn", "TransformedTargetRegressor")
+def scaled_target(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    scaler = model.transformer_
+    refuse_unless(model, "transformer", type(scaler).__name__, "StandardScaler")
+    value = lower(builder, x, model.regressor_)
+    return value.scaled(scaler.scale_ if scaler.with_std else 1.0, scaler.mean_ if scaler.with_mean else 0.0)
+
+
+@lowers("crankwise", "RocketTransform")
+def integer_stages(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    """A transformer that is defined by stages, and so is exact on integer features."""
+    name = x.stage if builder.is_whole(x) else builder.add(Join, "selected", x.stage, columns=x.columns)
+    for stage in model.stages_:
+        name = builder.graph.add(stage.model_copy(update={"name": builder.graph.unused(stage.name), "inputs": (name,)}))
+    return builder.tensor(name, 1.0, 0.0, model.transform(x.typical))

@@ -5,17 +5,23 @@ from typing import Annotated
 from pydantic import Field
 
 from crankwise.codegen.stages.base import Stage
-from crankwise.codegen.stages.bins import MagnitudeSum, Peaks
+from crankwise.codegen.stages.bins import Bands, MagnitudeSum, Peaks
 from crankwise.codegen.stages.distances import Distance, Nearest, Quadratic
 from crankwise.codegen.stages.fft import Fft
 from crankwise.codegen.stages.linear import Affine, Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup, Multiply
+from crankwise.codegen.stages.ratios import Logarithm, Ratio
+from crankwise.codegen.stages.records import Difference, Segments, Store, Taper, Wavelet
+from crankwise.codegen.stages.rocket import Rocket
 from crankwise.codegen.stages.samples import Adc, Decimate, Energy, Moments
+from crankwise.codegen.stages.statistics import Order, Shape
 from crankwise.codegen.stages.trees import Trees
-from crankwise.codegen.stages.verdict import Decide, Duels
+from crankwise.codegen.stages.verdict import Choose, Decide, Duels, Phase
 
-_Signal = Adc | Moments | Energy | Decimate | Fft | Peaks | MagnitudeSum
-_Model = Join | Rescale | Affine | Lookup | Multiply | Distance | Nearest | Quadratic | Trees | Duels | Decide
-AnyStage = Annotated[_Signal | _Model, Field(discriminator="kind")]
+_Streaming = Adc | Moments | Decimate | Segments | Store
+_Signal = Energy | Difference | Taper | Fft | Peaks | MagnitudeSum | Bands | Wavelet | Shape | Order | Rocket
+_Arithmetic = Join | Rescale | Affine | Lookup | Multiply | Ratio | Logarithm
+_Model = Distance | Nearest | Quadratic | Trees | Duels | Decide | Phase | Choose
+AnyStage = Annotated[_Streaming | _Signal | _Arithmetic | _Model, Field(discriminator="kind")]
 
 __all__ = ["AnyStage", "Stage"]

@@ -46,6 +46,8 @@ class Stage(Record):
 
     name: Identifier
     inputs: tuple[Identifier, ...]
+    only_for: Annotated[int, Field(ge=1, le=64)] | None = None
+    """The one cylinder whose model this stage is part of. For any other, the C skips it."""
 
     word: ClassVar[int] = 32
     """Bits of each output element."""

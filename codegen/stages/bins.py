@@ -7,7 +7,7 @@ import numpy as np
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, mul_q16, round_shift
 from crankwise.codegen.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Matrix, Shift, Stage
+from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, Vector
 
 if TYPE_CHECKING:
     from crankwise.codegen.emit.stage_code import StageCode
@@ -86,4 +86,37 @@ class MagnitudeSum(BinStage):
         code.on_finish(
             f"{code.output_at(0)} = cw_bins_sum({code.input()}, {self.bin_table(code)}, "
             f"{len(self.bins)}u, {self.shift}u);"
+        )
+
+
+class Bands(BinStage):
+    """The root of each band's power, summed over its bins and over the FFT's pieces, each term divided by 2**shift."""
+
+    kind: Literal["bands"] = "bands"
+
+    widths: Vector
+    """How many of the bins, in turn, each band has."""
+    pieces: Count
+    shift: Shift
+
+    def reference(self, *inputs: Ints) -> Ints:
+        rows = len(inputs[0])
+        powers = round_shift(self.powers(inputs[0].reshape(rows * self.pieces, -1)), self.shift)
+        summed = powers.reshape(rows, self.pieces, -1).sum(axis=1)
+        return fixed.sqrt(np.add.reduceat(summed, np.cumsum(self.widths) - self.widths, axis=1))
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        (z,) = inputs
+        proof.require(len(z) % self.pieces == 0, "pieces of one length")
+        proof.require(self.widths.min() > 0 and self.widths.sum() == len(self.bins), "bands that share out the bins")
+        self.prove_powers(proof, Bounds.each(-z.peak, z.peak, len(z) // self.pieces))
+        total = self.pieces * int(self.widths.max()) * round_shift(max(highest_powers(self.bins, z.peak)), self.shift)
+        proof.fits("a band's power", total, 63)
+        return Bounds.each(0, fixed.sqrt(np.array([total]))[0], len(self.widths))
+
+    def emit(self, code: "StageCode") -> None:
+        widths, piece = code.table("widths", self.widths, 32), len(code.input_bounds()) // self.pieces
+        code.on_finish(
+            f"cw_bins_bands({code.output}, {code.input()}, {self.bin_table(code)}, {widths}, {len(self.widths)}u, "
+            f"{self.pieces}u, {piece}u, {self.shift}u);"
         )

@@ -86,6 +86,8 @@ class Fft(Stage):
     length: Count
     shift: Annotated[int, Field(ge=0, le=30)] = 0
     """The input is first divided by 2**shift."""
+    pieces: Count = 1
+    """So many records of even length, one after another."""
 
     @property
     def points(self) -> int:
@@ -151,7 +153,7 @@ class Fft(Stage):
         return worst, modulus
 
     def reference(self, *inputs: Ints) -> Ints:
-        record = round_shift(inputs[0], self.shift)
+        record = round_shift(inputs[0], self.shift).reshape(-1, self.length)
         z = np.stack([record, np.zeros_like(record)] if self.length % 2 else [record[:, ::2], record[:, 1::2]])
         for each in self.passes:
             blocks = z.reshape(2, -1, *each)
@@ -161,14 +163,15 @@ class Fft(Stage):
                 outputs = round_shift(outputs, 1)
                 outputs[:, :, 1:, 1:] = turned
             z = outputs.reshape(z.shape)
-        return np.moveaxis(z, 0, -1).reshape(len(record), -1)
+        return np.moveaxis(z, 0, -1).reshape(len(inputs[0]), -1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (record,) = inputs
-        proof.require(len(record) == self.length > 2, f"{self.length} inputs")
+        proof.require(len(record) == self.pieces * self.length and self.length > 2, "an input of its length")
+        proof.require(self.pieces == 1 or self.length % 2 == 0, "pieces of even length")
         worst, modulus = self.growth(record.peak)
         proof.fits("a butterfly", worst, 32)
-        return Bounds.each(-modulus, modulus, 2 * self.points)
+        return Bounds.each(-modulus, modulus, 2 * self.points * self.pieces)
 
     def emit(self, code: "StageCode") -> None:
         code.use("fft")
@@ -176,7 +179,7 @@ class Fft(Stage):
             code.on_finish(f"cw_fft_spread({code.output}, {self.points}u);")
         for number, each in enumerate(self.passes):
             twiddles = code.table(f"twiddles_{number}", each.twiddles << 16, 32) if each.turns > 1 else "CW_NULL"
-            sizes = [f"{size}u" for size in (self.points, *each, self.shift * (number == 0))]
+            sizes = [f"{size}u" for size in (self.points * self.pieces, *each, self.shift * (number == 0))]
             arguments = f"{code.output}, &{code.constant('cw_fft_pass', f'pass_{number}', [*sizes, twiddles])}"
             if each.radix <= 5:
                 code.on_finish(f"cw_fft({arguments});")

@@ -20,22 +20,33 @@ def shifted(proof: Proof, what: str, value: Bounds, shifts: Ints) -> Bounds:
 
 
 class Join(Stage):
-    """Its inputs, one after another."""
+    """Its inputs, one after another, or some `columns` of that."""
 
     kind: Literal["join"] = "join"
 
+    columns: Vector | None = None
+
     def reference(self, *inputs: Ints) -> Ints:
-        return np.concatenate(inputs, axis=1)
+        return np.concatenate(inputs, axis=1)[:, slice(None) if self.columns is None else self.columns]
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        return Bounds(np.concatenate([part.low for part in inputs]), np.concatenate([part.high for part in inputs]))
+        joined = Bounds(np.concatenate([part.low for part in inputs]), np.concatenate([part.high for part in inputs]))
+        if self.columns is None:
+            return joined
+        proof.require((self.columns >= 0) & (self.columns < len(joined)), "columns among its inputs")
+        return joined[self.columns]
 
     def emit(self, code: "StageCode") -> None:
-        place = 0
-        for index in range(len(self.inputs)):
-            size = len(code.input_bounds(index))
-            code.on_finish(f"cw_copy(&{code.output_at(place)}, {code.input(index)}, {size}u);")
-            place += size
+        starts = np.cumsum([0, *(len(code.input_bounds(index)) for index in range(len(self.inputs)))])
+        columns = np.arange(starts[-1]) if self.columns is None else self.columns
+        owners = np.searchsorted(starts, columns, side="right") - 1
+        for run in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(owners)) + 1):
+            own, source = columns[run] - starts[owners[run[0]]], code.input(owners[run[0]])
+            target = f"&{code.output_at(int(run[0]))}"
+            if (np.diff(own) == 1).all():
+                code.on_finish(f"cw_copy({target}, {f'&({source})[{own[0]}]' if own[0] else source}, {len(own)}u);")
+            else:
+                code.on_finish(f"cw_gather({target}, {source}, {code.table(f'from_{run[0]}', own, 32)}, {len(own)}u);")
 
 
 class Rescale(Stage):
@@ -63,8 +74,12 @@ class Rescale(Stage):
 
     def emit(self, code: "StageCode") -> None:
         code.use("rescale")
+        _, low, high, centre, multiplier, shift = self.rows.T
+        product = np.maximum(np.abs(low - centre), np.abs(high - centre)) * np.abs(multiplier)
+        narrow = shift.max() <= 30 and (product + (1 << shift) // 2).max() <= INT32_MAX
         code.on_finish(
-            f"cw_rescale({code.output}, {code.input()}, {code.table('rows', self.rows, 32)}, {len(self.rows)}u);"
+            f"cw_rescale({code.output}, {code.input()}, {code.table('rows', self.rows, 32)}, {len(self.rows)}u, "
+            f"{int(narrow)});"
         )
 
 

@@ -64,7 +64,10 @@ class Lookup(Stage):
         bits = 16 if np.abs(self.tables).max() <= INT16_MAX and steepest + 1 << self.shift <= INT32_MAX else 32
         stride = self._padded.shape[1] * (len(self.tables) > 1)
         halving = (self._span.bit_length() - 1) * self.halving
-        how = code.constant("cw_lookup", "how", [self.first, self.last, f"{self.shift}u", f"{stride}u", f"{halving}u"])
+        within = self.first <= code.input_bounds().low.min() and code.input_bounds().high.max() <= self.last
+        how = code.constant(
+            "cw_lookup", "how", [self.first, self.last, int(within), f"{self.shift}u", f"{stride}u", f"{halving}u"]
+        )
         code.on_finish(
             f"cw_lookup{bits}({code.output}, {code.size}u, {code.table('knots', self._padded, bits)}, &{how});"
         )

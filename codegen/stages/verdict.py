@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from crankwise.codegen.fixed import INT16_MAX, Ints, round_shift, shift_to_fit
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Stage, Vector
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 CERTAIN = 10000
 MAX_FRACTION = 26
+NO_CA50 = -(2**15)
 
 
 def odds(gap: Ints, fraction: int) -> Ints:
@@ -107,3 +108,65 @@ class Duels(Stage):
     def emit(self, code: "StageCode") -> None:
         code.use("duels")
         code.on_finish(f"cw_duels({code.output}, {code.input()}, {self.classes}u);")
+
+
+class Phase(Stage):
+    """The class of an estimate of CA50, its confidence, and the estimate, as `cw_phase.h` describes.
+
+    The inputs are the estimate and the limits in hundredths of a degree, and perhaps a verdict on misfire. If that
+    is 1, the class is the one after the latest, with that verdict's confidence and NO_CA50.
+    """
+
+    kind: Literal["phase"] = "phase"
+
+    halving: Annotated[int, Field(ge=1, lt=2**19)]
+
+    def reference(self, *inputs: Ints) -> Ints:
+        estimate, limits, *misfire = inputs
+        nearest = np.minimum(np.abs(estimate - limits).min(axis=1), 4095)
+        total = 32768 + odds(nearest * self.halving, 16)
+        found = np.stack([(estimate > limits).sum(axis=1), (CERTAIN * 32768 + total // 2) // total, estimate[:, 0]], 1)
+        for verdict in misfire:
+            found = np.where(verdict[:, :1] == 1, [limits.shape[1] + 1, 0, NO_CA50] + verdict[:, 1:] * [0, 1, 0], found)
+        return found
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        estimate, limits, *misfire = inputs
+        proof.require(
+            len(estimate) == 1 and [len(verdict) for verdict in misfire] in ([], [2]), "an estimate and a verdict"
+        )
+        proof.require(all(v.low.min() >= 0 and v.peak <= CERTAIN for v in misfire), "a verdict with a confidence")
+        proof.fits("an angle", max(estimate.peak, limits.peak), 16)
+        return Bounds(exact([0, 0, NO_CA50]), exact([len(limits) + len(misfire), CERTAIN, estimate.peak]))
+
+    def emit(self, code: "StageCode") -> None:
+        code.use("phase")
+        count = len(code.input_bounds(1))
+        code.on_finish(f"cw_phase({code.output}, *{code.input(0)}, {code.input(1)}, {count}u, {self.halving});")
+        if len(self.inputs) > 2:
+            verdict = [count + 1, "misfire[1]", NO_CA50]
+            lines = (f"    {code.output_at(place)} = {value};" for place, value in enumerate(verdict))
+            code.on_finish(f"const int32_t *misfire = {code.input(2)};", "if (misfire[0] == 1) {", *lines, "}")
+
+
+class Choose(Stage):
+    """The verdict of the cylinder's own model. The first input is the cylinder; one with no model gets zeros."""
+
+    kind: Literal["choose"] = "choose"
+
+    cylinders: tuple[int, ...]
+
+    def reference(self, *inputs: Ints) -> Ints:
+        return np.select([inputs[0] == cylinder for cylinder in self.cylinders], inputs[1:])
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        proof.require(len({len(own) for own in inputs[1:]}) == 1, "verdicts of one length")
+        proof.require(len(set(self.cylinders)) == len(self.cylinders), "one model a cylinder")
+        low, high = np.min([own.low for own in inputs[1:]], axis=0), np.max([own.high for own in inputs[1:]], axis=0)
+        return Bounds(np.minimum(low, 0), np.maximum(high, 0))
+
+    def emit(self, code: "StageCode") -> None:
+        code.on_finish(f"cw_zero({code.output}, {code.size}u);")
+        for number, cylinder in enumerate(self.cylinders, 1):
+            copy = f"    cw_copy({code.output}, {code.input(number)}, {code.size}u);"
+            code.on_finish(f"if (state->cylinder == {cylinder}) {{", copy, "}")

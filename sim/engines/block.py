@@ -25,6 +25,25 @@ class Block:
         return np.outer(self.gas_coupling, pressure_steps_bar) + np.outer(self.impact_coupling, impacts)
 
 
+OTHER_BLOCKS = {
+    "stiff, with a fast sensor": Block(
+        (1500.0, 2900.0, 4400.0, 6100.0),
+        (0.04, 0.03, 0.03, 0.03),
+        (1.5, -3.0, 4.0, 3.0),
+        (0.4, -0.6, 0.9, 1.0),
+        0.5,
+        8000.0,
+    ),
+    "damped and noisy": Block(
+        (900.0, 1500.0, 2200.0), (0.1, 0.06, 0.05), (-2.0, 2.5, -2.0), (0.6, 0.8, -0.9), 1.2, 2500.0
+    ),
+    "sensor by the valves": Block(
+        gas_coupling=(-1.2, -2.0, 2.5, -3.5, 2.0), impact_coupling=(0.7, -1.0, 1.2, 1.8, 2.0)
+    ),
+}
+"""For testing that a method does not depend on the default block."""
+
+
 class Shaker:
     """Rings one block through a run, a piece at a time. The sample rate may differ from piece to piece."""
 

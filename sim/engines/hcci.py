@@ -49,7 +49,7 @@ classes = ["normal", "late", "very_late"]
 ca50_limits_deg = [12, 20]
 
 [features]
-set = "spectral"
+set = "phasing"  # or "spectral", the paper's six features
 
 [model]
 kind = "mlp"

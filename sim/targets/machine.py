@@ -7,12 +7,18 @@ from typing import Any, Self
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import FEATURES, RPM, SAMPLES
+from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.sim.targets.compiler import stage_sizes
 
 STATUS = "status"
 UNWRITTEN = -(2**63)
+
+
+def speed_words(inputs: Mapping[str, Any]) -> Ints:
+    """What the harness takes beside each record: the speed, with the cylinder above it."""
+    ones = np.ones(len(next(iter(inputs.values()))), dtype=np.int64)
+    return np.ravel(inputs.get(RPM, 0 * ones)) + (np.ravel(inputs.get(CYLINDER, ones)) << 16)
 
 
 class Machine(ABC):
@@ -21,7 +27,7 @@ class Machine(ABC):
     def __init__(self, program: Program, traced: bool) -> None:
         self.program, self.traced = program, traced
         self.sizes = stage_sizes(program)
-        self.reported = 1 + len(program.outputs) + (len(program.features) if program.signal else 0)
+        self.reported = 1 + len(program.outputs) + (len(program.features) if program.reports_features else 0)
 
     @abstractmethod
     def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
@@ -44,7 +50,7 @@ class Machine(ABC):
         program, whole = self.program, SAMPLES in inputs
         entry = "predict" if not whole else "run" if blocks is None else "stream"
         records = np.ascontiguousarray(inputs[SAMPLES] if whole else inputs[FEATURES], np.int16 if whole else np.int32)
-        speeds = np.ravel(inputs.get(RPM, np.zeros(len(records))))
+        speeds = speed_words(inputs)
         answers = [
             self.call(entry, record, int(speeds[i]), np.asarray(blocks[i] if blocks else [0], dtype=np.uint32))
             for i, record in enumerate(records)
@@ -55,7 +61,7 @@ class Machine(ABC):
             ran = {stage.name for stage in program.stages_for(inputs)}
             parts = zip(program.stages, np.split(traces, np.cumsum(self.sizes)[:-1], axis=1), strict=True)
             values = {stage.name: part for stage, part in parts if stage.name in ran}
-        if whole:
+        if whole and program.reports_features:
             values[f"result.{FEATURES}"] = reported[:, 1 + len(program.outputs) :]
         values[STATUS] = reported[:, :1]
         return values | {f"result.{o.field}": reported[:, i : i + 1] for i, o in enumerate(program.outputs, 1)}

@@ -12,8 +12,8 @@ def summary(folder):
     return json.loads((folder / "build/summary.json").read_text())
 
 
-def test_the_demo_ends_with_one_screen(tmp_path):
-    result = crankwise("demo", tmp_path / "my démo", "--runs", 12, "--cycles", 8)
+def test_the_demo_ends_with_one_screen(demo):
+    result = demo[1]
     assert len(result.stdout.splitlines()) <= 24
     for expected in ("simulated data", "very_late", "0 mismatches", "% of the cycle at 2300 rpm", "firmware"):
         assert expected in result.stdout

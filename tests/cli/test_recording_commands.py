@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from support import crankwise, document, labels, shared
+from support import crankwise, document, edit, labels, shared
 
 
 def test_inspect_shows_and_draws_the_channels(tmp_path):
@@ -81,6 +81,7 @@ def test_predict_stops_where_the_revolution_is_unclear(study):
 
 def test_a_cam_settles_what_the_vibration_cannot(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 6, "--cycles", 6, "--cylinders", 2)
+    edit(tmp_path / "crankwise.toml", '"phasing"', '"statistics"')
     crankwise("train", tmp_path)
     crankwise("generate", tmp_path)
     channels = {

@@ -99,6 +99,7 @@ def original(tmp_path_factory):
     channels = {name: stored[name][::10].astype(float) / 128 for name in ("pressure", "vibration")}
     np.savez(folder / "runs/run_001.npz", **channels)
     edit(folder / "crankwise.toml", 'speed = "rpm"\nsamples_per_cycle = 7200', "samples_per_cycle = 720")
+    edit(folder / "crankwise.toml", '"phasing"', '"spectral"')
     edit(folder / "crankwise.toml", "[data]", "[data]\nbar_per_unit = 128\nspeed_rpm = 917")
     edit(folder / "crankwise.toml", "[12, 20]", f"[{labels(folder)['ca50'].median():.3f}, 40]")
     return folder, channels, built(folder)

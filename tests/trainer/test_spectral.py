@@ -6,22 +6,9 @@ from hypothesis import strategies as st
 from crankwise.codegen import graph
 from crankwise.sim.hostile import hostile_records
 from crankwise.trainer.features.spectral import float_features
-from support import as_inputs, assert_equivalent, front_program, make_front, make_signal
+from support import as_inputs, assert_equivalent, engine_like, front_program, make_front, make_signal, physical
 
 STABLE = [0, 3, 4, 5]  # rounding may swap the second and third peak
-
-
-def physical(front, counts):
-    return front.compute(as_inputs(counts)) * [feature.scale for feature in front.features]
-
-
-def engine_like(samples, amplitude, count=12):
-    rng = np.random.default_rng(samples)
-    time = np.arange(samples) / samples
-    tones = rng.uniform(2, min(300, samples / 2), (count, 8, 1))
-    wave = np.sin(2 * np.pi * tones * time + rng.uniform(0, 7, tones.shape)).sum(axis=1)
-    wave = wave + rng.normal(size=wave.shape) + 1
-    return np.round(wave * amplitude / np.abs(wave).max()).astype(np.int64)
 
 
 @pytest.mark.parametrize("samples", [7200, 3600, 1440, 500, 1400, 625, 499, 60])

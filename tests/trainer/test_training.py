@@ -1,15 +1,14 @@
 import json
-import shutil
 
 import numpy as np
 import polars as pl
 import pytest
 
 from crankwise.codegen import Program
-from crankwise.trainer.models import undersample
-from crankwise.trainer.scores import scores
-from crankwise.trainer.split import hold_out
-from support import ROOT, crankwise, document, edit, shared
+from crankwise.trainer.learning.fitting import undersample
+from crankwise.trainer.learning.scores import scores
+from crankwise.trainer.learning.split import hold_out
+from support import crankwise, document, edit, example
 
 
 def test_whole_runs_are_held_out_with_every_class():
@@ -42,10 +41,26 @@ def test_undersampling_keeps_all_of_the_rare_classes():
 
 
 def test_scores():
-    found = scores(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1]), ["a", "b", "c"])
+    found = scores(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1]), ["a", "b", "c"], np.zeros(4), [], np.full(4, np.nan))
     assert found["accuracy"] == 0.75
     assert found["f1"] == {"a": 0.8, "b": pytest.approx(2 / 3), "c": None}
     assert (found["precision"]["b"], found["recall"]["b"]) == (0.5, 1)
+
+
+def test_no_decision_is_a_miss_and_costs_the_most():
+    costs, errors = [[0, 1], [5, 0]], np.array([1, -1, np.nan, np.nan])
+    found = scores(np.array([0, 0, 1, 1]), np.array([0, 1, -1, 1]), ["a", "b"], np.zeros(4), costs, errors)
+    assert [found[key] for key in ("accuracy", "no_decision", "total_cost", "ca50_rms_deg")] == [0.5, 0.25, 6, 1]
+
+
+def test_intervals_come_from_whole_runs():
+    """One bad run in ten is far weaker evidence than one bad cycle in ten."""
+    truth, wrong = np.zeros(1000, dtype=int), np.arange(1000) < 100
+    clustered, spread = (
+        scores(truth, wrong * 1, ["a", "b"], runs, [], truth * np.nan)["intervals"]["accuracy"]
+        for runs in (np.arange(1000) // 100, np.arange(1000) % 10)
+    )
+    assert clustered == [0.7, 1.0] and spread == [0.9, 0.9]
 
 
 def test_training_again_gives_the_same_model(study):
@@ -54,18 +69,42 @@ def test_training_again_gives_the_same_model(study):
     assert (study / "build/model.json").read_bytes() == before
 
 
-def test_the_test_runs_have_no_say_in_the_model(study):
+@pytest.mark.parametrize(
+    "features",
+    ['"phasing"', '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2'],
+)
+def test_the_test_runs_have_no_say_in_the_model(study, features):
+    edit(study / "crankwise.toml", '"spectral"', features)
     (study / "held").mkdir()
     for path in sorted(study.glob("runs/*"))[:3]:
         path.rename(study / "held" / path.name)
     edit(study / "crankwise.toml", "[data]", '[data]\ntest_files = ["held/*"]')
-    crankwise("train", study)
+    crankwise("train", study, "--jobs", 2)
     before = Program.load(study / "build/model.json").identifier
     for path in study.glob("held/*"):
         channels = dict(np.load(path))
-        np.savez(path, **channels | {"vibration": channels["vibration"][::-1] * 9})
-    crankwise("train", study)
+        np.savez(
+            path,
+            **channels | {"vibration": channels["vibration"][::-1] * 9, "pressure": np.roll(channels["pressure"], 20)},
+        )
+    crankwise("train", study, "--jobs", 1)
     assert Program.load(study / "build/model.json").identifier == before
+
+
+def test_shuffled_labels_give_chance(tmp_path):
+    """Many features, selection and tuning give any leak room to show."""
+    rng = np.random.default_rng(0)
+    for run in range(30):
+        rows = rng.normal(size=(40, 128)) * rng.uniform(1, 2) + np.sin(np.arange(128) * rng.uniform(0, 3))
+        np.savetxt(tmp_path / f"{run}.txt", np.column_stack([rng.permutation(np.arange(40) % 2), rows]), "%.4f")
+    (tmp_path / "crankwise.toml").write_text(
+        '[data]\nfiles = "*.txt"\nlayout = "rows"\n[labels]\nfrom = "column"\ncolumn = 1\n'
+        '[features]\nset = ["wavelet", "statistics"]\nselect = "anova"\nkeep = 20\n[model]\nkind = "knn"\n'
+        '[training]\ntest_share = 0.5\n[tuning]\nmethod = "random"\ntrials = 5\n'
+    )
+    found = document("train", tmp_path, "--jobs", 1)
+    assert found["test"]["accuracy"] == pytest.approx(0.5, abs=0.06)
+    assert found["tuning"]["scores"]["accuracy"] == pytest.approx(0.5, abs=0.06)
 
 
 def test_no_run_is_on_both_sides(built_study):
@@ -78,6 +117,7 @@ def test_no_run_is_on_both_sides(built_study):
 def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 12, "--cycles", 14, "--misfires", 0.25)
     edit(tmp_path / "crankwise.toml", 'kind = "mlp"', 'kind = "random_forest"')
+    edit(tmp_path / "crankwise.toml", '"phasing"', '"spectral"')
     built = document("build", tmp_path)
     assert built["classes"] == ["normal", "late", "very_late", "misfire"]
     assert built["test"]["support"]["misfire"] > 0
@@ -86,8 +126,8 @@ def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
 
 
 def test_real_engine_noise_builds(tmp_path):
-    shutil.copy(ROOT / "examples/ford/crankwise.toml", tmp_path)
-    (tmp_path / "data").symlink_to(shared("data/ford-a"))
+    config = example("ford", "ford-a", tmp_path) / "crankwise.toml"
+    config.write_text(config.read_text().partition("[features]")[0] + "[report]\nablation = false")
     built = document("build", tmp_path)
     assert (built["classes"], built["test"]["cycles"]) == (["-1", "1"], 1320)
     assert (built["verify"]["cycles"], built["verify"]["mismatches"]) == (4921, 0)

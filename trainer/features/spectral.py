@@ -3,12 +3,11 @@
 import numpy as np
 
 from crankwise.codegen.fixed import Floats, shift_to_fit
-from crankwise.codegen.program import Quantity
 from crankwise.codegen.spectrum import add_spectrum
 from crankwise.codegen.stages.bins import MagnitudeSum, Peaks, highest_magnitudes
 from crankwise.codegen.stages.samples import Energy, Moments
 from crankwise.trainer.config import Config
-from crankwise.trainer.features.channel import ChannelFeatures, FeatureStage
+from crankwise.trainer.features.channel import ChannelFeatures, Feature, feature
 
 
 def _bins(config: Config, key: str, samples: int) -> tuple[int, int]:
@@ -19,9 +18,9 @@ def _bins(config: Config, key: str, samples: int) -> tuple[int, int]:
     return first, last
 
 
-def spectral(config: Config, channel: ChannelFeatures) -> list[FeatureStage]:
+def spectral(config: Config, channel: ChannelFeatures) -> list[Feature]:
     graph, samples = channel.graph, channel.samples
-    start, stop = channel.window(config)
+    start, stop = channel.window
     peak_bins, low_bins = (_bins(config, key, samples) for key in ("peak_bins", "low_bins"))
     peak = graph.bounds(channel.adc).peak
 
@@ -35,10 +34,10 @@ def spectral(config: Config, channel: ChannelFeatures) -> list[FeatureStage]:
     rms = Energy.widest(graph.unused("rms"), (whole, whole), (samples, samples), peak, root=True)
     energy = Energy.widest(graph.unused("window_energy"), (whole, window), (samples, stop - start), peak, root=False)
     return [
-        (peaks, [Quantity(name=f"peak{rank}", unit="counts", scale=1 / spectrum.gain) for rank in (1, 2, 3)]),
-        (graph.add(rms), [Quantity(name="rms", unit="counts", scale=1 / (rms.gain * samples**0.5))]),
-        (graph.add(energy), [Quantity(name="window_energy", unit="counts^2", scale=1 / energy.gain)]),
-        (low_sum, [Quantity(name="low_band_sum", unit="counts", scale=2**shift / spectrum.gain)]),
+        *(feature(peaks, rank, f"peak{rank + 1}", "counts", 1 / spectrum.gain, "peaks") for rank in range(3)),
+        feature(graph.add(rms), 0, "rms", "counts", 1 / (rms.gain * samples**0.5)),
+        feature(graph.add(energy), 0, "window_energy", "counts^2", 1 / energy.gain),
+        feature(low_sum, 0, "low_band_sum", "counts", 2**shift / spectrum.gain),
     ]
 
 

@@ -15,8 +15,8 @@ def sheets(path: Path, decimal: str | None) -> dict[str, list[list[str]]]:
     """Every cell as text, from the first column that is used, and with a decimal point in every number."""
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-        stored = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    with CalamineWorkbook.from_path(path) as book:
+        stored = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
         grids: dict[str, list[Any]] = {
             name: [[]] * sheet.start[0] + sheet.to_python() for name, sheet in stored.items() if sheet.start
         }

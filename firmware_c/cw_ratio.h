@@ -1,0 +1,62 @@
+/* Division and logarithms, each good to about one part in 30,000, with no 64-bit divider. */
+#ifndef CW_RATIO_H
+#define CW_RATIO_H
+
+#include "cw_arith.h"
+
+/* Dividing by a number is multiplying by `factor` and dividing by 2^shift. */
+typedef struct {
+    int32_t factor;
+    uint32_t shift;
+} cw_reciprocal;
+
+/* For quotients with `fraction` bits after the point, 30 at most. A divisor below 1 counts as 1. */
+CW_INLINE cw_reciprocal cw_reciprocal_of(int32_t divisor, uint32_t fraction)
+{
+    const uint32_t positive = (divisor < 1) ? 1u : (uint32_t)divisor;
+    const uint32_t length = cw_bit_length(positive);
+    const uint32_t top = (positive << (32u - length)) >> 16u;
+    const uint32_t factor = ((0x80000000u + (top / 2u)) / top) << 14u;
+    cw_reciprocal reciprocal;
+
+    reciprocal.factor = (int32_t)factor;
+    reciprocal.shift = (29u + length) - fraction;
+    return reciprocal;
+}
+
+CW_INLINE int32_t cw_quotient(int32_t value, cw_reciprocal reciprocal, int32_t limit)
+{
+    return cw_clamp64(cw_shift64((int64_t)value * reciprocal.factor, reciprocal.shift), -limit, limit);
+}
+
+/* Each group of `size` values over its own divisor. */
+CW_INLINE void cw_ratios(int32_t *values, const int32_t *divisors, uint32_t groups, uint32_t size,
+                         uint32_t fraction, int32_t limit)
+{
+    CW_ROLLED
+    for (uint32_t group = 0u; group < groups; group++) {
+        const cw_reciprocal reciprocal = cw_reciprocal_of(divisors[group], fraction);
+        int32_t *x = &values[group * size];
+        CW_ROLLED
+        for (uint32_t i = 0u; i < size; i++) {
+            x[i] = cw_quotient(x[i], reciprocal, limit);
+        }
+    }
+}
+
+/* 2^15 * log2(value). A value below 1 counts as 1. knots has 2^15 * log2(1 + i / 64), for i up to 64. */
+CW_INLINE void cw_logarithms(int32_t *values, uint32_t count, const uint16_t *knots)
+{
+    CW_ROLLED
+    for (uint32_t i = 0u; i < count; i++) {
+        const uint32_t positive = (values[i] < 1) ? 1u : (uint32_t)values[i];
+        const uint32_t length = cw_bit_length(positive);
+        const uint32_t top = positive << (32u - length);
+        const uint16_t *knot = &knots[(top >> 25u) & 63u];
+        const uint32_t rise = ((uint32_t)knot[1] - knot[0]) * ((top >> 10u) & 0x7FFFu);
+        const uint32_t logarithm = ((length - 1u) << 15u) + knot[0] + ((rise + 0x4000u) >> 15u);
+        values[i] = (int32_t)logarithm;
+    }
+}
+
+#endif

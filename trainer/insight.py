@@ -1,0 +1,140 @@
+"""What the report shows beyond the scores: typical cycles, what the features are worth, and the paper's baseline."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from crankwise.codegen import graph
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.stages.verdict import Decide
+from crankwise.trainer import combustion
+from crankwise.trainer.config import Config, Features, Model, Tuning
+from crankwise.trainer.labels import Labeller
+from crankwise.trainer.learning.kinds import kind_of
+from crankwise.trainer.learning.selection import ranks
+from crankwise.trainer.training import Trained, fit_program
+
+RANKED_BY = ("anova", "kruskal", "forest")
+SHOWN_DEG = (-40, 70)
+
+
+@dataclass
+class Insight:
+    pressures: dict[str, tuple[Floats, Floats, Floats]] = field(default_factory=dict)
+    """Angles, bar and joules a degree, for each class's cycle of median CA50."""
+    spectra: dict[str, Floats] = field(default_factory=dict)
+    ranks: list[dict[str, Any]] = field(default_factory=list)
+    ablation: list[dict[str, Any]] = field(default_factory=list)
+    baseline: dict[str, Any] | None = None
+    evidence: Floats | None = None
+    """For each test cycle and class, a number that is higher the more the program leans to it."""
+
+
+def _pressures(config: Config, trained: Trained) -> dict[str, tuple[Floats, Floats, Floats]]:
+    found, labeller = {}, Labeller(config)
+    table = trained.study.data.labelled.table.with_columns(row=pl.int_range(pl.len()).over("file"))
+    for name in trained.study.data.classes:
+        own = table.filter(pl.col("label") == name).sort("ca50")
+        if own.height:
+            file, row = own["file", "row"].row(own.height // 2)
+            run = labeller.cut(next(source for source in labeller.sources if source.name == file), with_signal=False)
+            assert run.pressure_bar is not None
+            volume, closed = combustion.volume_cm3(config, run.angles)[0], np.abs(run.angles) <= 120
+            bar = combustion.peg(config, run.pressure_bar[row : row + 1], run.angles, volume)[:, closed]
+            angles = run.angles[closed]
+            rate = np.gradient(combustion.released_heat(config, bar, angles, volume[closed])[0], angles)
+            shown = (angles >= SHOWN_DEG[0]) & (angles <= SHOWN_DEG[1])
+            found[name] = angles[shown], bar[0, shown], rate[shown]
+    return found
+
+
+def _spectra(trained: Trained) -> dict[str, Floats]:
+    data, spectra = trained.study.data, {}
+    examples, inputs = trained.study.kept_records(data.train)
+    for index in np.unique(examples.classes):
+        counts = inputs[graph.SAMPLES][np.flatnonzero(examples.classes == index)[:200], :: len(data.signal.channels)]
+        spectra[data.classes[index]] = np.abs(np.fft.rfft(counts - counts.mean(axis=1, keepdims=True))).mean(axis=0)
+    return spectra
+
+
+def _ranks(trained: Trained) -> list[dict[str, Any]]:
+    computed, used = trained.study.computed(trained.config), {feature.name for feature in trained.program.features}
+    examples = computed.all[trained.study.data.train]
+    found = {by: ranks(by, examples.features.astype(float), examples.classes, examples.runs, 0) for by in RANKED_BY}
+    return [
+        {
+            "name": (name := computed.front.features[n].name),
+            "used": name in used,
+            **{by: int(found[by][n]) for by in found},
+        }
+        for n in np.argsort(sum(found.values()), kind="stable")
+    ]
+
+
+def _ablation(trained: Trained) -> list[dict[str, Any]]:
+    """Cross-validated on the training runs, with all the features that are used and then without each group."""
+    study, config, used = trained.study, trained.config, {feature.name for feature in trained.program.features}
+    front, examples = study.computed(config).front, study.training(config)
+    groups = np.array(
+        [group * (feature.name in used) for group, feature in zip(front.groups, front.features, strict=True)]
+    )
+    config = config.changed(features={"select": "pca" if config.features.select == "pca" else "none"})
+    left_out = [None, *dict.fromkeys(groups[groups != ""].tolist())]
+    return [
+        {
+            "without": group,
+            **study.quick_scores(
+                config, replace(examples, features=examples.features[:, (groups != "") & (groups != group)])
+            ),
+        }
+        for group in (study.track(left_out, "Ablation", len(left_out)) if len(left_out) > 2 else [])
+    ]
+
+
+def _evidence(trained: Trained) -> Floats | None:
+    program, test = trained.program, trained.study.data.test
+    classes, deciders = len(program.classes), [s for s in program.model if isinstance(s, Decide)]
+    if np.isfinite(trained.ca50).any():
+        edges = np.array([-np.inf, *trained.config.labels.ca50_limits_deg, np.inf])
+        estimates = trained.ca50[test, None]
+        inside = np.nan_to_num(np.minimum(estimates - edges[:-1], edges[1:] - estimates), nan=-1e3)
+        misfired = np.where(np.isnan(estimates), trained.confidence[test, None], estimates - 1e3)
+        return np.hstack([inside, misfired])[:, :classes]
+    inputs = {name: rows[test] for name, rows in trained.inputs.items()}
+    scores = graph.evaluate(program.model, inputs, [s.inputs[0] for s in deciders], program.calibration)
+    evidence: Ints = np.full((test.sum(), classes), -(2**40))
+    for stage in deciders:
+        own = scores[stage.inputs[0]]
+        # Each class against the best of the others.
+        rivals = np.sort(own, axis=1)[:, [-1, -2]] if own.shape[1] > 1 else np.hstack([own, own])
+        rows = (inputs[graph.CYLINDER][:, 0] == stage.only_for) | (stage.only_for is None)
+        evidence[np.ix_(rows, stage.classes)] = (own - np.where(own == rivals[:, :1], rivals[:, 1:], rivals[:, :1]))[
+            rows
+        ]
+    return evidence.astype(np.float64)
+
+
+def _baseline(config: Config, trained: Trained) -> dict[str, Any] | None:
+    """The HCCI paper's six features and network, on the same runs."""
+    paper = config.model_copy(update={"features": Features(), "model": Model(), "tuning": Tuning()})
+    try:
+        (fitted,) = (fit_program(trained.study, own) for own in trained.study.track([paper], "Baseline", 1))
+    except InputError:
+        return None  # records that the paper's bins or window do not suit have no baseline
+    return fitted.scores(trained.study.data.test)
+
+
+def insight(config: Config, trained: Trained) -> Insight:
+    chosen, found = trained.config, Insight(spectra=_spectra(trained), evidence=_evidence(trained))
+    if config.labels.source == "ca50":
+        found.pressures = _pressures(config, trained)
+    if not chosen.features.keeps_samples:
+        found.ranks = _ranks(trained)
+        if config.report.ablation and not kind_of(chosen).deep and "rocket" not in chosen.features.set:
+            found.ablation = _ablation(trained)
+    if config.report.baseline and config.by_ca50 and chosen.features.set != ["spectral"]:
+        found.baseline = _baseline(config, trained)
+    return found

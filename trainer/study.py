@@ -1,0 +1,163 @@
+"""A data set's cycles as examples, under any choice of features."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from crankwise.codegen.fixed import Ints
+from crankwise.trainer.config import Config
+from crankwise.trainer.dataset import Dataset, records
+from crankwise.trainer.features import SETS, FrontEnd, front_end, span_of
+from crankwise.trainer.labels import Track
+from crankwise.trainer.learning.augmentation import made_up
+from crankwise.trainer.learning.examples import Examples
+from crankwise.trainer.learning.fitting import Task
+from crankwise.trainer.learning.kinds import estimates_ca50, kind_of
+from crankwise.trainer.learning.validation import Validator, foldable_runs, merit
+
+KEPT_SAMPLES = 60_000_000  # of training records, for trying features out; past this, a random part of them
+QUICK_FOLDS = 3
+CLEAR_GAIN = 0.15
+
+
+@dataclass(frozen=True)
+class Computed:
+    """One choice of features on every cycle."""
+
+    front: FrontEnd
+    all: Examples
+
+
+class Study:
+    """Test cycles get their features here, and nothing else."""
+
+    def __init__(self, config: Config, data: Dataset, track: Track, jobs: int = 1) -> None:
+        self.config, self.data, self.track, self.jobs = config, data, track, jobs
+        self._computed: dict[str, Computed] = {}
+        table, signal, runs = data.labelled.table, data.signal, data.runs.copy()
+        runs[data.train] = foldable_runs(data.runs[data.train], data.truth[data.train], config.tuning.folds)
+        cylinders = (
+            table["cylinder"].to_numpy() if "cylinder" in table.columns else np.ones(table.height, dtype=np.int64)
+        )
+        empty = np.zeros((table.height, 0), dtype=np.int64)
+        self._bare = Examples(
+            empty, data.truth, table["ca50"].cast(float).to_numpy(), runs, cylinders, np.ones(table.height, bool)
+        )
+        room = max(KEPT_SAMPLES // (signal.samples * len(signal.channels)), 100)
+        training = np.flatnonzero(data.train)
+        self._complete = table.height <= room
+        chosen = np.random.default_rng(config.training.seed).permutation(training)[:room]
+        self._kept_rows = np.arange(table.height) if self._complete else np.sort(chosen)
+        parts, first = [], 0
+        for run, inputs in track(records(config, signal), "Reading signals", len(data.labelled.sources)):
+            own = np.isin(np.arange(first, first := first + run.count), self._kept_rows)
+            parts.append({name: rows[own] for name, rows in inputs.items()})
+        self._kept = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def with_split(self, train: np.ndarray, test: np.ndarray, runs: Ints | None = None) -> "Study":
+        """The same cycles, divided otherwise."""
+        other = object.__new__(Study)
+        other.__dict__ = self.__dict__ | {"data": replace(self.data, train=train, test=test)}
+        other._bare = self._bare if runs is None else replace(self._bare, runs=runs)
+        return other
+
+    def task(self, config: Config) -> Task:
+        data, target = self.data, config.target
+        if config.training.costs and len(config.training.costs) != len(data.classes):
+            raise config.error(f"[training] costs needs a row and a column for each of {', '.join(data.classes)}.")
+        rpm, rate = (
+            target.max_rpm or data.labelled.table["rpm"].cast(float).to_numpy().max(),
+            data.signal.sample_rate_hz,
+        )
+        seconds = data.signal.samples / rate if rate else config.cycle_deg / 6 / rpm / len(config.firing_deg)
+        # An instruction takes about two clock cycles in the bound on time.
+        in_time = np.nan_to_num(seconds, nan=np.inf) * target.max_share_of_cycle * target.clock_mhz * 1e6 / 2
+        return Task(
+            config, len(data.classes), len(data.signal.channels), min(in_time, target.max_instructions or np.inf)
+        )
+
+    def kept_records(self, rows: np.ndarray) -> tuple[Examples, dict[str, Any]]:
+        """Those of these rows whose records are at hand."""
+        own = rows[self._kept_rows]
+        return self._bare[self._kept_rows[own]], {name: values[own] for name, values in self._kept.items()}
+
+    def over_all_records(self, compute: Any) -> Ints:
+        if self._complete:
+            return compute(self._kept)
+        runs = self.track(records(self.config, self.data.signal), "Computing features", len(self.data.labelled.sources))
+        return np.concatenate([compute(inputs) for _, inputs in runs])
+
+    def computed(self, config: Config) -> Computed:
+        key = config.features.model_dump_json(exclude={"select", "keep", "augment"}, exclude_unset=True)
+        if key not in self._computed:
+            front = front_end(config, self.data.signal)
+            self._computed[key] = Computed(front, replace(self._bare, features=self.over_all_records(front.compute)))
+        return replace(self._computed[key], all=replace(self._computed[key].all, runs=self._bare.runs))
+
+    def _made_up(self, config: Config, front: FrontEnd, examples: Examples) -> Examples:
+        if not (estimates_ca50(config) and config.features.augment):
+            return examples
+        (real, inputs), signal = self.kept_records(self.data.train), self.data.signal
+        rng, span = np.random.default_rng(config.training.seed), span_of(config, signal.samples)
+        for cylinder in np.unique(real.cylinders):
+            own = real.cylinders == cylinder
+            for part, records_ in made_up(config, signal, span, real[own], {n: v[own] for n, v in inputs.items()}, rng):
+                examples += replace(part, features=front.compute(records_))
+        return examples
+
+    def training(self, config: Config) -> Examples:
+        computed = self.computed(config)
+        return self._made_up(config, computed.front, computed.all[self.data.train])
+
+    def quick_scores(self, config: Config, examples: Examples) -> dict[str, Any]:
+        """A cheaper cross-validation, for choosing among features: fewer folds, made-up cycles and rounds."""
+        if estimates_ca50(config):
+            examples = examples[
+                (examples.real | (np.arange(len(examples)) % 2 == 0)) & (examples.cylinders == examples.cylinders[0])
+            ]
+            rounds = {"max_iter": 250} if config.model.kind == "mlp" else {}
+            config = config.changed(model={"parameters": config.model.parameters | rounds})
+        task = self.task(config)
+        return Validator(task, examples, QUICK_FOLDS if estimates_ca50(config) else 5, self.jobs)(task)
+
+    def choose_features(self, config: Config) -> Config:
+        """Settle what the config leaves open, on the training runs."""
+        given, signal = set(config.features.model_fields_set), self.data.signal
+        # The choice is about the features, so one that is slow or not yet known gives way to a stand-in.
+        stand_in = config.model.kind == "auto" or kind_of(config).deep
+        model: dict[str, Any] = (
+            {"kind": "mlp" if "phasing" in config.features.set else "svm", "parameters": {}} if stand_in else {}
+        )
+        span = span_of(config, signal.samples)
+        rounds = [options for key in config.features.set for options in SETS[key].choices(config, span[1] - span[0])]
+        for options in rounds:
+            open_ = [{key: value for key, value in option.items() if key not in given} for option in options]
+            trials, merits = (
+                [config.changed(features=option) for n, option in enumerate(open_) if option not in open_[:n]],
+                [],
+            )
+            for trial in self.track(trials, "Choosing features", len(trials)) if len(trials) > 1 else []:
+                trial = trial.changed(
+                    model=model, features={"select": "none", "set": [s for s in trial.features.set if s != "rocket"]}
+                )
+                front, (real, inputs) = front_end(trial, signal), self.kept_records(self.data.train)
+                found = self.quick_scores(
+                    trial, self._made_up(trial, front, replace(real, features=front.compute(inputs)))
+                )
+                # F1 turns on a handful of cycles near the limits, where the error of CA50 uses them all.
+                merits.append(merit(self.task(trial), found, "ca50_rms" if estimates_ca50(trial) else None))
+            if merits and estimates_ca50(trial):
+                merits[0] *= 1 - CLEAR_GAIN  # errors, negated; the first is the cheapest on the ECU
+            config = trials[int(np.argmax(merits)) if merits else 0]
+        return config
+
+
+def fingerprint(config: Config, examples: Examples) -> str:
+    """Names a search by all that its trials depend on. More trials continue the same search."""
+    settings = config.model_dump_json(
+        include={"features": True, "model": True, "training": True, "tuning": {"method", "folds", "objective"}}
+    )
+    digest = hashlib.sha256(settings.encode() + examples.features[examples.real].tobytes() + examples.classes.tobytes())
+    return f"{config.name}-{digest.hexdigest()[:12]}"
