@@ -28,10 +28,7 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
     assert signal
     time_us, deadline_us = cost.cycles_bound * len(config.firing_deg) / target.clock_mhz, None
     if signal.sample_rate_hz:
-        rpm, deadline_us = (
-            None,
-            1e6 * min(config.data.hop_samples or signal.samples, signal.samples) / signal.sample_rate_hz,
-        )
+        rpm, deadline_us = (None, 1e6 * (config.data.hop_samples or signal.samples) / signal.sample_rate_hz)
     elif rpm:
         deadline_us = 1e6 * signal.cycle_deg / (6 * rpm)
     timing = {

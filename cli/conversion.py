@@ -27,6 +27,8 @@ def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
     channels = recording.channels
     if named and names and not all(channel.name.isdigit() for channel in channels):
         channels = [recording.channel(name, "the model's input") for name in names]
+    if len(channels) == 1 and channels[0].shape[2:]:
+        return recording.numbers(channels[0]).reshape(channels[0].shape)
     rows = np.column_stack([recording.numbers(channel) for channel in channels])
     if names and rows.shape[1] != len(names):
         raise recording.error(
@@ -38,12 +40,13 @@ def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
 def convert(path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str | None, **options: Any) -> Document:
     check_name(name)
     cpu = cpu_named(cpu).name
-    model = conversion.open_model(path)
+    neural = conversion.is_onnx(path)
+    model = path if neural else conversion.open_model(path, ())
     rows = _typical_rows(model, data, decimal)
     try:
         program = conversion.convert(model, rows, name, **options)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}".replace(f"{path}: {path}", str(path))) from None
     program.save(out)
     outcome = verify(program, rows, cpu, firmware=out)
     document = {

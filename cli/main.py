@@ -21,7 +21,7 @@ app = typer.Typer(
 ConfigPath = Annotated[Path, typer.Argument(metavar="[CONFIG]", help="The config file, or its folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Runs = Annotated[int | None, typer.Option(min=1, max=5000, help="How many runs to simulate.")]
-Cycles = Annotated[int | None, typer.Option(min=1, max=2000, help="How many cycles in each run.")]
+Cycles = Annotated[int | None, typer.Option(min=1, max=2000, help="How many cycles or windows in each run.")]
 Seed = Annotated[int, typer.Option(min=0)]
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...")]
@@ -66,7 +66,7 @@ def demo(
 
 @app.command()
 def simulate(
-    recipe: Annotated[str, typer.Argument(help="hcci")],
+    recipe: Annotated[str, typer.Argument(help="hcci, cylinder-cutoff, rail-pressure or engine-audio.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     runs: Runs = None,
     cycles: Cycles = None,
@@ -76,7 +76,8 @@ def simulate(
     ramp: Annotated[float | None, typer.Option(min=0, max=5000, help="rpm a second, in every third run.")] = None,
     tooth_error_deg: Annotated[float | None, typer.Option(min=0, max=0.5, help="Of the wheel's machining.")] = None,
     lost_teeth: Annotated[float | None, typer.Option(min=0, max=0.01, help="The share that go unseen.")] = None,
-    form: Annotated[str, typer.Option("--format", help="npz or csv.")] = "npz",
+    stacked: Annotated[bool, typer.Option("--stacked", help="rail-pressure: five speeds as five channels.")] = False,
+    form: Annotated[str | None, typer.Option("--format", help="npz or csv; sound is wav.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -86,7 +87,7 @@ def simulate(
         from crankwise.cli import simulation
 
         wheel = {"sample_rate_hz": sample_rate_hz, "tooth_error_deg": tooth_error_deg, "lost_teeth": lost_teeth}
-        engine = {"misfires": misfires, "cylinders": cylinders, "ramp": ramp}
+        engine = {"misfires": misfires, "cylinders": cylinders, "ramp": ramp, "stacked": stacked or None}
         return simulation.simulate(recipe, folder, form, runs=runs, cycles=cycles, seed=seed, **engine, **wheel)
 
     finish(work, screens.simulated, as_json)
@@ -127,8 +128,27 @@ def predict(config: Annotated[Path, typer.Argument(metavar="CONFIG")], files: Fi
 
 
 @app.command()
+def explain(
+    config: ConfigPath = DEFAULT_CONFIG,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="By default the first test run.")] = None,
+    cycle: Annotated[int | None, typer.Option(min=1, help="By default the first.")] = None,
+    cylinder: Annotated[int, typer.Option(min=1)] = 1,
+    stretches: Annotated[int | None, typer.Option(min=2, max=100, help="Weigh so many parts of the signal.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show which features or stretches of signal drove one cycle's verdict."""
+
+    def work() -> Document:
+        from crankwise.cli import explanation, steps
+
+        return explanation.explain(steps.open_config(config), file, cycle, cylinder, stretches)
+
+    finish(work, screens.explained, as_json)
+
+
+@app.command()
 def convert(
-    model: Annotated[Path, typer.Argument(help="A model file of XGBoost or LightGBM.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX, XGBoost or LightGBM file.")],
     data: Annotated[Path, typer.Option(metavar="FILE", help="A table or .npy of typical inputs.")],
     name: Annotated[str, typer.Option(help="The prefix of every C file and symbol.")] = "model",
     out: Annotated[Path, typer.Option(metavar="DIR")] = Path("firmware"),

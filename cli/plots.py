@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from crankwise.trainer.readers import Channel
 
@@ -37,6 +38,8 @@ def picture(rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.2, 3
         figure, drawn, buffer = Figure(size, layout="constrained"), Picture(), io.BytesIO()
         drawn.axes = figure.subplots(rows, columns, squeeze=False).ravel()
         yield drawn
+        for axis in (axis for axes in drawn.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() == "log"):
+            axis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
         figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
         drawn.png = buffer.getvalue()
 
@@ -69,4 +72,22 @@ def channel_traces(channels: Sequence[Channel]) -> bytes:
             whole.set_title(channel.name + f" [{channel.unit}]" * bool(channel.unit), loc="left")
             for axes in (whole, start):
                 axes.set_xlabel("s" if channel.sample_rate_hz else "sample", loc="right", labelpad=0)
+    return drawn.png
+
+
+def reasons(title: str, names: Sequence[str], weights: np.ndarray, signal: tuple[Any, Any] | None) -> bytes:
+    """The weightiest parts; and with the samples and the part of each, the signal shaded by weight."""
+    shown, colours = np.argsort(np.abs(weights))[-MAX_CHANNELS:], np.where(weights > 0, COLOURS[0], COLOURS[2])
+    traces = list(zip(signal[0].T, signal[1].T, strict=True)) if signal else []
+    with picture(1 + len(traces), 1, (7.5, 3.2 * (1 + len(traces)) ** 0.7)) as drawn:
+        drawn.axes[0].barh(range(len(shown)), weights[shown], color=colours[shown], tick_label=np.array(names)[shown])
+        drawn.axes[0].set(xlabel="weight: for the verdict (blue) or against it (red)")
+        drawn.axes[0].figure.suptitle(title, wrap=True, fontsize=10)
+        for axes, (counts, parts) in zip(drawn.axes[1:], traces, strict=True):
+            axes.plot(np.flatnonzero(parts >= 0), counts[parts >= 0], "k", lw=0.6)
+            axes.set(xlabel="sample", ylabel="counts")
+            for part in np.unique(parts[parts >= 0]):
+                first, last = np.flatnonzero(parts == part)[[0, -1]]
+                strength = abs(weights[part]) / max(np.abs(weights).max(), 1e-9)
+                axes.axvspan(first - 0.5, last + 0.5, color=colours[part], alpha=0.6 * strength, lw=0)
     return drawn.png

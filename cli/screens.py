@@ -248,3 +248,14 @@ def predicted(document: Document) -> None:
     rows = ([f["file"], f["verdict"] or "none", *f["counts"].values(), f["no_decision"]] for f in document["files"])
     table(["file", "mostly", *document["classes"], "no decision"], rows)
     line("Verdicts", document["predictions"])
+
+
+def explained(document: Document) -> None:
+    out.print(document["title"] + "\n", style="bold")
+    rows = (
+        [p["name"], f"{abs(p['weight']):.0%}", "for" if p["weight"] > 0 else "against"] for p in document["parts"][:10]
+    )
+    table(["part", "weight", "the verdict"], rows)
+    doubt = "; the model is far from linear here, so trust the order more than the weights" * (document["fit"] < 0.5)
+    line("Fit", f"the linear surrogate has R² {document['fit']:.2f}{doubt}")
+    line("Plot", document["plot"])

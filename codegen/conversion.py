@@ -28,8 +28,9 @@ def convert(
     flash_bytes: int | None = None,
     min_agreement: float = 0.995,
     tolerance: float | None = None,
+    weight_bits: int | None = None,
 ) -> Program:
-    """Convert a fitted estimator, Pipeline, search or booster, or the model file at a path.
+    """Convert a fitted estimator, Pipeline, search or booster, or an ONNX, XGBoost or LightGBM file.
 
     X holds typical inputs, and sets the scales. `trees` is "inline" for speed, "table" for size, or "auto".
     Raises ValueError for what cannot be converted, would not fit `flash_bytes`, or agrees with the estimator on
@@ -39,11 +40,14 @@ def convert(
     from crankwise.codegen.lowering.model import input_tensor, lower_model  # scikit-learn is slow to import
 
     check_name(name)
-    estimator = open_model(estimator)
+    estimator = open_model(estimator, np.shape(X)[1:])
     names, named = input_names(estimator, X)
     rows = _thinned(feature_rows(X, names, named))
     names = names or [f"x{column}" for column in range(rows.shape[1])]
-    x, options = input_tensor(rows, *_input_scales(rows)), Options(backend, trees, min_agreement, tolerance)
+    x, options = (
+        input_tensor(rows, *_input_scales(rows, np.shape(X)[1:])),
+        Options(backend, trees, min_agreement, tolerance, weight_bits),
+    )
 
     def predict(rows: Floats) -> Any:
         return estimator.predict(_as_frame(rows, names) if named else rows)
@@ -74,18 +78,25 @@ def convert(
     return converted
 
 
-def open_model(model: Any) -> Any:
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def open_model(model: Any, record_shape: tuple[int, ...]) -> Any:
     """Something with an estimator's `predict` and `classes_`."""
     from sklearn.base import BaseEstimator
     from sklearn.utils.validation import check_is_fitted
 
     from crankwise.codegen.lowering.boosters import as_estimator, load_booster
     from crankwise.codegen.lowering.model import lowering_for
+    from crankwise.codegen.neural.network import OnnxNetwork, load_onnx
 
     if isinstance(model, str | os.PathLike):
         if not Path(model).is_file():
             raise InputError(f"{model} does not exist. Check the path.")
-        return load_booster(Path(model))
+        return OnnxNetwork(load_onnx(Path(model)), record_shape) if is_onnx(Path(model)) else load_booster(Path(model))
+    if type(model).__name__ == "ModelProto":
+        return OnnxNetwork(model, record_shape)
     model = as_estimator(model)
     lowering_for(model)
     if isinstance(model, BaseEstimator):
@@ -120,8 +131,17 @@ def _thinned(rows: Floats) -> Floats:
     return rows[np.unique(np.concatenate([spread, rows.argmin(axis=0), rows.argmax(axis=0)]))]
 
 
-def _input_scales(rows: Floats) -> tuple[Floats, Floats]:
-    """Powers of two, so that whole numbers stay exact, and no offset unless the values lie far from 0."""
+def _input_scales(rows: Floats, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """Powers of two, so that whole numbers stay exact, and no offset unless the values lie far from 0.
+
+    Records that are sequences get one scale a channel, which is the shorter of their two axes.
+    """
     centre, reach = centre_and_reach(rows)
+    if len(shape) == 2:
+        axis = int(shape[1] >= shape[0])
+        channels = np.moveaxis(rows.reshape(-1, *shape), 2 - axis, -1).reshape(-1, shape[1 - axis])
+        centre, reach = (
+            np.broadcast_to(np.expand_dims(own, axis), shape).ravel() for own in centre_and_reach(channels)
+        )
     scale = 2.0 ** (np.ceil(np.log2(reach)) - INPUT_BITS)
     return scale, np.where(np.abs(centre) <= 4 * reach, 0.0, np.round(centre / scale / 2**20) * scale * 2**20)

@@ -277,6 +277,7 @@ def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
         rows = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"X must hold only numbers ({error}). Encode other columns first.") from None
+    rows = rows.reshape(len(rows), -1) if rows.ndim > 2 else rows
     if rows.ndim != 2 or (names and rows.shape[1] != len(names)):
         width = f"{len(names)} columns" if names else "a column for each input"
         raise InputError(f"X must have a row for each record and {width}, but its shape is {rows.shape}.")

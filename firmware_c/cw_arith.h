@@ -204,6 +204,25 @@ CW_INLINE void cw_gather(int32_t *to, const int32_t *from, const int32_t *column
     }
 }
 
+/* A gather whose columns come from four nested loops. `loops` has each one's count and step, innermost first. */
+CW_INLINE void cw_arrange(volatile int32_t *to, const int32_t *from, const int32_t *loops)
+{
+    int32_t next = 0;
+
+    CW_ROLLED
+    for (int32_t outer = 0; outer < (loops[6] * loops[4]); outer++) {
+        const int32_t start = ((outer / loops[4]) * loops[7]) + ((outer % loops[4]) * loops[5]);
+        CW_ROLLED
+        for (int32_t row = 0; row < loops[2]; row++) {
+            CW_ROLLED
+            for (int32_t i = 0; i < loops[0]; i++) {
+                to[next] = from[start + (row * loops[3]) + (i * loops[1])];
+                next++;
+            }
+        }
+    }
+}
+
 CW_INLINE void cw_zero(volatile int32_t *to, uint32_t count)
 {
     for (uint32_t i = 0u; i < count; i++) {

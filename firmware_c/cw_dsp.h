@@ -47,6 +47,28 @@ CW_INLINE int64_t cw_smlald(int32_t a, int32_t b, int64_t sum)
     return result;
 }
 
+/* Of four bytes in memory, the first and third, and the second and fourth, each as a pair. */
+CW_INLINE int32_t cw_bytes(int32_t four, int32_t rotated)
+{
+    int32_t result;
+    if (rotated != 0) {
+        __asm__ volatile("sxtb16 %0, %1, ror #8" : "=r"(result) : "r"(four));
+    } else {
+        __asm__ volatile("sxtb16 %0, %1" : "=r"(result) : "r"(four));
+    }
+    return result;
+}
+
+CW_INLINE int32_t cw_earlier_bytes(int32_t four)
+{
+    return cw_bytes(four, (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? 1 : 0);
+}
+
+CW_INLINE int32_t cw_later_bytes(int32_t four)
+{
+    return cw_bytes(four, (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? 0 : 1);
+}
+
 /* a - b for each half, saturated. */
 CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
 {

@@ -17,12 +17,13 @@ from crankwise.codegen.stages.verdict import Choose, Phase
 from crankwise.trainer.config import Config
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.learning.fitting import Fitted, Prepared
+from crankwise.trainer.learning.kinds import kind_of
 
 LIMITS = "ca50_limits_centideg"
 CENTIDEG = Quantity(name="CA50 after firing TDC", unit="deg", scale=0.01)
 WIDEST_CENTIDEG = 18000
 TOLERANCE_DEG = 0.05
-TYPICAL_ROWS = 6000
+TYPICAL_ROWS, NEURAL_ROWS = 6000, 1500
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,12 @@ class Member:
 
 def _lowered(config: Config, prepared: Prepared, model: Pipeline, features: Ints, classes: Ints | None) -> Lowered:
     whole = Pipeline([*((f"step{number}", step) for number, step in enumerate(prepared.steps)), *model.steps])
-    rows = np.unique(
-        np.concatenate(
-            [
-                np.arange(0, len(features), 1 + len(features) // TYPICAL_ROWS),
-                features.argmin(axis=0),
-                features.argmax(axis=0),
-            ]
-        )
+    most = NEURAL_ROWS if kind_of(config).deep else TYPICAL_ROWS
+    ends = [features.argmin(axis=0), features.argmax(axis=0)] if features.shape[1] < most // 4 else []
+    rows = np.unique(np.concatenate([np.arange(0, len(features), 1 + len(features) // most), *ends]))
+    options = Options(
+        config.model.backend, config.model.trees, tolerance=TOLERANCE_DEG, weight_bits=config.model.weight_bits
     )
-    options = Options(config.model.backend, config.model.trees, tolerance=TOLERANCE_DEG)
     try:
         return lower_model(whole, input_tensor(features[rows]), options, classes)
     except InputError as error:

@@ -240,6 +240,7 @@ class Model(Section):
     parameters: dict[str, Any] = {}
     estimate: Annotated[Literal["ca50", "class"], _lower_case] | None = None
     per_cylinder: bool = True
+    weight_bits: Literal[8, 16] | None = None
     backend: Annotated[Literal["crankwise", "emlearn"], _lower_case] = "crankwise"
     trees: Annotated[Literal["auto", "inline", "table"], _lower_case] = "auto"
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from crankwise.codegen import graph
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.stages.verdict import Decide
+from crankwise.codegen.fixed import Floats
 from crankwise.trainer import combustion
 from crankwise.trainer.config import Config, Features, Model, Tuning
+from crankwise.trainer.explanation import evidence
 from crankwise.trainer.labels import Labeller
 from crankwise.trainer.learning.kinds import kind_of
 from crankwise.trainer.learning.selection import ranks
@@ -94,29 +94,6 @@ def _ablation(trained: Trained) -> list[dict[str, Any]]:
     ]
 
 
-def _evidence(trained: Trained) -> Floats | None:
-    program, test = trained.program, trained.study.data.test
-    classes, deciders = len(program.classes), [s for s in program.model if isinstance(s, Decide)]
-    if np.isfinite(trained.ca50).any():
-        edges = np.array([-np.inf, *trained.config.labels.ca50_limits_deg, np.inf])
-        estimates = trained.ca50[test, None]
-        inside = np.nan_to_num(np.minimum(estimates - edges[:-1], edges[1:] - estimates), nan=-1e3)
-        misfired = np.where(np.isnan(estimates), trained.confidence[test, None], estimates - 1e3)
-        return np.hstack([inside, misfired])[:, :classes]
-    inputs = {name: rows[test] for name, rows in trained.inputs.items()}
-    scores = graph.evaluate(program.model, inputs, [s.inputs[0] for s in deciders], program.calibration)
-    evidence: Ints = np.full((test.sum(), classes), -(2**40))
-    for stage in deciders:
-        own = scores[stage.inputs[0]]
-        # Each class against the best of the others.
-        rivals = np.sort(own, axis=1)[:, [-1, -2]] if own.shape[1] > 1 else np.hstack([own, own])
-        rows = (inputs[graph.CYLINDER][:, 0] == stage.only_for) | (stage.only_for is None)
-        evidence[np.ix_(rows, stage.classes)] = (own - np.where(own == rivals[:, :1], rivals[:, 1:], rivals[:, :1]))[
-            rows
-        ]
-    return evidence.astype(np.float64)
-
-
 def _baseline(config: Config, trained: Trained) -> dict[str, Any] | None:
     """The HCCI paper's six features and network, on the same runs."""
     paper = config.model_copy(update={"features": Features(), "model": Model(), "tuning": Tuning()})
@@ -128,7 +105,8 @@ def _baseline(config: Config, trained: Trained) -> dict[str, Any] | None:
 
 
 def insight(config: Config, trained: Trained) -> Insight:
-    chosen, found = trained.config, Insight(spectra=_spectra(trained), evidence=_evidence(trained))
+    tested = {name: rows[trained.study.data.test] for name, rows in trained.inputs.items()}
+    chosen, found = trained.config, Insight(spectra=_spectra(trained), evidence=evidence(trained.program, tested))
     if config.labels.source == "ca50":
         found.pressures = _pressures(config, trained)
     if not chosen.features.keeps_samples:

@@ -71,7 +71,11 @@ class Study:
             target.max_rpm or data.labelled.table["rpm"].cast(float).to_numpy().max(),
             data.signal.sample_rate_hz,
         )
-        seconds = data.signal.samples / rate if rate else config.cycle_deg / 6 / rpm / len(config.firing_deg)
+        seconds = (
+            (config.data.hop_samples or data.signal.samples) / rate
+            if rate
+            else config.cycle_deg / 6 / rpm / len(config.firing_deg)
+        )
         # An instruction takes about two clock cycles in the bound on time.
         in_time = np.nan_to_num(seconds, nan=np.inf) * target.max_share_of_cycle * target.clock_mhz * 1e6 / 2
         return Task(

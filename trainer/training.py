@@ -61,7 +61,7 @@ def fit_program(study: Study, config: Config, examples: Examples | None = None) 
     prepared, members, everything = prepare(task, examples), [], computed.all
     floating = np.full(len(everything), -1)
     for cylinder, rows in by_cylinder(task, examples):
-        fitted = fit(task, prepared(examples[rows]))
+        fitted = fit(replace(task, track=study.track), prepared(examples[rows]))
         members.append(Member(cylinder, fitted, examples.features[rows][:, prepared.columns]))
         own = np.full(len(everything), True) if cylinder is None else everything.cylinders == cylinder
         floating[own] = fitted.predict(prepared(everything[own]).features)[0]
@@ -120,13 +120,18 @@ def _ranked(study: Study, rivals: list[Config], examples: Examples) -> Iterator[
                 raise
 
 
+def _shown(study: Study, config: Config) -> Track:
+    """A network shows its epochs instead."""
+    return untracked if config.model.kind != "auto" and KINDS[config.model.kind].deep else study.track
+
+
 def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
     """The best model by cross-validation that fits the budgets, or if none does the best of all."""
     config = study.choose_features(config)
     rivals = _rivals(config)
     examples = study.training(rivals[0])
     if len(rivals) == 1 and config.tuning.method == "none":
-        (trained,) = (fit_program(study, config, examples) for _ in study.track([config], "Training", 1))
+        (trained,) = (fit_program(study, config, examples) for _ in _shown(study, config)([config], "Training", 1))
         return trained
     ranked = sorted(_ranked(study, rivals, examples), key=lambda entry: -entry[0])
     best_by_kind = {entry[1].model.kind: entry[0] for entry in reversed(ranked)}
@@ -134,7 +139,7 @@ def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
     # Past the first few, only each kind's best is worth the time that measuring takes.
     ranked = [e for n, e in enumerate(ranked) if n < MOST_BUDGET_CHECKS or e[0] == best_by_kind[e[1].model.kind]]
     best = None
-    for _, choice, found in study.track(ranked, "Training", len(ranked)):
+    for _, choice, found in _shown(study, config)(ranked, "Training", len(ranked)):
         trained = replace(fit_program(study, choice, examples), search=found, candidates=candidates)
         if fits is None or fits(trained.program):
             return trained

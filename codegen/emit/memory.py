@@ -49,7 +49,12 @@ class Memory:
                 self.history[stage.name] = max((s.history for s in stages if stage.name in s.inputs), default=0)
                 size = self.history[stage.name] + self.frame
             source = stage.inputs[0]
-            if stage.in_place and source in self.slots.keys() - {FEATURES} and last_use[source] == step:
+            if (
+                stage.in_place
+                and source in self.slots.keys() - {FEATURES}
+                and last_use[source] == step
+                and stage.inputs.count(source) == 1
+            ):
                 slot = self.slots[stage.name] = self.slots[source]
                 slot.size, slot.last = max(slot.size, size), last
             else:

@@ -70,6 +70,8 @@ class Options:
     min_agreement: float = 0.995
     tolerance: float | None = None
     """How far a regressor may stray and still agree. By default a thousandth of the range of its values."""
+    weight_bits: int | None = None
+    """Of a neural network. By default 8 where they agree well enough."""
 
 
 def centre_and_reach(typical: Floats) -> tuple[Floats, Floats]:

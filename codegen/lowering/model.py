@@ -13,15 +13,17 @@ from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
 from crankwise.codegen.lowering import boosters, densities, forests, kernels, linear, networks, pipelines  # noqa: F401 (they register themselves)
 from crankwise.codegen.lowering.builder import Builder, Options, Scores, Tensor, TooNarrow
 from crankwise.codegen.lowering.registry import lower, lowering_for
+from crankwise.codegen.neural import network
 from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.distances import Nearest
 from crankwise.codegen.stages.verdict import CERTAIN, Decide
 
 __all__ = ["Lowered", "input_tensor", "lower_model", "lowering_for", "verdict_outputs"]
 
-NARROW_AGREEMENT = 0.9995
-BLENDS = 4000
-CHOICES = {"backend": ("crankwise", "emlearn"), "trees": ("auto", "inline", "table")}
+NARROW_WORDS, NARROW_WEIGHTS = (1.0, 0.9995), (0.998, 0.995)
+"""The agreement on rows and on blends with which the narrower choice is kept."""
+BLENDS, NEURAL_BLENDS = 4000, 1000
+CHOICES = {"backend": ("crankwise", "emlearn"), "trees": ("auto", "inline", "table"), "weight_bits": (None, 8, 16)}
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,11 @@ def lower_model(
     for key, allowed in CHOICES.items():
         if getattr(options, key) not in allowed:
             raise InputError(
-                f"{key} cannot be {getattr(options, key)!r}. {suggestion(str(getattr(options, key)), allowed)}"
+                f"{key} cannot be {(given := getattr(options, key))!r}. {suggestion(str(given), map(str, allowed))}"
             )
     with warnings.catch_warnings(action="ignore"):  # about names of columns, mostly
         judge, best, found = _Judge(estimator, x, options, classes, predict), 0.0, None
-        for bits in (16, 32):
+        for bits in (2 * options.weight_bits,) if options.weight_bits and judge.neural else (16, 32):
             try:
                 lowered = judge.lowered(bits, replace(options, backend="crankwise"))
             except TooNarrow:
@@ -62,7 +64,7 @@ def lower_model(
             rows, blends = judge.agreement(lowered)
             if min(rows, blends) >= best:
                 best, found = min(rows, blends), replace(lowered, agreement=rows)
-            if rows == 1 and blends >= NARROW_AGREEMENT:
+            if all(np.greater_equal((rows, blends), NARROW_WEIGHTS if judge.neural else NARROW_WORDS)):
                 break
         if not found or (best < options.min_agreement and min(judge.agreement(found, True)) < options.min_agreement):
             raise InputError(
@@ -75,6 +77,12 @@ def lower_model(
     return found
 
 
+def _final(estimator: Any) -> Any:
+    while hasattr(estimator, "best_estimator_") or hasattr(estimator, "named_steps"):
+        estimator = estimator.steps[-1][1] if hasattr(estimator, "named_steps") else estimator.best_estimator_
+    return estimator
+
+
 class _Judge:
     """Compares lowered models with the estimator, on the typical rows and on blends of them."""
 
@@ -84,8 +92,11 @@ class _Judge:
         # Blends of two rows cross the class boundaries, where rounding shows, more often than the rows do.
         rng = np.random.default_rng(0)
         self._rows = nearest(np.clip((x.typical - x.offset) / x.scale, INT32_MIN, INT32_MAX))
-        first, second = self._rows[rng.integers(len(self._rows), size=(2, BLENDS))]
-        self._probes = np.concatenate([self._rows, nearest(first + (second - first) * rng.random((BLENDS, 1)))])
+        final = _final(estimator)
+        self.neural = isinstance(getattr(final, "exported_", final), network.OnnxNetwork)
+        blends = NEURAL_BLENDS if self.neural else BLENDS
+        first, second = self._rows[rng.integers(len(self._rows), size=(2, blends))]
+        self._probes = np.concatenate([self._rows, nearest(first + (second - first) * rng.random((blends, 1)))])
 
     def lowered(self, bits: int, options: Options) -> Lowered:
         builder = Builder(len(self.x), bits, options)
@@ -114,7 +125,10 @@ class _Judge:
     def agreement(self, lowered: Lowered, forgive_ties: bool = False) -> tuple[float, float]:
         """On the rows and on the blends. Among equally near neighbours, scikit-learn's own choice is arbitrary."""
         output, same = lowered.outputs[0], []
-        for batch in graph.batches({graph.FEATURES: self._probes, "expected": np.arange(len(self._probes))}, 1024):
+        for batch in graph.batches(
+            {graph.FEATURES: self._probes, "expected": np.arange(len(self._probes))},
+            graph.BATCH if self.neural else 1024,
+        ):
             expected, values = self.expected[batch.pop("expected")], graph.trace(lowered.stages, batch)
             found = values[output.stage][:, output.index]
             if output.field == "value":
@@ -132,9 +146,7 @@ class _Judge:
     def through_emlearn(self, own: Lowered, options: Options) -> Lowered:
         """Its hard vote is another model than the averaged one, so the difference is reported and not refused."""
         votes = [stage.confidence for stage in own.stages if isinstance(stage, Decide)] == ["share"]
-        final = self.estimator
-        while hasattr(final, "steps") or hasattr(final, "best_estimator_"):
-            final = final.steps[-1][1] if hasattr(final, "steps") else final.best_estimator_
+        final = _final(self.estimator)
         if not votes or type(final).__name__ not in (*forests.TREES, *forests.FORESTS, "BaggingClassifier"):
             raise InputError(
                 f"the emlearn back end takes trees and forests that classify, not {type(final).__name__}. Leave it out."

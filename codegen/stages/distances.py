@@ -36,7 +36,7 @@ class PointStage(Stage):
         count, columns = self.points.shape
         packed, tables = "CW_NULL", ["CW_NULL", "CW_NULL"]
         if max(code.input_bounds().peak, np.abs(self.points).max()) <= NARROW:
-            packed = code.scratch(columns + columns % 2, 16)
+            packed = code.scratch(columns + -columns % 4, 16)
             tables[0] = code.table("narrow", np.pad(self.points, ((0, 0), (0, columns % 2))), 16)
             code.on_finish(f"cw_pack({packed}, {code.input()}, {columns}u);")
         else:

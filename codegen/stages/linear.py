@@ -19,6 +19,19 @@ def shifted(proof: Proof, what: str, value: Bounds, shifts: Ints) -> Bounds:
     return Bounds(round_shift(value.low, exact(shifts)), round_shift(value.high, exact(shifts)))
 
 
+def _as_loops(columns: Ints) -> list[tuple[int, int]] | None:
+    """The count and step of four nested loops that give these columns, innermost first, as any transposition has."""
+    loops: list[tuple[int, int]] = []
+    rest = columns - columns[0]
+    while len(rest) > 1 and len(loops) < 4:
+        count = int(np.argmax(np.append(np.diff(rest) != rest[1], True))) + 1
+        if len(rest) % count or (np.diff(rest.reshape(-1, count)) != rest[1]).any():
+            return None
+        loops.append((count, int(rest[1])))
+        rest = rest[::count]
+    return [*loops, *[(1, 0)] * 4][:4] if len(rest) == 1 else None
+
+
 class Join(Stage):
     """Its inputs, one after another, or some `columns` of that."""
 
@@ -45,6 +58,9 @@ class Join(Stage):
             target = f"&{code.output_at(int(run[0]))}"
             if (np.diff(own) == 1).all():
                 code.on_finish(f"cw_copy({target}, {f'&({source})[{own[0]}]' if own[0] else source}, {len(own)}u);")
+            elif len(own) > 32 and (loops := _as_loops(own)):
+                start = f"&({source})[{own[0]}]"
+                code.on_finish(f"cw_arrange({target}, {start}, {code.table(f'loops_{run[0]}', np.array(loops), 32)});")
             else:
                 code.on_finish(f"cw_gather({target}, {source}, {code.table(f'from_{run[0]}', own, 32)}, {len(own)}u);")
 
@@ -83,10 +99,8 @@ class Rescale(Stage):
         )
 
 
-class Affine(Stage):
+class Dense(Stage):
     """clamp((weights @ input + bias) / 2**shifts, low, high)."""
-
-    kind: Literal["affine"] = "affine"
 
     weights: Matrix
     bias: Vector
@@ -118,28 +132,37 @@ class Affine(Stage):
         weights = np.abs(self.weights)
         return exact(weights @ upper) * 2**16 + exact(weights @ lower) + abs(exact(self.bias))
 
-    def emit(self, code: "StageCode") -> None:
+    def _bits(self, source: Bounds) -> int:
+        """Of the weights in the C."""
+        largest = np.abs(self.weights).max()
+        return 32 if max(source.peak, largest) > INT16_MAX else 16 if largest > 127 else 8
+
+    def layer(self, code: "StageCode", source: Bounds, stem: str = "") -> str:
+        """The name of its `cw_affine`."""
         code.use("affine")
-        rows, columns = self.weights.shape
-        quotient = (self._reach(code.input_bounds()) >> exact(self.shifts)).max()
-        narrow = quotient < INT32_MAX and 1 <= self.shifts.min() <= self.shifts.max() <= 31
-        layer = code.constant(
-            "cw_affine",
-            "layer",
-            [
-                code.table("bias", self.bias + (1 << self.shifts) // 2, 64),
-                code.table("shifts", self.shifts, 8, signed=False),
-                f"{rows}u",
-                f"{columns}u",
-                self.low,
-                self.high,
-                int(narrow),
-            ],
-        )
-        if max(code.input_bounds().peak, np.abs(self.weights).max()) <= INT16_MAX:
-            weights = code.table("weights", np.pad(self.weights, ((0, 0), (0, columns % 2))), 16)
-            packed = code.scratch(columns + columns % 2, 16)
-            code.on_finish(f"cw_affine16({code.output}, {code.input()}, {packed}, {weights}, &{layer});")
+        (rows, columns), bits = self.weights.shape, self._bits(source)
+        weights = self.weights if bits == 32 else np.pad(self.weights, ((0, 0), (0, -columns % 4)))
+        weights = weights.reshape(rows, -1, 2, 2).swapaxes(2, 3).reshape(rows, -1) if bits == 8 else weights
+        quotient = (self._reach(source) >> exact(self.shifts)).max()
+        fields = [
+            *(code.table(f"{stem}weights", weights, bits) if bits == own else "CW_NULL" for own in (8, 16, 32)),
+            code.table(f"{stem}bias", self.bias + (1 << self.shifts) // 2, 64),
+            code.table(f"{stem}shifts", self.shifts, 8, signed=False),
+            *(f"{rows}u", f"{columns}u", self.low, self.high),
+            int(quotient < INT32_MAX and 1 <= self.shifts.min() <= self.shifts.max() <= 31),
+        ]
+        return code.constant("cw_affine", f"{stem}layer", fields)
+
+    def packed(self, code: "StageCode") -> str:
+        return code.scratch(self.weights.shape[1] + -self.weights.shape[1] % 4, 16)
+
+    def emit(self, code: "StageCode") -> None:
+        layer = self.layer(code, code.input_bounds())
+        if self._bits(code.input_bounds()) == 32:
+            code.on_finish(f"cw_affine32({code.output}, {code.input()}, &{layer});")
         else:
-            weights = code.table("weights", self.weights, 32)
-            code.on_finish(f"cw_affine32({code.output}, {code.input()}, {weights}, &{layer});")
+            code.on_finish(f"cw_affine16({code.output}, {code.input()}, {self.packed(code)}, &{layer});")
+
+
+class Affine(Dense):
+    kind: Literal["affine"] = "affine"

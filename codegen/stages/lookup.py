@@ -58,19 +58,20 @@ class Lookup(Stage):
         proof.fits("a rounded value", values.peak + (1 << MAX_HALVINGS - 1) * self.halving, 32)
         return Bounds(np.minimum(values.low, 0), np.maximum(values.high, 0)) if self.halving else values
 
-    def emit(self, code: "StageCode") -> None:
+    def tables_in(self, code: "StageCode", bits: int, within: bool) -> tuple[str, str]:
+        """The names of its knots and of its `cw_lookup`."""
         code.use("lookup")
-        steepest = int(np.abs(np.diff(self.tables)).max())
-        bits = 16 if np.abs(self.tables).max() <= INT16_MAX and steepest + 1 << self.shift <= INT32_MAX else 32
         stride = self._padded.shape[1] * (len(self.tables) > 1)
-        halving = (self._span.bit_length() - 1) * self.halving
-        within = self.first <= code.input_bounds().low.min() and code.input_bounds().high.max() <= self.last
-        how = code.constant(
-            "cw_lookup", "how", [self.first, self.last, int(within), f"{self.shift}u", f"{stride}u", f"{halving}u"]
+        sizes = [f"{size}u" for size in (self.shift, stride, (self._span.bit_length() - 1) * self.halving)]
+        return code.table("knots", self._padded, bits), code.constant(
+            "cw_lookup", "how", [self.first, self.last, int(within), *sizes]
         )
-        code.on_finish(
-            f"cw_lookup{bits}({code.output}, {code.size}u, {code.table('knots', self._padded, bits)}, &{how});"
-        )
+
+    def emit(self, code: "StageCode") -> None:
+        steepest, source = int(np.abs(np.diff(self.tables)).max()), code.input_bounds()
+        bits = 16 if np.abs(self.tables).max() <= INT16_MAX and steepest + 1 << self.shift <= INT32_MAX else 32
+        knots, how = self.tables_in(code, bits, self.first <= source.low.min() and source.high.max() <= self.last)
+        code.on_finish(f"cw_lookup{bits}({code.output}, {code.size}u, {knots}, &{how});")
 
 
 class Multiply(Stage):

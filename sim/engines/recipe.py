@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+import soundfile
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
@@ -24,7 +25,9 @@ class SimulatedRun:
     name: str
     channels: dict[str, np.ndarray]
     truth: dict[str, Any]
-    """What really happened, as columns with a row a cycle."""
+    """What really happened, as columns with a row a cycle or one for the run."""
+    sample_rate_hz: int | None = None
+    """Of a sound."""
 
 
 class Recipe(Protocol):
@@ -53,7 +56,13 @@ def _csv(run: SimulatedRun) -> bytes:
     return pl.DataFrame(run.channels).write_csv().encode()
 
 
-FORMATS = {"npz": _npz, "csv": _csv}
+def _wav(run: SimulatedRun) -> bytes:
+    buffer = io.BytesIO()
+    soundfile.write(buffer, np.column_stack(list(run.channels.values())), run.sample_rate_hz, "PCM_16", format="WAV")
+    return buffer.getvalue()
+
+
+FORMATS = {"npz": _npz, "csv": _csv, "wav": _wav}
 
 
 def write_recipe(

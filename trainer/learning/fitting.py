@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.config import Config
+from crankwise.trainer.labels import Track, untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of, make_estimator
 from crankwise.trainer.learning.rocket import RocketTransform
@@ -35,6 +36,7 @@ class Task:
     channels: int = 1
     most_instructions: float = np.inf
     """That the model may take, by the target's budgets."""
+    track: Track = untracked
 
     def changed(self, **sections: dict[str, Any]) -> "Task":
         return replace(self, config=self.config.changed(**sections))
@@ -143,7 +145,11 @@ def _fit_classes(task: Task, examples: Examples, scaler: Any, estimator: Any) ->
     extras: dict[str, Any] = {} if weights is None else {"model__sample_weight": weights}
     if has_fit_parameter(estimator, "runs"):
         samples = task.config.features.keeps_samples and "rocket" not in task.config.features.set
-        extras |= {"model__runs": examples.runs[rows], "model__channels": task.channels * samples}
+        extras |= {
+            "model__runs": examples.runs[rows],
+            "model__track": task.track,
+            "model__samples": (task.channels * samples, int(task.config.features.with_speed)),
+        }
     model = Pipeline([("scale", scaler), ("model", estimator)])
     return Fitted(model.fit(examples.features[rows], classes[rows], **extras), present)
 

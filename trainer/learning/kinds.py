@@ -46,6 +46,16 @@ def _trees(path: str, space: Space, **defaults: Any) -> Kind:
     return Kind(next(both), next(both), standardised=False)
 
 
+def _deep(architecture: str) -> Kind:
+    space: Space = {"learning_rate": Span(3e-4, 1e-2), "dropout": Span(0.0, 0.5), "batch_size": [32, 128]}
+    return Kind(
+        Estimator("crankwise.trainer.learning.network.Network", {"architecture": architecture}, space),
+        None,
+        False,
+        True,
+    )
+
+
 _FOREST: Space = {"n_estimators": Span(10, 80), "max_depth": Span(3, 16), "min_samples_leaf": Span(1, 10)}
 _BOOSTING: Space = {"n_estimators": Span(20, 200), "learning_rate": Span(0.02, 0.3), "max_depth": Span(2, 6)}
 _SVM: Space = {"C": Span(0.1, 1000.0), "gamma": Span(1e-4, 1.0)}
@@ -136,6 +146,7 @@ KINDS = {
     ),
     "xgboost": _trees("xgboost.XGB", _BOOSTING, n_estimators=100, max_depth=4, learning_rate=0.1, n_jobs=1),
     "lightgbm": _trees("lightgbm.LGBM", _BOOSTING, num_leaves=15, verbose=-1, n_jobs=1),
+    **{name: _deep(name) for name in ("dnn", "cnn", "transformer", "hybrid", "gru", "lstm", "bilstm")},
 }
 AUTO = ("mlp", "svm", "logistic", "ridge", "lda", "qda", "knn", "naive_bayes", "tree", "random_forest", "xgboost")
 

@@ -65,7 +65,11 @@ def intervals(truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, error
     return {
         "accuracy": interval(rates["accuracy"]),
         "macro_f1": interval(rates["macro_f1"]),
-        "f1": {name: interval(column) for name, column in zip(classes, rates["f1"].T, strict=True)},
+        # A class that lies in a run or two would get an interval that is narrow for want of evidence.
+        "f1": {
+            name: interval(rates["f1"][:, n]) if len(set(runs[truth == n])) >= FEWEST_RUNS else None
+            for n, name in enumerate(classes)
+        },
         "ca50_rms_deg": interval(np.sqrt(sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan))),
     }
 

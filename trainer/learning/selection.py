@@ -8,7 +8,8 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.feature_selection import f_classif, mutual_info_classif
-from sklearn.model_selection import GroupShuffleSplit
+from sklearn.model_selection import GroupKFold
+from sklearn.preprocessing import StandardScaler
 
 from crankwise.codegen.fixed import Floats, Ints
 
@@ -17,7 +18,8 @@ Ranker = Callable[[Floats, Ints, Ints, int], Floats]
 
 BINS = 10
 NEIGHBOURS, RELIEF_ROWS = 10, 600
-PPFS_ALPHA, PPFS_SPLITS, PPFS_CANDIDATES = 0.05, 12, 96
+FOLDS, TESTED_ROWS, SHUFFLES = 4, 300, 2
+PPFS_ALPHA, PPFS_CANDIDATES = 0.005, 96
 
 
 def _anova(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
@@ -66,27 +68,28 @@ def _forest(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
     return RandomForestClassifier(60, class_weight="balanced", random_state=seed).fit(X, y).feature_importances_
 
 
-def _permutation_losses(X: Floats, y: Ints, runs: Ints, seed: int, splits: int) -> Floats:
-    """How much a forest's squared error on unseen runs grows when each feature is shuffled, a row for each split."""
-    rng, losses = np.random.default_rng(seed), np.zeros((splits, X.shape[1]))
-    groups = runs if len(set(runs)) >= 4 else np.arange(len(y))
-    for row, (train, test) in zip(
-        losses, GroupShuffleSplit(splits, test_size=0.3, random_state=seed).split(X, y, groups), strict=True
-    ):
-        test = rng.permutation(test)[:500]
-        forest = ExtraTreesClassifier(16, max_features=0.5, min_samples_leaf=3, random_state=rng.integers(2**31))
-        forest.fit(X[train], y[train])
+def _shuffling_losses(X: Floats, shuffled: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
+    """How much a forest's squared error on unseen runs grows when a part of each feature is shuffled, by record."""
+    rng, losses = np.random.default_rng(seed), []
+    groups = runs if len(set(runs)) >= FOLDS else np.arange(len(y))
+    for train, test in GroupKFold(FOLDS, shuffle=True, random_state=seed).split(X, y, groups):
+        test = rng.permutation(test)[:TESTED_ROWS]
+        forest = ExtraTreesClassifier(30, max_features=0.5, min_samples_leaf=3, random_state=seed).fit(
+            X[train], y[train]
+        )
+        losses.append(np.zeros((len(test), X.shape[1])))
         for columns in np.array_split(np.arange(X.shape[1]), 1 + X.shape[1] ** 2 // 8000):
-            trials = np.tile(X[test].astype(np.float32), (len(columns) + 1, 1, 1))
-            trials[np.arange(len(columns)), :, columns] = X[rng.permutation(test)][:, columns].T
-            chances = forest.predict_proba(trials.reshape(-1, X.shape[1])).reshape(len(trials), len(test), -1)
-            errors = ((chances - (y[test, None] == forest.classes_)) ** 2).sum(axis=2).mean(axis=1)
-            row[columns] = errors[:-1] - errors[-1]
-    return losses
+            for others in rng.integers(len(X), size=(SHUFFLES, len(test))):
+                trials = np.tile(X[test].astype(np.float32), (len(columns) + 1, 1, 1))
+                trials[np.arange(len(columns)), :, columns] += (shuffled[others] - shuffled[test])[:, columns].T
+                chances = forest.predict_proba(trials.reshape(-1, X.shape[1])).reshape(len(trials), len(test), -1)
+                errors = ((chances - (y[test, None] == forest.classes_)) ** 2).sum(axis=2)
+                losses[-1][:, columns] += (errors[:-1] - errors[-1]).T
+    return np.vstack(losses)
 
 
 def _permutation(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
-    return _permutation_losses(X, y, runs, seed, 3).mean(axis=0)
+    return _shuffling_losses(X, X, y, runs, seed).mean(axis=0)
 
 
 RANKERS: dict[str, Ranker] = {
@@ -111,28 +114,29 @@ def ranks(method: str, X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
 def markov_blanket(X: Floats, y: Ints, runs: Ints, seed: int) -> Ints:
     """Predictive permutation feature selection, best first.
 
-    It grows a set of the features that predict better than shuffled, and shrinks it to those that still do given
-    all the rest. The test is Wilcoxon's, over repeated splits. Unlike the original, growing tests each feature beside
-    the others too, so that one which matters only with another is found.
+    It shrinks a set of candidates to those that predict better than shuffled, given all the rest. Unlike the
+    original it shuffles only what the rest do not explain linearly, since a forest also leans on mere echoes.
     """
 
     def chances(columns: Ints) -> tuple[Floats, Floats]:
-        losses = _permutation_losses(X[:, columns], y, runs, seed, PPFS_SPLITS)
+        own = StandardScaler().fit_transform(X[:, columns])
+        precision = np.linalg.inv(own.T @ own / len(own) + 1e-6 * np.eye(len(columns)))
+        losses = _shuffling_losses(own, own @ precision / np.diag(precision), y, runs, seed)
         with warnings.catch_warnings(action="ignore"):
-            return np.nan_to_num(stats.wilcoxon(losses, alternative="greater").pvalue, nan=1.0), losses.mean(axis=0)
+            chance = stats.ttest_1samp(losses, 0, alternative="greater").pvalue
+        return np.nan_to_num(chance, nan=1.0), losses.mean(axis=0)
 
     # A test of all at once is out of reach for hundreds of features, so two cheap rankers nominate.
     nominated = np.minimum(*(ranks(method, X, y, runs, seed) for method in ("anova", "forest")))
     blanket = np.sort(np.argsort(nominated, kind="stable")[:PPFS_CANDIDATES])
     while True:
         chance, loss = chances(blanket)
-        # A feature that only repeats the others is worth next to nothing beside them, however steadily.
-        doubtful = np.flatnonzero((chance > PPFS_ALPHA) | (loss < 0.01 * loss.max()))
+        doubtful = np.flatnonzero(chance > PPFS_ALPHA)
         doubtful = doubtful[doubtful != loss.argmax()]
         if not len(doubtful):
             return blanket[np.argsort(-loss, kind="stable")]
-        # Only the weaker half goes at once, since two that repeat each other both look doubtful.
-        blanket = np.delete(blanket, doubtful[np.argsort(loss[doubtful], kind="stable")][: (len(doubtful) + 1) // 2])
+        # Only the weakest go at once, since two that repeat each other both look doubtful.
+        blanket = np.delete(blanket, doubtful[np.argsort(loss[doubtful], kind="stable")][: (len(doubtful) + 2) // 3])
 
 
 def select(method: str, keep: int | None, X: Floats, y: Ints, runs: Ints, seed: int) -> Ints:

@@ -54,7 +54,7 @@ def read_numpy(path: Path, decimal: str | None) -> Recording:
     if stored.dtype.names:
         return Recording(path, [array_channel(name, stored[name]) for name in stored.dtype.names])
     if stored.ndim not in (1, 2):
-        raise ValueError(f"it has {stored.ndim} dimensions, and a recording has one or two")
+        return Recording(path, [replace(array_channel(path.stem, stored), shape=stored.shape)])
     columns = stored.reshape(len(stored), -1).T
     check_size(path, stored.size, len(columns))
     return Recording(path, [array_channel(str(number), column) for number, column in enumerate(columns, 1)])
