@@ -1,6 +1,8 @@
 """What the firmware costs, set against the engine cycle and the budgets in `[target]`."""
 
 import tempfile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +28,8 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
     """The deadline is held against the upper bound, and not against the worst that was seen."""
     target, rpm, signal = config.target, deadline_rpm(config, program), program.signal
     assert signal
-    time_us, deadline_us = cost.cycles_bound * len(config.firing_deg) / target.clock_mhz, None
+    clocks = (cost.cycles_bound + cost.trim_cycles) * program.cylinders + cost.timed[1]
+    time_us, deadline_us = clocks / target.clock_mhz, None
     if signal.sample_rate_hz:
         rpm, deadline_us = (None, 1e6 * (config.data.hop_samples or signal.samples) / signal.sample_rate_hz)
     elif rpm:
@@ -42,11 +45,14 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
         "instructions_by_stage": cost.by_stage,
         "clock_cycles_max": cost.cycles,
         "clock_cycles_bound": cost.cycles_bound,
+        "clock_cycles_for_gain": cost.trim_cycles,
+        "timed_instructions": cost.timed[0],
+        "timed_clock_cycles": cost.timed[1],
         "time_us": time_us,
         "deadline_us": deadline_us,
         "share_of_cycle": deadline_us and time_us / deadline_us,
     }
-    if cost.streamed:
+    if cost.streamed and not signal.timed:
         latency_us = cost.streamed.latency_cycles / target.clock_mhz
         timing["streaming"] = {
             "block_samples": target.block_samples,
@@ -75,6 +81,12 @@ def overruns(config: Config, figures: Document) -> list[str]:
     ]
 
 
+def measured(config: Config, program: Program, firmware: Path, inputs: dict[str, Any]) -> Document:
+    target, rpm = config.target, deadline_rpm(config, program)
+    cost = measure(program, firmware, inputs, target.cpu, target.flash_wait_states, target.block_samples, rpm)
+    return cost_figures(config, program, cost)
+
+
 def rough_figures(config: Config, program: Program) -> Document | None:
     """The costs on a few hostile records, without the recordings. None where the flash is plainly past any ECU's."""
     assert program.signal
@@ -82,11 +94,7 @@ def rough_figures(config: Config, program: Program) -> Document | None:
         return None
     inputs = {name: rows[2::5] for name, rows in hostile_records(program.signal)[1].items()}
     with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
-        target = config.target
-        cost = measure(
-            program, program.save(folder), inputs, target.cpu, target.flash_wait_states, target.block_samples
-        )
-    return cost_figures(config, program, cost)
+        return measured(config, program, program.save(folder), inputs)
 
 
 def fits_budgets(config: Config, program: Program) -> bool:

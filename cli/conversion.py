@@ -8,8 +8,10 @@ import numpy as np
 
 from crankwise.cli.terminal import Document
 from crankwise.codegen import conversion
+from crankwise.codegen.emit.firmware import GUIDE, guide
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
+from crankwise.codegen.files import write_files
 from crankwise.codegen.fixed import Floats
 from crankwise.codegen.graph import FEATURES
 from crankwise.sim import timing, verify
@@ -63,4 +65,5 @@ def convert(path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str
         cost = timing.measure(program, out, {FEATURES: program.quantize(rows[:: 1 + len(rows) // TIMED_ROWS])}, cpu)
         document["timing"] = {"cpu": cpu, "instructions_max": max(cost.instructions)}
         document["memory"] = cost.memory
+        write_files({out / GUIDE.format(name): guide(program, document)})
     return document

@@ -13,6 +13,7 @@ from crankwise.codegen import graph
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
+from crankwise.codegen.status import Status
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import records
 from crankwise.trainer.explanation import lime
@@ -60,7 +61,10 @@ def explain(config: Config, file: Path | None, cycle: int | None, cylinder: int,
             "Choose --cycle and --cylinder among them."
         )
     record, others = {name: values[rows[:1]] for name, values in inputs.items()}, _others(config, program, cylinder)
-    verdict, key = int(program.run(record)["class_index"][0]), graph.SAMPLES
+    result, key = program.run(record), graph.SAMPLES
+    if status := Status(result[graph.STATUS][0]):
+        raise InputError(f"cycle {run.cycles[rows[0]]} of {file} has no verdict: {status.meaning}. Choose another.")
+    verdict = int(result["class_index"][0])
     if stretches or not program.signal.summarised:
         names, parts = _stretches(config, program, stretches or STRETCHES)
         signal = record[key][0].reshape(program.signal.samples, -1), parts.reshape(program.signal.samples, -1)

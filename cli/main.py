@@ -168,6 +168,39 @@ def convert(
     finish(work, screens.converted, as_json)
 
 
+@app.command()
+def verify(
+    config: ConfigPath = DEFAULT_CONFIG,
+    cc: Annotated[str | None, typer.Option(metavar="COMMAND", help="Your own gcc or clang, with options.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check that the C gives the reference's bits, and export test vectors."""
+
+    def work() -> Document:
+        from crankwise.cli import steps
+
+        return steps.verify(steps.open_config(config), cc=cc)
+
+    finish(work, screens.verified, as_json)
+
+
+@app.command()
+def a2l(
+    elf: Annotated[Path, typer.Option(metavar="FILE", help="Your linked image.")],
+    config: ConfigPath = DEFAULT_CONFIG,
+    result: Annotated[str | None, typer.Option(metavar="SYMBOL", help="By default <name>_last_result.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the A2L with the addresses of your own image."""
+
+    def work() -> Document:
+        from crankwise.cli import addresses, steps
+
+        return addresses.a2l(steps.open_config(config), elf, result)
+
+    finish(work, lambda document: screens.line("A2L", document["a2l"]), as_json)
+
+
 def _step(name: str, show: Callable[[Document], None], summary: str) -> None:
     @app.command(name, help=summary)
     def command(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
@@ -193,7 +226,6 @@ def _learning_step(module: str, name: str, show: Callable[[Document], None], sum
 _step("label", screens.labelled, "Cut cycles and label them, into labels.csv.")
 _learning_step("steps", "train", screens.trained, "Train a model and score it on unseen runs, into model.json.")
 _step("generate", screens.generated, "Prove that the model cannot overflow, and write its C.")
-_step("verify", screens.verified, "Check that the C gives the reference's bits.")
 _step("bench", screens.benched, "Measure time and memory against the engine cycle.")
 _learning_step("steps", "build", screens.built, "Label, train, generate, verify, bench and report.")
 _learning_step("comparison", "compare", screens.compared, "Set models and feature sets side by side.")

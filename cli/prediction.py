@@ -12,9 +12,10 @@ from crankwise.cli.outputs import Outputs, csv_text
 from crankwise.cli.terminal import Document, track
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
-from crankwise.codegen.graph import RPM
+from crankwise.codegen.graph import RPM, STATUS
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.verdict import NO_CA50
+from crankwise.codegen.status import Status
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
@@ -42,7 +43,7 @@ def new_runs(config: Config, program: Program, files: list[Path]) -> Iterator[tu
         for (name, unit), trained in zip(run.channels, signal.units, strict=True):
             if unit and trained and _spelling(unit) != _spelling(trained):
                 raise InputError(f"{path}: {name!r} is in {unit}, and the model was trained on {trained}. Convert it.")
-        if run.rpm is None and any(RPM in stage.inputs for stage in program.stages):
+        if run.rpm is None and any(RPM in stage.inputs for stage in program.front):
             raise InputError(f"{path} has no speed, and the model needs it. Add the channel {config.data.speed!r}.")
         yield run, firmware_inputs(run, signal)
 
@@ -59,7 +60,7 @@ def predict(config: Config, files: list[Path]) -> Document:
         raise InputError(f"{firmware / edited[0]} is not as generated. Run `crankwise generate` to restore it.")
     with Host(program, firmware) as host:
         for run, inputs in new_runs(config, program, files):
-            tables.append(_verdicts(config, program, run, host.run(inputs)))
+            tables.append(_verdicts(config, program, run, host.run(inputs), inputs))
     table, path = pl.concat(tables), config.build / "predictions.csv"
     write_files({path: csv_text(table)})
     return {
@@ -69,15 +70,28 @@ def predict(config: Config, files: list[Path]) -> Document:
     }
 
 
-def _verdicts(config: Config, program: Program, run: Run, found: dict[str, Any]) -> pl.DataFrame:
-    reasons, ca50 = pl.Series(run.excluded, dtype=pl.String), found.get("result.ca50_centideg")
+def _verdicts(
+    config: Config, program: Program, run: Run, found: dict[str, Any], inputs: dict[str, Any]
+) -> pl.DataFrame:
+    # A timed front end has reasons of its own, which the C that took the record does not know.
+    statuses = program.run(inputs)[STATUS] if STATUS in inputs else found[STATUS][:, 0]
+    reasons = [
+        Status(status).meaning if status else reason for status, reason in zip(statuses, run.excluded, strict=True)
+    ]
+    indices, ca50 = found["result.class_index"][:, 0], found.get("result.ca50_centideg")
     columns = {
-        "label": np.array(program.classes)[found["result.class_index"][:, 0]],
+        "label": np.array(program.classes)[indices],
         **({"ca50": np.where(ca50 == NO_CA50, np.nan, ca50 / 100)[:, 0]} if ca50 is not None else {}),
         "confidence": found["result.confidence"][:, 0] / 10000,
     }
-    table = pl.DataFrame(places(config, run) | columns | {"no_decision": reasons}).fill_nan(None)
-    return table.with_columns(pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns)))
+    table = pl.DataFrame(places(config, run) | columns | {"no_decision": pl.Series(reasons, dtype=pl.String)})
+    table = table.fill_nan(None).with_columns(pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns)))
+    if program.healthy:
+        faults, decided = np.zeros(run.count, dtype=bool), np.where(table["label"].is_null(), -1, indices)
+        for cylinder in np.unique(run.cylinders):
+            faults[run.cylinders == cylinder] = program.debounced(decided[run.cylinders == cylinder])
+        table = table.with_columns(fault=faults)
+    return table
 
 
 def _summed(program: Program, file: str, rows: pl.DataFrame) -> Document:

@@ -99,6 +99,9 @@ def _test_scores(document: Document) -> None:
     line("Accuracy", f"{test['accuracy']:.1%} as integer C{spread}, macro F1 {test['macro_f1']:.2f}")
     if test["ca50_rms_deg"] is not None:
         line("CA50", f"{test['ca50_rms_deg']:.2f}° RMS from the labelled one")
+    if test["statuses"]:
+        reasons = ", ".join(f"{count} {name}" for name, count in test["statuses"].items())
+        line("Withheld", f"no decision on {test['no_decision']:.1%}, which count as misses: {reasons}")
     if baseline := document.get("baseline"):
         line("Baseline", "the paper's six features: {accuracy:.1%}, macro F1 {macro_f1:.2f}".format(**baseline))
     if tuning := document.get("tuning"):
@@ -131,6 +134,8 @@ def verified(document: Document) -> None:
         f"({found['emulated']} also on {found['cpu']})",
         "red" if found["mismatches"] or found["edited"] else "green",
     )
+    if found["streamed"]:
+        line("", f"{found['streamed']} verdicts also came the whole way from time stamps")
 
 
 def _costs(document: Document) -> None:
@@ -141,7 +146,8 @@ def _costs(document: Document) -> None:
         period = f"the cycle at {time['max_rpm']:g} rpm" if time["max_rpm"] else "each window"
         deadline = f"at most {share:.1%} of {period}"
     line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
-    line("", f"{time['instructions_max']:,} instructions; an estimated {time['time_us']:,.0f} µs at most")
+    timed = f" a firing, and {time['timed_instructions']:,} a cycle to resample" * bool(time["timed_instructions"])
+    line("", f"{time['instructions_max']:,} instructions{timed}; an estimated {time['time_us']:,.0f} µs at most")
     _memory(document["memory"])
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from crankwise.cli.budgets import cost_figures, deadline_rpm, fits_budgets, overruns
+from crankwise.cli.budgets import deadline_rpm, fits_budgets, measured, overruns
 from crankwise.cli.outputs import Outputs, csv_text, json_text
 from crankwise.cli.terminal import Document, track
-from crankwise.codegen.emit.firmware import save_firmware
+from crankwise.codegen.emit.firmware import GUIDE, guide, save_firmware
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
@@ -22,7 +22,7 @@ from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.config import Config, load_config
-from crankwise.trainer.dataset import records
+from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.efficiency import imep_by_ca50
 from crankwise.trainer.labels import Labeller, class_names, label_all, uncertain_cycles
 from crankwise.trainer.sources import find_sources
@@ -107,14 +107,15 @@ def _batches(config: Config, program: Program) -> Iterator[Batch]:
     labeller = Labeller(config)
     for run, inputs in track(records(config, program.signal), "Verifying", len(labeller.sources)):
         names = [f"cycle {cycle} of {run.source.name}" for cycle in run.cycles]
-        yield Batch(names, inputs, labeller.label(run)["label"].to_list())
+        stream = stream_of(run, program.signal) if program.signal.timed else None
+        yield Batch(names, inputs, labeller.label(run)["label"].to_list(), stream)
 
 
-def verify(config: Config, program: Program | None = None) -> Document:
+def verify(config: Config, program: Program | None = None, cc: str | None = None) -> Document:
     outputs = Outputs(config)
     program = program or outputs.current_program()
     firmware = outputs.current_firmware(program)
-    outcome = verify_batches(program, firmware, _batches(config, program), config.target.cpu)
+    outcome = verify_batches(program, firmware, _batches(config, program), config.target.cpu, cc=cc)
     checks = {"verify": asdict(outcome)}
     outputs.record(program, checks)
     return checks | {"failures": failures_of(outcome, firmware)}
@@ -129,7 +130,7 @@ def _timed_records(config: Config, program: Program) -> dict[str, Any]:
         for run, inputs in records(config, program.signal, -(-files // TIMED_RUNS))
     ]
     parts.append(hostile_records(program.signal)[1])
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[-1]}
 
 
 def bench(config: Config, program: Program | None = None) -> Document:
@@ -140,11 +141,11 @@ def bench(config: Config, program: Program | None = None) -> Document:
     try:
         for _ in track([target.cpu], "Timing", 1):
             inputs = _timed_records(config, program)
-            cost = timing.measure(program, firmware, inputs, target.cpu, target.flash_wait_states, target.block_samples)
+            checks = measured(config, program, firmware, inputs)
             host = timing.host_latency_us(program, firmware, inputs)
     except FirmwareFault as fault:
         return {"failures": [f"the firmware in {firmware} is broken: {fault}"]}
-    checks = cost_figures(config, program, cost)
+    write_files({firmware / GUIDE.format(program.name): guide(program, checks)})
     checks["timing"]["host_us"] = host
     outputs.record(program, checks)
     return checks | {"failures": overruns(config, checks)}

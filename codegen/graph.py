@@ -15,6 +15,10 @@ SAMPLES = "samples"
 RPM = "rpm"
 FEATURES = "features"
 CYLINDER = "cylinder"
+ROUGHNESS = "roughness"
+"""Of the samples in time, from a timed front end. It is 0 for a record that comes clocked by angle."""
+STATUS = "status"
+"""Among inputs, what the timed front end made of each record."""
 
 BATCH = 128  # records at a time, which keeps the intermediates in cache
 
@@ -30,6 +34,7 @@ def trace(stages: Iterable[Stage], inputs: Mapping[str, Any], parameters: Parame
     """The inputs and every stage's output, by name."""
     values = {name: np.asarray(rows, dtype=np.int64) for name, rows in inputs.items()}
     count = len(next(iter(values.values())))
+    values.setdefault(ROUGHNESS, np.zeros((count, 1), dtype=np.int64))
     values |= {name: np.broadcast_to(row, (count, len(row))) for name, row in (parameters or {}).items()}
     for stage in stages:
         values[stage.name] = stage.reference(*(values[name] for name in stage.inputs))
@@ -80,6 +85,7 @@ class Graph:
     def __init__(self, inputs: Mapping[str, Bounds]) -> None:
         self.stages: list[Any] = []
         self.proof = Proof(bounds=dict(inputs))
+        self._given = set(inputs) - {SAMPLES, RPM, ROUGHNESS}
         self._words = {name: 16 if name == SAMPLES else 32 for name in inputs}
 
     def bounds(self, name: str) -> Bounds:
@@ -94,8 +100,12 @@ class Graph:
         proof = self.proof
         proof.stage = stage.name
         proof.require(stage.name not in self._words, "a name of its own")
+        # Beside its samples, a stage may take calibration.
+        words = [stage.input_word, *(32 if stage.streams else stage.input_word for _ in stage.inputs[1:])]
+        proof.require(not stage.streams or set(stage.inputs[1:]) <= self._given, "samples, and then only calibration")
         proof.require(
-            stage.inputs and all(self._words.get(name) == stage.input_word for name in stage.inputs),
+            stage.inputs
+            and all(self._words.get(name) == word for name, word in zip(stage.inputs, words, strict=False)),
             f"inputs of {stage.input_word} bits from earlier stages",
         )
         proof.require(isinstance(stage, Adc) == (SAMPLES in stage.inputs), "samples to enter through the ADC")

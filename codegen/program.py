@@ -14,13 +14,20 @@ from crankwise.codegen import graph
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
-from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES, Graph
+from crankwise.codegen.graph import CYLINDER, FEATURES, ROUGHNESS, RPM, SAMPLES, STATUS, Graph
 from crankwise.codegen.ranges import Bounds, Proof
 from crankwise.codegen.stages import AnyStage, Stage
 from crankwise.codegen.stages.base import Count, Identifier, Int32, Position, Record
+from crankwise.codegen.stages.checks import Watch, Within
 from crankwise.codegen.stages.samples import Adc
+from crankwise.codegen.stages.verdict import NO_CA50, Choose
+from crankwise.codegen.status import Status
+from crankwise.codegen.timed import Timed
 
 FORMAT_VERSION = 1
+WITHOUT_VERDICT = {"class_index": -1, "ca50_centideg": NO_CA50}
+RESERVED = {SAMPLES, RPM, ROUGHNESS, FEATURES, CYLINDER, STATUS, "model_id"}
+DEBOUNCE = ("set_count", "clear_count")
 
 Label = bool | int | float | str
 Positive = Annotated[float, Field(gt=0)]
@@ -51,6 +58,8 @@ class Signal(Record):
     """How long after cylinder 1 each cylinder fires, by its number. A record is one firing."""
     summarised: bool = True
     """False where the features are the samples themselves."""
+    timed: Timed | None = None
+    """Where the ECU samples in time."""
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
@@ -77,6 +86,7 @@ class Signal(Record):
         size = self.samples * len(self.channels)
         return Graph(
             {SAMPLES: Bounds.each(-(2**15), 2**15 - 1, size), RPM: Bounds.each(0, 2**16 - 1)}
+            | ({ROUGHNESS: Bounds.each(0, INT32_MAX)} if self.timed else {})
             | {p.name: p.bounds for p in parameters}
         )
 
@@ -100,6 +110,8 @@ class Parameter(Record):
     high: Int32
     meaning: Quantity
     rising: bool = False
+    features: tuple[Position, ...] = ()
+    """If each value is in the scale of a feature, their numbers."""
 
     @model_validator(mode="after")
     def _admissible(self) -> Self:
@@ -128,7 +140,12 @@ class Program(Record):
     parameters: tuple[Parameter, ...] = ()
     origin: dict[str, Any] = Field(default_factory=dict)
     """How the program came about. It has no effect on the C."""
+    can_id: Annotated[int, Field(ge=0, lt=2**29)] = 0x500
+    healthy: tuple[Position, ...] = ()
+    """With debouncing, the classes that are no fault."""
     front: tuple[AnyStage, ...] = ()
+    checks: tuple[AnyStage, ...] = ()
+    """They follow the front end, and the last gives the status."""
     model: tuple[AnyStage, ...]
 
     @model_validator(mode="after")
@@ -138,11 +155,17 @@ class Program(Record):
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return self.front + self.model
+        return self.front + self.checks + self.model
 
     @property
     def cylinders(self) -> int:
         return len(self.signal.firing_deg) if self.signal else 1
+
+    @property
+    def unmodelled(self) -> list[int]:
+        """The cylinders that training had no labels for."""
+        own = [stage.cylinders for stage in self.model if isinstance(stage, Choose)]
+        return [cylinder for cylinder in range(1, self.cylinders + 1) if any(cylinder not in some for some in own)]
 
     @property
     def calibration(self) -> dict[str, tuple[int, ...]]:
@@ -170,6 +193,12 @@ class Program(Record):
             if output.field == "class_index":
                 proof.require(bounds.low[0] >= 0 and bounds.high[0] < len(self.classes), "a name for each class")
         proof.require(bool(self.front) == (self.signal is not None), "a front end exactly where there is a signal")
+        proof.require(self.front or not self.checks, "a front end before its checks")
+        lengths = {parameter.name: len(parameter.values) for parameter in self.parameters}
+        proof.require(len(lengths) == len(self.parameters) and not lengths.keys() & RESERVED, "distinct parameters")
+        for own in (own for own in self.parameters if own.features):
+            proof.require(len(own.features) == len(own.values) and max(own.features) < len(self.features), "features")
+        proof.require(not self.healthy or (self.classes and lengths.keys() >= set(DEBOUNCE)), "counts to debounce by")
         if self.signal:
             front = self._prove_front(self.signal)
             proof.require(
@@ -181,14 +210,20 @@ class Program(Record):
 
     def _prove_front(self, signal: Signal) -> Proof:
         front = signal.graph(self.parameters)
-        for stage in self.front:
+        for stage in self.front + self.checks:
             front.add(stage)
-        proof = front.proof
+        proof, adcs = front.proof, [stage for stage in self.stages if isinstance(stage, Adc)]
+        proof.require(all(isinstance(stage, Within) for stage in self.checks[-1:]), "checks that end in a status")
+        proof.require(all(s.adc in adcs for s in self.stages if isinstance(s, Watch)), "watches on its own ADCs")
         proof.require(self.front[-1].name == FEATURES and self.front[-1].word == 32, "to end in the features")
         proof.require(len(front.bounds(FEATURES)) == len(self.features), "a description of each feature")
-        entries = {(s.start, s.stop, s.channels, s.middle, s.bits) for s in self.front if isinstance(s, Adc)}
+        entries = {(s.start, s.stop, s.channels, s.middle, s.bits) for s in adcs}
         expected = (len(signal.channels), signal.middle, signal.adc_bits)
         proof.require([entry[2:] for entry in entries] == [expected], "ADC stages that match the signal")
+        if timed := signal.timed:
+            own = (timed.samples, timed.start, timed.stop, len(timed.tdc_deg), 360 * timed.revolutions)
+            proof.require(own == (signal.samples, *min(entries)[:2], self.cylinders, signal.cycle_deg), "its own span")
+            timed.prove(proof)
         return proof
 
     @property
@@ -204,12 +239,44 @@ class Program(Record):
     def stages_for(self, inputs: Mapping[str, Any]) -> tuple[Stage, ...]:
         return self.stages if SAMPLES in inputs else self.model
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Ints]:
-        """The result's fields, from `samples` and `rpm`, or from `features`; and with several, the `cylinder`."""
-        values = graph.evaluate(
-            self.stages_for(inputs), inputs, {output.stage for output in self.outputs}, self.calibration
-        )
-        return {output.field: values[output.stage][:, output.index] for output in self.outputs}
+    def result_of(self, values: Mapping[str, Ints]) -> dict[str, Ints]:
+        """The status and the result's fields, from the inputs and the stages' outputs."""
+        fields = {output.field: values[output.stage][:, output.index] for output in self.outputs}
+        status = np.zeros_like(fields[self.outputs[0].field])
+        if self.unmodelled:
+            status = np.where(np.isin(values[CYLINDER][:, 0], self.unmodelled), Status.NO_MODEL, status)
+        for key in [*(stage.name for stage in self.checks[-1:]), STATUS]:
+            status = np.where(values[key][:, 0] > 0, values[key][:, 0], status) if key in values else status
+        return {STATUS: status} | {
+            key: np.where(status, WITHOUT_VERDICT.get(key, 0), own) for key, own in fields.items()
+        }
+
+    def _evaluated(
+        self, inputs: Mapping[str, Any], calibration: graph.Parameters | None, *more: str
+    ) -> dict[str, Ints]:
+        wanted = {*more, *(output.stage for output in self.outputs), *inputs.keys() & {CYLINDER, STATUS}}
+        wanted |= {stage.name for stage in self.checks[-1:] if SAMPLES in inputs}
+        return graph.evaluate(self.stages_for(inputs), inputs, wanted, {**self.calibration, **(calibration or {})})
+
+    def run(self, inputs: Mapping[str, Any], calibration: graph.Parameters | None = None) -> dict[str, Ints]:
+        """The status and the result's fields, from `samples` and `rpm`, or from `features`; and the `cylinder`."""
+        return self.result_of(self._evaluated(inputs, calibration))
+
+    def answers(self, inputs: Mapping[str, Any], calibration: graph.Parameters | None = None) -> Ints:
+        """A row for each record: the status, the result's fields, and the features if it reports them."""
+        values = self._evaluated(inputs, calibration, FEATURES)
+        return np.column_stack([*self.result_of(values).values(), *[values[FEATURES]] * self.reports_features])
+
+    def debounced(self, class_indices: Iterable[int]) -> list[bool]:
+        """The fault state after each of one cylinder's verdicts, as `<name>_debounce` gives it."""
+        active, count, states = False, 0, []
+        for index in class_indices:
+            if index >= 0:
+                count = count + 1 if (index not in self.healthy) != active else 0
+                if count >= self.calibration[DEBOUNCE[active]][0]:
+                    active, count = not active, 0
+            states.append(active)
+        return states
 
     def quantize(self, X: Any) -> np.ndarray:
         """The int32 rows that `<name>_predict` takes. Values past the int32 range saturate."""
@@ -220,6 +287,8 @@ class Program(Record):
     def predict(self, X: Any, cylinder: int = 1) -> np.ndarray:
         """The model's own labels, or a regressor's values, computed by the integer reference."""
         rows = self.quantize(X)
+        if cylinder in self.unmodelled or not 1 <= cylinder <= self.cylinders:
+            raise InputError(f"{self.name} has no model for cylinder {cylinder}.")
         result = self.run({FEATURES: rows, CYLINDER: np.full((len(rows), 1), cylinder)})
         if self.classes:
             return np.array(self.classes)[result["class_index"]]
@@ -236,7 +305,7 @@ class Program(Record):
         """`model.json`: a line for each field or stage, so that it diffs well."""
         fields = []
         for key, value in self.model_dump(mode="json").items():
-            if key in ("front", "model", "features", "outputs", "parameters") and value:
+            if key in ("front", "checks", "model", "features", "outputs", "parameters") and value:
                 text = "[\n" + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value) + "\n ]"
             else:
                 text = json.dumps(value)

@@ -64,6 +64,16 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
         from = &from[32];
         left -= 32u;
     }
+    CW_ROLLED
+    while ((stride == 1u) && (left >= 6u)) {
+        CW_UNROLL
+        for (uint32_t i = 0u; i < 3u; i++) {
+            ((cw_pair *)to)[i] = cw_adc_pair(((const cw_unaligned_pair *)from)[i], middle, bits);
+        }
+        to = &to[6];
+        from = &from[6];
+        left -= 6u;
+    }
 #endif
     CW_ROLLED
     while (((CW_DSP == 0) || (stride > 1u)) && (left >= ((stride == 1u) ? 16u : 17u))) {
@@ -80,6 +90,25 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
     CW_ROLLED
     for (uint32_t i = 0u; i < left; i++) {
         to[i] = cw_adc_one(from[i * stride], middle, bits);
+    }
+}
+
+/* A centred sample as the bench would have read it. The ECU reads no signal as `offset`, and the bench as `zero`. */
+CW_INLINE int32_t cw_adc_trimmed(int32_t sample, int32_t gain, int32_t offset, int32_t zero, uint32_t bits)
+{
+    const uint32_t half_range = (uint32_t)1u << (bits - 1u);
+
+    return cw_clamp32(cw_shift32((sample - offset) * gain, 12u) + zero, -(int32_t)half_range, (int32_t)half_range - 1);
+}
+
+/* A front end like the bench's costs nothing. */
+CW_INLINE void cw_adc_trim(int16_t *samples, uint32_t count, int32_t gain, int32_t offset, int32_t zero, uint32_t bits)
+{
+    if ((gain != 4096) || (offset != zero)) {
+        CW_ROLLED
+        for (uint32_t i = 0u; i < count; i++) {
+            samples[i] = (int16_t)cw_adc_trimmed(samples[i], gain, offset, zero, bits);
+        }
     }
 }
 

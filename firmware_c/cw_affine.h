@@ -49,7 +49,7 @@ CW_INLINE void cw_pack_ends(volatile int16_t *packed, uint32_t count)
 }
 
 /* Narrows values that fit 16 bits. */
-CW_INLINE void cw_pack(int16_t *packed, const int32_t *in, uint32_t count)
+CW_INLINE void cw_narrow(int16_t *packed, const int32_t *in, uint32_t count)
 {
     for (uint32_t i = 0u; i < count; i++) {
         packed[i] = (int16_t)in[i];
@@ -138,7 +138,7 @@ CW_INLINE void cw_affine_rows(int32_t *out, const int16_t *packed, const cw_affi
 /* Weights of 8 or 16 bits on inputs that fit 16. */
 CW_INLINE void cw_affine16(int32_t *out, const int32_t *in, int16_t *packed, const cw_affine *layer)
 {
-    cw_pack(packed, in, layer->columns);
+    cw_narrow(packed, in, layer->columns);
     cw_affine_rows(out, packed, layer, 0u, layer->rows);
 }
 

@@ -19,11 +19,11 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 /* Kernels get their sizes as constants, and are fast only when inlined and unrolled with them. */
 #if defined(__GNUC__)
 #define CW_INLINE static inline __attribute__((always_inline))
-#define CW_STAGE static __attribute__((noinline))
+#define CW_STAGE CW_CODE_SECTION static __attribute__((noinline))
 #define CW_ALIGNED __attribute__((aligned(4)))
 #else
 #define CW_INLINE static inline
-#define CW_STAGE static
+#define CW_STAGE CW_CODE_SECTION static
 #define CW_ALIGNED
 #endif
 
@@ -98,6 +98,11 @@ CW_INLINE int32_t cw_scale_down(int32_t value, uint32_t shift)
         result = cw_shift32(value, shift);
     }
     return result;
+}
+
+CW_INLINE int32_t cw_absolute(int32_t value)
+{
+    return (value < 0) ? -value : value;
 }
 
 CW_INLINE int32_t cw_clamp32(int32_t value, int32_t low, int32_t high)
@@ -221,6 +226,19 @@ CW_INLINE void cw_arrange(volatile int32_t *to, const int32_t *from, const int32
             }
         }
     }
+}
+
+/* `then` if any of the values is above its limit, and else `otherwise`. */
+CW_INLINE int32_t cw_if_above(const int32_t *values, const int32_t *limits, uint32_t count, int32_t then,
+                              int32_t otherwise)
+{
+    int32_t result = otherwise;
+
+    CW_ROLLED
+    for (uint32_t i = 0u; i < count; i++) {
+        result = (values[i] > limits[i]) ? then : result;
+    }
+    return result;
 }
 
 CW_INLINE void cw_zero(volatile int32_t *to, uint32_t count)

@@ -29,6 +29,19 @@ CW_INLINE int32_t cw_quotient(int32_t value, cw_reciprocal reciprocal, int32_t l
     return cw_clamp64(cw_shift64((int64_t)value * reciprocal.factor, reciprocal.shift), -limit, limit);
 }
 
+/* The same bits from the product's upper word alone, for a shift of 3 or more and a limit of 2^26 at most. A value
+ * that is too large to be shifted up would saturate anyway.
+ */
+CW_INLINE int32_t cw_small_quotient(int32_t value, cw_reciprocal reciprocal, int32_t limit)
+{
+    const uint32_t up = (reciprocal.shift < 33u) ? (33u - reciprocal.shift) : 0u;
+    const uint32_t largest = 0x7FFFFFFFu >> up;
+    const uint32_t raised = (uint32_t)cw_clamp32(value, -(int32_t)largest - 1, (int32_t)largest) << up;
+    const int64_t product = (int64_t)(int32_t)raised * reciprocal.factor;
+
+    return cw_clamp32(cw_shift32((int32_t)(product >> 32), (reciprocal.shift + up) - 32u), -limit, limit);
+}
+
 /* Each group of `size` values over its own divisor. */
 CW_INLINE void cw_ratios(int32_t *values, const int32_t *divisors, uint32_t groups, uint32_t size,
                          uint32_t fraction, int32_t limit)
@@ -39,7 +52,8 @@ CW_INLINE void cw_ratios(int32_t *values, const int32_t *divisors, uint32_t grou
         int32_t *x = &values[group * size];
         CW_ROLLED
         for (uint32_t i = 0u; i < size; i++) {
-            x[i] = cw_quotient(x[i], reciprocal, limit);
+            x[i] = ((fraction <= 27u) && (limit <= 0x4000000)) ? cw_small_quotient(x[i], reciprocal, limit)
+                                                               : cw_quotient(x[i], reciprocal, limit);
         }
     }
 }

@@ -13,16 +13,21 @@ import numpy as np
 from crankwise.codegen import graph
 from crankwise.codegen.emit.firmware import firmware_files
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES, SAMPLES
+from crankwise.codegen.graph import CYLINDER, FEATURES, ROUGHNESS, SAMPLES, STATUS
 from crankwise.codegen.program import Program
-from crankwise.sim.hostile import each_cylinder, hostile_features, hostile_records
-from crankwise.sim.targets.compiler import FirmwareFault
+from crankwise.codegen.timed import Stream
+from crankwise.sim.hostile import each_cylinder, hostile_calibrations, hostile_features, hostile_records
+from crankwise.sim.replay import hostile_streams, replay_of, turning
+from crankwise.sim.targets.compiler import FirmwareFault, own_compiler
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
-from crankwise.sim.targets.machine import STATUS, UNWRITTEN, Machine
+from crankwise.sim.targets.machine import UNWRITTEN, Machine
+from crankwise.sim.vectors import save_vectors
 
 EMULATED_PER_CLASS = 24
+EMULATED_STREAMS = 4
+RECALIBRATED = 6
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Batch:
     inputs: Mapping[str, Any]
     groups: Sequence[Any] | None = None
     """Each record's true class. The emulated sample covers these and the verdicts."""
+    stream: Stream | None = None
+    """The recording that they come from, for a timed front end."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ class Verification:
     """The given records, all of which ran on the host."""
     hostile: int = 0
     emulated: int = 0
+    streamed: int = 0
+    """Verdicts that came the whole way from time stamps, on the host."""
     mismatches: int = 0
     """Records on which any value differed on any machine."""
     first: Mismatch | None = None
@@ -83,10 +92,12 @@ def failures_of(outcome: Verification, firmware: Path) -> list[str]:
     return failures
 
 
-def verify(program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Path | None = None) -> Verification:
+def verify(
+    program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Path | None = None, cc: str | None = None
+) -> Verification:
     """Check the program's C on the rows of X and on hostile ones, on this machine and on an emulated CPU.
 
-    With `firmware`, the files in that folder are checked in place of freshly generated ones.
+    With `firmware`, the files in that folder are checked in place of freshly generated ones, and it gets test vectors.
     """
     rows = program.quantize(X)
     batch = Batch(
@@ -94,7 +105,7 @@ def verify(program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Pat
     )
     with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
         return verify_batches(
-            program, Path(firmware) if firmware else program.save(folder), [batch], cpu, per_class=200
+            program, Path(firmware) if firmware else program.save(folder), [batch], cpu, per_class=200, cc=cc
         )
 
 
@@ -105,20 +116,23 @@ def verify_batches(
     cpu: str,
     plain: bool = False,
     per_class: int = EMULATED_PER_CLASS,
+    cc: str | None = None,
 ) -> Verification:
     target = cpu_named(cpu)
+    command, cross = own_compiler(cc, target) if cc else (None, False)
+    for_target, for_host = (command, None) if cross else (None, command)
     outcome = Verification(target.name, edited=edited_files(program, firmware))
     # A traced build shows every stage; the clean one is what ships, and takes its samples in blocks.
     builds: list[Callable[[], Machine]] = [
-        lambda: Ecu(program, firmware, target, traced=True, plain=plain),
-        lambda: Host(program, firmware, traced=True),
-        lambda: Ecu(program, firmware, target, plain=plain),
-        lambda: Host(program, firmware),
+        lambda: Ecu(program, firmware, target, traced=True, plain=plain, cc=for_target),
+        lambda: Host(program, firmware, traced=True, cc=for_host),
+        lambda: Ecu(program, firmware, target, plain=plain, cc=for_target),
+        lambda: Host(program, firmware, cc=for_host),
     ]
     try:
         with ExitStack() as stack, ThreadPoolExecutor() as pool:
             machines = [stack.enter_context(machine) for machine in pool.map(lambda build: build(), builds)]
-            _Checker(program, machines, outcome, per_class).check_all(batches)
+            _Checker(program, machines, outcome, per_class).check_all(batches, firmware)
     except FirmwareFault as fault:
         outcome.fault, outcome.mismatches = str(fault), outcome.mismatches + 1
     return outcome
@@ -133,14 +147,15 @@ def edited_files(program: Program, firmware: Path) -> list[str]:
     ]
 
 
-def expected_values(program: Program, inputs: Mapping[str, Any]) -> dict[str, Ints]:
-    """What `Machine.run` must give."""
-    values = graph.trace(program.stages_for(inputs), inputs, program.calibration)
+def expected_values(program: Program, inputs: Mapping[str, Any], changes: Any = None) -> dict[str, Ints]:
+    """What `Machine.run` must give, with these changes to the calibration."""
+    inputs = {name: rows for name, rows in inputs.items() if name not in (STATUS, ROUGHNESS)}
+    values = graph.trace(program.stages_for(inputs), inputs, program.calibration | (changes or {}))
+    fields = {key if key == STATUS else f"result.{key}": own[:, None] for key, own in program.result_of(values).items()}
     for stage in program.model:
         if stage.only_for:
             values[stage.name] = np.where(values[CYLINDER] == stage.only_for, values[stage.name], UNWRITTEN)
-    fields = {f"result.{o.field}": values[o.stage][:, o.index : o.index + 1] for o in program.outputs}
-    return values | fields | {f"result.{FEATURES}": values[FEATURES], STATUS: np.zeros_like(values[FEATURES][:, :1])}
+    return values | fields | {f"result.{FEATURES}": values[FEATURES]}
 
 
 class _Checker:
@@ -149,12 +164,59 @@ class _Checker:
         self._rng = np.random.default_rng(0)
         self._sampled: dict[Any, int] = {}
         self._features: list[Ints] = []
+        self._examples: list[Mapping[str, Any]] = []
 
-    def check_all(self, batches: Iterable[Batch]) -> None:
-        for batch in batches:
+    def check_all(self, batches: Iterable[Batch], firmware: Path) -> None:
+        signal, replay = self.program.signal, None
+        for number, batch in enumerate(batches):
             self.outcome.cycles += self._check(batch, recorded=True)
-        for batch in self._hostile():
+            if batch.stream:
+                self._replay(f"the recording with {batch.names[0]}", batch.stream, number < EMULATED_STREAMS)
+        recorded = {name: np.concatenate([own[name] for own in self._examples]) for name in self._examples[0]}
+        for batch in (hostile := list(self._hostile())):
             self.outcome.hostile += self._check(batch, recorded=False)
+        if signal and signal.timed:
+            for name, stream in hostile_streams(signal.timed, len(signal.channels)):
+                self._replay(f"hostile stream ({name})", stream, emulated=True)
+            counts = hostile_records(signal)[1][SAMPLES][-1].reshape(signal.samples, -1)
+            replay = replay_of(self.program, turning(signal.timed, 0.7 * signal.timed.highest_rpm, 2, counts))
+        self._recalibrate([recorded, hostile[0].inputs])
+        for machine in self.machines:
+            if machine.traced and (status := machine.self_test()):
+                self.outcome.first = self.outcome.first or Mismatch(machine.name, "its own", "self_test", 0, 0, status)
+                self.outcome.mismatches += 1
+        save_vectors(
+            self.program,
+            firmware,
+            [recorded, *(batch.inputs for batch in hostile)][: 2 + (FEATURES in recorded)],
+            replay,
+        )
+
+    def _recalibrate(self, groups: list[Mapping[str, Any]]) -> None:
+        for number, changes in enumerate(hostile_calibrations(self.program)):
+            for machine in self.machines:
+                machine.calibrate(changes)
+            for group in groups:
+                rows = self._rng.permutation(len(next(iter(group.values()))))[:RECALIBRATED]
+                batch = Batch([f"calibration {number}"] * len(rows), {name: own[rows] for name, own in group.items()})
+                self.outcome.hostile += self._check(batch, recorded=False, changes=changes)
+
+    def _replay(self, name: str, stream: Stream, emulated: bool) -> None:
+        """Each machine gets the calls in another order."""
+        for machine in (own for own in self.machines if not own.traced and (emulated or isinstance(own, Host))):
+            replay = replay_of(self.program, stream, self._rng)
+            found, expected = machine.replayed(replay), replay.verdicts
+            self.outcome.streamed += len(expected) * isinstance(machine, Host)
+            if len(found) != len(expected):
+                found, expected = np.array([[len(found)]]), np.array([[len(expected)]])
+            self._note(machine, "timed", found, expected, [f"verdict {n + 1} of {name}" for n in range(len(found))])
+            self.outcome.mismatches += int((found != expected).any(axis=1).sum())
+
+    def _note(self, machine: Machine, stage: str, found: Ints, expected: Ints, names: Sequence[str]) -> None:
+        if (found != expected).any() and not self.outcome.first:
+            row, index = np.argwhere(found != expected)[0]
+            values = int(expected[row, index]), int(found[row, index])
+            self.outcome.first = Mismatch(machine.name, names[row], stage, int(index), *values)
 
     def _hostile(self) -> Iterator[Batch]:
         if self.program.signal:
@@ -166,10 +228,10 @@ class _Checker:
             {FEATURES: rows, CYLINDER: each_cylinder(self.program.signal, len(rows))},
         )
 
-    def _check(self, batch: Batch, recorded: bool) -> int:
+    def _check(self, batch: Batch, recorded: bool, changes: Any = None) -> int:
         first = 0
         for inputs in graph.batches(batch.inputs):
-            expected = expected_values(self.program, inputs)
+            expected = expected_values(self.program, inputs, changes)
             everything = np.arange(len(expected[STATUS]))
             sample = everything
             if recorded:
@@ -177,6 +239,8 @@ class _Checker:
                 verdicts = expected.get("result.class_index", expected[STATUS])[:, 0]
                 groups = verdicts if batch.groups is None else batch.groups[first : first + len(everything)]
                 sample = np.flatnonzero([self._wanted(key) for key in zip(groups, verdicts, strict=True)])
+                if len(self._examples) < 64:
+                    self._examples.append({name: np.array(rows[sample[:8]]) for name, rows in inputs.items()})
             self.outcome.emulated += len(sample)
             wrong: set[int] = set()
             for machine in self.machines:
@@ -199,18 +263,8 @@ class _Checker:
         found = machine.run({name: values[rows] for name, values in inputs.items()}, blocks)
         wrong = np.zeros(len(rows), dtype=bool)
         for stage, values in found.items():
-            differs = values != expected[stage][rows]
-            if differs.any() and not self.outcome.first:
-                row, index = np.argwhere(differs)[0]
-                self.outcome.first = Mismatch(
-                    machine.name,
-                    names[rows[row]],
-                    stage,
-                    int(index),
-                    int(expected[stage][rows[row], index]),
-                    int(values[row, index]),
-                )
-            wrong |= differs.any(axis=1)
+            self._note(machine, stage, values, expected[stage][rows], [names[row] for row in rows])
+            wrong |= (values != expected[stage][rows]).any(axis=1)
         return rows[wrong]
 
     def _block_sizes(self) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Inputs that no engine gives, made to reach every clamp, extreme and boundary of a program."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Ints, nearest
 from crankwise.codegen.graph import CYLINDER, RPM, SAMPLES
-from crankwise.codegen.program import Signal
+from crankwise.codegen.program import Program, Signal
 
 
 def each_cylinder(signal: Signal | None, count: int) -> Ints:
@@ -50,3 +51,16 @@ def hostile_features(typical: Ints, count: int = 240) -> Ints:
     spread = np.ptp(typical.astype(np.int64), axis=0) + 1
     straying = rng.normal(size=(count, width)) * spread * np.geomspace(0.02, 100, count)[:, None]
     return np.concatenate([*extremes, nearest(np.clip(rng.choice(typical, count) + straying, INT32_MIN, INT32_MAX))])
+
+
+def hostile_calibrations(program: Program) -> Iterator[dict[str, tuple[int, ...]]]:
+    """Some near the generated one, and some at the ends of what `init` accepts."""
+    rng = np.random.default_rng(0)
+    for spread in (0.02, 0.1, 0.3, 1.0, 1e9, 1e9) if program.parameters else ():
+        changes = {}
+        for own in program.parameters:
+            strayed = own.values + spread * (np.abs(own.values) + 20) * rng.normal(size=len(own.values))
+            values = nearest(np.clip(strayed, own.low, own.high))
+            if not own.rising or len(set(values)) == len(values):
+                changes[own.name] = tuple((np.sort(values) if own.rising else values).tolist())
+        yield changes

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.emit.firmware import prefixed
+from crankwise.codegen.emit.rendering import prefixed
 from crankwise.codegen.emit.stage_code import PHASES, function_name
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.graph import FEATURES, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages import Stage
 from crankwise.sim.bound import Tally, upper_bounds
+from crankwise.sim.replay import replay_of, turning
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
@@ -57,6 +58,10 @@ class Cost:
     flash_bytes: int
     state_bytes: int
     stack_bytes: int
+    trim_cycles: int = 0
+    """What a gain or an offset unlike the bench's adds to a record."""
+    timed: tuple[int, int] = (0, 0)
+    """The instructions and clock cycles that a timed front end adds to an engine cycle."""
 
     @property
     def ram_bytes(self) -> int:
@@ -80,6 +85,7 @@ def measure(
     cpu: str,
     wait_states: int = 0,
     block_samples: int = BLOCK_SAMPLES,
+    rpm: float | None = None,
 ) -> Cost:
     ecu = Ecu(program, firmware, cpu_named(cpu))
     emulator, listing, calls = ecu.emulator, Listing(ecu.emulator, wait_states), _calls(inputs)
@@ -88,27 +94,32 @@ def measure(
     samples = program.signal.samples if program.signal else 1
     sizes = np.diff([*range(0, samples, block_samples), samples]).astype(np.uint32)
 
-    def traces(calls: list[Call], tally: Tally, budget: int) -> Iterator[tuple[int, Ints, Ints, Ints]]:
-        """Spread over the calls, as many as the budget of blocks allows."""
+    def traces(calls: list[Call], tallies: dict[int, Tally], budget: int) -> Iterator[tuple[int, Ints, Ints, Ints]]:
+        """Spread over the calls, as many as the budget of blocks allows. Each cylinder has loops of its own."""
         for done, number in enumerate(map(int, np.random.default_rng(0).permutation(len(calls)))):
-            if budget < 0 and done >= MIN_TRACES:
-                break
+            if budget < 0 and done >= MIN_TRACES and calls[number][2] >> 16 in tallies:
+                continue
             blocks = emulator.blocks(*ecu.load(*calls[number], sizes))
-            tally.add(blocks)
+            tallies.setdefault(calls[number][2] >> 16, Tally(listing)).add(blocks)
             budget -= len(blocks)
             (instructions, clocks), ours = listing.costs(blocks), ~emulator.in_harness(blocks[:, 0])
             yield number, blocks, instructions * ours, clocks * ours
 
-    whole, totals, cycles, by_stage, worst = Tally(listing), [], 0, {}, calls[0]
+    def bounded(tallies: dict[int, Tally]) -> tuple[int, int]:
+        return tuple(np.max([upper_bounds(tally, rounds) for tally in tallies.values()], axis=0).tolist())
+
+    whole: dict[int, Tally] = {}
+    totals, cycles, by_stage, worst = [], 0, {}, calls[0]
     for number, blocks, instructions, clocks in traces(calls, whole, TRACE_BUDGET):
         totals.append(int(instructions.sum()))
         cycles = max(cycles, int(clocks.sum()))
         if totals[-1] > max(totals[:-1], default=0):
             by_stage, worst = _by_stage(ecu, stages, blocks, instructions), calls[number]
-    bounds, streamed = upper_bounds(whole, rounds), None
+    bounds, streamed = bounded(whole), None
     waits = wait_states and wait_states * emulator.flash_reads(*ecu.load(*worst, sizes))
     if SAMPLES in inputs:
-        fed, feeds, latencies = Tally(listing), [], []
+        fed: dict[int, Tally] = {}
+        feeds, latencies = [], []
         for _, blocks, _, clocks in traces([("stream", *call[1:]) for call in calls], fed, TRACE_BUDGET // 4):
             (starts,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_feed"])
             (end,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_finish"])
@@ -118,11 +129,31 @@ def measure(
             latencies.append(clocks[starts[-1] :].sum() * stretch)
             cycles = max(cycles, int(clocks.sum()))
         streamed = Streamed(int(max(feeds)), int(max(latencies)))
-        bounds = bounds[0], max(bounds[1], upper_bounds(fed, rounds)[1])
+        bounds = bounds[0], max(bounds[1], bounded(fed)[1])
     code: Counter[str] = Counter()
     for function in emulator.functions:
         code[stages[function.name].name if function.name in stages else CALLS] += function.end - function.start
     entries = [worst] + [("stream", *worst[1:])] * (SAMPLES in inputs)
+    stack, timed, trim = max(emulator.stack_bytes(*ecu.load(*call, sizes)) for call in entries), (0, 0), 0
+
+    def spent(*call: Any) -> Ints:
+        blocks = emulator.blocks(*call)
+        return np.array([own[~emulator.in_harness(blocks[:, 0])].sum() for own in listing.costs(blocks)])
+
+    if program.signal and (front := program.signal.timed):
+        # Whole cycles, as the difference of two runs, less what their records cost without the front end.
+        counts, whole_runs = worst[1].reshape(front.samples, -1)[front.start : front.stop], []
+        for cycles_run in (2, 3):
+            call = ecu.load_replay(replay_of(program, turning(front, rpm or front.highest_rpm, cycles_run, counts)))
+            whole_runs.append(ecu.calibrate() + spent(*call))
+        ecu.calibrate()
+        stack, records = max(stack, emulator.stack_bytes(*call)), range(1, program.cylinders + 1)
+        alone = sum(spent(*ecu.load("run", worst[1], worst[2] % 2**16 + (c << 16), sizes)) for c in records)
+        timed = tuple(np.maximum(whole_runs[1] - whole_runs[0] - alone, 0).tolist())
+    if SAMPLES in inputs and (gains := program.calibration.get("gain")):
+        plain = spent(*ecu.load(*worst, sizes))
+        ecu.calibrate({"gain": [gain + 1 for gain in gains]})
+        trim = max(0, int((spent(*ecu.load(*worst, sizes)) - plain)[1]))
     return Cost(
         totals,
         by_stage,
@@ -133,7 +164,9 @@ def measure(
         code,
         emulator.flash_bytes,
         emulator.call("harness__state_bytes"),
-        max(emulator.stack_bytes(*ecu.load(*call, sizes)) for call in entries),
+        stack,
+        trim,
+        timed,
     )
 
 

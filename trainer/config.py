@@ -304,6 +304,28 @@ class Target(Section):
     max_instructions: Annotated[int, Field(ge=1)] | None = None
     max_ram_bytes: Annotated[int, Field(ge=1)] | None = None
     max_share_of_cycle: Annotated[float, Field(gt=0, le=1)] = 1.0
+    sample_rate_hz: Annotated[float, Field(ge=100, le=2e6)] | None = None
+    wheel: Wheel | None = None
+    timer_hz: Positive | None = None
+    tdc_deg: Annotated[float, Field(ge=0, lt=720)] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        rate = self.sample_rate_hz
+        if bool(rate) != bool(self.wheel) or (not rate and (self.timer_hz or self.tdc_deg is not None)):
+            raise ValueError("an ECU that samples in time needs both sample_rate_hz and wheel")
+        if self.wheel and self.wheel[1] > 7:
+            raise ValueError("a wheel may miss at most 7 teeth")
+        if rate and self.timer_hz and not (abs((ticks := self.timer_hz / rate) - round(ticks)) < 1e-6 < ticks <= 2**16):
+            raise ValueError("the timer triggers the ADC, so timer_hz must be sample_rate_hz times 1 to 65536, whole")
+        return self
+
+
+class Firmware(Section):
+    checks: bool = True
+    debounce: tuple[Annotated[int, Field(ge=1, lt=2**16)], Annotated[int, Field(ge=1, lt=2**16)]] | None = None
+    healthy: Annotated[list[str], _as_list] = []
+    can_id: Annotated[int, Field(ge=0, lt=2**29)] = 0x500
 
 
 class Config(Section):
@@ -316,6 +338,7 @@ class Config(Section):
     training: Training = Training()
     tuning: Tuning = Tuning()
     target: Target = Target()
+    firmware: Firmware = Firmware()
     compare: Compare = Compare()
     report: Report = Report()
 
@@ -330,6 +353,8 @@ class Config(Section):
             )
         if data.window_samples and (self.labels.source == "ca50" or cylinders > 1):
             raise ValueError("windows have no crank angle, so no CA50 and no cylinders: set [labels] from")
+        if data.window_samples and self.target.wheel:
+            raise ValueError("windows have no crank angle: leave out [target] wheel, and set the rate by resample_hz")
         if data.crank and data.pressure and "tdc_deg" not in data.model_fields_set:
             raise ValueError("[data] tdc_deg is missing: give the degrees from the first tooth after the gap to a TDC")
         return self
@@ -341,6 +366,16 @@ class Config(Section):
     @property
     def tdc_deg(self) -> float:
         return self.data.tdc_deg + self.data.tdc_offset_deg
+
+    @property
+    def target_tdc_deg(self) -> float:
+        """From the tooth that starts the ECU's cycle."""
+        return (self.tdc_deg if self.target.tdc_deg is None else self.target.tdc_deg) % self.cycle_deg
+
+    @property
+    def ticks_per_sample(self) -> int:
+        rate = self.target.sample_rate_hz or 1.0
+        return min(round((self.target.timer_hz or 1e7) / rate), 2**16)
 
     @property
     def firing_deg(self) -> dict[int, float]:

@@ -11,16 +11,22 @@ import polars as pl
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.graph import CYLINDER, RPM, SAMPLES
+from crankwise.codegen.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Signal
+from crankwise.codegen.ranges import Proof
+from crankwise.codegen.status import Status
+from crankwise.codegen.timed import Stream, Timed, interpolator
 from crankwise.trainer.config import MISFIRE, Config
 from crankwise.trainer.cutting import Run
+from crankwise.trainer.features import phasing, span_of
 from crankwise.trainer.labels import Labelled, Labeller, Track, class_names, label_all
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.sources import Source
 
 MIN_MISFIRES = 10
 GAIN_HEADROOM = 1.5
+SPEED_MARGIN = 1.25
+MAX_STEP = 100  # of the ADC's samples to one of a record's
 UNUSED = -1
 
 
@@ -41,9 +47,37 @@ class Dataset:
     notes: list[str]
 
 
+def stream_of(run: Run, signal: Signal) -> Stream:
+    assert run.in_time
+    counts = signal.counts(run.in_time.values[None]).reshape(run.in_time.values.shape)
+    return Stream(counts, 0, run.in_time.teeth, run.in_time.marks)
+
+
 def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
+    """With a timed front end, the samples that the firmware uses and the speed are the ones that it will compute."""
     assert run.signal is not None
-    return {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start, CYLINDER: run.cylinders[:, None]}
+    inputs = {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start, CYLINDER: run.cylinders[:, None]}
+    if timed := signal.timed:
+        assert run.in_time and run.rpm is not None
+        firings, inputs[STATUS] = (
+            list(timed.firings(stream_of(run, signal))),
+            np.full((run.count, 1), Status.TOOTH_FAULT),
+        )
+        inputs[ROUGHNESS] = np.zeros((run.count, 1), dtype=np.int64)
+        cycles = timed.ticks_at_one_rpm(timed.positions * timed.revolutions) / run.rpm
+        ends, records = (
+            run.in_time.tdcs + (timed.stop / timed.samples - 0.5) * cycles,
+            inputs[SAMPLES].reshape(run.signal.shape),
+        )
+        for cylinder in np.unique(run.cylinders):
+            rows = np.flatnonzero(run.cylinders == cylinder)
+            for firing in (firing for firing in firings if firing.cylinder == cylinder):
+                row = rows[min(int(np.searchsorted(ends[rows] + cycles[rows] / 4, firing.time)), len(rows) - 1)]
+                if abs(ends[row] - firing.time) < cycles[row] / 4:
+                    inputs[STATUS][row], inputs[ROUGHNESS][row] = firing.status, firing.roughness
+                    if firing.samples is not None:
+                        records[row, timed.start : timed.stop], inputs[RPM][row] = firing.samples, firing.rpm
+    return inputs
 
 
 def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
@@ -66,7 +100,7 @@ class _Survey:
 
     def __call__(self, run: Run) -> None:
         assert run.signal is not None
-        self.first = self.first or replace(run, signal=None, pressure_bar=None)
+        self.first = self.first or replace(run, signal=None, pressure_bar=None, in_time=None)
         if len(run.angles) != len(self.first.angles):
             raise InputError(
                 f"{run.source.path} has {len(run.angles)} samples a record, and {self.first.source.path} has "
@@ -137,6 +171,8 @@ def load_dataset(config: Config, track: Track) -> Dataset:
     for index in sorted(set(range(len(classes))) - set(truth[train])):
         notes.append(f"No training cycle is {classes[index]}, so the model never gives that verdict.")
     signal = _fit_signal(config, survey, train, notes)
+    if config.target.wheel:
+        signal = signal.model_copy(update={"timed": _timed(config, signal, table["rpm"].to_numpy()[train])})
     return Dataset(labelled, signal, classes, truth, runs, train, test, held_out, notes)
 
 
@@ -183,6 +219,36 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
     if clipped := int((need * gains > 1).any(axis=1).sum()):
         notes.append(f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}.")
     return signal.model_copy(update={"counts_per_unit": tuple(gains)})
+
+
+def _timed(config: Config, signal: Signal, speeds: Floats) -> Timed:
+    target, features = config.target, config.features
+    assert target.sample_rate_hz and target.wheel
+    if "phasing" in features.set and "window_deg" not in features.model_fields_set:
+        config = config.changed(features={"window_deg": phasing.WINDOW_DEG})
+    (start, stop), lowest = span_of(config, signal.samples), max(1, int(speeds.min() / SPEED_MARGIN))
+    timed = Timed(
+        sample_rate_hz=target.sample_rate_hz,
+        ticks_per_sample=config.ticks_per_sample,
+        positions=target.wheel[0],
+        missing=target.wheel[1],
+        revolutions=config.cycle_deg // 360,
+        tdc_deg=tuple((config.target_tdc_deg + delay) % config.cycle_deg for delay in signal.firing_deg),
+        samples=signal.samples,
+        start=start,
+        stop=stop,
+        lowest_rpm=lowest,
+        highest_rpm=min(math.ceil(speeds.max() * SPEED_MARGIN), 65535),
+        block_samples=target.block_samples,
+        taps=interpolator(min(target.sample_rate_hz * config.cycle_deg / signal.samples / (6 * lowest), MAX_STEP)),
+    )
+    try:
+        timed.prove(proof := Proof())
+        proof.require(timed.taps.shape[1] < 6 * MAX_STEP, "more samples a cycle")
+    except InputError as error:
+        cause = str(error).partition(": ")[2]
+        raise config.error(f"[target] does not suit {lowest} rpm: {cause}. Lower sample_rate_hz or timer_hz.") from None
+    return timed
 
 
 def _two_digits(value: float) -> float:

@@ -20,13 +20,15 @@ FAR = 1e3
 def evidence(program: Program, inputs: Mapping[str, Any]) -> Floats:
     """For each record and class, a number that is higher the more the program leans to it, and above 0 for its own."""
     classes = len(program.classes)
+    if graph.SAMPLES in inputs:  # the model leans some way even where the checks withhold its verdict
+        inputs = graph.evaluate(program.front, inputs, [graph.FEATURES, graph.CYLINDER], program.calibration)
     if LIMITS in program.calibration:
         result, edges = program.run(inputs), np.array([-np.inf, *program.calibration[LIMITS], np.inf])
         estimates, unburnt = result["ca50_centideg"][:, None], result["ca50_centideg"][:, None] == NO_CA50
         inside = np.where(unburnt, -FAR, np.minimum(estimates - edges[:-1], edges[1:] - estimates) * CENTIDEG.scale)
         return np.hstack([inside, np.where(unburnt, result["confidence"][:, None], estimates / 100 - FAR)])[:, :classes]
     deciders = [stage for stage in program.model if isinstance(stage, Decide)]
-    scores = graph.evaluate(program.stages_for(inputs), inputs, [s.inputs[0] for s in deciders], program.calibration)
+    scores = graph.evaluate(program.model, inputs, [s.inputs[0] for s in deciders], program.calibration)
     found = np.full((len(inputs[graph.CYLINDER]), classes), -(2.0**40))
     for stage in deciders:
         own = scores[stage.inputs[0]]

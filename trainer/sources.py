@@ -9,6 +9,8 @@ from pathlib import Path
 
 from crankwise.trainer.config import Config
 
+TIMED_KEYS = {"sample_rate_hz", "wheel", "timer_hz", "tdc_deg", "block_samples"}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -71,6 +73,8 @@ def config_digests(config: Config) -> dict[str, str]:
     """One for each part of the config that shapes the model. Defaults are left out, so new keys change nothing."""
     parts = [key for key in type(config).model_fields if key not in ("target", "compare", "report")]
     texts = {key: config.model_dump_json(include={key}, exclude_defaults=True) for key in parts}
+    if config.target.wheel:
+        texts["target"] = config.target.model_dump_json(include=TIMED_KEYS)
     return {
         key: hashlib.sha256(text.encode()).hexdigest()[:16]
         for key, text in texts.items()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
+from crankwise.codegen.graph import ROUGHNESS, RPM, STATUS
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import Dataset, records
 from crankwise.trainer.features import SETS, FrontEnd, front_end, span_of
@@ -17,7 +18,7 @@ from crankwise.trainer.learning.fitting import Task
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of
 from crankwise.trainer.learning.validation import Validator, foldable_runs, merit
 
-KEPT_SAMPLES = 60_000_000  # of training records, for trying features out; past this, a random part of them
+KEPT_SAMPLES = 80_000_000  # of training records, for trying features out; past this, a random part of them
 QUICK_FOLDS = 3
 CLEAR_GAIN = 0.15
 
@@ -36,6 +37,7 @@ class Study:
     def __init__(self, config: Config, data: Dataset, track: Track, jobs: int = 1) -> None:
         self.config, self.data, self.track, self.jobs = config, data, track, jobs
         self._computed: dict[str, Computed] = {}
+        self._known: dict[str, Ints] = {}
         table, signal, runs = data.labelled.table, data.signal, data.runs.copy()
         runs[data.train] = foldable_runs(data.runs[data.train], data.truth[data.train], config.tuning.folds)
         cylinders = (
@@ -50,11 +52,13 @@ class Study:
         self._complete = table.height <= room
         chosen = np.random.default_rng(config.training.seed).permutation(training)[:room]
         self._kept_rows = np.arange(table.height) if self._complete else np.sort(chosen)
-        parts, first = [], 0
+        parts, first, conditions = [], 0, []
         for run, inputs in track(records(config, signal), "Reading signals", len(data.labelled.sources)):
             own = np.isin(np.arange(first, first := first + run.count), self._kept_rows)
             parts.append({name: rows[own] for name, rows in inputs.items()})
+            conditions.append(np.hstack([inputs.get(key, 0 * inputs[RPM]) for key in (RPM, STATUS, ROUGHNESS)]))
         self._kept = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self.rpm, self.status, self.roughness = np.hsplit(np.vstack(conditions), 3)
 
     def with_split(self, train: np.ndarray, test: np.ndarray, runs: Ints | None = None) -> "Study":
         """The same cycles, divided otherwise."""
@@ -92,6 +96,12 @@ class Study:
             return compute(self._kept)
         runs = self.track(records(self.config, self.data.signal), "Computing features", len(self.data.labelled.sources))
         return np.concatenate([compute(inputs) for _, inputs in runs])
+
+    def for_every_record(self, key: str, compute: Any) -> Ints:
+        """`over_all_records`, once for each key."""
+        if key not in self._known:
+            self._known[key] = self.over_all_records(compute)
+        return self._known[key]
 
     def computed(self, config: Config) -> Computed:
         key = config.features.model_dump_json(exclude={"select", "keep", "augment"}, exclude_unset=True)

@@ -8,13 +8,15 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES
+from crankwise.codegen.graph import CYLINDER, FEATURES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.verdict import NO_CA50
+from crankwise.codegen.status import Status
 from crankwise.trainer.assembly import CENTIDEG, Member, assemble
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import load_dataset
 from crankwise.trainer.features import front_end
+from crankwise.trainer.guards import guarded
 from crankwise.trainer.labels import Track, uncertain_cycles, untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import fit, prepare
@@ -41,7 +43,7 @@ class Trained:
     """The model's, for every cycle."""
     verdicts: Ints
     """The integer program's, for every cycle; -1 for no decision."""
-    confidence: Ints
+    statuses: Ints
     ca50: Floats
     agreement: float
     search: Search | None = None
@@ -70,9 +72,9 @@ def fit_program(study: Study, config: Config, examples: Examples | None = None) 
         computed.front if len(names) == len(computed.front.features) else front_end(config, study.data.signal, names)
     )
     program = assemble(config, study.data.classes, front, prepared, members)
-    result = program.run(
-        inputs := {FEATURES: everything.features[:, prepared.columns], CYLINDER: everything.cylinders[:, None]}
-    )
+    inputs = {FEATURES: everything.features[:, prepared.columns], CYLINDER: everything.cylinders[:, None]}
+    program, status = guarded(study, config, program, examples.features[:, prepared.columns], inputs[FEATURES])
+    result = program.run(inputs | {STATUS: status})
     centideg = result.get("ca50_centideg", np.full(len(everything), NO_CA50))
     ca50, verdicts = np.where(centideg == NO_CA50, np.nan, centideg * CENTIDEG.scale), result["class_index"]
     return Trained(
@@ -81,9 +83,9 @@ def fit_program(study: Study, config: Config, examples: Examples | None = None) 
         study,
         inputs,
         verdicts,
-        result["confidence"],
+        result[STATUS],
         ca50,
-        float(np.mean((floating == verdicts)[floating >= 0])),
+        float(np.mean((floating == verdicts)[(floating >= 0) & (verdicts >= 0)])),
     )
 
 
@@ -188,6 +190,9 @@ def _results(config: Config, trained: Trained) -> dict[str, Any]:
             "held_out": data.held_out,
             "files": table["file"].filter(data.test).unique(maintain_order=True).to_list(),
             **trained.scores(data.test),
+            "statuses": {
+                own.name: n for own in Status if own and (n := int((trained.statuses[data.test] == own).sum()))
+            },
         },
         "uncertain_labels": uncertain_cycles(config, table),
         "notes": data.notes,

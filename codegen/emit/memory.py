@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.graph import FEATURES, RPM
+from crankwise.codegen.graph import FEATURES, ROUGHNESS, RPM
 from crankwise.codegen.program import Program
 from crankwise.codegen.ranges import Bounds
 from crankwise.codegen.stages.samples import MAX_FRAME, Adc
@@ -35,14 +35,14 @@ class Memory:
         self.parameters = {parameter.name for parameter in program.parameters}
         self.history: dict[str, int] = {}
         self.span = next(((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0))
-        self.frame = _frame_length(self.span[1] - self.span[0], [stage.granule for stage in program.front])
+        self.frame = frame_length(self.span[1] - self.span[0], [stage.granule for stage in program.stages])
         self._placed: list[Slot] = []
 
         stages = program.stages
         last_use = {name: step for step, stage in enumerate(stages) for name in stage.inputs}
         last_use |= {output.stage: len(stages) for output in program.outputs}
-        if RPM in last_use:
-            self.slots[RPM] = Slot(32, 1, -1, last_use[RPM])
+        last_use |= {stage.name: len(stages) for stage in program.checks[-1:]}
+        self.slots |= {name: Slot(32, 1, -1, last_use[name]) for name in (RPM, ROUGHNESS) if name in last_use}
         for step, stage in enumerate(stages):
             size, last = len(bounds[stage.name]), last_use.get(stage.name, step)
             if isinstance(stage, Adc):
@@ -79,7 +79,7 @@ class Memory:
         return [(bits, name, ends[bits]) for bits, name in ARRAYS.items() if ends[bits]]
 
 
-def _frame_length(samples: int, granules: list[int]) -> int:
+def frame_length(samples: int, granules: list[int]) -> int:
     """A multiple of the kernels' unrolled loops, and if possible a divisor of the record."""
     step = math.lcm(32, *granules)
     if step > MAX_FRAME:

@@ -27,6 +27,16 @@ class Shared:
     tables: dict[tuple[str, str], str] = field(default_factory=dict)
     """Each constant's name, by its declaration and its value, so that equal ones are stored once."""
 
+    def declare(self, name: str, declaration: str, value: str) -> str:
+        return self.tables.setdefault((declaration, value), f"cw_table_{name}")
+
+    def table(self, name: str, values: np.ndarray, bits: int, signed: bool = True) -> str:
+        ctype = f"{'' if signed else 'u'}int{bits}"
+        if not np.iinfo(ctype).min <= values.min() <= values.max() <= np.iinfo(ctype).max:
+            raise InputError(f"the program is malformed: {name} does not fit {ctype}_t")
+        declaration = f"{ctype}_t {{}}[{values.size}]{' CW_ALIGNED' if bits < 32 and signed else ''}"
+        return self.declare(name, declaration, initialiser(values, "" if signed else "u"))
+
 
 @dataclass(frozen=True)
 class Function:
@@ -97,24 +107,24 @@ class StageCode:
         self.state_bytes += size * bits // 8
         return "&" + self._memory.place(Slot(bits, size, self.step, self.step)).at()
 
+    def lasting(self, size: int, bits: int = 32) -> Slot:
+        """Room that lasts from `begin` to this stage's `finish`."""
+        self.state_bytes += size * bits // 8
+        return self._memory.place(Slot(bits, size, -1, self.step))
+
     def use(self, *kernels: str) -> None:
         self._shared.kernels.update(kernels)
 
     def table(self, name: str, values: np.ndarray, bits: int, signed: bool = True) -> str:
-        ctype = f"{'' if signed else 'u'}int{bits}"
-        if not np.iinfo(ctype).min <= values.min() <= values.max() <= np.iinfo(ctype).max:
-            raise InputError(f"stage {self.stage.name!r} is malformed: its {name} do not fit {ctype}_t")
-        declaration = f"{ctype}_t {{}}[{values.size}]{' CW_ALIGNED' if bits < 32 and signed else ''}"
         known = len(self._shared.tables)
-        table = self._declare(name, declaration, initialiser(values, "" if signed else "u"))
+        table = self._shared.table(f"{self.stage.name}_{name}", values, bits, signed)
         self.table_bytes += values.size * bits // 8 * (len(self._shared.tables) - known)
         return table
 
     def constant(self, ctype: str, name: str, fields: Sequence[Any]) -> str:
-        return self._declare(name, f"{ctype} {{}}", "    " + ", ".join(map(literal, fields)))
-
-    def _declare(self, name: str, declaration: str, value: str) -> str:
-        return self._shared.tables.setdefault((declaration, value), f"cw_table_{self.stage.name}_{name}")
+        return self._shared.declare(
+            f"{self.stage.name}_{name}", f"{ctype} {{}}", "    " + ", ".join(map(literal, fields))
+        )
 
     def define(self, functions: str) -> None:
         """C that stands before the stage's own functions."""

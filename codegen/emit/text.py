@@ -64,3 +64,9 @@ def initialiser(values: np.ndarray, suffix: str = "") -> str:
             line = ""
         line = f"{line} {text}" if line else text
     return textwrap.indent("\n".join([*lines, line]), "    ")
+
+
+def quoted(text: Any) -> str:
+    """A string for an A2L or a DBC, whose readers agree on neither escapes nor encodings."""
+    plain = str(text).replace("\\", "/").encode("unicode_escape").decode("ascii")
+    return '"' + comment(plain.replace("\\", "%").replace('"', "'").replace(";", ","))[:250] + '"'

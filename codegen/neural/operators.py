@@ -340,7 +340,7 @@ def softmax(x: Value, axis: int = -1) -> Value:
 
 @operator("Attention")
 def attention(*parts: Any, scale: float | None = None, is_causal: int = 0, softcap: float = 0, **heads: int) -> Value:
-    query, key, value, mask = (*parts, None)[:4]
+    (query, key, value), mask = parts[:3], (*parts, None)[3]
     _need(
         len(query.shape) == 4 and len(parts) <= 4 and not softcap and query.shape[1] == key.shape[1],
         "this form of attention",

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from crankwise.codegen.stages.base import Stage
 from crankwise.codegen.stages.bins import Bands, MagnitudeSum, Peaks
+from crankwise.codegen.stages.checks import Watch, Within
 from crankwise.codegen.stages.distances import Distance, Nearest, Quadratic
 from crankwise.codegen.stages.fft import Fft
 from crankwise.codegen.stages.linear import Affine, Join, Rescale
@@ -21,10 +22,10 @@ from crankwise.codegen.stages.trees import Trees
 from crankwise.codegen.stages.verdict import Choose, Decide, Duels, Phase
 
 _Neural = Conv | Recurrent | Mix | Pool | Products | Normalise | Softmax
-_Streaming = Adc | Moments | Decimate | Segments | Store
+_Streaming = Adc | Moments | Decimate | Segments | Store | Watch
 _Signal = Energy | Difference | Taper | Fft | Peaks | MagnitudeSum | Bands | Wavelet | Shape | Order | Rocket
 _Arithmetic = Join | Rescale | Affine | Lookup | Multiply | Ratio | Logarithm
-_Model = Distance | Nearest | Quadratic | Trees | Duels | Decide | Phase | Choose
+_Model = Distance | Nearest | Quadratic | Trees | Duels | Decide | Phase | Choose | Within
 AnyStage = Annotated[_Streaming | _Signal | _Arithmetic | _Neural | _Model, Field(discriminator="kind")]
 
 __all__ = ["AnyStage", "Stage"]

@@ -38,7 +38,7 @@ class PointStage(Stage):
         if max(code.input_bounds().peak, np.abs(self.points).max()) <= NARROW:
             packed = code.scratch(columns + -columns % 4, 16)
             tables[0] = code.table("narrow", np.pad(self.points, ((0, 0), (0, columns % 2))), 16)
-            code.on_finish(f"cw_pack({packed}, {code.input()}, {columns}u);")
+            code.on_finish(f"cw_narrow({packed}, {code.input()}, {columns}u);")
         else:
             tables[1] = code.table("wide", self.points, 32)
         return (

@@ -18,7 +18,10 @@ MAX_SEGMENT = 256
 
 
 class Segments(Stage):
-    """Each segment's mean about the window's, then if wanted its standard deviation, all times the window's length."""
+    """Each segment's mean about the window's, if wanted each one's standard deviation, and then the window's.
+
+    All are times the window's length.
+    """
 
     kind: Literal["segments"] = "segments"
     input_word: ClassVar[int] = 16
@@ -34,26 +37,31 @@ class Segments(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         segments = inputs[0][:, self.start : self.start + self.count * self.length].reshape(-1, self.count, self.length)
-        sums = segments.sum(axis=2)
-        parts = [sums * self.count - sums.sum(axis=1, keepdims=True)]
-        if self.envelopes:
-            parts.append(self.count * fixed.sqrt(np.einsum("ijk,ijk->ij", segments, segments) * self.length - sums**2))
-        return np.hstack(parts)
+        sums, squares = segments.sum(axis=2), np.einsum("ijk,ijk->ij", segments, segments)
+        total, energy = (own.sum(axis=1, keepdims=True) for own in (sums, squares))
+        envelopes = [self.count * fixed.sqrt(squares * self.length - sums**2)] if self.envelopes else []
+        return np.hstack(
+            [sums * self.count - total, *envelopes, fixed.sqrt(energy * self.length * self.count - total**2)]
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (samples,) = inputs
         proof.require(self.start + self.count * self.length <= len(samples), "a window within the record")
         proof.require(self.start % self.length == 0, "a start on a segment's boundary")
-        proof.fits("a segment's spread", (self.length * samples.peak) ** 2, 63)
+        proof.fits("the window's spread", (self.count * self.length * samples.peak) ** 2, 63)
         peak = 2 * self.count * (self.length * samples.peak + 1)
-        return Bounds.each(-peak, peak, self.count * (1 + self.envelopes))
+        return Bounds.each(-peak, peak, self.count * (1 + self.envelopes) + 1)
 
     def emit(self, code: "StageCode") -> None:
         code.use("segments")
         sizes = [f"{size}u" for size in (self.start, self.length, self.count)]
         window = code.constant("cw_segments", "window", [*sizes, int(self.envelopes)])
-        code.on_frame(f"cw_segments_frame({code.output}, {code.input()}, {code.position}, {code.count}, &{window});")
-        code.on_finish(f"cw_segments_finish({code.output}, &{window});")
+        squares = code.lasting(1, 64).at()
+        code.on_begin(f"{squares} = 0;")
+        code.on_frame(
+            f"cw_segments_frame({code.output}, &{squares}, {code.input()}, {code.position}, {code.count}, &{window});"
+        )
+        code.on_finish(f"cw_segments_finish({code.output}, {squares}, &{window});")
 
 
 class Store(Stage):

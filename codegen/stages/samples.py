@@ -15,10 +15,14 @@ if TYPE_CHECKING:
     from crankwise.codegen.emit.stage_code import StageCode
 
 MAX_FRAME = 512
+UNIT_GAIN = 4096
 
 
 class Adc(Stage):
-    """One channel's samples `start` to `stop`, centred on the ADC's mid-scale and clamped to its range."""
+    """One channel's samples `start` to `stop`, centred on the ADC's mid-scale and clamped to its range.
+
+    Two further inputs, if given, are the calibration: each channel's gain in UNIT_GAIN, and its counts at no signal.
+    """
 
     kind: Literal["adc"] = "adc"
     word: ClassVar[int] = 16
@@ -30,23 +34,44 @@ class Adc(Stage):
     stop: Count
     middle: Annotated[int, Field(ge=0, le=2**14)]
     bits: Annotated[int, Field(ge=8, le=16)]
+    zero: Annotated[int, Field(ge=-(2**14), le=2**14)] = 0
+    """The bench's counts at no signal, from mid-scale."""
 
     def reference(self, *inputs: Ints) -> Ints:
-        counts = inputs[0][:, self.channel :: self.channels][:, self.start : self.stop]
-        return np.clip(counts - self.middle, -(1 << self.bits - 1), (1 << self.bits - 1) - 1)
+        counts, *trim = inputs
+        half = 1 << self.bits - 1
+        found = np.clip(
+            counts[:, self.channel :: self.channels][:, self.start : self.stop] - self.middle, -half, half - 1
+        )
+        if trim:
+            gain, offset = (values[:, self.channel, None] for values in trim)
+            found = np.clip(round_shift((found + self.middle - offset) * gain, 12) + self.zero, -half, half - 1)
+        return found
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        (samples,) = inputs
+        samples, *trim = inputs
         proof.require(self.channel < self.channels, "a channel that exists")
         proof.require(self.start < self.stop <= len(samples) // self.channels, "a span within the record")
-        return Bounds.each(-(1 << self.bits - 1), (1 << self.bits - 1) - 1, self.stop - self.start)
+        proof.require([len(own) for own in trim] in ([], [self.channels] * 2), "a gain and an offset for each channel")
+        half = 1 << self.bits - 1
+        if trim:
+            reach = max(half - 1 + self.middle - trim[1].low.min(), trim[1].high.max() - self.middle + half)
+            proof.fits("a calibrated sample", reach * trim[0].peak + UNIT_GAIN // 2, 32)
+        return Bounds.each(-half, half - 1, self.stop - self.start)
+
+    def trim_arguments(self, code: "StageCode") -> str:
+        """For a stage whose second and third inputs are this one's."""
+        gain, offset = (f"{code.input(number)}[{self.channel}]" for number in (1, 2))
+        return f"{gain}, {offset}{f' - {self.middle}' * bool(self.middle)}, {self.zero}, {self.bits}u"
 
     def emit(self, code: "StageCode") -> None:
         code.use("adc")
+        place = code.frame_at(self.name, "state->filled")
         code.on_block(
-            f"cw_adc_take({code.frame_at(self.name, 'state->filled')}, &block[{self.channel}], count, "
-            f"{self.channels}u, {self.middle}, {self.bits}u);"
+            f"cw_adc_take({place}, &block[{self.channel}], count, {self.channels}u, {self.middle}, {self.bits}u);"
         )
+        if len(self.inputs) > 1:
+            code.on_block(f"cw_adc_trim({place}, count, {self.trim_arguments(code)});")
 
 
 class Moments(Stage):

@@ -55,6 +55,7 @@ class Production(hcci.Hcci):
             timed = f'sample_rate_hz = {self.sample_rate_hz:g}\nwheel = "{WHEEL[0]}-{WHEEL[1]}"\n'
             by_angle = 'speed = "rpm"\nsamples_per_cycle = 7200\ntdc_deg = 360.0\n'
             text = text.replace(by_angle, f'crank = "crank"\n{timed}tdc_deg = {TDC_AFTER_GAP_DEG}\n')
+            text += f"{timed}block_samples = 128\n"
         return text
 
     def simulate(self) -> Iterator[SimulatedRun]:
@@ -113,7 +114,7 @@ class Production(hcci.Hcci):
             measured = np.interp(at, angles, pressures[number]) + offset + 0.03 * rng.normal(size=len(at))
             channels[f"{self._pressure_name(number)} [bar]"] = digitise(measured, -16, 112)
         channels |= {
-            "vibration [m/s^2]": digitise(vibration, -128, 128),
+            "vibration [m/s^2]": digitise(vibration, -192, 192),
             **clock,
             "cam [V]": digitise(cam_signal(at), 0, 8),
         }

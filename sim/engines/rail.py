@@ -10,7 +10,7 @@ from scipy.signal import lfilter, resample_poly
 from crankwise.sim.engines.block import digitise
 from crankwise.sim.engines.recipe import SimulatedRun
 
-RATE_HZ, WINDOW, HOP, FINER = 5000, 50, 250, 8
+RATE_HZ, WINDOW, FINER = 200, 50, 100
 SPEEDS_RPM = (900, 1200, 1500, 1700, 2000)
 VISCOSITY_BY_WATER = {0.0: 6.24, 1.3: 9.478, 1.5: 9.49, 2.0: 9.52, 5.0: 9.71, 10.0: 10.01, 20.0: 10.61}
 """The paper's measurements in centipoise, by the percentage of water."""
@@ -26,7 +26,6 @@ simulated = true
 {{channels}}
 sample_rate_hz = {RATE_HZ}
 window_samples = {WINDOW}
-hop_samples = {HOP}
 adc_bits = 16
 
 [labels]
@@ -67,17 +66,22 @@ class RailPressure:
             if self.stacked:
                 channels = {f"rail_{own} [bar]": self._rail(own, water, rng) for own in SPEEDS_RPM}
             else:
-                channels = {"rail [bar]": self._rail(rpm, water, rng), "rpm": np.full(self.cycles * HOP, rpm, "f4")}
+                channels = {"rail [bar]": self._rail(rpm, water, rng), "rpm": np.full(self.cycles * WINDOW, rpm, "f4")}
             yield SimulatedRun(f"water_{water:04.1f}/run_{number + 1:03}", channels, {"water_percent": [water]})
 
     def _rail(self, rpm: float, water_percent: float, rng: np.random.Generator) -> np.ndarray:
         """The pump fills the rail and the injectors drain it. Each injection also rings the lines, like organ pipes."""
-        water, rate, settling = water_percent / 100, RATE_HZ * FINER, 4 * HOP
+        water, rate, settling = water_percent / 100, RATE_HZ * FINER, 4 * WINDOW
         warmth = rng.normal()  # the fuel's temperature differs a little from run to run
         viscosity = VISCOSITY_BY_WATER[water_percent] * (1 - 0.01 * warmth)
         modulus = (1 - 0.002 * warmth) / ((1 - water) / DIESEL[0] + water / WATER[0])
         density, bar = (1 - water) * DIESEL[1] + water * WATER[1], 250 + 0.2 * rpm
-        angles = 720 * rng.random() + 6 * rpm * np.arange(FINER * (self.cycles * HOP + settling)) / rate
+        seconds = np.arange(FINER * (self.cycles * WINDOW + settling)) / rate
+        knots = np.arange(0, seconds[-1] + 1, 0.5)  # the governor lets the speed wander
+        angles = (
+            720 * rng.random()
+            + np.interp(seconds, knots, 1 + 0.005 * rng.normal(size=len(knots))).cumsum() * 6 * rpm / rate
+        )
         # Water does not burn, so the same power takes more of the blend, which a thicker one also delivers more slowly.
         flow = 0.11 * (0.9 - 0.01 * viscosity) * np.sqrt(2e5 * bar / density) * 1e3
         injection = (angles // 180).astype(np.int64)

@@ -12,11 +12,13 @@ import numpy as np
 
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.program import Program
+from crankwise.sim.replay import Replay
 from crankwise.sim.targets.compiler import compile_c, harnessed
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
 _FFI = cffi.FFI()
-_FFI.cdef("int32_t harness__init(void *trace);")
+_FFI.cdef("int32_t harness__init(void *trace, const void *words); int32_t harness__self_test(void);")
+_FFI.cdef("uint32_t harness__replay(const void *samples, uint32_t count, const void *calls, void *out);")
 for _entry in ("predict", "run", "stream"):
     _FFI.cdef(f"void harness__{_entry}(const void *record, uint32_t rpm, const void *blocks, void *out);")
 
@@ -24,17 +26,29 @@ for _entry in ("predict", "run", "stream"):
 class Host(Machine):
     name = "host"
 
-    def __init__(self, program: Program, firmware: Path, traced: bool = False) -> None:
+    def __init__(self, program: Program, firmware: Path, traced: bool = False, cc: list[str] | None = None) -> None:
         super().__init__(program, traced)
         self._scratch = tempfile.TemporaryDirectory(prefix="crankwise-", ignore_cleanup_errors=True)
         scratch = Path(self._scratch.name)
         library = scratch / ("firmware.dll" if sys.platform == "win32" else "firmware.so")
         arguments = harnessed(program, firmware, scratch, traced, plain=False)
-        compile_c(["-shared", "-fPIC", "-fvisibility=hidden", *arguments], library)
+        compile_c(["-shared", "-fPIC", "-fvisibility=hidden", *arguments], library, cc)
         self._library: Any = _FFI.dlopen(str(library))
         self._trace = np.zeros(sum(self.sizes) if traced else 0, dtype=np.int64)
         self._reported = np.zeros(self.reported, dtype=np.int32)
-        self._library.harness__init(_FFI.from_buffer(self._trace))
+        self.calibrate()
+
+    def start(self, words: np.ndarray | None) -> int:
+        own = _FFI.NULL if words is None else _FFI.from_buffer(words)
+        return self._library.harness__init(_FFI.from_buffer(self._trace), own)
+
+    def self_test(self) -> int:
+        return self._library.harness__self_test()
+
+    def play(self, replay: Replay) -> np.ndarray:
+        out = np.zeros((len(replay.calls), 2 + self.reported), dtype=np.int32)
+        samples, calls = (_FFI.from_buffer(np.ascontiguousarray(own)) for own in (replay.counts, replay.calls))
+        return out[: self._library.harness__replay(samples, len(out), calls, _FFI.from_buffer(out))]
 
     def prepared(self, entry: str, record: np.ndarray, rpm: int = 0, blocks: Any = b"") -> Callable[[], None]:
         """The bare call, for timing."""

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES
+from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
-from crankwise.sim.targets.compiler import stage_sizes
+from crankwise.sim.replay import STATUS_COLUMN, Replay
+from crankwise.sim.targets.compiler import reported_words, stage_sizes
 
-STATUS = "status"
 UNWRITTEN = -(2**63)
 
 
@@ -27,11 +27,35 @@ class Machine(ABC):
     def __init__(self, program: Program, traced: bool) -> None:
         self.program, self.traced = program, traced
         self.sizes = stage_sizes(program)
-        self.reported = 1 + len(program.outputs) + (len(program.features) if program.reports_features else 0)
+        self.reported = reported_words(program)
 
     @abstractmethod
     def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
         """Run a harness entry point, and give what it reported and its trace."""
+
+    @abstractmethod
+    def start(self, words: np.ndarray | None) -> int:
+        """Run `init` on rubbish, with a calibration's words or the generated one, and give its status."""
+
+    @abstractmethod
+    def self_test(self) -> int:
+        """Only in a traced build."""
+
+    @abstractmethod
+    def play(self, replay: Replay) -> np.ndarray:
+        """What the harness reported for each verdict."""
+
+    def calibrate(self, changes: Mapping[str, Any] | None = None) -> int:
+        values = (self.program.calibration | dict(changes or {})).values()
+        words = np.array([self.program.identifier, *(word for own in values for word in own)])
+        return self.start(words.astype(np.int32) if changes else None)
+
+    def replayed(self, replay: Replay) -> Ints:
+        """In the form of `Replay.verdicts`."""
+        self.calibrate()
+        verdicts = self.play(replay).astype(np.int64).reshape(-1, 2 + self.reported)
+        verdicts[verdicts[:, 1] == 0, STATUS_COLUMN + 1 + len(self.program.outputs) :] = 0
+        return verdicts
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,5 +1,6 @@
 """Cuts a recording into records: cycles with firing TDC at their middle sample, or windows in time."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from crankwise.trainer.cutting.picker import Picker
 from crankwise.trainer.cutting.plausibility import check_period
 from crankwise.trainer.cutting.revolution import Templates, Unclear, firing_tdc, profiles
 from crankwise.trainer.cutting.run import Clocked, Run
+from crankwise.trainer.cutting.timed import in_time
 from crankwise.trainer.readers import read
 from crankwise.trainer.sources import Source
 
@@ -93,7 +95,7 @@ def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found
             touched = rows(lambda cylinder, marks=marks: cut(marks, cylinder).any(axis=1))
             excluded[touched & ((cylinders == only) if only else True)] = reason
     unmeasured = np.broadcast_to(np.nan, length)
-    return Run(
+    run = Run(
         source,
         (np.arange(samples) - samples // 2 + round(tdc) - tdc) * config.cycle_deg / samples,
         np.repeat(np.arange(1, count + 1), len(delays)),
@@ -106,4 +108,7 @@ def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found
         labels=None if clocked.labels is None else rows(label).tolist(),
         sample_rate_hz=clocked.sample_rate_hz,
         profiles=found,
+    )
+    return (
+        replace(run, in_time=in_time(config, clocked, start, run)) if config.target.wheel and clocked.signals else run
     )

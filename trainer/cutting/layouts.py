@@ -14,6 +14,7 @@ from crankwise.trainer.cutting.run import Clocked
 from crankwise.trainer.readers import Channel
 
 SAMPLES_A_DEGREE = 10
+TIMED_SAMPLES_A_DEGREE = 5  # the ECU pays for each one
 
 
 def _filled(clocked: Clocked, pressures: dict[int, Floats], signals: list[Floats], names: list[Channel]) -> Clocked:
@@ -101,7 +102,10 @@ def _crank(picker: Picker) -> wheel.Crank:
 
 def by_wheel(picker: Picker) -> Clocked:
     config, crank = picker.config, _crank(picker)
-    samples = config.data.samples_per_cycle or SAMPLES_A_DEGREE * config.cycle_deg
+    samples = (
+        config.data.samples_per_cycle
+        or (TIMED_SAMPLES_A_DEGREE if config.target.wheel else SAMPLES_A_DEGREE) * config.cycle_deg
+    )
     step = config.cycle_deg / samples
     # The grid has a sample on TDC, so that no fraction of one is left over.
     tdc = math.floor((config.tdc_deg - crank.angles[0]) / step)
@@ -130,6 +134,7 @@ def by_wheel(picker: Picker) -> Clocked:
     signals, cam, label = picker.signals(), picker.find(config.data.cam, "cam"), picker.label()
     clocked.pressures = {n: picker.in_bar(resampled(c, n), c.unit) for n, c in picker.pressures().items()}
     clocked.signals = [resampled(channel, None) for channel in signals]
+    clocked.recorded = [(picker.series(channel), *picker.timing(channel)) for channel in signals]
     clocked.channels = tuple((channel.name, channel.unit) for channel in signals)
     clocked.cam = picker.series(cam)[places(cam)[:-1]] if cam else None
     clocked.labels = picker.label_texts(label)[places(label)[:-1]] if label else None

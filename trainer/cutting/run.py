@@ -32,6 +32,19 @@ class Clocked:
     crank: Crank | None = None
     first_deg: float = 0.0
     """With a wheel, the angle of sample 0."""
+    recorded: list[tuple[Floats, float, float]] = field(default_factory=list)
+    """With a wheel, each signal as it was sampled, its rate and its start."""
+
+
+@dataclass(frozen=True)
+class InTime:
+    """A recording for an ECU that samples in time. Times are its timer's ticks, from the first sample."""
+
+    values: Floats
+    teeth: Ints
+    marks: np.ndarray
+    tdcs: Ints
+    """Of each row."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,7 @@ class Run:
     """Of windows in time."""
     profiles: dict[str, Floats] = field(default_factory=dict)
     """What the signal and the cam look like over a cycle, where it took evidence to find the firing revolution."""
+    in_time: InTime | None = None
 
     @property
     def count(self) -> int:

@@ -90,7 +90,9 @@ def front_end(config: Config, signal: Signal, selected: Collection[str] | None =
     front.add(Join(name=graph.FEATURES, inputs=tuple(sources), columns=columns))
     entries = [stage.name for stage in front.stages if isinstance(stage, Adc)][:1]  # even speed alone needs a record
     return FrontEnd(
-        signal.model_copy(update={"summarised": not config.features.keeps_samples}),
+        signal.model_copy(
+            update={"summarised": not config.features.keeps_samples, "timed": signal.timed and signal.timed.over(*span)}
+        ),
         tuple(graph.needed(front.stages, [graph.FEATURES, *entries])),
         tuple(own.meaning for own in found),
         tuple(own.group for own in found),

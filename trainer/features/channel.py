@@ -8,7 +8,8 @@ from typing import Any
 
 from crankwise.codegen.graph import Graph
 from crankwise.codegen.program import Quantity
-from crankwise.codegen.stages.ratios import LOG_UNIT
+from crankwise.codegen.stages.linear import Join
+from crankwise.codegen.stages.ratios import LOG_UNIT, Ratio
 from crankwise.codegen.stages.records import Store
 from crankwise.trainer.config import Config
 
@@ -64,3 +65,9 @@ class ChannelFeatures:
     def record(self) -> str:
         """All the samples, stored."""
         return self.add(Store, "record", self.adc)
+
+    def standardised(self, segments: str, fraction: int, furthest: float) -> tuple[str, str]:
+        """A `Segments` stage over its own level, in steps of 2**-fraction up to `furthest`; and that level."""
+        level = self.add(Join, "level", segments, columns=[len(self.graph.bounds(segments)) - 1])
+        limit = math.ceil(furthest * 2**fraction)
+        return self.add(Ratio, "shares", segments, level, fraction=fraction, limit=limit), level

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from crankwise.codegen.stages.ratios import Logarithm, Ratio
+from crankwise.codegen.stages.ratios import Logarithm
 from crankwise.codegen.stages.records import MAX_SEGMENT, Segments
-from crankwise.codegen.stages.samples import Energy, Moments
 from crankwise.trainer.config import Config
 from crankwise.trainer.features.channel import ChannelFeatures, Feature, feature, log_feature
 
 WINDOW_DEG = (-10.0, 57.2)  # the verdict is then ready by 60 degrees
-FRACTION, FURTHEST = 12, 2**15 - 1
+FRACTION = 12
 
 
 def choices(config: Config, samples: int) -> list[list[dict[str, Any]]]:
@@ -26,25 +25,18 @@ def phasing(config: Config, channel: ChannelFeatures) -> list[Feature]:
     count, envelopes = (stop - start) // length, bool(settings.envelopes)
     if count < 2:
         raise config.error("[features] window_deg holds fewer than two segments. Widen it, or lessen segment_deg.")
-    size, peak = count * length, channel.graph.bounds(channel.adc).peak
-    moments = channel.add(Moments, "window_moments", channel.adc, start=start, stop=start + size)
     segments = channel.add(
         Segments, "segments", channel.adc, start=start, length=length, count=count, envelopes=envelopes
     )
-    root = Energy.widest(channel.graph.unused("level"), (moments, moments), (size, size), peak, root=True)
-    # The root is gain * sqrt(size) * RMS, and a segment is size * its mean.
-    per_rms = root.gain / size**0.5
-    fraction = min(30, FRACTION + max(0, round(per_rms).bit_length()))
-    shares = channel.add(Ratio, "shares", segments, channel.graph.add(root), fraction=fraction, limit=FURTHEST * 16)
-    level = channel.add(Logarithm, "log_level", root.name)
+    # A segment that holds all the energy is the root of their count times the window's RMS.
+    shares, root = channel.standardised(segments, FRACTION, count**0.5)
+    level = channel.add(Logarithm, "log_level", root)
     angles = [settings.window_deg[0] + (late + number * length) / channel.samples_a_degree for number in range(count)]
     return [
         *(
-            feature(
-                shares, part * count + number, f"{kind}_at_{angle:.1f}", "of the RMS", per_rms / 2**fraction, f"{kind}s"
-            )
+            feature(shares, part * count + number, f"{kind}_at_{angle:.1f}", "of the RMS", 2**-FRACTION, f"{kind}s")
             for part, kind in enumerate(["mean", "envelope"][: 1 + envelopes])
             for number, angle in enumerate(angles)
         ),
-        log_feature(level, 0, "level", 1 / (root.gain * size**0.5), "level"),
+        log_feature(level, 0, "level", 1 / (count * length), "level"),
     ]

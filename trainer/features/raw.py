@@ -1,11 +1,11 @@
 """The samples themselves, for models that find their own features."""
 
-from crankwise.codegen.fixed import INT16_MAX
-from crankwise.codegen.stages.ratios import Ratio
+from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.records import Difference, Segments
-from crankwise.codegen.stages.samples import Energy, Moments
 from crankwise.trainer.config import Config
 from crankwise.trainer.features.channel import ChannelFeatures, Feature, feature
+
+FRACTION, FURTHEST = 9, 31
 
 
 def raw(config: Config, channel: ChannelFeatures) -> list[Feature]:
@@ -19,15 +19,9 @@ def raw(config: Config, channel: ChannelFeatures) -> list[Feature]:
         stage = channel.add(Segments, "averages", channel.adc, start=0, length=length, count=count, envelopes=False)
         scale = 1 / (length * count)
     if settings.standardise:
-        size, peak = length * count, channel.graph.bounds(channel.adc).peak
-        moments = channel.add(Moments, "moments", channel.adc, start=0, stop=size)
-        root = Energy.widest(channel.graph.unused("level"), (moments, moments), (size, size), peak, root=True)
-        per_rms = root.gain / size**0.5
-        fraction = min(30, 9 + round(per_rms).bit_length())
-        stage = channel.add(
-            Ratio, "standardised", stage, channel.graph.add(root), fraction=fraction, limit=INT16_MAX // 2
-        )
-        unit, scale = "standard deviations", per_rms / 2**fraction
+        stage = channel.standardised(stage, FRACTION, FURTHEST)[0]
+        unit, scale = "standard deviations", 2**-FRACTION
     if settings.difference:
+        stage = channel.add(Join, "samples_only", stage, columns=range(count))
         stage, unit, scale = channel.add(Difference, "difference", stage), f"{unit} a step", scale / 2
     return [feature(stage, number, f"sample_{number * length}", unit, scale, "samples") for number in range(count)]

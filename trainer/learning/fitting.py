@@ -158,8 +158,7 @@ def _fit_ca50(task: Task, examples: Examples, scaler: Any, estimator: Any) -> Fi
     limits, X = np.array(task.config.labels.ca50_limits_deg), examples.features
     unburnt = examples.classes == len(limits) + 1
     # To the regressor a misfire is a very late cycle, so that one which is not recognised is still not normal.
-    latest = max(np.nanmax(examples.ca50), limits[-1] + UNBURNT_MARGIN_DEG)
-    target = np.where(np.isnan(examples.ca50), latest, examples.ca50)
+    target = np.where(np.isnan(examples.ca50), limits[-1] + UNBURNT_MARGIN_DEG, examples.ca50)
     model = Pipeline(
         [("scale", scaler), ("model", TransformedTargetRegressor(estimator, transformer=StandardScaler()))]
     )
