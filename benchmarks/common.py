@@ -60,8 +60,10 @@ def variant(study: Path, name: str, changes: dict[str, str]) -> Path:
 @cache
 def spectral_study() -> tuple[Path, dict[str, Any]]:
     """The paper's six features and network on the default campaign, built."""
-    folder = variant(hcci(), "spectral", {'"phasing"': '"spectral"'})
-    return folder, crankwise("build", folder)
+    folder = variant(
+        hcci(), "spectral", {'"phasing"': '"spectral"', "[labels]": "[report]\nablation = false\n[labels]"}
+    )
+    return folder, crankwise("build", folder, "--jobs", 1)
 
 
 def recorded_inputs(folder: Path) -> tuple[Program, dict[str, np.ndarray]]:

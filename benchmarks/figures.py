@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.common import ROOT, MissingData
 
-MODULES = ["main_job", "recordings", "models", "converters", "speed"]
+MODULES = ["main_job", "phasing", "studies", "recordings", "models", "converters", "speed"]
 PAGE = ROOT / "docs" / "figures.md"
 
 

@@ -64,12 +64,4 @@ def paper_models() -> str:
     )
 
 
-def ford() -> str:
-    built = crankwise("build", example("ford", "ford-a"))
-    return (
-        f"Accuracy {built['test']['accuracy']:.3f} on the test file, with {built['verify']['mismatches']} mismatches "
-        f"in {built['verify']['cycles']} records, in {built['timing']['instructions_max']:,} instructions."
-    )
-
-
-FIGURES = [simulated_labels, cfr_labels, feature_errors, paper_models, ford]
+FIGURES = [simulated_labels, cfr_labels, feature_errors, paper_models]

@@ -52,7 +52,8 @@ CW_INLINE void cw_rocket_pool(int32_t *out, const int32_t *padded, const cw_rock
             int32_t response = 0;
             CW_ROLLED
             for (uint32_t tap = 0u; tap < (uint32_t)kernel[0]; tap++) {
-                response += padded[i + (tap * (uint32_t)kernel[1])] * weights[tap];
+                const uint32_t dilation = (uint32_t)kernel[1];
+                response += padded[i + (tap * dilation)] * weights[tap];
             }
             above += (response > rocket->levels[k]) ? 1 : 0;
             largest = (response > largest) ? response : largest;

@@ -33,7 +33,7 @@ CW_INLINE void cw_trees(int32_t *sums, const int32_t *in, const cw_forest *fores
 
         while (link >= 0) {
             const int32_t split = first + link;
-            const int32_t side = (in[cw_tree_link(forest, 3 * split)] <= forest->thresholds[split]) ? 1 : 2;
+            const int32_t side = (in[cw_tree_link(forest, 3 * split)] <= forest->thresholds[split]) ? (int32_t)1 : (int32_t)2;
             link = cw_tree_link(forest, (3 * split) + side);
         }
         const int32_t row = -1 - link;

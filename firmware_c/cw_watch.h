@@ -1,7 +1,6 @@
 /* The health of a sensor, from probes spread over the samples as they arrive.
  *
- * A probe is three neighbouring samples at the start of each `stride`. Neighbouring samples of a sound signal are
- * alike, and those a stride apart are not.
+ * A probe is three neighbouring samples. In a sound signal they are alike, and unlike those of the next probe.
  */
 #ifndef CW_WATCH_H
 #define CW_WATCH_H
@@ -15,51 +14,51 @@
 #define CW_ROUGHNESS 4 /* the sum of the probes' second differences, and at the end that in 64ths of the swing */
 #define CW_LEVEL 5
 #define CW_STREAK 6
+#define CW_PROBED 7
 
-/* Frames start on a stride's boundary. `one` and `other` are the ends of the ADC's range, in either order. */
-CW_INLINE void cw_watch_frame(int32_t *watch, const int16_t *frame, uint32_t position, uint32_t count, uint32_t stride,
-                              int32_t one, int32_t other)
+/* `one` and `other` are the ends of the ADC's range. `inside` gets its lowest sample between them, and their number. */
+CW_INLINE void cw_watch_begin(int32_t *watch, int32_t *inside, int32_t one, int32_t other)
 {
-    const int32_t low = (one < other) ? one : other;
-    const int32_t span = cw_absolute(one - other);
-    const uint32_t inside = (span > 0) ? ((uint32_t)span - 1u) : 0u;
-    int32_t level = (position == 0u) ? (int32_t)frame[0] : watch[CW_LEVEL];
-    int32_t swing = watch[CW_SWING];
-    int32_t roughness = watch[CW_ROUGHNESS];
-    int32_t streak = watch[CW_STREAK];
-
-    CW_ROLLED
-    for (uint32_t i = 0u; (i + 2u) < count; i += stride) {
-        const int32_t first = frame[i];
-        const int32_t middle = frame[i + 1u];
-        const int32_t bend = (first + frame[i + 2u]) - (2 * middle);
-        const int32_t above = (first - low) - 1;
-
-        if ((uint32_t)above >= inside) {
-            watch[CW_RAILED]++;
-        }
-        if ((first == middle) && (bend == 0)) {
-            watch[CW_STILL]++;
-            streak = (first == level) ? (streak + 1) : 1;
-            watch[CW_LONGEST] = (streak > watch[CW_LONGEST]) ? streak : watch[CW_LONGEST];
-        } else {
-            streak = 0;
-        }
-        swing += cw_absolute(first - level);
-        roughness += cw_absolute(bend);
-        level = first;
-    }
-    watch[CW_SWING] = swing;
-    watch[CW_ROUGHNESS] = roughness;
-    watch[CW_LEVEL] = level;
-    watch[CW_STREAK] = streak;
+    cw_zero(watch, 8u);
+    inside[0] = ((one < other) ? one : other) + 1;
+    inside[1] = cw_clamp32(cw_absolute(one - other) - 1, 0, INT32_MAX);
 }
 
-CW_INLINE void cw_watch_finish(int32_t *watch, uint32_t shift)
+/* `places` rise, none has its probe in two frames, and the last one is past the record. */
+CW_INLINE void cw_watch_frame(int32_t *watch, const int32_t *inside, const int16_t *frame, uint32_t position,
+                              uint32_t count, const uint16_t *places)
 {
-    const uint32_t share = (((uint32_t)watch[CW_ROUGHNESS] >> shift) * 64u) / (((uint32_t)watch[CW_SWING] >> shift) + 1u);
+    int32_t probed = watch[CW_PROBED];
 
-    watch[CW_ROUGHNESS] = (int32_t)share;
+    CW_ROLLED
+    while ((places[probed] - position) < count) {
+        const int16_t *x = &frame[places[probed] - position];
+        const int32_t first = x[0];
+        const int32_t step = (probed == 0) ? 0 : (first - watch[CW_LEVEL]);
+        const int32_t bend = (first + x[2]) - (2 * x[1]);
+        const int32_t height = first - inside[0];
+        int32_t streak = 0;
+
+        if ((uint32_t)height >= (uint32_t)inside[1]) {
+            watch[CW_RAILED]++;
+        }
+        if ((first == x[1]) && (bend == 0)) {
+            watch[CW_STILL]++;
+            streak = (step == 0) ? (watch[CW_STREAK] + 1) : 1;
+            watch[CW_LONGEST] = cw_clamp32(streak, watch[CW_LONGEST], INT32_MAX);
+        }
+        watch[CW_SWING] += cw_absolute(step);
+        watch[CW_ROUGHNESS] += cw_absolute(bend);
+        watch[CW_LEVEL] = first;
+        watch[CW_STREAK] = streak;
+        probed++;
+    }
+    watch[CW_PROBED] = probed;
+}
+
+CW_INLINE void cw_watch_finish(int32_t *watch)
+{
+    watch[CW_ROUGHNESS] = (watch[CW_ROUGHNESS] * 64) / (watch[CW_SWING] + 1);
 }
 
 #endif

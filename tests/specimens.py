@@ -1,5 +1,8 @@
 """Small programs that between them use every kernel."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
@@ -9,9 +12,29 @@ from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.stages.linear import Rescale
 from crankwise.codegen.stages.verdict import Phase
+from crankwise.sim.engines.production import Production
+from crankwise.sim.engines.recipe import write_recipe
+from crankwise.trainer.config import load_config
+from crankwise.trainer.learning.network import Network
 from crankwise.trainer.learning.rocket import RocketTransform
+from crankwise.trainer.training import train
 from support import as_inputs, front_program, make_front, make_signal, model_program
 from zoo import CLASSIFIERS, bundled, fitted
+
+
+def networks():
+    X = np.random.default_rng(0).normal(size=(60, 16))
+    for kind in ("cnn", "gru", "transformer"):
+        model = Network(kind, units=(4,), steps=2, epochs=1).fit(X, np.arange(60) % 2, samples=(1, 0))
+        yield convert(model, X, kind, min_agreement=0.5)
+
+
+def timed_program():
+    """With checks, calibration, debouncing and a model for each of two cylinders."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_recipe(Production(runs=8, cycles=4, cylinders=2, sample_rate_hz=50_000), Path(folder))
+        features, model = {"segment_deg": 2.4, "envelopes": False}, {"kind": "ridge"}
+        return train(load_config(path).changed(features=features, model=model, firmware={"debounce": (2, 3)})).program
 
 
 def specimens():
@@ -44,6 +67,8 @@ def specimens():
     for mini in (False, True):
         series = rng.integers(-99, 99, (9, 20))
         yield model_program(RocketTransform(5, mini).fit(series, np.arange(9) % 2).stages_, 20, f"rocket{mini:d}")
+    yield from networks()
+    yield timed_program()
     X, y, _ = bundled("iris")
     for number, kind in enumerate(["SVC, poly", "SVC, rbf", "kNN, k = 100, by distance", "QDA"]):
         yield convert(fitted(CLASSIFIERS[kind], X, y), X, f"converted{number}")

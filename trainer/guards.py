@@ -1,23 +1,21 @@
 """Gives a program its calibration, and the checks that keep a broken sensor from getting a verdict."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from crankwise.codegen import graph
-from crankwise.codegen.emit.memory import frame_length
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Ints
 from crankwise.codegen.graph import FEATURES, ROUGHNESS, RPM, SAMPLES
 from crankwise.codegen.program import DEBOUNCE, Parameter, Program, Quantity
-from crankwise.codegen.stages.checks import MEASURES, Rule, Watch, Within
+from crankwise.codegen.stages.checks import MEASURES, PROBE_GRID, Rule, Watch, Within
 from crankwise.codegen.stages.samples import UNIT_GAIN, Adc
 from crankwise.codegen.status import Status
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import SPEED_MARGIN
 from crankwise.trainer.study import Study
 
-FEWEST_PROBES, MOST_PROBES, SAMPLES_A_PROBE = 14, 120, 32
+FEWEST_PROBES, MOST_PROBES, SAMPLES_A_PROBE = 18, 44, 40
 FEATURE_MARGIN = 2  # times the width of what training saw
 FITTED_RECORDS, SHIFTS = 1500, 8
 SURELY_NOT_NOISE = 55  # white noise has a roughness of 111
@@ -39,12 +37,14 @@ def _parameter(name: str, values: Any, low: int, high: int, meaning: str, unit: 
     return Parameter(name=name, values=own, low=low, high=high, meaning=quantity, **more)
 
 
-def _watch(program: Program, adc: Adc) -> Watch:
-    span, frame = adc.stop - adc.start, frame_length(adc.stop - adc.start, [stage.granule for stage in program.front])
-    probes = min(max(span // SAMPLES_A_PROBE, FEWEST_PROBES), MOST_PROBES)
-    strides = [stride for stride in range(3, frame + 1) if frame % stride == 0]
-    stride = min(strides, key=lambda own: abs(math.log(own * probes / span)))
-    return Watch(name=f"watch_{adc.channel}", inputs=(adc.name, *adc.inputs[1:]), stride=stride, adc=adc)
+def _watch(adc: Adc, records: Any) -> Watch:
+    """Half of the probes are spread evenly. The others go where the signal is loudest, which is where it clips."""
+    samples = adc.reference(records[:: 1 + len(records) // 200].astype(np.int64))
+    count, span = min(max(samples.shape[1] // SAMPLES_A_PROBE, FEWEST_PROBES), MOST_PROBES), samples.shape[1] - 2
+    power = ((samples - samples.mean(axis=1, keepdims=True)) ** 2).mean(axis=0)[:span] + 1e-9
+    places = np.searchsorted((power / power.sum() + 1 / span).cumsum() / 2, (np.arange(count) + 0.5) / count)
+    places = np.unique(np.minimum(places, span - 1) // PROBE_GRID * PROBE_GRID)
+    return Watch(name=f"watch_{adc.channel}", inputs=(adc.name, *adc.inputs[1:]), places=places, adc=adc)
 
 
 def _measured(watch: Watch, samples: Any) -> Ints:
@@ -61,7 +61,7 @@ def _limits(watch: Watch, trained: Ints, records: Any, samples: int) -> dict[str
     low, high = (dict(zip(MEASURES, np.quantile(seen, share, axis=0), strict=True)) for share in (0.001, 0.999))
     return {
         "swing": max(low["swing"] / 2, min(low["swing"], 1)),
-        "railed": max(2 * high["railed"], watch.probes / 50),
+        "railed": max(2 * high["railed"], len(watch.places) / 40),
         "longest": 1.5 * high["longest"] + 1,
         "still": 1.5 * high["still"] + 2,
         "roughness": max(1.15 * high["roughness"], SURELY_NOT_NOISE),
@@ -71,9 +71,11 @@ def _limits(watch: Watch, trained: Ints, records: Any, samples: int) -> dict[str
 def _checks(study: Study, program: Program, features: Ints) -> tuple[list[Any], list[Parameter], dict[str, Ints]]:
     """The stages, their calibration, and their inputs for every cycle."""
     assert program.signal
-    watches, train = [_watch(program, s) for s in program.front if isinstance(s, Adc)], study.data.train
-    found = {w.name: study.for_every_record(repr(w), lambda i, w=w: _measured(w, i[SAMPLES])) for w in watches}
-    records = study.kept_records(train)[1][SAMPLES]
+    records = study.kept_records(train := study.data.train)[1][SAMPLES]
+    watches = [_watch(stage, records) for stage in program.front if isinstance(stage, Adc)]
+    found = {
+        w.name: study.for_every_record(w.model_dump_json(), lambda i, w=w: _measured(w, i[SAMPLES])) for w in watches
+    }
     limits = [_limits(watch, found[watch.name][train], records, program.signal.samples) for watch in watches]
     parameters, rules = [], []
     for measure, (name, meaning, status) in LIMITS.items():
