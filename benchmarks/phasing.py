@@ -1,5 +1,6 @@
 """The estimate of CA50 against the simulator's truth: over seeds, on other engines, on four cylinders, and broken."""
 
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from tests.faults import FAULTS, broken
+from tests.mutants import outcomes
 
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000}
@@ -120,4 +122,13 @@ def other_engines() -> str:
     return _table("Simulated block", {name: _scores(WORK / f"block-{n}") for n, name in enumerate(OTHER_BLOCKS)})
 
 
-FIGURES = [phasing_seeds, four_cylinders, sensor_faults, other_engines]
+def planted_faults() -> str:
+    crankwise("demo", study := WORK / "small", "--runs", 16, "--cycles", 10)
+    found = Counter(outcomes(study, WORK / "mutated", 40))
+    return (
+        f"Of {found.total()} faults, {found['harmless']} changed nothing. `verify` caught {found['caught']} of the "
+        f"others, and missed {found['missed']}."
+    )
+
+
+FIGURES = [planted_faults, phasing_seeds, four_cylinders, sensor_faults, other_engines]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -28,6 +28,15 @@ Files = Annotated[list[Path], typer.Argument(metavar="FILE...")]
 Jobs = Annotated[int, typer.Option(min=-1, help="Processes for cross-validation; 0 is one a core.")]
 Storage = Annotated[str | None, typer.Option(metavar="URL", help="An Optuna storage, to share or resume a search.")]
 DEFAULT_CONFIG = Path("crankwise.toml")
+
+
+def _command(module: str) -> Any:
+    return import_module(f"crankwise.cli.commands.{module}")
+
+
+def _on_config(name: str, path: Path, *arguments: Any, storage: str | None = None, **options: Any) -> Document:
+    module, function = name.split(".")
+    return getattr(_command(module), function)(_command("steps").open_config(path, storage), *arguments, **options)
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,7 +65,7 @@ def demo(
     """Simulate the HCCI study and build it."""
 
     def work() -> Document:
-        from crankwise.cli import simulation, steps
+        from crankwise.cli.commands import simulation, steps
 
         config = simulation.simulate("hcci", folder, "npz", runs=runs, cycles=cycles, seed=seed)["config"]
         return steps.build(steps.open_config(Path(config)), jobs=-1)
@@ -84,7 +93,7 @@ def simulate(
     """Write simulated recordings and a crankwise.toml for them."""
 
     def work() -> Document:
-        from crankwise.cli import simulation
+        from crankwise.cli.commands import simulation
 
         wheel = {"sample_rate_hz": sample_rate_hz, "tooth_error_deg": tooth_error_deg, "lost_teeth": lost_teeth}
         engine = {"misfires": misfires, "cylinders": cylinders, "ramp": ramp, "stacked": stacked or None}
@@ -101,7 +110,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what a recording holds."""
-    finish(lambda: import_module("crankwise.cli.inspection").inspect(file, decimal, plot), screens.inspected, as_json)
+    finish(lambda: _command("inspection").inspect(file, decimal, plot), screens.inspected, as_json)
 
 
 @app.command()
@@ -112,19 +121,13 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a commented crankwise.toml for these recordings."""
-    finish(lambda: import_module("crankwise.cli.starter").init(files, out, decimal), screens.initialised, as_json)
+    finish(lambda: _command("starter").init(files, out, decimal), screens.initialised, as_json)
 
 
 @app.command()
 def predict(config: Annotated[Path, typer.Argument(metavar="CONFIG")], files: Files, as_json: Json = False) -> None:
     """Run the firmware on new recordings, into predictions.csv."""
-
-    def work() -> Document:
-        from crankwise.cli import prediction, steps
-
-        return prediction.predict(steps.open_config(config), files)
-
-    finish(work, screens.predicted, as_json)
+    finish(lambda: _on_config("prediction.predict", config, files), screens.predicted, as_json)
 
 
 @app.command()
@@ -137,13 +140,9 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show which features or stretches of signal drove one cycle's verdict."""
-
-    def work() -> Document:
-        from crankwise.cli import explanation, steps
-
-        return explanation.explain(steps.open_config(config), file, cycle, cylinder, stretches)
-
-    finish(work, screens.explained, as_json)
+    finish(
+        lambda: _on_config("explanation.explain", config, file, cycle, cylinder, stretches), screens.explained, as_json
+    )
 
 
 @app.command()
@@ -161,7 +160,7 @@ def convert(
     """Turn a model file into verified integer C."""
 
     def work() -> Document:
-        from crankwise.cli import conversion
+        from crankwise.cli.commands import conversion
 
         return conversion.convert(model, data, name, out, cpu, decimal, trees=trees, flash_bytes=flash_bytes)
 
@@ -175,13 +174,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check that the C gives the reference's bits, and export test vectors."""
-
-    def work() -> Document:
-        from crankwise.cli import steps
-
-        return steps.verify(steps.open_config(config), cc=cc)
-
-    finish(work, screens.verified, as_json)
+    finish(lambda: _on_config("steps.verify", config, cc=cc), screens.verified, as_json)
 
 
 @app.command()
@@ -192,23 +185,17 @@ def a2l(
     as_json: Json = False,
 ) -> None:
     """Write the A2L with the addresses of your own image."""
-
-    def work() -> Document:
-        from crankwise.cli import addresses, steps
-
-        return addresses.a2l(steps.open_config(config), elf, result)
-
-    finish(work, lambda document: screens.line("A2L", document["a2l"]), as_json)
+    finish(
+        lambda: _on_config("addresses.a2l", config, elf, result),
+        lambda document: screens.line("A2L", document["a2l"]),
+        as_json,
+    )
 
 
 def _step(name: str, show: Callable[[Document], None], summary: str) -> None:
     @app.command(name, help=summary)
     def command(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
-        def work() -> Document:
-            steps = import_module("crankwise.cli.steps")
-            return getattr(steps, name)(steps.open_config(config))
-
-        finish(work, show, as_json)
+        finish(lambda: _on_config(f"steps.{name}", config), show, as_json)
 
 
 def _learning_step(module: str, name: str, show: Callable[[Document], None], summary: str) -> None:
@@ -216,11 +203,7 @@ def _learning_step(module: str, name: str, show: Callable[[Document], None], sum
     def command(
         config: ConfigPath = DEFAULT_CONFIG, jobs: Jobs = 0, storage: Storage = None, as_json: Json = False
     ) -> None:
-        def work() -> Document:
-            opened = import_module("crankwise.cli.steps").open_config(config, storage)
-            return getattr(import_module(f"crankwise.cli.{module}"), name)(opened, jobs or -1)
-
-        finish(work, show, as_json)
+        finish(lambda: _on_config(f"{module}.{name}", config, jobs or -1, storage=storage), show, as_json)
 
 
 _step("label", screens.labelled, "Cut cycles and label them, into labels.csv.")

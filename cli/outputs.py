@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
+from filelock import FileLock
 
 from crankwise.cli.terminal import Document
 from crankwise.codegen.errors import InputError
@@ -39,6 +42,15 @@ class Outputs:
         self.summary = config.build / "summary.json"
         self.report = config.build / "report.html"
         self.firmware = config.build / "firmware"
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Waits for any other command that writes the model or its firmware. A killed one holds no lock."""
+        self.config.build.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.config.build.absolute() / ".lock", is_singleton=True):
+            for draft in [*self.firmware.rglob(".*.part"), *self.config.build.glob(".model.json.*.part")]:
+                draft.unlink()
+            yield
 
     def current_program(self, recordings_needed: bool = True) -> Program:
         """The trained program, provided that nothing it was trained from has changed since."""

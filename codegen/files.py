@@ -11,7 +11,10 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
     try:
         for path, content in contents.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
+            try:
+                drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
+            except OSError as error:  # a full disk names no file
+                raise OSError(error.errno, error.strerror, str(path)) from None
         for path, draft in drafts.items():
             draft.replace(path)
     finally:

@@ -1,16 +1,15 @@
 """The integer program: everything that runs on the ECU, stored as data."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from crankwise.codegen import graph
+from crankwise.codegen import graph, storage
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
@@ -24,7 +23,6 @@ from crankwise.codegen.stages.verdict import NO_CA50, Choose
 from crankwise.codegen.status import Status
 from crankwise.codegen.timed import Timed
 
-FORMAT_VERSION = 1
 WITHOUT_VERDICT = {"class_index": -1, "ca50_centideg": NO_CA50}
 RESERVED = {SAMPLES, RPM, ROUGHNESS, FEATURES, CYLINDER, STATUS, "model_id"}
 DEBOUNCE = ("set_count", "clear_count")
@@ -302,36 +300,12 @@ class Program(Record):
         return save_firmware(self, Path(folder))
 
     def to_json(self) -> str:
-        """`model.json`: a line for each field or stage, so that it diffs well."""
-        fields = []
-        for key, value in self.model_dump(mode="json").items():
-            if key in ("front", "checks", "model", "features", "outputs", "parameters") and value:
-                text = "[\n" + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value) + "\n ]"
-            else:
-                text = json.dumps(value)
-            fields.append(f' "{key}": {text}')
-        return "{\n" + ",\n".join(fields) + "\n}\n"
+        return storage.text_of(self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, path: str | Path) -> "Program":
         """Open a `model.json`, and prove it again."""
-        try:
-            stored = json.loads(Path(path).read_bytes())
-        except ValueError as error:
-            raise InputError(f"{path} is not valid JSON ({error}). Restore it, or train again.") from None
-        version = stored.get("format_version") if isinstance(stored, dict) else None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format_version {version}, and this crankwise reads {FORMAT_VERSION}. "
-                "Upgrade crankwise if the file comes from a newer one; otherwise train again."
-            )
-        try:
-            return cls.model_validate(stored)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"])) or "the program"
-            cause = problem["msg"].removeprefix("Value error, ")
-            raise InputError(f"{path} is damaged at {where}: {cause}. Restore it, or train again.") from None
+        return storage.load(Path(path), cls)
 
 
 def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:

@@ -133,7 +133,7 @@ CW_INLINE uint32_t cw_bit_length(uint32_t value)
             length += step;
         }
     }
-    return length + rest;
+    return length + (rest & 1u);
 #endif
 }
 

@@ -26,7 +26,7 @@ CW_INLINE int32_t cw_share(int32_t score, uint32_t shift, int32_t multiplier)
 static inline int32_t cw_odds(int32_t gap, uint32_t fraction)
 {
     const uint32_t whole = (uint32_t)gap >> fraction;
-    const uint32_t rest = (uint32_t)gap - (whole << fraction);
+    const uint32_t rest = (uint32_t)gap & (((uint32_t)1u << fraction) - 1u);
     const uint32_t q15 = (fraction > 15u) ? (uint32_t)cw_shift32((int32_t)rest, fraction - 15u)
                                           : (rest << (15u - fraction));
     const int32_t x = (int32_t)q15;

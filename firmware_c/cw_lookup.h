@@ -18,7 +18,9 @@ typedef struct {
 
 CW_INLINE uint32_t cw_lookup_place(int32_t value, const cw_lookup *how)
 {
-    return (uint32_t)((how->within != 0) ? value : cw_clamp32(value, how->first, how->last)) - (uint32_t)how->first;
+    const int64_t place = (int64_t)((how->within != 0) ? value : cw_clamp32(value, how->first, how->last)) - how->first;
+
+    return (uint32_t)place;
 }
 
 CW_INLINE uint32_t cw_low_bits(uint32_t value, uint32_t bits)

@@ -15,7 +15,7 @@ CW_INLINE cw_reciprocal cw_reciprocal_of(int32_t divisor, uint32_t fraction)
 {
     const uint32_t positive = (divisor < 1) ? 1u : (uint32_t)divisor;
     const uint32_t length = cw_bit_length(positive);
-    const uint32_t top = (positive << (32u - length)) >> 16u;
+    const uint32_t top = ((positive << ((32u - length) & 31u)) >> 16u) | 0x8000u; /* no change, but plainly not 0 */
     const uint32_t factor = ((0x80000000u + (top / 2u)) / top) << 14u;
     cw_reciprocal reciprocal;
 
@@ -35,11 +35,12 @@ CW_INLINE int32_t cw_quotient(int32_t value, cw_reciprocal reciprocal, int32_t l
 CW_INLINE int32_t cw_small_quotient(int32_t value, cw_reciprocal reciprocal, int32_t limit)
 {
     const uint32_t up = (reciprocal.shift < 33u) ? (33u - reciprocal.shift) : 0u;
+    const uint32_t down = (reciprocal.shift < 33u) ? 1u : (reciprocal.shift - 32u);
     const uint32_t largest = 0x7FFFFFFFu >> up;
     const uint32_t raised = (uint32_t)cw_clamp32(value, -(int32_t)largest - 1, (int32_t)largest) << up;
     const int64_t product = (int64_t)(int32_t)raised * reciprocal.factor;
 
-    return cw_clamp32(cw_shift32((int32_t)(product >> 32), (reciprocal.shift + up) - 32u), -limit, limit);
+    return cw_clamp32(cw_shift32((int32_t)(product >> 32), down), -limit, limit);
 }
 
 /* Each group of `size` values over its own divisor. */
@@ -65,7 +66,7 @@ CW_INLINE void cw_logarithms(int32_t *values, uint32_t count, const uint16_t *kn
     for (uint32_t i = 0u; i < count; i++) {
         const uint32_t positive = (values[i] < 1) ? 1u : (uint32_t)values[i];
         const uint32_t length = cw_bit_length(positive);
-        const uint32_t top = positive << (32u - length);
+        const uint32_t top = positive << ((32u - length) & 31u);
         const uint16_t *knot = &knots[(top >> 25u) & 63u];
         const uint32_t rise = ((uint32_t)knot[1] - knot[0]) * ((top >> 10u) & 0x7FFFu);
         const uint32_t logarithm = ((length - 1u) << 15u) + knot[0] + ((rise + 0x4000u) >> 15u);

@@ -7,8 +7,10 @@
 /* value is below 2^62. It is scaled by a power of four into [2^30, 2^32), where a table is interpolated. */
 static inline int32_t cw_sqrt(uint64_t value)
 {
-    /* sqrt((32 + i) / 128) * 2^16 - 2^15 */
-    static const uint16_t roots[97] = {
+    /* sqrt(i / 128) * 2^16 - 2^15, from i = 32. The zeros, like the masks, let an analyser see that all is in range. */
+    static const uint16_t roots[129] = {
+        0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u,
+        0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u,
         0u, 508u, 1008u, 1502u, 1988u, 2467u, 2940u, 3407u, 3868u, 4323u, 4772u, 5217u,
         5656u, 6090u, 6519u, 6944u, 7364u, 7780u, 8192u, 8600u, 9003u, 9403u, 9799u, 10191u,
         10580u, 10965u, 11347u, 11726u, 12101u, 12474u, 12843u, 13209u, 13573u, 13934u, 14291u, 14647u,
@@ -30,15 +32,15 @@ static inline int32_t cw_sqrt(uint64_t value)
         doublings = 16u;
     }
     if (high != 0u) {
-        const uint32_t spare = (32u - cw_bit_length(high)) & ~1u;
+        const uint32_t spare = (32u - cw_bit_length(high)) & 30u;
         high = (high << spare) | ((low >> 1u) >> (31u - spare));
         doublings += spare / 2u;
-        const uint32_t knot = (high >> 25u) - 32u;
+        const uint32_t knot = high >> 25u;
         const uint32_t fraction = (high >> 10u) & 0x7FFFu;
         const uint32_t below = roots[knot];
         const uint32_t rise = (uint32_t)roots[knot + 1u] - below;
         const uint32_t scaled = ((below + 32768u) << 15u) + (rise * fraction);
-        const uint32_t shift = doublings - 1u;
+        const uint32_t shift = (doublings - 1u) & 31u;
         const uint32_t rounded = (scaled + (((uint32_t)1u << shift) >> 1u)) >> shift;
         root = (int32_t)rounded;
     }

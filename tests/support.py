@@ -46,7 +46,7 @@ def run(*command, cwd=None):
 def crankwise(*arguments, status=0):
     """Run a command. A traceback fails the test."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    assert result.exit_code in np.ravel(status), result.output
     return result
 
 

@@ -16,11 +16,12 @@ from crankwise.codegen.program import Signal
 from crankwise.codegen.ranges import Proof
 from crankwise.codegen.status import Status
 from crankwise.codegen.timed import Stream, Timed, interpolator
-from crankwise.trainer.config import MISFIRE, Config
+from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.features import phasing, span_of
-from crankwise.trainer.labels import Labelled, Labeller, Track, class_names, label_all
+from crankwise.trainer.labelling.labels import Labelled, Labeller, Track, class_names, label_all
 from crankwise.trainer.learning.split import hold_out
+from crankwise.trainer.sections import MISFIRE
 from crankwise.trainer.sources import Source
 
 MIN_MISFIRES = 10

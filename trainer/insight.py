@@ -9,12 +9,13 @@ import polars as pl
 from crankwise.codegen import graph
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer import combustion
-from crankwise.trainer.config import Config, Features, Model, Tuning
+from crankwise.trainer.config import Config
 from crankwise.trainer.explanation import evidence
-from crankwise.trainer.labels import Labeller
+from crankwise.trainer.labelling import combustion
+from crankwise.trainer.labelling.labels import Labeller
 from crankwise.trainer.learning.kinds import kind_of
 from crankwise.trainer.learning.selection import ranks
+from crankwise.trainer.sections import Features, Model, Tuning
 from crankwise.trainer.training import Trained, fit_program
 
 RANKED_BY = ("anova", "kruskal", "forest")

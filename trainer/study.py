@@ -11,7 +11,7 @@ from crankwise.codegen.graph import ROUGHNESS, RPM, STATUS
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import Dataset, records
 from crankwise.trainer.features import SETS, FrontEnd, front_end, span_of
-from crankwise.trainer.labels import Track
+from crankwise.trainer.labelling.labels import Track
 from crankwise.trainer.learning.augmentation import made_up
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import Task

@@ -17,7 +17,7 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import load_dataset
 from crankwise.trainer.features import front_end
 from crankwise.trainer.guards import guarded
-from crankwise.trainer.labels import Track, uncertain_cycles, untracked
+from crankwise.trainer.labelling.labels import Track, uncertain_cycles, untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import fit, prepare
 from crankwise.trainer.learning.kinds import AUTO, KINDS, estimates_ca50, make_estimator

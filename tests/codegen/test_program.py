@@ -11,6 +11,7 @@ from crankwise.codegen.graph import FEATURES, Graph, any_int32
 from crankwise.codegen.ranges import Bounds
 from crankwise.codegen.stages.fft import Fft
 from crankwise.codegen.stages.linear import Affine
+from crankwise.codegen.storage import text_of
 from support import front_program, make_front, make_signal
 
 
@@ -48,8 +49,9 @@ def test_model_json_gives_the_same_c(built_study):
 )
 def test_a_damaged_model_is_refused(built_study, tmp_path, damage, message):
     stored = json.loads((built_study / "build/model.json").read_text())
+    del stored["checksum"]
     damage(stored)
-    (tmp_path / "model.json").write_text(json.dumps(stored))
+    (tmp_path / "model.json").write_text(text_of(stored))
     with pytest.raises(InputError, match=message):
         Program.load(tmp_path / "model.json")
 

@@ -179,5 +179,5 @@ def test_rocket_pools_dilated_convolutions(mini, cpu, tmp_path):
         spread = np.kron(weights[:length], np.eye(dilation, dtype=int)[0])[: (length - 1) * dilation + 1]
         responses = np.correlate(series, spread, "same" if padded else "valid")
         assert found.tolist() == [(responses > level).sum() for level in levels] + [responses.max()] * (not mini)
-    program = model_program(transform.stages_, 80).model_copy()
+    program = model_program(transform.stages_, 80)
     assert_equivalent(program, {graph.FEATURES: X[:3]}, tmp_path, cpu)

@@ -4,7 +4,7 @@ import pytest
 from crankwise.codegen import graph
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.trainer.config import Config
-from crankwise.trainer.labels import untracked
+from crankwise.trainer.labelling.labels import untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import Task, fit
 from crankwise.trainer.learning.kinds import KINDS

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.config import Config
-from crankwise.trainer.labels import Track, untracked
+from crankwise.trainer.labelling.labels import Track, untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of, make_estimator
 from crankwise.trainer.learning.rocket import RocketTransform

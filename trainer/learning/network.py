@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.neural.network import INSTALL, OnnxNetwork
-from crankwise.trainer.labels import Track, untracked
+from crankwise.trainer.labelling.labels import Track, untracked
 from crankwise.trainer.learning.split import hold_out
 
 VALIDATION_SHARE = 0.15

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crankwise.trainer.config import Features, Rival
+from crankwise.trainer.sections import Features, Rival
 
 
 def _rival(name: str, kind: str, **parameters: Any) -> Rival:

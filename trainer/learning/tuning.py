@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.labels import Track
+from crankwise.trainer.labelling.labels import Track
 from crankwise.trainer.learning.fitting import Task
 from crankwise.trainer.learning.kinds import Space, Span, estimator_of
 from crankwise.trainer.learning.validation import Validator, merit

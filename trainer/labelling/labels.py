@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer import combustion
-from crankwise.trainer.config import MISFIRE, Config
+from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.cutting.revolution import LIKENESS, likeness
-from crankwise.trainer.label_sources import LabelTable, labels_from_names
-from crankwise.trainer.pressure_checks import check_pressure, without_compression
+from crankwise.trainer.labelling import combustion
+from crankwise.trainer.labelling.pressure_checks import check_pressure, without_compression
+from crankwise.trainer.labelling.sources import LabelTable, labels_from_names
+from crankwise.trainer.sections import MISFIRE
 from crankwise.trainer.sources import Source, find_sources
 
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]

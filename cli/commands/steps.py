@@ -1,8 +1,8 @@
 """The steps of the main job. Each gives the document that `--json` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +23,8 @@ from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.config import Config, load_config
 from crankwise.trainer.dataset import records, stream_of
-from crankwise.trainer.efficiency import imep_by_ca50
-from crankwise.trainer.labels import Labeller, class_names, label_all, uncertain_cycles
+from crankwise.trainer.labelling.efficiency import imep_by_ca50
+from crankwise.trainer.labelling.labels import Labeller, class_names, label_all, uncertain_cycles
 from crankwise.trainer.sources import find_sources
 
 if TYPE_CHECKING:
@@ -42,6 +42,15 @@ def open_config(path: Path, storage: str | None = None) -> Config:
     except InputError as error:
         raise config.error(f"[target] cpu: {error}") from None
     return config
+
+
+def _exclusive(step: Callable[..., Document]) -> Callable[..., Document]:
+    @wraps(step)
+    def locked(config: Config, *arguments: Any, **options: Any) -> Document:
+        with Outputs(config).exclusively():
+            return step(config, *arguments, **options)
+
+    return locked
 
 
 def label(config: Config) -> Document:
@@ -73,9 +82,14 @@ def label(config: Config) -> Document:
 def _train(config: Config, jobs: int) -> "Trained":
     from crankwise.trainer.training import train
 
-    trained, outputs = train(config, track, jobs, partial(fits_budgets, config)), Outputs(config)
-    program, data = trained.program, trained.study.data
-    deadline_rpm(config, program)
+    trained = train(config, track, jobs, partial(fits_budgets, config))
+    deadline_rpm(config, trained.program)
+    return trained
+
+
+@_exclusive
+def _save(config: Config, trained: "Trained") -> Document:
+    outputs, program, data = Outputs(config), trained.program, trained.study.data
     roles = pl.Series("split", np.select([data.train, data.test], ["train", "test"], "unused"))
     write_files(
         {
@@ -85,14 +99,14 @@ def _train(config: Config, jobs: int) -> "Trained":
         }
     )
     outputs.report.unlink(missing_ok=True)
-    return trained
+    return outputs.fresh_summary(program)
 
 
 def train(config: Config, jobs: int = 1) -> Document:
-    outputs = Outputs(config)
-    return outputs.fresh_summary(_train(config, jobs).program) | {"model_file": str(outputs.model)}
+    return _save(config, _train(config, jobs)) | {"model_file": str(Outputs(config).model)}
 
 
+@_exclusive
 def generate(config: Config, program: Program | None = None) -> Document:
     outputs = Outputs(config)
     program = program or outputs.current_program(recordings_needed=False)
@@ -111,6 +125,7 @@ def _batches(config: Config, program: Program) -> Iterator[Batch]:
         yield Batch(names, inputs, labeller.label(run)["label"].to_list(), stream)
 
 
+@_exclusive
 def verify(config: Config, program: Program | None = None, cc: str | None = None) -> Document:
     outputs = Outputs(config)
     program = program or outputs.current_program()
@@ -133,6 +148,7 @@ def _timed_records(config: Config, program: Program) -> dict[str, Any]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[-1]}
 
 
+@_exclusive
 def bench(config: Config, program: Program | None = None) -> Document:
     outputs, target = Outputs(config), config.target
     program = program or outputs.current_program()
@@ -152,12 +168,16 @@ def bench(config: Config, program: Program | None = None) -> Document:
 
 
 def build(config: Config, jobs: int = 1) -> Document:
+    return _finish_build(config, _train(config, jobs))
+
+
+@_exclusive
+def _finish_build(config: Config, trained: "Trained") -> Document:
     from crankwise.cli.report import report_html
     from crankwise.trainer.insight import insight
 
-    trained, outputs = _train(config, jobs), Outputs(config)
-    program = trained.program
-    document = outputs.fresh_summary(program) | generate(config, program) | verify(config, program)
+    outputs, program = Outputs(config), trained.program
+    document = _save(config, trained) | generate(config, program) | verify(config, program)
     timed = bench(config, program)
     document |= timed | {"failures": document["failures"] + timed["failures"]}
     found = insight(config, trained)

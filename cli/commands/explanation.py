@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.cli.commands.prediction import new_runs
 from crankwise.cli.outputs import Outputs
 from crankwise.cli.plots import reasons
-from crankwise.cli.prediction import new_runs
 from crankwise.cli.terminal import Document
 from crankwise.codegen import graph
 from crankwise.codegen.errors import InputError

@@ -16,7 +16,7 @@ from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.trainer.config import Config
-from crankwise.trainer.labels import untracked
+from crankwise.trainer.labelling.labels import untracked
 from crankwise.trainer.learning.papers import RIVALS
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.study import Study

@@ -4,9 +4,9 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.combustion import volume_cm3
 from crankwise.trainer.config import Config
 from crankwise.trainer.cutting.plausibility import ADVICE, check_shape
+from crankwise.trainer.labelling.combustion import volume_cm3
 from crankwise.trainer.readers import Recording
 from crankwise.trainer.sources import Source
 

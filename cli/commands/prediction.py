@@ -21,7 +21,7 @@ from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.dataset import firmware_inputs
-from crankwise.trainer.labels import places
+from crankwise.trainer.labelling.labels import places
 from crankwise.trainer.sources import source_at
 
 

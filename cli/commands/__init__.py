@@ -1,0 +1,1 @@
+"""What each command does. Each gives the document that `--json` prints."""

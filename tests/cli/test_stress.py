@@ -1,0 +1,125 @@
+"""Kills, full disks, two builds at once, damaged files and planted faults."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crankwise.codegen import Program
+from crankwise.codegen.errors import InputError
+from crankwise.sim import verify
+from crankwise.sim.hostile import hostile_records
+from crankwise.trainer.config import Config
+from mutants import outcomes
+from support import crankwise, document, edit
+
+FIXTURE = Path(__file__).parent.parent / "fixtures"
+BUILD = [sys.executable, "-m", "crankwise.cli", "build", "--jobs", "1"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def outputs(study):
+    files = (path for path in (study / "build").rglob("*") if path.is_file() and not path.name.startswith("."))
+    return {path: path.read_bytes() for path in files}
+
+
+def test_a_killed_build_leaves_whole_files_and_two_at_once_recover(study):
+    edit(study / "crankwise.toml", "[target]", "[training]\nseed = 1\n[target]")
+    for watched in ("model.json", "firmware/hcci.c", "firmware/vectors"):
+        before, process = (study / "build" / watched).stat().st_mtime_ns, subprocess.Popen([*BUILD, study], **QUIET)
+        while process.poll() is None and (study / "build" / watched).stat().st_mtime_ns == before:
+            time.sleep(0.001)
+        process.kill()
+        process.wait()
+        Program.load(study / "build/model.json"), json.loads((study / "build/summary.json").read_text())
+        assert all(path.read_text().endswith(("}\n", "#endif\n")) for path in study.glob("build/firmware/*.[ch]"))
+    (study / "build/firmware/.hcci.c.1.part").write_text("half")
+    assert [process.wait() for process in [subprocess.Popen([*BUILD, study], **QUIET) for _ in range(2)]] == [0, 0]
+    assert document("verify", study)["verify"]["mismatches"] == 0 and not list(study.glob("build/firmware/.*.part"))
+
+
+def test_a_full_disk_is_a_clear_error_and_costs_no_output(study):
+    resource = pytest.importorskip("resource")
+    before = outputs(study)
+    edit(study / "crankwise.toml", "[target]", "[training]\nseed = 1\n[target]")
+    done = subprocess.run(
+        [*BUILD, study],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)),
+    )
+    assert done.returncode == 2 and "free space" in done.stderr and "Traceback" not in done.stderr
+    assert "labels.csv" in done.stderr and outputs(study) == before
+
+
+@given(st.data())
+def test_any_change_to_a_model_is_refused(tmp_path_factory, data):
+    text, path = (FIXTURE / "model-1.json").read_text(), tmp_path_factory.getbasetemp() / "mutant.json"
+    token = data.draw(st.sampled_from(list(re.finditer(r'-?\d+|"\w+"|true|false|null|[\[\]{}]', text))))
+    new = data.draw(
+        st.sampled_from(["", "7", "-1", "1e99", '"x"', "null", "[]", "{}"]).filter(lambda own: own != token[0])
+    )
+    path.write_text(text[: token.start()] + new + text[token.end() :])
+    try:
+        assert Program.load(path).to_json() == text
+    except InputError as error:
+        assert "mutant.json" in str(error) and "train again" in str(error)
+
+
+KEYS = [
+    (name, field.alias or key)
+    for name, own in Config.model_fields.items()
+    for key, field in getattr(own.annotation, "model_fields", {}).items()
+]
+VALUES = [
+    "0",
+    "-1",
+    "2",
+    "1e30",
+    "nan",
+    "0.001",
+    '""',
+    '"x"',
+    "true",
+    "[]",
+    "[1]",
+    "[5, 5]",
+    '["a", "a"]',
+    "[[1]]",
+    "{a = 1}",
+    "1979-05-27",
+]
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(KEYS), st.sampled_from(VALUES))
+def test_any_value_in_a_config_works_or_is_refused_clearly(tmp_path_factory, key, value):
+    if not (folder := tmp_path_factory.getbasetemp() / "mutated").exists():
+        crankwise("simulate", "hcci", folder, "--runs", 7, "--cycles", 4)
+        edit(folder / "crankwise.toml", '"phasing"', '"statistics"')
+        edit(folder / "crankwise.toml", '"mlp"', '"ridge"')
+    text = re.sub(rf"(?m)^{key[1]} = .*\n", "", (folder / "crankwise.toml").read_text())
+    text += f"[{key[0]}]\n" * (f"[{key[0]}]\n" not in text)
+    (path := folder / "other.toml").write_text(text.replace(f"[{key[0]}]\n", f"[{key[0]}]\n{key[1]} = {value}\n"))
+    result = crankwise("train", path, "--jobs", 1, status=(0, 2))
+    assert result.exit_code == 0 or str(folder) in result.stderr
+
+
+def test_a_model_of_format_1_still_gives_its_verdicts():
+    program = Program.load(FIXTURE / "model-1.json")
+    stored = json.loads((FIXTURE / "model-1-answers.json").read_text())
+    assert program.answers(hostile_records(program.signal)[1]).tolist() == stored["hostile"]
+    assert program.predict(rows := np.array(stored["features"]), cylinder=2).tolist() == stored["labels"]
+    assert verify(program, rows).passed
+
+
+def test_verify_catches_planted_faults(demo, tmp_path):
+    found = list(outcomes(demo[0], tmp_path / "study", 4))
+    assert "caught" in found and "missed" not in found

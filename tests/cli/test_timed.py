@@ -1,0 +1,182 @@
+"""An ECU that samples in time, with a toothed wheel and several cylinders."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from crankwise.codegen import Program
+from crankwise.codegen.status import Status
+from crankwise.sim.equivalence import Batch, verify_batches
+from crankwise.sim.replay import POLL, replay_of, turning
+from crankwise.sim.targets.host import Host
+from crankwise.trainer.config import load_config
+from crankwise.trainer.cutting import layouts
+from crankwise.trainer.cutting.picker import Picker
+from crankwise.trainer.dataset import records, stream_of
+from crankwise.trainer.readers import read
+from support import ROOT, STRICT, crankwise, document, edit, example, run, tool
+
+FIXED = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 2.4\nenvelopes = false"
+TIMED = '[target]\nsample_rate_hz = 40000\nwheel = "36-1"'
+
+
+@pytest.fixture(scope="module")
+def four(tmp_path_factory):
+    """Cylinder 2 has no pressure sensor."""
+    folder = tmp_path_factory.mktemp("four")
+    engine = "--cylinders", 4, "--sample-rate-hz", 50000, "--ramp", 1000
+    crankwise("simulate", "hcci", folder, *engine, "--runs", 14, "--cycles", 10)
+    edit(folder / "crankwise.toml", "[features]", FIXED)
+    edit(folder / "crankwise.toml", '"pressure_2"', "0")
+    crankwise("build", folder, "--jobs", 1)
+    return folder
+
+
+@pytest.fixture
+def program(four):
+    return Program.load(four / "build/model.json")
+
+
+@pytest.fixture
+def stream(four, program):
+    return stream_of(next(records(load_config(four), program.signal))[0], program.signal)
+
+
+def test_four_cylinders_keep_their_budgets(four):
+    summary = json.loads((four / "build/summary.json").read_text())
+    assert summary["verify"]["mismatches"] == 0 and summary["verify"]["streamed"] > 14 * 40
+    assert summary["timing"]["share_of_cycle"] <= 0.05 and summary["memory"]["ram_bytes"] <= 4000
+
+
+def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(four, tmp_path):
+    folder = shutil.copytree(four, tmp_path / "four")
+    crankwise("predict", folder, folder / "runs/*.npz")
+    table = pl.read_csv(folder / "build/predictions.csv").join(
+        pl.read_csv(folder / "truth.csv"), ["file", "cycle", "cylinder"]
+    )
+    errors = dict(table.group_by("cylinder").agg((pl.col("ca50") - pl.col("ca50_right")).abs().median()).rows())
+    assert errors.pop(2) is None and max(errors.values()) < 0.6
+    assert set(table.filter(cylinder=2)["no_decision"]) == {Status.NO_MODEL.meaning}
+
+
+def test_a_big_endian_cpu_agrees_the_whole_way(four, program, stream, tmp_path):
+    inputs = {name: rows[:4] for name, rows in next(records(load_config(four), program.signal))[1].items()}
+    outcome = verify_batches(program, program.save(tmp_path), [Batch("abcd", inputs, None, stream)], "cortex-r5-be")
+    assert outcome.passed, outcome.fault or str(outcome.first)
+
+
+def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, program, stream):
+    broken = replace(
+        stream, teeth=np.delete(stream.teeth, 700), marks=np.delete(stream.marks, 700), lost=((9000, 9128),)
+    )
+    with Host(program, four / "build/firmware") as host:
+        for seed in range(40):
+            replay = replay_of(program, broken, np.random.default_rng(seed))
+            assert np.array_equal(host.replayed(replay), replay.verdicts)
+        assert {Status.OK, Status.TOOTH_FAULT, Status.MISSING_SAMPLES} <= set(replay.verdicts[:, 2])
+        assert np.array_equal(replay.verdicts[:, 0], replay_of(program, stream).verdicts[:, 0])
+        right = replay_of(program, stream)
+        rare = (right.calls[:, 0] != POLL) | (np.cumsum(right.calls[:, 0] == POLL) % 13 == 0)
+        found = host.replayed(replace(right, calls=right.calls[rare]))
+    assert Status.POLLED_LATE in found[:, 2]
+    assert {tuple(row) for row in found[found[:, 2] == 0]} <= {tuple(row) for row in right.verdicts}
+
+
+def test_a_tone_keeps_its_angle_through_a_ramp_and_one_that_would_alias_is_gone(program):
+    timed = program.signal.timed
+    steady = turning(timed, 1000, 4, np.zeros((1, 1), np.int16))
+    seconds, rate = np.arange(len(steady.counts)) / 50_000, 50_000 * timed.ticks_per_sample
+    degrees = 6000 * seconds + 3000 * seconds**2
+    teeth = np.round(np.interp(steady.teeth / rate * 6000, degrees, seconds) * rate).astype(int)
+    wave = np.round(2000 * np.sin(np.radians(20 * (degrees - 6))))[:, None].astype(np.int16)
+    firings = list(timed.firings(replace(steady, counts=wave, teeth=teeth)))[:12]
+    for firing in firings:
+        angles = timed.tdc_deg[firing.cylinder - 1] + (np.arange(timed.start, timed.stop) / timed.samples - 0.5) * 720
+        assert np.abs(firing.samples[:, 0] - 2000 * np.sin(np.radians(20 * angles))).max() < 60  # 0.09 degrees
+    slow, grid_hz = turning(timed, timed.lowest_rpm * 1.01, 2, wave), timed.lowest_rpm * timed.samples / 120
+    for hertz in np.linspace(0.7 * grid_hz, 25_000, 7):
+        tone = np.round(20_000 * np.sin(2 * np.pi * hertz * np.arange(len(slow.counts)) / 50_000 + 1))[:, None]
+        assert next(timed.firings(replace(slow, counts=tone.astype(np.int16)))).samples.std() < 20_000 / 2**0.5 / 150
+
+
+@pytest.mark.parametrize("fault", ["noise", "flat", "clipped"])
+def test_a_broken_sensor_gets_no_verdict(program, stream, fault):
+    noise = np.random.default_rng(0).normal(size=stream.counts.shape)
+    counts = {"noise": 100 * noise, "flat": 0.6 * noise, "clipped": np.clip(200.0 * stream.counts, -2048, 2047)}[fault]
+    assert replay_of(program, replace(stream, counts=counts.round().astype(np.int16))).verdicts[:, 2].all()
+
+
+def test_recordings_clocked_by_angle_are_converted(tmp_path):
+    crankwise("simulate", "hcci", tmp_path, "--runs", 16, "--cycles", 10)
+    edit(tmp_path / "crankwise.toml", "[features]", FIXED)
+    edit(tmp_path / "crankwise.toml", "[target]", TIMED)
+    built = document("build", tmp_path, "--jobs", 1)
+    assert built["verify"]["streamed"] >= 160 and built["test"]["no_decision"] < 0.1
+    config, signal = load_config(tmp_path), Program.load(tmp_path / "build/model.json").signal
+    for own, inputs in records(config, signal, 5):
+        span = slice(signal.timed.start, signal.timed.stop)
+        timed, by_angle = inputs["samples"][:, span], signal.counts(own.signal)[:, span]
+        assert not inputs["status"].any() and (timed - by_angle).std() < 0.1 * by_angle.std()
+    edit(tmp_path / "crankwise.toml", '"36-1"', '"60-2"')
+    assert "out of date" in crankwise("generate", tmp_path, status=2).stderr
+
+
+def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path):
+    """The signal is the cutter's own angle, as a sine and so without a jump, and the C is held to its reference."""
+    config = load_config(example("wheel", "crank-wheel", tmp_path))
+    timed = program.signal.timed
+    timed = type(timed).model_validate(timed.model_dump() | {"highest_rpm": 4000})
+    program = program.model_copy(update={"signal": program.signal.model_copy(update={"timed": timed})})
+    program = Program.model_validate_json(program.model_dump_json())
+    with Host(program, program.save(tmp_path / "c")) as host:
+        for path in sorted((tmp_path / "data").glob("E0*.txt")):
+            crank = layouts.by_wheel(Picker(config, read(path, None), False, False)).crank
+            seconds = np.arange(crank.edges[0] - 0.01, crank.edges[-1] + 0.01, 2e-5)
+            wave = 30_000 * np.sin(np.radians(4 * np.interp(seconds, crank.times, crank.angles)))
+            marks = np.isin(crank.edges, crank.times[np.abs(crank.angles / 720 - np.round(crank.angles / 720)) < 1e-9])
+            teeth = np.round((crank.edges - seconds[0]) * 1e7).astype(int)
+            real = replace(turning(timed, 2000, 1, np.zeros((1, 1))), teeth=teeth, marks=marks)
+            real = replace(real, counts=wave.round().astype(np.int16)[:, None])
+            replay = replay_of(program, real, np.random.default_rng(0))
+            found = host.replayed(replay)
+            assert len(found) > 40 and np.array_equal(found, replay.verdicts) and Status.TOOTH_FAULT not in found[:, 2]
+            for firing in list(timed.firings(real))[:-1]:
+                angles = (
+                    timed.tdc_deg[firing.cylinder - 1]
+                    + (np.arange(timed.start, timed.stop) / timed.samples - 0.5) * 720
+                )
+                error = np.abs(firing.samples[:, 0] - 30_000 * np.sin(np.radians(4 * angles))).max()
+                assert np.degrees(error / 30_000) / 4 < 0.1
+
+
+def test_the_vectors_run_clean_under_the_sanitizers(four, tmp_path):
+    sources = [*(four / "build/firmware").glob("*.c"), *(four / "build/firmware/vectors").glob("*.c")]
+    run(
+        tool("gcc"),
+        *STRICT,
+        "-fsanitize=address,undefined",
+        "-fno-sanitize-recover=all",
+        *sources,
+        "-o",
+        tmp_path / "a",
+    )
+    assert run(tmp_path / "a") == "0 mismatches\n"
+
+
+def test_the_real_time_example_keeps_its_deadlines_until_it_is_overloaded(four, tmp_path):
+    tool("arm-none-eabi-gcc"), tool("qemu-system-arm")
+    folder, figures = shutil.copytree(four, tmp_path / "four"), {}
+    for load in (30, 95):
+        command = [sys.executable, ROOT / "examples/ecu/run.py", folder, str(load)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        figures[load] = {k: int(v) for k, v in re.findall(r"(?m)^([a-z ]+) (\d+)$", done.stdout + done.stderr)}
+        assert done.returncode == (load == 95), done.stderr
+    assert figures[30]["verdicts"] >= 40 and figures[30]["mismatches"] == figures[30]["missed deadlines"] == 0
+    assert figures[95]["missed deadlines"] > 0

@@ -1,0 +1,71 @@
+"""The docs' commands and snippets, and the wheel in an empty environment."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from crankwise.trainer.config import Config
+from support import ROOT, STRICT, crankwise, edit, run, tool
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+def test_the_tutorial_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulate, *commands = [
+        shlex.split(line)[1:] for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()
+    ]
+    crankwise(*simulate, "--runs", 12, "--cycles", 6)
+    quick = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 2.4\nenvelopes = false"
+    edit(tmp_path / "study/crankwise.toml", "[features]", quick)
+    for command in commands:
+        crankwise(*command)
+    for page in ("docs/tutorial.md", "docs/firmware.md"):
+        (tmp_path / "snippet.c").write_text(blocks(page, "c")[0])
+        run(tool("gcc"), *STRICT, "-I", "study/build/firmware", "-c", "snippet.c")
+
+
+def test_the_python_snippet_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("docs/converting.md", "python")[0], {})
+    assert (tmp_path / "out/knock.h").exists()
+
+
+def test_every_key_is_documented_and_every_link_leads_somewhere():
+    page = (ROOT / "docs/configuration.md").read_text("utf-8")
+    for section in Config.model_fields.values():
+        for key, field in getattr(section.annotation, "model_fields", {}).items():
+            assert f"`{field.alias or key}`" in page
+    for path in [ROOT / "README.md", ROOT / "examples/README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\(([\w./]+)(?:#([\w-]+))?\)", path.read_text("utf-8")):
+            headings = re.findall(r"(?m)^#+ (.*)", (path.parent / target).read_text("utf-8", "replace"))
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], path
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, crankwise.cli.main; print(sorted({'numpy', 'sklearn', 'polars', 'torch'} & set(sys.modules)))"
+    assert run(sys.executable, "-c", code) == "[]\n"
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="it downloads every dependency, so only CI runs it")
+def test_the_wheel_runs_the_demo_in_an_empty_environment(tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "data")
+    )
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-q", "-w", tmp_path, source)
+    run(sys.executable, "-m", "venv", home := tmp_path / "my énv")
+    clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    for command in (
+        ["-m", "pip", "install", "-q", "--no-compile", *tmp_path.glob("*.whl")],
+        ["-m", "crankwise.cli", "demo", "a démo", "--runs", "12", "--cycles", "6"],
+        ["-c", "import importlib.util as u; assert not u.find_spec('torch')"],
+    ):
+        subprocess.run([home / "bin/python", *command], cwd=tmp_path, env=clean, check=True)
+    assert (tmp_path / "a démo/build/firmware/hcci.c").exists() and (home / "bin/crankwise").exists()
