@@ -76,11 +76,12 @@ def four_cylinders() -> str:
     study, faulty = WORK / "four", WORK / "four-faulty"
     write_recipe(Production(**FOUR), study)
     folder, built, table = _built(study)
-    # The same engine, which has never been seen to misfire, on new runs.
-    write_recipe(Production(runs=67, cycles=20, misfires=0.08, **FOUR), faulty)
-    cycles = pl.concat(
-        [table, _beside_truth(folder, faulty, sorted(faulty.glob("runs/*"))[55:])], how="vertical_relaxed"
-    ).with_columns(bad=pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20), later=pl.col("ca50").fill_null(-99))
+    # The unseen runs again, now with misfires, which training never had.
+    write_recipe(Production(misfires=0.05, **FOUR), faulty)
+    again = [faulty / "runs" / Path(file).name for file in built["test"]["files"]]
+    cycles = _beside_truth(folder, faulty, again).with_columns(
+        bad=pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20), later=pl.col("ca50").fill_null(-99)
+    )
     each = (
         cycles.group_by("file", "cycle")
         .agg(

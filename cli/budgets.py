@@ -98,5 +98,7 @@ def rough_figures(config: Config, program: Program) -> Document | None:
 
 
 def fits_budgets(config: Config, program: Program) -> bool:
+    if sum(memory_by_stage(program)[0].values()) > (config.target.max_flash_bytes or np.inf):
+        return False  # by its tables alone, without compiling
     figures = rough_figures(config, program)
     return figures is not None and not overruns(config, figures)

@@ -19,7 +19,7 @@ PHASES, TAP_BITS, PLACE_BITS = 128, 14, 15
 PIECE = 64  # samples that are resampled at a time
 PROBES = 40  # of roughness
 LONGEST_INTERVAL, MOST_SOUND = 2**24 - 1, 65535
-TOLERANCE, GAP_TOLERANCE = 5, 9  # sixteenths of a tooth; an inductive sensor gives the tooth after the gap late
+TOLERANCE, GAP_TOLERANCE = 5, 11  # sixteenths of a tooth; an inductive sensor shifts the teeth by the gap
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,11 @@ class Timed(Record):
             )
             goes_on = sound and fits and (tooth == cycle - 1 if mark else following < cycle)
             sound, since = min(sound + 1, MOST_SOUND) if goes_on else int(mark), since + (mark or since > 0)
-            tooth, due, pitch = following, 0 if mark else due, pitch if uneven else interval
+            tooth, due, pitch = (
+                following,
+                0 if mark else due,
+                pitch if uneven else ((pitch or interval) + interval) // 2,
+            )
             while due < len(plans) and (plan := plans[due]).last_tooth == tooth:
                 due += 1
                 if sound >= plan.teeth:

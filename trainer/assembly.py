@@ -22,7 +22,7 @@ from crankwise.trainer.learning.kinds import kind_of
 LIMITS = "ca50_limits_centideg"
 CENTIDEG = Quantity(name="CA50 after firing TDC", unit="deg", scale=0.01)
 WIDEST_CENTIDEG = 18000
-TOLERANCE_DEG = 0.05
+TOLERANCE_DEG = 0.2  # at the very worst, and half of a good estimate's RMS error
 TYPICAL_ROWS, NEURAL_ROWS = 6000, 1500
 
 

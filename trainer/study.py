@@ -123,7 +123,14 @@ class Study:
 
     def training(self, config: Config) -> Examples:
         computed = self.computed(config)
-        return self._made_up(config, computed.front, computed.all[self.data.train])
+        examples = self._made_up(config, computed.front, computed.all[self.data.train])
+        # Another cylinder's valves do not move with this one's combustion. Where they are loud, shifted cycles mislead.
+        for cylinder in np.unique(examples.cylinders[~examples.real]) if len(config.firing_deg) > 1 else []:
+            own = examples.cylinders == cylinder
+            shifted = own & ~examples.real & np.isfinite(examples.ca50)
+            errors = [self.quick_scores(config, examples[rows])["ca50_rms_deg"] for rows in (own, own & ~shifted)]
+            examples = examples[~shifted] if None not in errors and errors[1] < errors[0] else examples
+        return examples
 
     def quick_scores(self, config: Config, examples: Examples) -> dict[str, Any]:
         """A cheaper cross-validation, for choosing among features: fewer folds, made-up cycles and rounds."""

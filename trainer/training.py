@@ -30,7 +30,7 @@ from crankwise.trainer.study import Study, fingerprint
 Fits = Callable[[Program], bool]
 """Whether a program keeps to the target's budgets."""
 
-MOST_BUDGET_CHECKS = 12
+MOST_BUDGET_CHECKS = 40
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,13 @@ def eva(firmware):
     (firmware / "driver.c").write_text(EVA_DRIVER)
     options = "-eva -machdep gcc_x86_32 -eva-auto-loop-unroll 1100 -eva-min-loop-unroll 100 -eva-no-show-progress"
     # The firmware has no volatile object. Its volatile pointers only keep compilers from calling memcpy.
-    command = [tool("frama-c"), *options.split(), "-cpp-extra-args=-DHCCI_PLAIN -Dvolatile=", "driver.c", "hcci.c"]
+    command = [
+        tool("frama-c"),
+        *options.split(),
+        "-cpp-extra-args=-DHCCI_PLAIN -Dvolatile=",
+        firmware / "driver.c",
+        firmware / "hcci.c",
+    ]
     report = subprocess.run(command, capture_output=True, text=True, cwd=firmware, timeout=600).stdout
     assert "alarm" in report.partition("ANALYSIS SUMMARY")[2] and "hcci_stage_verdict_finish" in report, report[-3000:]
     return re.findall(r"\[eva:alarm\] (.*\n.*)", report)
