@@ -34,9 +34,10 @@ def trace(stages: Iterable[Stage], inputs: Mapping[str, Any], parameters: Parame
     """The inputs and every stage's output, by name."""
     values = {name: np.asarray(rows, dtype=np.int64) for name, rows in inputs.items()}
     count = len(next(iter(values.values())))
-    values.setdefault(ROUGHNESS, np.zeros((count, 1), dtype=np.int64))
     values |= {name: np.broadcast_to(row, (count, len(row))) for name, row in (parameters or {}).items()}
     for stage in stages:
+        if ROUGHNESS in stage.inputs:
+            values.setdefault(ROUGHNESS, np.zeros((count, 1), dtype=np.int64))
         values[stage.name] = stage.reference(*(values[name] for name in stage.inputs))
     return values
 
