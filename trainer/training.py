@@ -1,6 +1,7 @@
 """Chooses and trains a model on integer features, and scores the integer program on what it never saw."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -122,6 +123,14 @@ def _ranked(study: Study, rivals: list[Config], examples: Examples) -> Iterator[
                 raise
 
 
+def _ever_narrower(study: Study, config: Config, examples: Examples) -> Iterator[Trained]:
+    """Wide words buy the last tenths of a percent of agreement, for twice the flash."""
+    yield (trained := fit_program(study, config, examples))
+    if trained.program.origin["word_bits"] == 32:
+        with suppress(InputError):
+            yield fit_program(study, config.changed(model={"weight_bits": 16}), examples)
+
+
 def _shown(study: Study, config: Config) -> Track:
     """A network shows its epochs instead."""
     return untracked if config.model.kind != "auto" and KINDS[config.model.kind].deep else study.track
@@ -142,10 +151,11 @@ def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
     ranked = [e for n, e in enumerate(ranked) if n < MOST_BUDGET_CHECKS or e[0] == best_by_kind[e[1].model.kind]]
     best = None
     for _, choice, found in _shown(study, config)(ranked, "Training", len(ranked)):
-        trained = replace(fit_program(study, choice, examples), search=found, candidates=candidates)
-        if fits is None or fits(trained.program):
-            return trained
-        best = best or trained
+        for trained in _ever_narrower(study, choice, examples):
+            trained = replace(trained, search=found, candidates=candidates)
+            if fits is None or fits(trained.program):
+                return trained
+            best = best or trained
     assert best
     return best
 

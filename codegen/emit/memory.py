@@ -49,6 +49,7 @@ class Memory:
                 self.history[stage.name] = max((s.history for s in stages if stage.name in s.inputs), default=0)
                 size = self.history[stage.name] + self.frame
             source = stage.inputs[0]
+            size = max(size, len(bounds[source])) if stage.in_place else size
             if (
                 stage.in_place
                 and source in self.slots.keys() - {FEATURES}

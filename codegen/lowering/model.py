@@ -56,7 +56,7 @@ def lower_model(
             )
     with warnings.catch_warnings(action="ignore"):  # about names of columns, mostly
         judge, best, found = _Judge(estimator, x, options, classes, predict), 0.0, None
-        for bits in (2 * options.weight_bits,) if options.weight_bits and judge.neural else (16, 32):
+        for bits in (2 * options.weight_bits if judge.neural else 16,) if options.weight_bits else (16, 32):
             try:
                 lowered = judge.lowered(bits, replace(options, backend="crankwise"))
             except TooNarrow:

@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import Task, fit, prepare
+from crankwise.trainer.learning.kinds import estimates_ca50
 from crankwise.trainer.learning.scores import figures
 
 
@@ -35,8 +36,11 @@ def fold_numbers(examples: Examples, folds: int, seed: int) -> Ints:
 
 def by_cylinder(task: Task, examples: Examples) -> Iterator[tuple[int | None, np.ndarray]]:
     """Each cylinder that gets a model of its own and its rows, or None and all rows."""
-    if task.config.model.per_cylinder and len(task.config.firing_deg) > 1:
-        yield from ((int(cylinder), examples.cylinders == cylinder) for cylinder in np.unique(examples.cylinders))
+    own = {int(cylinder): examples.cylinders == cylinder for cylinder in np.unique(examples.cylinders)}
+    # A classifier of a cylinder that was only ever healthy would call everything healthy.
+    learnable = estimates_ca50(task.config) or all(len(set(examples.classes[rows])) > 1 for rows in own.values())
+    if task.config.model.per_cylinder and len(task.config.firing_deg) > 1 and learnable:
+        yield from own.items()
     else:
         yield None, np.ones(len(examples), dtype=bool)
 
