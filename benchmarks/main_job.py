@@ -36,7 +36,9 @@ def feature_errors() -> str:
     rows, largest = [], np.abs(inputs["samples"]).max()
     for name, divisor in {"Full scale": largest / 2047, "1/16 of it": largest / 128}.items():
         counts = np.round(inputs["samples"] / divisor)
-        integers = graph.evaluate(program.front, inputs | {"samples": counts}, ["features"])["features"]
+        integers = graph.evaluate(program.front, inputs | {"samples": counts}, ["features"], program.calibration)[
+            "features"
+        ]
         exact = np.concatenate([float_features(part) for part in np.array_split(counts, 20)])
         errors = np.abs(integers * [feature.scale for feature in program.features] / exact - 1)
         rows.append([name, *(f"{np.percentile(errors[:, column], 99):.4%}" for column in STABLE.values())])

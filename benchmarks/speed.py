@@ -57,7 +57,7 @@ def _ours(program: Program, waves: np.ndarray, cpu: str, **bins: Any) -> list[An
         cost = timing.measure(program, Path(program.save(folder)), as_inputs(counts), cpu)
 
     def features(counts: np.ndarray) -> np.ndarray:
-        found = graph.evaluate(program.front, as_inputs(counts), ["features"])["features"]
+        found = graph.evaluate(program.front, as_inputs(counts), ["features"], program.calibration)["features"]
         return found * [feature.scale for feature in program.features]
 
     return [max(cost.instructions), cost.flash_bytes, cost.ram_bytes, *_errors(features, waves, **bins)]
@@ -120,7 +120,7 @@ def every_cpu() -> str:
 def host() -> str:
     folder = spectral_study()[0]
     program, inputs = recorded_inputs(folder)
-    features = graph.evaluate(program.front, inputs, ["features"])["features"]
+    features = graph.evaluate(program.front, inputs, ["features"], program.calibration)["features"]
     model = fitted(
         make_pipeline(StandardScaler(), MLPClassifier((10, 15, 13))), features, program.run(inputs)["class_index"]
     )
