@@ -46,7 +46,9 @@ def ford_sets() -> str:
     rows = []
     for number, (name, (features, kind)) in enumerate(FORD_SETS.items()):
         changes = {'"bands"': features, '"svm"': kind, '"tpe"': '"none"'}
-        built = _ford(f"set-{number}", changes | ({"max_instructions = 500000": ""} if name == "raw" else {}))
+        built = _ford(
+            f"set-{number}", changes | ({"max_instructions": "# ", "max_ram_bytes": "# "} if name == "raw" else {})
+        )
         rows.append([name, built["model"]["kind"], *_costs(built)])
     return markdown(["Set", "Model", *COSTS], rows)
 

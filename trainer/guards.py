@@ -15,7 +15,7 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import SPEED_MARGIN
 from crankwise.trainer.study import Study
 
-FEWEST_PROBES, MOST_PROBES, SAMPLES_A_PROBE = 18, 44, 40
+FEWEST_PROBES, MOST_PROBES, SAMPLES_A_PROBE = 18, 40, 40
 FEATURE_MARGIN = 2  # times the width of what training saw
 FITTED_RECORDS, SHIFTS = 1500, 8
 SURELY_NOT_NOISE = 55  # white noise has a roughness of 111
