@@ -52,7 +52,8 @@ def test_a_few_counts_do_not_collapse():
 def test_every_value_stays_within_its_proved_bounds(samples, bits, highest):
     front = make_front(make_signal(samples, bits=bits), peak_bins=(1, highest), low_bins=(1, highest))
     bounds = front_program(front).prove().bounds
-    for name, values in graph.trace(front.stages, hostile_records(front.signal)[1]).items():
+    inputs = {graph.SAMPLES: hostile_records(front.signal)[1][graph.SAMPLES]}
+    for name, values in graph.trace(front.stages, inputs).items():
         assert (bounds[name].low <= values.min(axis=0)).all() and (values.max(axis=0) <= bounds[name].high).all()
 
 
