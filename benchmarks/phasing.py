@@ -73,14 +73,11 @@ def sensor_faults() -> str:
 
 
 def four_cylinders() -> str:
-    study, faulty = WORK / "four", WORK / "four-faulty"
-    write_recipe(Production(**FOUR), study)
-    folder, built, table = _built(study)
-    # The unseen runs again, now with misfires, which training never had.
-    write_recipe(Production(misfires=0.05, **FOUR), faulty)
-    again = [faulty / "runs" / Path(file).name for file in built["test"]["files"]]
-    cycles = _beside_truth(folder, faulty, again).with_columns(
-        bad=pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20), later=pl.col("ca50").fill_null(-99)
+    write_recipe(Production(**FOUR), study := WORK / "four")
+    _, built, table = _built(study)
+    cycles = table.with_columns(
+        bad=pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20),
+        later=pl.when(pl.col("label") == "misfire").then(99).otherwise(pl.col("ca50").fill_null(-99)),
     )
     each = (
         cycles.group_by("file", "cycle")

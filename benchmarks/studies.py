@@ -20,12 +20,13 @@ FORD_SETS = {
     "rocket, as MiniRocket": ('"rocket"\nrocket = "minirocket"\nkernels = 336', '"ridge"'),
     "raw": ('"raw"', f'"cnn"\nparameters = {{{FORD_CNN}}}'),
 }
-COSTS = ["Accuracy", "Agreement with float", "Mismatches", "Instructions", "Flash, B", "RAM, B"]
+COSTS = ["Accuracy", "In floating point", "Agreement", "Mismatches", "Instructions", "Flash, B", "RAM, B"]
 
 
 def _costs(built: dict[str, Any]) -> list[Any]:
     sizes = built["timing"]["instructions_max"], built["memory"]["flash_bytes"], built["memory"]["ram_bytes"]
-    scores = f"{built['test']['accuracy']:.3f}", f"{built['model']['agreement_with_float']:.2%}"
+    test = built["test"]
+    scores = f"{test['accuracy']:.3f}", f"{test['float_accuracy']:.3f}", f"{test['agreement_with_float']:.2%}"
     return [*scores, built["verify"]["mismatches"], *(f"{size:,}" for size in sizes)]
 
 

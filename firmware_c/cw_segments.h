@@ -1,7 +1,11 @@
 /* Equal segments of a window, as the samples arrive: each one's sum, and its envelope if wanted.
  *
- * The sums hold what is slower than a segment, with its phase. An envelope is the root of what is faster:
- * the segment's length times its standard deviation. After them comes the level, which is the same for the whole window.
+ * The sums hold what is slower than a segment, with its phase. With more than one step they overlap: a sum's weights
+ * rise by steps through the segment before, and fall through its own, so that far less of a fast ringing folds into it.
+ * The last segment counts as the one before the first.
+ *
+ * An envelope is the root of what is faster: the segment's length times its standard deviation. After them comes the
+ * level, which is the same for the whole window.
  */
 #ifndef CW_SEGMENTS_H
 #define CW_SEGMENTS_H
@@ -11,80 +15,96 @@
 typedef struct {
     uint32_t start;
     uint32_t length;
+    uint32_t steps;
     uint32_t count;
     int32_t envelopes;
 } cw_segments;
 
-/* Gives `before` plus the sum of squares. */
-CW_INLINE int64_t cw_segment(int32_t *out, const int16_t *x, const cw_segments *window, int64_t before)
+CW_INLINE void cw_segment_step(int32_t *sum, int64_t *squares, const int16_t *x, uint32_t length)
 {
     uint32_t done = 0u;
-    int32_t sum = 0;
-    int64_t squares = before;
 
 #if CW_DSP
-    if ((window->length % 2u) == 0u) {
-        done = window->length - (window->length % 4u);
+    if ((length % 2u) == 0u) {
+        const cw_pair *pairs = (const cw_pair *)x;
+        done = length;
         CW_UNROLL
-        for (uint32_t i = 0u; i < (done / 2u); i += 2u) {
-            int32_t a = ((const cw_pair *)x)[i];
-            int32_t b = ((const cw_pair *)x)[i + 1u];
+        for (uint32_t i = 0u; i < (length / 4u); i++) {
+            int32_t a = pairs[2u * i];
+            int32_t b = pairs[(2u * i) + 1u];
             CW_TOGETHER(a, b);
-            sum = cw_smlad(b, 0x10001, cw_smlad(a, 0x10001, sum));
-            squares = cw_smlald(b, b, cw_smlald(a, a, squares));
+            *sum = cw_smlad(b, 0x10001, cw_smlad(a, 0x10001, *sum));
+            *squares = cw_smlald(b, b, cw_smlald(a, a, *squares));
+        }
+        if ((length % 4u) != 0u) {
+            const int32_t last = pairs[(length / 2u) - 1u];
+            *sum = cw_smlad(last, 0x10001, *sum);
+            *squares = cw_smlald(last, last, *squares);
         }
     }
 #endif
     CW_UNROLL
-    for (uint32_t i = done; i < window->length; i++) {
+    for (uint32_t i = done; i < length; i++) {
         const int32_t square = (int32_t)x[i] * x[i];
-        sum += x[i];
-        squares += square;
+        *sum += x[i];
+        *squares += square;
     }
-    out[0] = sum;
-    if (window->envelopes != 0) {
-        const int64_t spread = ((squares - before) * (int64_t)window->length) - ((int64_t)sum * sum);
-        out[window->count] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
-    }
-    return squares;
 }
 
-/* Frames and the window start on a segment's boundary. */
-CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, const int16_t *frame, uint32_t position,
-                                 uint32_t count, const cw_segments *window)
+/* Frames and the window start on a segment's boundary. `rising` is the last segment's part of the next sum. */
+CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *rising, const int16_t *frame,
+                                 uint32_t position, uint32_t count, const cw_segments *window)
 {
     const uint32_t stop = window->start + (window->length * window->count);
     const uint32_t end = ((position + count) < stop) ? (position + count) : stop;
     const uint32_t first = (position > window->start) ? position : window->start;
+    const uint32_t step = window->length / window->steps;
     uint32_t number = (first - window->start) / window->length;
-    int64_t total = *squares;
+    int64_t energy = *squares;
+    int32_t carried = (window->steps > 1u) ? *rising : 0;
 
     CW_ROLLED
     for (uint32_t next = first; next < end; next += window->length) {
         const int16_t *x = &frame[next - position];
+        const int64_t before = energy;
+        int32_t sum = 0;
+        int32_t falling = 0;
         CW_OPAQUE(x);
-        total = cw_segment(&out[number], x, window, total);
+        CW_UNROLL
+        for (uint32_t i = 0u; i < window->steps; i++) {
+            cw_segment_step(&sum, &energy, &x[i * step], step);
+            falling += sum;
+        }
+        out[number] = carried + falling;
+        carried = (sum * (int32_t)window->steps) - falling;
+        if (window->envelopes != 0) {
+            const int64_t spread = ((energy - before) * (int64_t)window->length) - ((int64_t)sum * sum);
+            out[window->count + number] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
+        }
         number++;
     }
-    *squares = total;
+    *squares = energy;
+    *rising = carried;
 }
 
 /* Removes the window's mean, exactly: everything is multiplied by the number of segments. */
-CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, const cw_segments *window)
+CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, int32_t rising, const cw_segments *window)
 {
-    int32_t total = 0;
+    int32_t weighted = 0;
 
+    out[0] += rising;
     CW_ROLLED
     for (uint32_t i = 0u; i < window->count; i++) {
-        total += out[i];
+        weighted += out[i];
     }
     CW_ROLLED
     for (uint32_t i = 0u; i < window->count; i++) {
-        out[i] = (out[i] * (int32_t)window->count) - total;
+        out[i] = (out[i] * (int32_t)window->count) - weighted;
         if (window->envelopes != 0) {
             out[window->count + i] *= (int32_t)window->count;
         }
     }
+    const int32_t total = weighted / (int32_t)window->steps;
     const int64_t spread = (squares * (int64_t)window->length * (int64_t)window->count) - ((int64_t)total * total);
     out[(window->envelopes != 0) ? (2u * window->count) : window->count] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
 }

@@ -33,7 +33,7 @@ def timed_program():
     """With checks, calibration, debouncing and a model for each of two cylinders."""
     with tempfile.TemporaryDirectory() as folder:
         path = write_recipe(Production(runs=8, cycles=4, cylinders=2, sample_rate_hz=50_000), Path(folder))
-        features, model = {"segment_deg": 2.4, "envelopes": False}, {"kind": "ridge"}
+        features, model = {"segment_deg": 3.6, "envelopes": False}, {"kind": "ridge"}
         return train(load_config(path).changed(features=features, model=model, firmware={"debounce": (2, 3)})).program
 
 

@@ -23,7 +23,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         shlex.split(line)[1:] for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()
     ]
     crankwise(*simulate, "--runs", 12, "--cycles", 6)
-    quick = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 2.4\nenvelopes = false"
+    quick = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
     edit(tmp_path / "study/crankwise.toml", "[features]", quick)
     for command in commands:
         crankwise(*command)

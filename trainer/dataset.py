@@ -83,7 +83,7 @@ def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
 
 def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Each run, or each `every`-th, as the firmware's inputs, a file at a time."""
-    labeller = Labeller(config)
+    labeller = Labeller(config.changed(labels={"check_pressure": False}))  # labelling has checked it
     for source in labeller.sources[::every]:
         run = labeller.cut(source, with_signal=True)
         yield run, firmware_inputs(run, signal)

@@ -1,6 +1,6 @@
 """What the report shows beyond the scores: typical cycles, what the features are worth, and the paper's baseline."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -87,9 +87,7 @@ def _ablation(trained: Trained) -> list[dict[str, Any]]:
     return [
         {
             "without": group,
-            **study.quick_scores(
-                config, replace(examples, features=examples.features[:, (groups != "") & (groups != group)])
-            ),
+            **study.quick_scores(config, examples.with_columns(np.flatnonzero((groups != "") & (groups != group)))),
         }
         for group in (study.track(left_out, "Ablation", len(left_out)) if len(left_out) > 2 else [])
     ]

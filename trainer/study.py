@@ -12,7 +12,7 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import Dataset, records
 from crankwise.trainer.features import SETS, FrontEnd, front_end, span_of
 from crankwise.trainer.labelling.labels import Track
-from crankwise.trainer.learning.augmentation import made_up
+from crankwise.trainer.learning.augmentation import made_up, pressure_curves
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import Task
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of
@@ -52,18 +52,22 @@ class Study:
         self._complete = table.height <= room
         chosen = np.random.default_rng(config.training.seed).permutation(training)[:room]
         self._kept_rows = np.arange(table.height) if self._complete else np.sort(chosen)
-        parts, first, conditions = [], 0, []
+        parts, first, conditions, pressures = [], 0, [], []
         for run, inputs in track(records(config, signal), "Reading signals", len(data.labelled.sources)):
             own = np.isin(np.arange(first, first := first + run.count), self._kept_rows)
             parts.append({name: rows[own] for name, rows in inputs.items()})
+            pressures += [pressure_curves(config, run)[own]] if config.labels.source == "ca50" else []
             conditions.append(np.hstack([inputs.get(key, 0 * inputs[RPM]) for key in (RPM, STATUS, ROUGHNESS)]))
         self._kept = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self._pressures = np.vstack(pressures) if pressures else None
+        self._made_up_of: dict[str, Examples] = {}
         self.rpm, self.status, self.roughness = np.hsplit(np.vstack(conditions), 3)
 
     def with_split(self, train: np.ndarray, test: np.ndarray, runs: Ints | None = None) -> "Study":
         """The same cycles, divided otherwise."""
         other = object.__new__(Study)
         other.__dict__ = self.__dict__ | {"data": replace(self.data, train=train, test=test)}
+        other._made_up_of = {}
         other._bare = self._bare if runs is None else replace(self._bare, runs=runs)
         return other
 
@@ -104,32 +108,35 @@ class Study:
         return self._known[key]
 
     def computed(self, config: Config) -> Computed:
-        key = config.features.model_dump_json(exclude={"select", "keep", "augment"}, exclude_unset=True)
-        if key not in self._computed:
+        if (key := _key(config)) not in self._computed:
             front = front_end(config, self.data.signal)
-            self._computed[key] = Computed(front, replace(self._bare, features=self.over_all_records(front.compute)))
+            examples = replace(self._bare, features=self.over_all_records(front.compute), curves=front.curves)
+            self._computed[key] = Computed(front, examples)
         return replace(self._computed[key], all=replace(self._computed[key].all, runs=self._bare.runs))
 
-    def _made_up(self, config: Config, front: FrontEnd, examples: Examples) -> Examples:
-        if not (estimates_ca50(config) and config.features.augment):
+    def _with_made_up(self, config: Config, front: FrontEnd, examples: Examples) -> Examples:
+        if not (estimates_ca50(config) and config.features.augment) or self._pressures is None:
             return examples
-        (real, inputs), signal = self.kept_records(self.data.train), self.data.signal
-        rng, span = np.random.default_rng(config.training.seed), span_of(config, signal.samples)
-        for cylinder in np.unique(real.cylinders):
-            own = real.cylinders == cylinder
-            for part, records_ in made_up(config, signal, span, real[own], {n: v[own] for n, v in inputs.items()}, rng):
-                examples += replace(part, features=front.compute(records_))
-        return examples
+        if (key := _key(config)) not in self._made_up_of:
+            (real, inputs), signal = self.kept_records(self.data.train), self.data.signal
+            pressures, span = self._pressures[self.data.train[self._kept_rows]], span_of(config, signal.samples)
+            found = examples[:0]
+            for own in (real.cylinders == cylinder for cylinder in np.unique(real.cylinders)):
+                rows = {name: values[own] for name, values in inputs.items()}
+                for part, made in made_up(config, signal, span, real[own], rows, pressures[own]):
+                    found += replace(part, features=front.compute(made))
+            self._made_up_of[key] = found
+        return examples + self._made_up_of[key]
 
     def training(self, config: Config) -> Examples:
         computed = self.computed(config)
-        examples = self._made_up(config, computed.front, computed.all[self.data.train])
-        # Another cylinder's valves do not move with this one's combustion. Where they are loud, shifted cycles mislead.
-        for cylinder in np.unique(examples.cylinders[~examples.real]) if len(config.firing_deg) > 1 else []:
+        examples = self._with_made_up(config, computed.front, computed.all[self.data.train])
+        # Made-up burns mislead where pressure explains little of what tells the cycles apart, as when they knock.
+        for cylinder in np.unique(examples.cylinders[~examples.real]):
             own = examples.cylinders == cylinder
-            shifted = own & ~examples.real & np.isfinite(examples.ca50)
-            errors = [self.quick_scores(config, examples[rows])["ca50_rms_deg"] for rows in (own, own & ~shifted)]
-            examples = examples[~shifted] if None not in errors and errors[1] < errors[0] else examples
+            moved = own & ~examples.real & np.isfinite(examples.ca50)
+            with_, without = (self.quick_scores(config, examples[rows])["ca50_rms_deg"] for rows in (own, own & ~moved))
+            examples = examples[~moved] if with_ and without and without < with_ * (1 - CLEAR_GAIN) else examples
         return examples
 
     def quick_scores(self, config: Config, examples: Examples) -> dict[str, Any]:
@@ -164,15 +171,18 @@ class Study:
                     model=model, features={"select": "none", "set": [s for s in trial.features.set if s != "rocket"]}
                 )
                 front, (real, inputs) = front_end(trial, signal), self.kept_records(self.data.train)
-                found = self.quick_scores(
-                    trial, self._made_up(trial, front, replace(real, features=front.compute(inputs)))
-                )
+                real = replace(real, features=front.compute(inputs), curves=front.curves)
+                found = self.quick_scores(trial, self._with_made_up(trial, front, real))
                 # F1 turns on a handful of cycles near the limits, where the error of CA50 uses them all.
                 merits.append(merit(self.task(trial), found, "ca50_rms" if estimates_ca50(trial) else None))
             if merits and estimates_ca50(trial):
                 merits[0] *= 1 - CLEAR_GAIN  # errors, negated; the first is the cheapest on the ECU
             config = trials[int(np.argmax(merits)) if merits else 0]
         return config
+
+
+def _key(config: Config) -> str:
+    return config.features.model_dump_json(exclude={"select", "keep", "augment"}, exclude_unset=True)
 
 
 def fingerprint(config: Config, examples: Examples) -> str:

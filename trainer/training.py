@@ -46,10 +46,16 @@ class Trained:
     """The integer program's, for every cycle; -1 for no decision."""
     statuses: Ints
     ca50: Floats
-    agreement: float
+    floating: Ints
+    """The floating-point model's verdicts; -1 for a cylinder without a model."""
     search: Search | None = None
     candidates: list[dict[str, Any]] | None = None
     """The kinds that `auto` tried."""
+
+    def agreement(self, rows: np.ndarray | bool = True) -> float | None:
+        """With the floating-point model, where there is a verdict."""
+        decided = rows & (self.floating >= 0) & (self.verdicts >= 0)
+        return float(np.mean((self.floating == self.verdicts)[decided])) if decided.any() else None
 
     def scores(self, rows: np.ndarray) -> dict[str, Any]:
         data = self.study.data
@@ -78,16 +84,7 @@ def fit_program(study: Study, config: Config, examples: Examples | None = None) 
     result = program.run(inputs | {STATUS: status})
     centideg = result.get("ca50_centideg", np.full(len(everything), NO_CA50))
     ca50, verdicts = np.where(centideg == NO_CA50, np.nan, centideg * CENTIDEG.scale), result["class_index"]
-    return Trained(
-        config,
-        program,
-        study,
-        inputs,
-        verdicts,
-        result[STATUS],
-        ca50,
-        float(np.mean((floating == verdicts)[(floating >= 0) & (verdicts >= 0)])),
-    )
+    return Trained(config, program, study, inputs, verdicts, result[STATUS], ca50, floating)
 
 
 def _rivals(config: Config) -> list[Config]:
@@ -193,13 +190,15 @@ def _results(config: Config, trained: Trained) -> dict[str, Any]:
             "chosen_features": chosen.features.model_dump(mode="json", include=left_open),
             "features": [feature.name for feature in program.features],
             "word_bits": program.origin["word_bits"],
-            "agreement_with_float": trained.agreement,
+            "agreement_with_float": trained.agreement(),
         },
         "train": {"cycles": int(data.train.sum()), "runs": len(set(data.runs[data.train]))},
         "test": {
             "held_out": data.held_out,
             "files": table["file"].filter(data.test).unique(maintain_order=True).to_list(),
             **trained.scores(data.test),
+            "float_accuracy": float(np.mean((trained.floating == data.truth)[data.test])),
+            "agreement_with_float": trained.agreement(data.test),
             "statuses": {
                 own.name: n for own in Status if own and (n := int((trained.statuses[data.test] == own).sum()))
             },

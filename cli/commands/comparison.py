@@ -79,7 +79,7 @@ def _row(study: Study, config: Config, chosen: dict[str, Config]) -> Document:
         "test": trained.scores(study.data.test),
         "train": trained.scores(study.data.train),
         "random": [train_on(split, config).scores(split.data.test) for split in splits],
-        "agreement_with_float": trained.agreement,
+        "agreement_with_float": trained.agreement(),
         "instructions": figures and figures["timing"]["instructions_max"],
         "flash_bytes": figures["memory"]["flash_bytes"] if figures else estimated_flash_bytes(program),
         "ram_bytes": figures and figures["memory"]["ram_bytes"],

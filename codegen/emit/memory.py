@@ -83,7 +83,7 @@ class Memory:
 def frame_length(samples: int, granules: list[int]) -> int:
     """A multiple of the kernels' unrolled loops, and if possible a divisor of the record."""
     step = math.lcm(32, *granules)
-    if step > MAX_FRAME:
+    if step > MAX_FRAME // 2:
         step = math.lcm(2, *granules)
     if step > MAX_FRAME:
         raise InputError(

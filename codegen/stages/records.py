@@ -20,7 +20,8 @@ MAX_SEGMENT = 256
 class Segments(Stage):
     """Each segment's mean about the window's, if wanted each one's standard deviation, and then the window's.
 
-    All are times the window's length.
+    All are times the window's length. With more than one step the means overlap, as `cw_segments.h` describes, and
+    are times the steps too.
     """
 
     kind: Literal["segments"] = "segments"
@@ -28,6 +29,7 @@ class Segments(Stage):
 
     start: Position
     length: Annotated[int, Field(ge=1, le=MAX_SEGMENT)]
+    steps: Annotated[int, Field(ge=1, le=8)] = 1
     count: Count
     envelopes: bool
 
@@ -37,31 +39,31 @@ class Segments(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         segments = inputs[0][:, self.start : self.start + self.count * self.length].reshape(-1, self.count, self.length)
-        sums, squares = segments.sum(axis=2), np.einsum("ijk,ijk->ij", segments, segments)
+        running = segments.reshape(-1, self.count, self.steps, self.length // self.steps).sum(axis=3).cumsum(axis=2)
+        sums, falling, squares = running[:, :, -1], running.sum(axis=2), np.einsum("ijk,ijk->ij", segments, segments)
         total, energy = (own.sum(axis=1, keepdims=True) for own in (sums, squares))
+        means = (falling + np.roll(sums * self.steps - falling, 1, axis=1)) * self.count - total * self.steps
         envelopes = [self.count * fixed.sqrt(squares * self.length - sums**2)] if self.envelopes else []
-        return np.hstack(
-            [sums * self.count - total, *envelopes, fixed.sqrt(energy * self.length * self.count - total**2)]
-        )
+        return np.hstack([means, *envelopes, fixed.sqrt(energy * self.length * self.count - total**2)])
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (samples,) = inputs
         proof.require(self.start + self.count * self.length <= len(samples), "a window within the record")
         proof.require(self.start % self.length == 0, "a start on a segment's boundary")
+        proof.require(self.length % self.steps == 0, "segments of whole steps")
         proof.fits("the window's spread", (self.count * self.length * samples.peak) ** 2, 63)
-        peak = 2 * self.count * (self.length * samples.peak + 1)
+        peak = 2 * self.steps * self.count * (self.length * samples.peak + 1)
         return Bounds.each(-peak, peak, self.count * (1 + self.envelopes) + 1)
 
     def emit(self, code: "StageCode") -> None:
         code.use("segments")
-        sizes = [f"{size}u" for size in (self.start, self.length, self.count)]
+        sizes = [f"{size}u" for size in (self.start, self.length, self.steps, self.count)]
         window = code.constant("cw_segments", "window", [*sizes, int(self.envelopes)])
-        squares = code.lasting(1, 64).at()
-        code.on_begin(f"{squares} = 0;")
-        code.on_frame(
-            f"cw_segments_frame({code.output}, &{squares}, {code.input()}, {code.position}, {code.count}, &{window});"
-        )
-        code.on_finish(f"cw_segments_finish({code.output}, {squares}, &{window});")
+        squares, rising = code.lasting(1, 64).at(), code.lasting(1, 32).at()
+        code.on_begin(f"{squares} = 0;", f"{rising} = 0;")
+        frame = f"{code.input()}, {code.position}, {code.count}"
+        code.on_frame(f"cw_segments_frame({code.output}, &{squares}, &{rising}, {frame}, &{window});")
+        code.on_finish(f"cw_segments_finish({code.output}, {squares}, {rising}, &{window});")
 
 
 class Store(Stage):

@@ -33,8 +33,7 @@ from = "folder"
 
 [features]
 set = "raw"
-standardise = true
-difference = true
+difference = true  # the network then standardises, by the mean and deviation of the training runs
 with_speed = {{with_speed}}
 
 [model]

@@ -42,7 +42,7 @@ def studies(tmp_path_factory):
 def test_every_network_ends_as_firmware(studies, recipe, kind, parameters, tmp_path):
     study = studies[recipe]
     trained = fit_program(study, study.config.changed(model={"kind": kind, "parameters": parameters | {"epochs": 15}}))
-    assert trained.agreement >= 0.99
+    assert trained.agreement() >= 0.99
     assert len(set(trained.verdicts)) > 1
     assert recipe == "rail-pressure" or trained.scores(study.data.train)["accuracy"] > 0.5
     inputs = {name: rows[::90] for name, rows in study.kept_records(study.data.train)[1].items()}

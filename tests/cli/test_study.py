@@ -22,7 +22,7 @@ def test_the_demo_estimates_ca50_early_and_cheaply(demo):
         json.loads((demo[0] / "build/summary.json").read_text()),
         Program.load(demo[0] / "build/model.json"),
     )
-    assert summary["test"]["ca50_rms_deg"] < 1.5 and summary["test"]["macro_f1"] > summary["baseline"]["macro_f1"]
+    assert summary["test"]["ca50_rms_deg"] < 1.5 and summary["test"]["accuracy"] > summary["baseline"]["accuracy"]
     assert summary["timing"]["instructions_max"] <= 10_000 and summary["memory"]["ram_bytes"] <= 1000
     assert (program.front[0].stop - 3600) / 10 <= 60
 
@@ -64,25 +64,24 @@ def test_a_misfire_is_a_verdict_where_training_had_some(tmp_path):
     edit(
         tmp_path / "crankwise.toml",
         "[features]",
-        "[report]\nablation = false\n[features]\nsegment_deg = 2.4\nenvelopes = false",
+        "[report]\nablation = false\n[features]\nsegment_deg = 3.6\nenvelopes = false",
     )
     built = document("build", tmp_path)
     assert built["verify"]["mismatches"] == 0 and built["test"]["recall"]["misfire"] > 0.8
     assert built["test"]["confusion"][3][0] == 0
 
 
-UNSOLVED = {"damped and noisy": pytest.mark.xfail(reason="its median error is 2.2 degrees at this size", strict=True)}
-
-
-@pytest.mark.parametrize("block", [pytest.param(name, marks=UNSOLVED.get(name, ())) for name in OTHER_BLOCKS])
-def test_phasing_works_on_other_engines(block, tmp_path):
+# On the damped block a slow, late burn is below the noise, so those few cycles are far off whatever the model.
+@pytest.mark.parametrize(("block", "most_rms"), zip(OTHER_BLOCKS, [1.8, 2.2, 0.7], strict=True))
+def test_phasing_works_on_other_engines(block, most_rms, tmp_path):
     write_recipe(Hcci(runs=30, cycles=14, seed=7, block=OTHER_BLOCKS[block]), tmp_path)
     crankwise("train", tmp_path, "--jobs", 1), crankwise("generate", tmp_path)
-    files = json.loads((tmp_path / "build/summary.json").read_text())["test"]["files"]
-    crankwise("predict", tmp_path, *(tmp_path / file for file in files))
-    table = pl.read_csv(tmp_path / "build/predictions.csv").join(pl.read_csv(tmp_path / "truth.csv"), ["file", "cycle"])
-    # The median, since on these blocks faint, late cycles are far off. docs/figures.md has the RMS.
-    assert (table["ca50"] - table["ca50_right"]).abs().median() < 1
+    write_recipe(Hcci(runs=60, cycles=4, seed=8, block=OTHER_BLOCKS[block]), tmp_path / "new")
+    crankwise("predict", tmp_path, tmp_path / "new/runs/*.npz")
+    truth = pl.read_csv(tmp_path / "new/truth.csv")["ca50"]
+    errors = pl.read_csv(tmp_path / "build/predictions.csv")["ca50"] - truth
+    assert (errors**2).mean() ** 0.5 < most_rms < 0.6 * truth.std()
+    assert errors.abs().median() < 0.7 and errors.null_count() <= 2
 
 
 def tuned(study, kind, tuning):

@@ -23,7 +23,7 @@ from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.readers import read
 from support import ROOT, STRICT, crankwise, document, edit, example, run, tool
 
-FIXED = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 2.4\nenvelopes = false"
+FIXED = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
 TIMED = '[target]\nsample_rate_hz = 40000\nwheel = "36-1"'
 
 

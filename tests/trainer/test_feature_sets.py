@@ -52,7 +52,9 @@ def test_phasing(amplitude):
     found = physical(make_front(make_signal(7200), set="phasing", segment_deg=3.0, envelopes=True), counts)
     window = counts[:, 3500:4100] - counts[:, 3500:4100].mean(axis=1, keepdims=True)
     rms, segments = window.std(axis=1, keepdims=True), window.reshape(-1, 20, 30)
-    expected = np.hstack([segments.mean(axis=2) / rms, segments.std(axis=2) / rms, 20 * np.log10(rms)])
+    triangle = np.repeat([0, 1, 2, 3, 2, 1], 10) / 90
+    means = np.stack([window[:, start : start + 60] @ triangle for start in range(0, 570, 30)], axis=1)
+    expected = np.hstack([means / rms, segments.std(axis=2) / rms, 20 * np.log10(rms)])
     assert found == pytest.approx(expected, abs=3e-3)
 
 

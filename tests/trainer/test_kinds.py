@@ -47,7 +47,7 @@ def test_every_kinds_space_holds_good_models(kind):
 
 def test_a_cost_matrix_makes_the_costly_class_the_safer_guess():
     examples = wine([0, 1])
-    blurred = Examples(examples.features[:, 2:3], *list(vars(examples).values())[1:])
+    blurred = examples.with_columns([2])
     cheap, costly = (
         fit(task_for("logistic", training={"balance": "costs", "costs": [[0, 1], [cost, 0]]}), blurred).predict(
             blurred.features

@@ -46,6 +46,7 @@ class FrontEnd:
     stages: tuple[Any, ...]
     features: tuple[Quantity, ...]
     groups: tuple[str, ...]
+    curves: tuple[str, ...]
 
     def compute(self, inputs: dict[str, Any]) -> Ints:
         """The very integers that the ECU will compute."""
@@ -96,4 +97,5 @@ def front_end(config: Config, signal: Signal, selected: Collection[str] | None =
         tuple(graph.needed(front.stages, [graph.FEATURES, *entries])),
         tuple(own.meaning for own in found),
         tuple(own.group for own in found),
+        tuple(f"{own.stage} {own.group}" * own.on_curve for own in found),
     )

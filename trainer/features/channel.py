@@ -21,6 +21,8 @@ class Feature:
     meaning: Quantity
     group: str
     """Ablation leaves out a group at a time."""
+    on_curve: bool = False
+    """The group is one quantity against angle."""
 
 
 def feature(stage: str, column: int, name: str, unit: str = "", scale: float = 1.0, group: str = "") -> Feature:

@@ -34,7 +34,7 @@ def _within(config: Config, angles: Floats, span: tuple[float, float], key: str)
     return inside
 
 
-def _polytropic_exponent(config: Config) -> float:
+def polytropic_exponent(config: Config) -> float:
     return USUAL_GAMMA if isinstance(config.labels.gamma, str) else config.labels.gamma
 
 
@@ -47,14 +47,14 @@ def peg(config: Config, pressure: Floats, angles: Floats, volume: Floats) -> Flo
     if labels.pegging == "none":
         return pressure
     compression = _within(config, angles, config.compression_deg, "pegging_deg")
-    polytrope = (volume[compression] / volume.max()) ** -_polytropic_exponent(config)
+    polytrope = (volume[compression] / volume.max()) ** -polytropic_exponent(config)
     return pressure - np.polyfit(polytrope, pressure[:, compression].T, 1)[1][:, None]
 
 
 def released_heat(config: Config, pressure: Floats, angles: Floats, volume: Floats) -> Floats:
     """Cumulative apparent heat in joules, as internal energy plus work, so that noise is never differentiated."""
     product = pressure * volume
-    energy = product / (_polytropic_exponent(config) - 1)
+    energy = product / (polytropic_exponent(config) - 1)
     if config.labels.gamma == "temperature":
         # Brunt's fit of gamma to temperature, with the charge's temperature where compression starts.
         start = _within(config, angles, config.compression_deg, "pegging_deg").argmax()
@@ -96,7 +96,7 @@ def analyse(config: Config, pressure_bar: Floats, angles: Floats) -> dict[str, F
     heat = released_heat(config, pressure[:, closed], angles[closed], volume[closed])
     burn, rise = _burn_angles(heat[:, window[closed]], angles[window])
     # Against the energy of the compressed charge, the test suits any engine size, boost and pressure unit.
-    gamma, compression = _polytropic_exponent(config), _within(config, angles, config.compression_deg, "pegging_deg")
+    gamma, compression = polytropic_exponent(config), _within(config, angles, config.compression_deg, "pegging_deg")
     unfired_bar = (pressure[:, compression] * (volume[compression] / volume.min()) ** gamma).mean(axis=1)
     charge = np.abs(unfired_bar) * volume.min() / (gamma - 1) * JOULES_PER_BAR_CM3
     ca10, ca50, ca90 = np.where(rise > config.labels.misfire_heat * charge, burn, np.nan)

@@ -25,6 +25,7 @@ from crankwise.trainer.learning.selection import select
 
 MAJORITY_LIMIT = 3  # times all other classes together
 UNBURNT_MARGIN_DEG = 8.0
+MISSED_MISFIRE_COST = 4  # times that of a false alarm
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ class Prepared:
     steps: list[Any]
 
     def __call__(self, examples: Examples) -> Examples:
-        values = examples.features[:, self.columns].astype(np.float64)
+        examples = examples.with_columns(self.columns)
+        values = examples.features.astype(np.float64)
         for step in self.steps:
             values = step.transform(values)
-        return replace(examples, features=values)
+        return replace(examples, features=values, curves=() if self.steps else examples.curves)
 
 
 def prepare(task: Task, examples: Examples) -> Prepared:
@@ -154,19 +156,30 @@ def _fit_classes(task: Task, examples: Examples, scaler: Any, estimator: Any) ->
     return Fitted(model.fit(examples.features[rows], classes[rows], **extras), present)
 
 
+def _scaled_by_curve(scaler: StandardScaler, examples: Examples) -> StandardScaler:
+    """The points of a curve share one scale, so that those which hold little but noise stay small."""
+    scaler.fit(examples.features)
+    for curve in set(examples.curves) - {""}:
+        own = np.array(examples.curves) == curve
+        scaler.scale_[own] = np.sqrt(np.mean(scaler.scale_[own] ** 2))
+    return scaler
+
+
 def _fit_ca50(task: Task, examples: Examples, scaler: Any, estimator: Any) -> Fitted:
     limits, X = np.array(task.config.labels.ca50_limits_deg), examples.features
-    unburnt = examples.classes == len(limits) + 1
-    # To the regressor a misfire is a very late cycle, so that one which is not recognised is still not normal.
-    target = np.where(np.isnan(examples.ca50), limits[-1] + UNBURNT_MARGIN_DEG, examples.ca50)
-    model = Pipeline(
-        [("scale", scaler), ("model", TransformedTargetRegressor(estimator, transformer=StandardScaler()))]
-    )
-    model.fit(X.astype(np.float32) if np.abs(X).max() < 2**24 else X, target.astype(np.float32))
-    burnt = examples.real & ~unburnt
-    error, misfire = float(np.std(model.predict(X[burnt]) - target[burnt])), None
-    if unburnt.any():
+    if scaler != "passthrough":
+        X = _scaled_by_curve(scaler, examples).transform(X)
+    X, misfired = X.astype(np.float32) if np.abs(X).max() < 2**24 else X, examples.classes == len(limits) + 1
+    target = np.where(np.isnan(examples.ca50), limits[-1] + UNBURNT_MARGIN_DEG, examples.ca50).astype(np.float32)
+    # With no made-up cycles to teach it that faint means late, the regressor takes misfires as very late.
+    rows = ~misfired | examples.real.all()
+    regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler()).fit(X[rows], target[rows])
+    burnt, misfire = examples.real & ~misfired, None
+    error = float(np.std(regressor.predict(X[burnt]) - target[burnt]))
+    if misfired.any():
+        own = _scaled_by_curve(StandardScaler(), examples)
         network = MLPClassifier((10,), "tanh", solver="lbfgs", alpha=1.0, random_state=task.config.training.seed)
-        known = examples.classes >= 0
-        misfire = make_pipeline(StandardScaler(), network).fit(X[known], unburnt[known].astype(np.int64))
-    return Fitted(model, np.arange(task.classes), limits, misfire, error)
+        network.fit(own.transform(examples.features).astype(np.float32), misfired.astype(np.int64))
+        network.intercepts_[-1] += np.log(MISSED_MISFIRE_COST)
+        misfire = make_pipeline(own, network)
+    return Fitted(Pipeline([("scale", scaler), ("model", regressor)]), np.arange(task.classes), limits, misfire, error)

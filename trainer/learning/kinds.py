@@ -76,11 +76,11 @@ KINDS = {
         ),
         Estimator(
             "sklearn.neural_network.MLPRegressor",
-            {"hidden_layer_sizes": (32, 16), "activation": "tanh", "solver": "lbfgs", "alpha": 0.5, "max_iter": 600},
+            {"hidden_layer_sizes": (32, 16), "activation": "tanh", "solver": "lbfgs", "alpha": 4.0, "max_iter": 500},
             {
                 "hidden_layer_sizes": [(16,), (24, 12), (32, 16)],
                 "activation": ["tanh", "relu"],
-                "alpha": Span(0.03, 3.0),
+                "alpha": Span(0.3, 20.0),
             },
         ),
     ),
