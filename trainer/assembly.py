@@ -40,8 +40,13 @@ def _lowered(config: Config, prepared: Prepared, model: Pipeline, features: Ints
     most = NEURAL_ROWS if kind_of(config).deep else TYPICAL_ROWS
     ends = [features.argmin(axis=0), features.argmax(axis=0)] if features.shape[1] < most // 4 else []
     rows = np.unique(np.concatenate([np.arange(0, len(features), 1 + len(features) // most), *ends]))
+    # Here it is the integer program that is scored. An estimate's tolerance is loose enough as it is.
     options = Options(
-        config.model.backend, config.model.trees, tolerance=TOLERANCE_DEG, weight_bits=config.model.weight_bits
+        config.model.backend,
+        config.model.trees,
+        tolerance=TOLERANCE_DEG,
+        weight_bits=config.model.weight_bits,
+        faithful=classes is None,
     )
     try:
         return lower_model(whole, input_tensor(features[rows]), options, classes)

@@ -72,6 +72,8 @@ class Options:
     """How far a regressor may stray and still agree. By default a thousandth of the range of its values."""
     weight_bits: int | None = None
     """Of a neural network. By default 8 where they agree well enough."""
+    faithful: bool = True
+    """The floating-point model is the one that was validated. If not, wide words are not worth a row in a thousand."""
 
 
 def centre_and_reach(typical: Floats) -> tuple[Floats, Floats]:

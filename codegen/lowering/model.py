@@ -20,7 +20,7 @@ from crankwise.codegen.stages.verdict import CERTAIN, Decide
 
 __all__ = ["Lowered", "input_tensor", "lower_model", "lowering_for", "verdict_outputs"]
 
-NARROW_WORDS, NARROW_WEIGHTS = (1.0, 0.9995), (0.998, 0.995)
+FAITHFUL_WORDS, NARROW_WORDS, NARROW_WEIGHTS = (1.0, 0.9995), (0.999, 0.995), (0.998, 0.995)
 """The agreement on rows and on blends with which the narrower choice is kept."""
 BLENDS, NEURAL_BLENDS = 4000, 1000
 CHOICES = {"backend": ("crankwise", "emlearn"), "trees": ("auto", "inline", "table"), "weight_bits": (None, 8, 16)}
@@ -56,6 +56,7 @@ def lower_model(
             )
     with warnings.catch_warnings(action="ignore"):  # about names of columns, mostly
         judge, best, found = _Judge(estimator, x, options, classes, predict), 0.0, None
+        enough = NARROW_WEIGHTS if judge.neural else FAITHFUL_WORDS if options.faithful else NARROW_WORDS
         for bits in (2 * options.weight_bits if judge.neural else 16,) if options.weight_bits else (16, 32):
             try:
                 lowered = judge.lowered(bits, replace(options, backend="crankwise"))
@@ -64,7 +65,7 @@ def lower_model(
             rows, blends = judge.agreement(lowered)
             if min(rows, blends) >= best:
                 best, found = min(rows, blends), replace(lowered, agreement=rows)
-            if all(np.greater_equal((rows, blends), NARROW_WEIGHTS if judge.neural else NARROW_WORDS)):
+            if all(np.greater_equal((rows, blends), enough)):
                 break
         if not found or (best < options.min_agreement and min(judge.agreement(found, True)) < options.min_agreement):
             raise InputError(
