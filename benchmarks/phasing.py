@@ -17,13 +17,15 @@ from tests.faults import FAULTS, broken
 from tests.mutants import outcomes
 
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
-FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000}
+FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
+FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 4000\nmax_rpm"}
 
 
 @cache
 def _built(study: Path) -> tuple[Path, dict[str, Any], pl.DataFrame]:
     """With the firmware's answers on the test runs beside the truth."""
-    built = crankwise("build", folder := variant(study, "built", QUICK), "--jobs", 1)
+    changes = QUICK | (FOUR_BUDGETS if study.name.startswith("four") else {})
+    built = crankwise("build", folder := variant(study, "built", changes), "--jobs", 1)
     return folder, built, _beside_truth(folder, study, [folder / file for file in built["test"]["files"]])
 
 
@@ -72,45 +74,32 @@ def sensor_faults() -> str:
     return markdown(["No decision, simulated", "healthy", *FAULTS], rows)
 
 
+def _named(table: pl.DataFrame) -> pl.Series:
+    """For each cycle in which one cylinder alone is very late or misfires: whether the worst verdict is its own."""
+    bad, misfire = pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20), pl.col("label") == "misfire"
+    lateness = pl.when(misfire).then(99).otherwise(pl.col("ca50")).fill_null(-99)
+    named = bad & (pl.col("label") != "normal").fill_null(False) & (lateness == lateness.max())
+    return table.group_by("file", "cycle").agg(alone=bad.sum() == 1, named=named.any()).filter("alone")["named"]
+
+
 def four_cylinders() -> str:
-    write_recipe(Production(**FOUR), study := WORK / "four")
-    _, built, table = _built(study)
-    cycles = table.with_columns(
-        bad=pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20),
-        later=pl.when(pl.col("label") == "misfire").then(99).otherwise(pl.col("ca50").fill_null(-99)),
-    )
-    each = (
-        cycles.group_by("file", "cycle")
-        .agg(
-            alone=pl.col("bad").sum() == 1,
-            misfire=pl.col("ca50_true").is_null().any(),
-            named=(
-                pl.col("bad")
-                & (pl.col("label") != "normal").fill_null(False)
-                & (pl.col("later") == pl.col("later").max())
-            ).any(),
-            very=(pl.col("bad") & (pl.col("label") == "very_late").fill_null(False)).any(),
-        )
-        .filter("alone")
-    )
-    rows = [
-        [
-            c,
-            *(
-                f"{_rms(table.filter((pl.col('cylinder') == c) & ((pl.col('ramp') != 0) == ramp))):.2f}"
-                for ramp in (False, True)
-            ),
-        ]
-        for c in range(1, 5)
-    ]
-    time, memory = built["timing"], built["memory"]
-    return markdown(["Simulated, cylinder", "CA50, ° RMS: steady", "At 1000 rpm a second"], rows) + (
-        f"\n\nIn {each.height} cycles one cylinder alone was very late or misfired ({each['misfire'].sum()} misfires). "
-        f"It was not normal, and the latest of the four, in {each['named'].mean():.1%}; its own verdict was very late "
-        f"in {each['very'].mean():.1%}. {built['test']['no_decision']:.2%} of healthy firings got no decision.\n\n"
-        f"All four take at most {time['share_of_cycle']:.1%} of an 80 MHz Cortex-M4 at 2300 rpm, "
-        f"{memory['ram_bytes']:,} B of RAM and {memory['flash_bytes']:,} B of flash. {built['verify']['streamed']:,} "
-        f"verdicts from time stamps had {built['verify']['mismatches']} mismatches."
+    rows, builds = [], []
+    for seed in range(5):
+        write_recipe(Production(seed=seed, **FOUR), study := WORK / f"four-{seed}")
+        _, built, table = _built(study)
+        steady, ramped = table.filter(pl.col("ramp") == 0), table.filter(pl.col("ramp") != 0)
+        errors = [", ".join(f"{_rms(own.filter(cylinder=c)):.2f}" for c in range(1, 5)) for own in (steady, ramped)]
+        alarms = (table.filter(pl.col("ca50_true").is_not_null())["label"] == "misfire").mean()
+        named = _named(table)
+        rows.append([seed, *errors, f"{named.mean():.1%} of {len(named)}", f"{alarms:.1%}"])
+        builds.append(built)
+    share = max(built["timing"]["share_of_cycle"] for built in builds)
+    ram, flash = (max(built["memory"][key] for built in builds) for key in ("ram_bytes", "flash_bytes"))
+    streamed, mismatches = (sum(built["verify"][key] for built in builds) for key in ("streamed", "mismatches"))
+    headings = ["Simulated, seed", "CA50 by cylinder, ° RMS: steady", "At 1000 rpm a second", "Named", "False misfires"]
+    return markdown(headings, rows) + (
+        f"\n\nAll four take at most {share:.1%} of an 80 MHz Cortex-M4 at 2300 rpm, {ram:,} B of RAM and "
+        f"{flash:,} B of flash. {streamed:,} verdicts from time stamps had {mismatches} mismatches."
     )
 
 
@@ -122,7 +111,8 @@ def other_engines() -> str:
 
 def planted_faults() -> str:
     crankwise("demo", study := WORK / "small", "--runs", 16, "--cycles", 10)
-    found = Counter(outcomes(study, WORK / "mutated", 40))
+    crankwise("build", spectral := variant(study, "spectral", QUICK | {'"phasing"': '"spectral"'}))
+    found = Counter(outcome for own in (study, spectral) for outcome in outcomes(own, WORK / f"{own.name}-mutated", 40))
     return (
         f"Of {found.total()} faults, {found['harmless']} changed nothing. `verify` caught {found['caught']} of the "
         f"others, and missed {found['missed']}."

@@ -86,15 +86,22 @@ def _brief(value: Any) -> str:
 def _test_scores(document: Document) -> None:
     test, model = document["test"], document["model"]
     out.print(
-        f"{document['name']}: {test['cycles']} cycles of {test['held_out']}{_data_kind(document)}\n", style="bold"
+        f"{document['name']}: {test['cycles']} {document['records']} of {test['held_out']}{_data_kind(document)}\n",
+        style="bold",
     )
     table(
-        ["class", "cycles", "precision", "recall", "F1"],
+        ["class", document["records"], "precision", "recall", "F1"],
         (
             [name, test["support"][name], *(figure(test[key][name], ".2f") for key in ("precision", "recall", "f1"))]
             for name in document["classes"]
         ),
     )
+    if cylinders := test.get("cylinders"):
+        rows = (
+            [own["cylinder"], f"{own['accuracy']:.1%}", f"{own['macro_f1']:.2f}", figure(own["ca50_rms_deg"], ".2f")]
+            for own in cylinders
+        )
+        table(["cylinder", "accuracy", "macro F1", "CA50, deg RMS"], rows)
     spread = " (95 %: {:.1%} to {:.1%})".format(*test["intervals"]["accuracy"]) if test["intervals"] else ""
     line("Accuracy", f"{test['accuracy']:.1%} as integer C{spread}, macro F1 {test['macro_f1']:.2f}")
     if test["ca50_rms_deg"] is not None:
@@ -143,7 +150,7 @@ def _costs(document: Document) -> None:
     share = time["share_of_cycle"]
     deadline = "no deadline, as the record has no known rate"
     if share is not None:
-        period = f"the cycle at {time['max_rpm']:g} rpm" if time["max_rpm"] else "each window"
+        period = f"the cycle at {time['max_rpm']:.0f} rpm" if time["max_rpm"] else "each window"
         deadline = f"at most {share:.1%} of {period}"
     line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
     timed = f" a firing, and {time['timed_instructions']:,} a cycle to resample" * bool(time["timed_instructions"])
@@ -247,11 +254,20 @@ def initialised(document: Document) -> None:
     line("Config", f"{document['config']}, for {document['files']} files")
     if document["to_supply"]:
         line("Fill in", ", ".join(document["to_supply"]), "yellow")
-    line("Next", f'crankwise label "{document["config"]}"')
+    line("Next", f'crankwise {document["next"]} "{document["config"]}"')
 
 
 def predicted(document: Document) -> None:
-    rows = ([f["file"], f["verdict"] or "none", *f["counts"].values(), f["no_decision"]] for f in document["files"])
+    rows = (
+        [
+            file["file"] + (f", cylinder {own['cylinder']}" if own is not file else ""),
+            own["verdict"] or "none",
+            *own["counts"].values(),
+            own["no_decision"],
+        ]
+        for file in document["files"]
+        for own in file.get("cylinders", [file])
+    )
     table(["file", "mostly", *document["classes"], "no decision"], rows)
     line("Verdicts", document["predictions"])
 

@@ -66,5 +66,8 @@ def outcomes(study, scratch, count):
             caught = done.returncode < 0 or json.loads(done.stdout)["verify"]["mismatches"] > 0
         except subprocess.TimeoutExpired:
             caught = True
-        yield "caught" if caught else "missed" if _changes_behaviour(study) else "harmless"
+        outcome = "caught" if caught else "missed" if _changes_behaviour(study) else "harmless"
+        if outcome == "missed":
+            print(f"missed: {new!r} in {path.name}, after {text[max(start - 80, 0) : start]!r}", file=sys.stderr)
+        yield outcome
         path.write_text(text)

@@ -20,6 +20,7 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.features import front_end
 
 ROOT = Path(__file__).parent.parent
+QUICK_FEATURES = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 
 

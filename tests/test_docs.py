@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from crankwise.trainer.config import Config
-from support import ROOT, STRICT, crankwise, edit, run, tool
+from support import QUICK_FEATURES, ROOT, STRICT, crankwise, edit, run, tool
 
 
 def blocks(page, language):
@@ -23,8 +23,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         shlex.split(line)[1:] for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()
     ]
     crankwise(*simulate, "--runs", 12, "--cycles", 6)
-    quick = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
-    edit(tmp_path / "study/crankwise.toml", "[features]", quick)
+    edit(tmp_path / "study/crankwise.toml", "[features]", QUICK_FEATURES)
     for command in commands:
         crankwise(*command)
     for page in ("docs/tutorial.md", "docs/firmware.md"):

@@ -172,8 +172,7 @@ class Labels(Section):
         return self
 
 
-SetName = Annotated[Literal["spectral", "phasing", "bands", "statistics", "wavelet", "rocket", "raw"], _lower_case]
-Sets = Annotated[list[SetName], _as_list, Field(min_length=1)]
+Sets = Annotated[list[Annotated[str, _lower_case]], _as_list, Field(min_length=1)]
 Selector = Annotated[
     Literal["none", "anova", "chi2", "kruskal", "mrmr", "relieff", "forest", "permutation", "combined", "pca", "ppfs"],
     _lower_case,

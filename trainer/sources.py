@@ -4,10 +4,14 @@ import glob
 import hashlib
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from crankwise.codegen.errors import InputError
 from crankwise.trainer.config import Config
+from crankwise.trainer.readers import format_of
+from crankwise.trainer.readers.audio import read_compressed_audio, read_sound
 
 TIMED_KEYS = {"sample_rate_hz", "wheel", "timer_hz", "tdc_deg", "block_samples"}
 
@@ -62,6 +66,33 @@ def find_sources(config: Config) -> list[Source]:
                 if found.setdefault(path.resolve(), source).held_out != source.held_out:
                     raise config.error(f"{source.name} is in both files and test_files. A run can only be in one.")
     return list(found.values())
+
+
+def _kind(file: Path) -> str:
+    """Phones record sound in several formats."""
+    return "sound" if format_of(file)[0] in (read_sound, read_compressed_audio) else file.suffix.lower()
+
+
+def _recordings_in(folder: Path) -> list[Path]:
+    """Notes and pictures lie beside the recordings, which are the bulk of the bytes."""
+    files = [path for path in folder.rglob("*") if path.is_file() and "build" not in path.relative_to(folder).parts]
+    files = [file for file in files if file.name[0] not in ".~" and file.suffix != ".toml"]
+    sizes: Counter[str] = Counter()
+    for file in files:
+        sizes[_kind(file)] += file.stat().st_size
+    return [file for kind, _ in sizes.most_common(1) for file in files if _kind(file) == kind]
+
+
+def named_files(given: list[Path]) -> list[Path]:
+    """What a command line names: files, folders, and patterns, which not every shell expands."""
+    found: list[Path] = []
+    for path in given:
+        matching = [path] if path.exists() else map(Path, glob.glob(str(path)))  # noqa: PTH207
+        files = [file for own in matching for file in (_recordings_in(own) if own.is_dir() else [own])]
+        if not files:
+            raise InputError(f"{path} {'holds no recording' if path.exists() else 'does not exist'}. Check the path.")
+        found += sorted(files, key=lambda file: _natural(str(file)))
+    return list(dict.fromkeys(found))
 
 
 def file_digest(path: Path) -> str:

@@ -10,7 +10,7 @@ from crankwise.codegen.fixed import Ints
 from crankwise.codegen.graph import ROUGHNESS, RPM, STATUS
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import Dataset, records
-from crankwise.trainer.features import SETS, FrontEnd, front_end, span_of
+from crankwise.trainer.features import FrontEnd, front_end, sets_of, span_of
 from crankwise.trainer.labelling.labels import Track
 from crankwise.trainer.learning.augmentation import made_up, pressure_curves
 from crankwise.trainer.learning.examples import Examples
@@ -142,16 +142,14 @@ class Study:
     def quick_scores(self, config: Config, examples: Examples) -> dict[str, Any]:
         """A cheaper cross-validation, for choosing among features: fewer folds, made-up cycles and rounds."""
         if estimates_ca50(config):
-            examples = examples[
-                (examples.real | (np.arange(len(examples)) % 2 == 0)) & (examples.cylinders == examples.cylinders[0])
-            ]
+            examples = examples[examples.real | (np.arange(len(examples)) % 2 == 0)]
             rounds = {"max_iter": 250} if config.model.kind == "mlp" else {}
             config = config.changed(model={"parameters": config.model.parameters | rounds})
         task = self.task(config)
         return Validator(task, examples, QUICK_FOLDS if estimates_ca50(config) else 5, self.jobs)(task)
 
-    def choose_features(self, config: Config) -> Config:
-        """Settle what the config leaves open, on the training runs."""
+    def choose_features(self, config: Config, untried: bool = False) -> Config:
+        """Settle what the config leaves open: on the training runs, or by taking each round's first option."""
         given, signal = set(config.features.model_fields_set), self.data.signal
         # The choice is about the features, so one that is slow or not yet known gives way to a stand-in.
         stand_in = config.model.kind == "auto" or kind_of(config).deep
@@ -159,9 +157,12 @@ class Study:
             {"kind": "mlp" if "phasing" in config.features.set else "svm", "parameters": {}} if stand_in else {}
         )
         span = span_of(config, signal.samples)
-        rounds = [options for key in config.features.set for options in SETS[key].choices(config, span[1] - span[0])]
+        rounds = [options for own in sets_of(config) for options in own.choices(config, span[1] - span[0])]
         for options in rounds:
-            open_ = [{key: value for key, value in option.items() if key not in given} for option in options]
+            open_ = [
+                {key: value for key, value in option.items() if key not in given}
+                for option in options[: 1 if untried else None]
+            ]
             trials, merits = (
                 [config.changed(features=option) for n, option in enumerate(open_) if option not in open_[:n]],
                 [],

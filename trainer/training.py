@@ -16,7 +16,7 @@ from crankwise.codegen.status import Status
 from crankwise.trainer.assembly import CENTIDEG, Member, assemble
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import load_dataset
-from crankwise.trainer.features import front_end
+from crankwise.trainer.features import front_end, sets_of
 from crankwise.trainer.guards import guarded
 from crankwise.trainer.labelling.labels import Track, uncertain_cycles, untracked
 from crankwise.trainer.learning.examples import Examples
@@ -134,8 +134,16 @@ def _shown(study: Study, config: Config) -> Track:
 
 
 def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
-    """The best model by cross-validation that fits the budgets, or if none does the best of all."""
-    config = study.choose_features(config)
+    """The best features and model by cross-validation that fit the budgets, or if none do the best of all."""
+    chosen, plain = study.choose_features(config), study.choose_features(config, untried=True)
+    trained = _best_model(study, chosen, fits)
+    if fits is None or chosen == plain or fits(trained.program):
+        return trained
+    smaller = _best_model(study, plain, fits)
+    return smaller if fits(smaller.program) else trained
+
+
+def _best_model(study: Study, config: Config, fits: Fits | None) -> Trained:
     rivals = _rivals(config)
     examples = study.training(rivals[0])
     if len(rivals) == 1 and config.tuning.method == "none":
@@ -158,7 +166,8 @@ def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
 
 
 def check_model(config: Config) -> None:
-    """So that a mistake in [model] shows before the recordings are read."""
+    """So that a mistake in [features] or [model] shows before the recordings are read."""
+    sets_of(config)
     for rival in _rivals(config):
         make_estimator(rival)
 
@@ -177,11 +186,32 @@ def train(config: Config, track: Track = untracked, jobs: int = 1, fits: Fits | 
     return replace(trained, program=trained.program.model_copy(update={"origin": origin}))
 
 
+def _by_cylinder(trained: Trained) -> list[dict[str, Any]]:
+    """A sensor may hardly hear one of the cylinders, which the pooled scores hide."""
+    test, cylinders = trained.study.data.test, trained.inputs[CYLINDER][:, 0]
+    found = {int(number): trained.scores(test & (cylinders == number)) for number in np.unique(cylinders[test])}
+    keys = ("accuracy", "macro_f1", "ca50_rms_deg")
+    return [{"cylinder": number, **{key: own[key] for key in keys}} for number, own in found.items()]
+
+
+def _doubts(trained: Trained) -> list[str]:
+    data = trained.study.data
+    truth, verdicts = data.truth[data.test], trained.verdicts[data.test]
+    guessing = np.bincount(truth).max() / len(truth)
+    if guessing == 1 or np.mean(truth == verdicts) > guessing:
+        return []
+    return [
+        f"Always naming the commonest class would score {guessing:.1%}, so this model shows no skill on the test set. "
+        "Record more runs of each class, or try other features and models with `crankwise compare`."
+    ]
+
+
 def _results(config: Config, trained: Trained) -> dict[str, Any]:
     data, chosen, program = trained.study.data, trained.config, trained.program
     table, left_open = data.labelled.table, chosen.features.model_fields_set - config.features.model_fields_set
-    results = {
+    results: dict[str, Any] = {
         "simulated": config.data.simulated,
+        "records": "windows" if data.signal.sample_rate_hz else "cycles",
         "model": {
             "kind": chosen.model.kind,
             "parameters": chosen.model.parameters,
@@ -204,8 +234,10 @@ def _results(config: Config, trained: Trained) -> dict[str, Any]:
             },
         },
         "uncertain_labels": uncertain_cycles(config, table),
-        "notes": data.notes,
+        "notes": data.notes + _doubts(trained),
     }
+    if program.cylinders > 1:
+        results["test"]["cylinders"] = _by_cylinder(trained)
     if trained.search:
         own = next(t for t in trained.search.trials if t["parameters"].items() <= chosen.model.parameters.items())
         results["tuning"] = {

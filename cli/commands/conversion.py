@@ -8,18 +8,13 @@ import numpy as np
 
 from crankwise.cli.terminal import Document
 from crankwise.codegen import conversion
-from crankwise.codegen.emit.firmware import GUIDE, guide
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.files import write_files
 from crankwise.codegen.fixed import Floats
-from crankwise.codegen.graph import FEATURES
-from crankwise.sim import timing, verify
+from crankwise.sim import bench, verify
 from crankwise.sim.equivalence import failures_of
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.readers import read
-
-TIMED_ROWS = 200
 
 
 def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
@@ -61,9 +56,4 @@ def convert(path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str
         "verify": asdict(outcome),
         "failures": failures_of(outcome, out),
     }
-    if not outcome.fault:
-        cost = timing.measure(program, out, {FEATURES: program.quantize(rows[:: 1 + len(rows) // TIMED_ROWS])}, cpu)
-        document["timing"] = {"cpu": cpu, "instructions_max": max(cost.instructions)}
-        document["memory"] = cost.memory
-        write_files({out / GUIDE.format(name): guide(program, document)})
-    return document
+    return document if outcome.fault else document | bench(program, rows, cpu, firmware=out)

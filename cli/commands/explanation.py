@@ -53,7 +53,7 @@ def explain(config: Config, file: Path | None, cycle: int | None, cylinder: int,
     program = Outputs(config).current_program()
     assert program.signal
     file = file or config.path.parent / program.origin["results"]["test"]["files"][0]
-    run, inputs = next(new_runs(config, program, [file]))
+    (run, inputs), *_ = new_runs(config, program, [file])
     rows = np.flatnonzero((run.cylinders == cylinder) & ((run.cycles == cycle) | (cycle is None)))
     if not len(rows):
         raise InputError(

@@ -1,6 +1,5 @@
 """`predict`: the generated firmware, built for this machine, on new recordings."""
 
-import glob
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,16 +21,14 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.dataset import firmware_inputs
 from crankwise.trainer.labelling.labels import places
-from crankwise.trainer.sources import source_at
+from crankwise.trainer.sources import named_files, source_at
 
 
 def new_runs(config: Config, program: Program, files: list[Path]) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Recordings that need no pressure or labels, as the firmware's inputs."""
     signal = program.signal
     assert signal
-    # Not every shell expands patterns.
-    paths = [Path(p) for f in files for p in ([f] if f.exists() else sorted(glob.glob(str(f))) or [str(f)])]  # noqa: PTH207
-    for path in track(dict.fromkeys(paths), "Predicting", len(set(paths))):
+    for path in track(paths := named_files(files), "Predicting", len(paths)):
         source = source_at(config, path)
         run = cut_run(config, source, True, program.origin.get("templates"), True, signal.sample_rate_hz)
         assert run.signal is not None
@@ -66,7 +63,10 @@ def predict(config: Config, files: list[Path]) -> Document:
     return {
         "predictions": str(path),
         "classes": list(program.classes),
-        "files": [_summed(program, file, rows) for (file,), rows in table.group_by("file", maintain_order=True)],
+        "files": [
+            {"file": file, **_summed(program, rows), **_by_cylinder(program, rows)}
+            for (file,), rows in table.group_by("file", maintain_order=True)
+        ],
     }
 
 
@@ -94,8 +94,16 @@ def _verdicts(
     return table
 
 
-def _summed(program: Program, file: str, rows: pl.DataFrame) -> Document:
-    """The file's verdict is its records' commonest."""
+def _summed(program: Program, rows: pl.DataFrame) -> Document:
+    """The verdict is the records' commonest."""
     counts = {name: int((rows["label"] == name).sum()) for name in program.classes}
     verdict = max(counts, key=counts.__getitem__) if any(counts.values()) else None
-    return {"file": file, "verdict": verdict, "counts": counts, "no_decision": rows["label"].null_count()}
+    return {"verdict": verdict, "counts": counts, "no_decision": rows["label"].null_count()}
+
+
+def _by_cylinder(program: Program, rows: pl.DataFrame) -> Document:
+    """One bad cylinder is outvoted by the others, so each is summed too."""
+    if "cylinder" not in rows.columns:
+        return {}
+    groups = rows.sort("cylinder").group_by("cylinder", maintain_order=True)
+    return {"cylinders": [{"cylinder": number, **_summed(program, own)} for (number,), own in groups]}

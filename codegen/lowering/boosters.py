@@ -83,6 +83,11 @@ def as_estimator(model: Any) -> Any:
 
 
 def load_booster(path: Path) -> BoosterModel:
+    if path.suffix.lower() in (".pkl", ".pickle", ".joblib", ".sav"):
+        raise InputError(
+            f"{path} is a pickle, which can run code and so is not opened. If you trust it, load it in Python and "
+            "call `crankwise.codegen.convert(estimator, X)`."
+        )
     content = path.read_bytes()
     try:
         if content.lstrip().startswith(b"{"):

@@ -165,6 +165,6 @@ def _verdict(builder: Builder, scores: Scores, classes: Ints) -> tuple[Output, .
 
 def verdict_outputs(stage: str) -> tuple[Output, ...]:
     return (
-        Output(field="class_index", stage=stage, index=0, bits=16, meaning=Quantity(name="one of the classes above")),
+        Output(field="class_index", stage=stage, index=0, bits=16, meaning=Quantity(name="the class's number")),
         Output(field="confidence", stage=stage, index=1, bits=16, meaning=Quantity(name=f"from 0 to {CERTAIN}")),
     )

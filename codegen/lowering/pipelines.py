@@ -63,6 +63,14 @@ def selector(builder: Builder, x: Tensor, model: Any) -> Tensor:
     return x.select(model.get_support(indices=True))
 
 
+@lowers("sklearn", "SimpleImputer")
+def imputer(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    """Integers are never missing, so all that is left of it is the empty columns that it drops."""
+    refuse_unless(model, "missing_values", str(model.missing_values), "nan")
+    refuse_unless(model, "add_indicator", model.add_indicator, False)
+    return x.select(np.flatnonzero(~np.isnan(model.statistics_.astype(np.float64))))
+
+
 @lowers("sklearn", "FunctionTransformer")
 def passthrough(builder: Builder, x: Tensor, model: Any) -> Tensor:
     refuse_unless(model, "func", model.func, None)

@@ -34,6 +34,8 @@ def test_bad_files_are_named(file, tmp_path):
     assert "x.npy: it has 4 columns, and the model takes 13" in crankwise(*arguments, status=2).stderr
     path.write_bytes(path.read_bytes()[:3000])
     assert f"{file} cannot be read" in crankwise(*arguments, status=2).stderr
+    pickled = path.rename(path.with_suffix(".joblib"))
+    assert "load it in Python" in crankwise("convert", pickled, *arguments[2:], status=2).stderr
     assert not (tmp_path / "c").exists()
 
 

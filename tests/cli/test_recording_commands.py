@@ -6,7 +6,10 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+import soundfile
+from nptdms import ChannelObject, TdmsWriter
 
+from crankwise.sim.engines.production import Production
 from support import crankwise, document, edit, labels, shared
 
 
@@ -92,3 +95,57 @@ def test_a_cam_settles_what_the_vibration_cannot(tmp_path):
     first = predictions(tmp_path, **channels)
     later = predictions(tmp_path, **{name: values[3600:] for name, values in channels.items()})
     assert later["cylinder", "label"].equals(first["cylinder", "label"][2:])
+
+
+def test_a_researchers_tdms_files_need_only_what_init_asks_for(tmp_path, monkeypatch):
+    """Slow channels in bar and degrees lie beside the fast ones, which come in no helpful order."""
+    recipe, names = Production(runs=2, cycles=5, cylinders=4, sample_rate_hz=50_000), {"crank": "CKP", "cam": "CMP"}
+    slow = {"T_oil": "degC", "P_oil": "bar", "Dyno speed": "rpm", "Manifold pressure": "kPa"}
+    monkeypatch.chdir(tmp_path)
+    for run in recipe.simulate():
+        fast = {key.split()[0]: (key.split()[1][1:-1], values) for key, values in run.channels.items()}
+        with TdmsWriter(f"OP {run.name}.TDMS") as writer:
+            writer.write_segment(
+                [
+                    *(tdms_channel(name, unit, 90 + np.arange(9.0) ** 4, 10) for name, unit in slow.items()),
+                    *(tdms_channel(names.get(name, name), *fast[name], 50_000) for name in reversed(fast)),
+                ]
+            )
+    assert document("init", ".")["to_supply"][4:] == ["tdc_deg", "classes", "ca50_limits_deg"]
+    config = tmp_path / "crankwise.toml"
+    assert 114 < int(re.search(r"peaks at (\d+)", config.read_text())[1]) < 114 + 30
+    config.write_text(
+        re.sub(r"(?m)^# (\w+ = .*TODO)", r"\1", config.read_text()).replace("tdc_deg = 90.0", "tdc_deg = 114")
+    )
+    found, truth = labels(tmp_path), np.concatenate([run.truth["ca50"] for run in recipe.simulate()])
+    assert found["cylinder"][:4].to_list() == [1, 3, 4, 2] and np.abs(found["ca50"].to_numpy() - truth).max() < 0.6
+
+
+def tdms_channel(name, unit, values, rate):
+    timing = {"wf_increment": 1 / rate, "wf_start_offset": 0.0}
+    return ChannelObject(f"{rate} Hz", name, values, {"unit_string": unit, **timing})
+
+
+def record_tones(folder, tones):
+    for name, hertz in zip(("Läuft gut", "Ventil tickt"), tones, strict=True):
+        (folder / name).mkdir(parents=True)
+        for take, (suffix, rate) in enumerate([("wav", 16_000), ("flac", 22_050)] * 2):
+            noise = np.random.default_rng([take, hertz, tones[0]]).normal(0, 0.03, 2 * rate)
+            soundfile.write(
+                folder / name / f"take {take}.{suffix}", np.sin(hertz * np.arange(2 * rate) / rate) / 3 + noise, rate
+            )
+            (folder / name / f"take {take}.txt").write_text("cold start")
+
+
+def test_a_mechanics_recordings_in_several_formats_and_rates_build_as_init_describes_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    record_tones(tmp_path, (2000, 6000))
+    assert document("init", ".")["files"] == 8
+    edit(tmp_path / "crankwise.toml", '"mlp"', '"ridge"')
+    trained = document("train", "--jobs", 1)
+    assert trained["records"] == "windows" and not trained["notes"]
+    crankwise("generate")
+    assert [file["verdict"] for file in document("predict", ".", "Ventil tickt")["files"]] == ["Ventil tickt"] * 4
+    record_tones(tmp_path / "swapped", (6000, 2000))
+    edit(tmp_path / "crankwise.toml", "[data]", '[data]\ntest_files = "swapped/*/*.wav"')
+    assert "no skill" in crankwise("train", "--jobs", 1).stdout

@@ -14,7 +14,7 @@ from crankwise.codegen import Program
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
-from support import STRICT, crankwise, document, edit, run, tool
+from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
 
 
 def test_the_demo_estimates_ca50_early_and_cheaply(demo):
@@ -61,11 +61,7 @@ def test_a_misfire_is_never_called_normal_even_if_training_had_none(demo, tmp_pa
 
 def test_a_misfire_is_a_verdict_where_training_had_some(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 24, "--cycles", 15, "--misfires", 0.15)
-    edit(
-        tmp_path / "crankwise.toml",
-        "[features]",
-        "[report]\nablation = false\n[features]\nsegment_deg = 3.6\nenvelopes = false",
-    )
+    edit(tmp_path / "crankwise.toml", "[features]", QUICK_FEATURES)
     built = document("build", tmp_path)
     assert built["verify"]["mismatches"] == 0 and built["test"]["recall"]["misfire"] > 0.8
     assert built["test"]["confusion"][3][0] == 0

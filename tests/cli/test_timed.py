@@ -21,9 +21,8 @@ from crankwise.trainer.cutting import layouts
 from crankwise.trainer.cutting.picker import Picker
 from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.readers import read
-from support import ROOT, STRICT, crankwise, document, edit, example, run, tool
+from support import QUICK_FEATURES, ROOT, STRICT, crankwise, document, edit, example, run, tool
 
-FIXED = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
 TIMED = '[target]\nsample_rate_hz = 40000\nwheel = "36-1"'
 
 
@@ -33,7 +32,7 @@ def four(tmp_path_factory):
     folder = tmp_path_factory.mktemp("four")
     engine = "--cylinders", 4, "--sample-rate-hz", 50000, "--ramp", 1000
     crankwise("simulate", "hcci", folder, *engine, "--runs", 14, "--cycles", 10)
-    edit(folder / "crankwise.toml", "[features]", FIXED)
+    edit(folder / "crankwise.toml", "[features]", QUICK_FEATURES)
     edit(folder / "crankwise.toml", '"pressure_2"', "0")
     crankwise("build", folder, "--jobs", 1)
     return folder
@@ -52,12 +51,14 @@ def stream(four, program):
 def test_four_cylinders_keep_their_budgets(four):
     summary = json.loads((four / "build/summary.json").read_text())
     assert summary["verify"]["mismatches"] == 0 and summary["verify"]["streamed"] > 14 * 40
+    assert [own["cylinder"] for own in summary["test"]["cylinders"]] == [1, 3, 4]
     assert summary["timing"]["share_of_cycle"] <= 0.05 and summary["memory"]["ram_bytes"] <= 4000
 
 
 def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(four, tmp_path):
     folder = shutil.copytree(four, tmp_path / "four")
-    crankwise("predict", folder, folder / "runs/*.npz")
+    summed = document("predict", folder, folder / "runs")["files"][0]["cylinders"]
+    assert [own["verdict"] is None for own in summed] == [False, True, False, False]
     table = pl.read_csv(folder / "build/predictions.csv").join(
         pl.read_csv(folder / "truth.csv"), ["file", "cycle", "cylinder"]
     )
@@ -115,7 +116,7 @@ def test_a_broken_sensor_gets_no_verdict(program, stream, fault):
 
 def test_recordings_clocked_by_angle_are_converted(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 16, "--cycles", 10)
-    edit(tmp_path / "crankwise.toml", "[features]", FIXED)
+    edit(tmp_path / "crankwise.toml", "[features]", QUICK_FEATURES)
     edit(tmp_path / "crankwise.toml", "[target]", TIMED)
     built = document("build", tmp_path, "--jobs", 1)
     assert built["verify"]["streamed"] >= 160 and built["test"]["no_decision"] < 0.1

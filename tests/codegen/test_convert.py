@@ -10,6 +10,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -96,7 +97,7 @@ def test_ties_on_a_grid_are_no_reason_to_refuse():
     [
         [preprocessing.MinMaxScaler()],
         [preprocessing.MinMaxScaler(clip=True)],
-        [preprocessing.RobustScaler()],
+        [SimpleImputer(), preprocessing.RobustScaler()],
         [preprocessing.MaxAbsScaler(), "passthrough"],
         [preprocessing.StandardScaler(with_mean=False), PCA(4)],
         [PCA(5, whiten=True)],

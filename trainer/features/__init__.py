@@ -1,4 +1,4 @@
-"""Feature sets. Each adds stages to a front end; a new one is a module, an entry in `SETS` and its config name."""
+"""Feature sets. Each adds stages to a front end; a new one is a function and an entry in `SETS`."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen import graph
+from crankwise.codegen.errors import suggestion
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.program import Quantity, Signal
 from crankwise.codegen.stages.linear import Join
@@ -38,6 +39,12 @@ SETS = {
     # The kernels are learnt, so they are part of the model. Alone, they slide over the samples.
     "rocket": FeatureSet(lambda config, channel: raw(config, channel) if config.features.keeps_samples else []),
 }
+
+
+def sets_of(config: Config) -> list[FeatureSet]:
+    for name in (name for name in config.features.set if name not in SETS):
+        raise config.error(f"[features] set cannot be {name!r}. {suggestion(name, SETS)}")
+    return [SETS[name] for name in config.features.set]
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ def front_end(config: Config, signal: Signal, selected: Collection[str] | None =
         channel = ChannelFeatures(
             front, adc, (start - span[0], stop - span[0]), signal.samples / config.cycle_deg, wanted
         )
-        for own in (own for key in config.features.set for own in SETS[key].build(config, channel)):
+        for own in (own for each in sets_of(config) for own in each.build(config, channel)):
             found.append(replace(own, meaning=own.meaning.model_copy(update={"name": prefix + own.meaning.name})))
     if config.features.with_speed or ("phasing" in config.features.set and config.knows_speed):
         found.append(feature(graph.RPM, 0, "speed", "rpm"))

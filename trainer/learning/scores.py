@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import binomtest
 
 from crankwise.codegen.fixed import Floats, Ints
 
@@ -62,8 +63,11 @@ def intervals(truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, error
     def interval(values: Floats) -> list[float] | None:
         return np.nanpercentile(values, [2.5, 97.5]).tolist() if np.isfinite(values).any() else None
 
+    # Runs that all score alike would otherwise give an interval of no width.
+    exact = binomtest(int((truth == verdicts).sum()), len(truth)).proportion_ci()
+    low, high = np.percentile(rates["accuracy"], [2.5, 97.5])
     return {
-        "accuracy": interval(rates["accuracy"]),
+        "accuracy": [float(min(low, exact.low)), float(max(high, exact.high))],
         "macro_f1": interval(rates["macro_f1"]),
         # A class that lies in a run or two would get an interval that is narrow for want of evidence.
         "f1": {

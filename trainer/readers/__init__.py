@@ -42,7 +42,7 @@ def format_of(path: Path) -> tuple[Reader, int]:
 def opening(path: Path) -> Iterator[Reader]:
     """The reader for a file that is within its limit. Whatever goes wrong meanwhile is put down to the file."""
     if not path.is_file():
-        raise InputError(f"{path} does not exist. Check the path.")
+        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}. Check the path.")
     (reader, limit), size = format_of(path), path.stat().st_size
     if size > limit:
         raise InputError(f"{path} has {size // MB} MB, and the limit for its format is {limit // MB} MB. Split it.")

@@ -28,8 +28,12 @@ def _separator(path: Path, typical: list[str], top: list[str], decimal: str | No
     def most(pattern: str) -> bool:
         return 2 * sum(bool(re.search(pattern, line)) for line in unquoted) > len(unquoted)
 
+    def numbers(separator: str) -> int:
+        return sum(is_number(cell.strip()) for line in unquoted[:20] for cell in line.split(separator, 50))
+
     for separator in ";\t|":
-        if most(re.escape(separator)):
+        # In a file of commas, a label or a remark may hold any of these.
+        if most(re.escape(separator)) and (numbers(separator) or not numbers(",") or separator == "\t"):
             # Columns that are lined up with a mix of tabs and spaces.
             return SPACES if separator == "\t" and most(r"[\d.] +[-+]?\d*[.,]\d") else separator
     if most(r"^[-+\d,.eE]*\d(?: +[-+]?\d[-+\d,.eE]*(?<!,))+$") or not most(","):
