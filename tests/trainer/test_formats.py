@@ -1,6 +1,8 @@
 import json
 import shutil
+from pathlib import Path
 
+import av
 import h5py
 import numpy as np
 import polars as pl
@@ -175,3 +177,32 @@ def test_limits_refuse_before_reading(tmp_path):
     assert "the limit for its format is 1000 MB" in crankwise("inspect", tmp_path / "a.csv", status=2).stderr
     (tmp_path / "a.csv").write_text(("1.5," * 200_000 + "1\n") * 3)
     assert "the limit is 70000" in crankwise("inspect", tmp_path / "a.csv", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["a.aac", "2026-01-02T12:30.m4a", "a.opus", "a.3gp", "a.mov"])
+def test_what_phones_record_opens_whole(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # Silence comes first, which misleads a guess of the length from the bit rate.
+    wave = np.append(np.zeros(96_000), 0.5 * np.sin(np.arange(96_000) / 10)).astype(np.float32)
+    with av.open(str(tmp_path / name), "w") as file:
+        stream = file.add_stream("libopus" if name == "a.opus" else "aac", rate=48_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(wave[None], format="fltp", layout="mono")
+        frame.sample_rate = 48_000
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    (found,) = read(Path(name)).channels
+    assert (len(found.values), found.values.std()) == pytest.approx((len(wave), wave.std()), rel=0.03)
+
+
+@pytest.mark.parametrize(("axis", "rate"), [("s", 50), ("ms", 50_000), ("°CA", None), ("deg", None)])
+def test_a_tdms_waveforms_axis_has_a_unit(axis, rate, tmp_path):
+    with TdmsWriter(tmp_path / "a.tdms") as writer:
+        writer.write_segment([ChannelObject("a", "p", np.ones(9), {"wf_increment": 0.02, "wf_xunit_string": axis})])
+    assert read(tmp_path / "a.tdms").channels[0].sample_rate_hz == pytest.approx(rate)
+
+
+def test_an_mdf_group_that_is_clocked_by_angle_has_no_rate(tmp_path):
+    asammdf = pytest.importorskip("asammdf")
+    with asammdf.MDF(version="4.10") as file:
+        file.append([asammdf.Signal(np.ones(720), np.arange(720.0), name="p", master_metadata=("angle", 2))])
+        file.save(tmp_path / "a.mf4")
+    assert read(tmp_path / "a.mf4").channel("p", "").sample_rate_hz is None

@@ -8,12 +8,12 @@ from scipy.ndimage import uniform_filter1d
 from crankwise.trainer.cutting import wheel
 from crankwise.trainer.cutting.plausibility import likeness_by_lag, period_of
 from crankwise.trainer.readers import Channel, Recording
-from crankwise.trainer.readers.recording import TIME, plain
+from crankwise.trainer.readers.recording import ANGLE_UNIT, TIME, plain
 
 # Patterns for the name, and for the unit.
 ROLES = {
     "time": (TIME, ""),
-    "angle": (r"(crank)?angle|theta|cad?|deg\w*", r"deg\w*|°\w*|cad?"),
+    "angle": (r"(crank)?angle|theta|cad?|deg\w*", ANGLE_UNIT),
     "speed": (r".*(rpm|speed).*|n", r"rpm|1/min"),
     "cam": (r"(cam|cmp).*", ""),
     "crank": (r".*(crank|trigger|wheel|tooth|ckp).*", ""),

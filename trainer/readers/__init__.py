@@ -23,8 +23,8 @@ FORMATS: dict[str, tuple[Reader, int]] = {
     ".tdms": (read_tdms, 2000 * MB),
     ".mdf .mf4": (read_mdf, 2000 * MB),
     ".mat": (read_matlab, 2000 * MB),
-    ".wav .flac .ogg .aiff": (read_sound, 2000 * MB),
-    ".m4a .aac .mp4 .mp3": (read_compressed_audio, 200 * MB),
+    ".wav .flac .ogg .aif .aiff": (read_sound, 2000 * MB),
+    ".m4a .aac .mp4 .mp3 .opus .3gp .mov": (read_compressed_audio, 200 * MB),
     ".xlsx .xlsm .xlsb .xls .ods": (read_workbook, 200 * MB),
 }
 """The reader and the largest file, by suffix. Test benches give text files any suffix, so all others are text."""

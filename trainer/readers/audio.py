@@ -28,13 +28,19 @@ def read_sound(path: Path, decimal: str | None) -> Recording:
 def read_compressed_audio(path: Path, decimal: str | None) -> Recording:
     import av
 
-    with av.open(str(path)) as container:
+    # By its name, FFmpeg would take what comes before a colon for a protocol.
+    with path.open("rb") as file, av.open(file, "r") as container:
         if not container.streams.audio:
             raise ValueError("it has no sound track")
         stream, planar = container.streams.audio[0], av.AudioResampler("fltp")
         stated = int((stream.duration or 0) * (stream.time_base or 0) * stream.rate)
+        stated *= container.format.name != "aac"  # which has no header, so that its length is a guess
         check_size(path, stated * stream.channels, stream.channels)
-        tracks = np.hstack([part.to_ndarray() for frame in container.decode(stream) for part in planar.resample(frame)])
+        parts, values = [], 0
+        for frame in container.decode(stream):
+            parts += [part.to_ndarray() for part in planar.resample(frame)]
+            check_size(path, values := values + frame.samples * stream.channels, stream.channels)
+        tracks = np.hstack(parts)
         if tracks.shape[1] < stated - stream.rate // 4:
             raise ValueError(f"it holds {tracks.shape[1]} of the {stated} samples that its header states")
         return _recording(path, tracks, stream.rate)

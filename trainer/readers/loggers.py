@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +15,9 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.readers.arrays import array_channel
-from crankwise.trainer.readers.recording import Channel, Recording, check_size, even_rate
+from crankwise.trainer.readers.recording import ANGLE_UNIT, SECONDS_PER, Channel, Recording, check_size, even_rate
+
+TIME_MASTER = 1  # MDF's sync type; angle, distance and index come after it
 
 
 def grouped(path: Path, channels: list[tuple[str, Channel]]) -> Recording:
@@ -58,12 +61,15 @@ def read_tdms(path: Path, decimal: str | None) -> Recording:
         for stored in group.channels():
             if len(stored) and stored.dtype.kind in "fiubOU":
                 channel, step = array_channel(stored.name, stored[:]), stored.properties.get("wf_increment")
+                # A waveform's axis may be in milliseconds, or in degrees.
+                axis = str(stored.properties.get("wf_xunit_string", "")).strip().lower()
+                seconds = 0.0 if re.fullmatch(ANGLE_UNIT, axis) else SECONDS_PER.get(axis, 1.0)
                 channel = replace(
                     channel,
                     unit=str(stored.properties.get("unit_string") or channel.unit),
                     # LabVIEW writes a step of 1 where it has none.
-                    sample_rate_hz=1 / float(step) if step and step != 1 else None,
-                    start_s=float(stored.properties.get("wf_start_offset", 0)),
+                    sample_rate_hz=1 / (float(step) * seconds) if step and step * seconds not in (0, 1) else None,
+                    start_s=float(stored.properties.get("wf_start_offset", 0)) * seconds,
                     aliases=(stored.name, stored.path),
                 )
                 channels.append((group.name, channel))
@@ -104,4 +110,5 @@ def _mdf_channels(path: Path, file: Any) -> Iterator[tuple[str, Channel]]:
                     channel = replace(channel, values=np.where(signal.invalidation_bits, np.nan, channel.values))
                 rate, gap = even_rate(signal.timestamps)
                 timing = {"sample_rate_hz": rate, "start_s": signal.timestamps[0], "gap_at": gap}
+                timing = {} if signal.master_metadata and signal.master_metadata[1] > TIME_MASTER else timing
                 yield str(number + 1), replace(channel, unit=signal.unit or channel.unit, **timing)

@@ -13,6 +13,7 @@ from crankwise.codegen.errors import InputError, suggestion
 MAX_CHANNELS = 70_000  # a record a row has a column for each sample
 MAX_VALUES = 400_000_000
 TIME = r"t|time(stamps?)?|zeit|seconds"
+ANGLE_UNIT = r"deg\w*|°.*|cad?"
 SECONDS_PER = {"ms": 1e-3, "µs": 1e-6, "μs": 1e-6, "us": 1e-6}
 _UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\]]*)\]|\((.*)\))")
 
