@@ -199,3 +199,36 @@ def test_frama_c_finds_no_overflow_or_stray_access(demo, tmp_path):
     assert eva(firmware) == []
     edit(firmware / "hcci_adc.h", "(sample - offset) * gain", "(sample - offset) * gain * 32")
     assert "signed overflow" in eva(firmware)[0]
+
+
+LOSES_A_BLOCK = """
+#include <stdio.h>
+#include "hcci.h"
+static const int16_t samples[] = {%s};
+static hcci_state state;
+int main(void) {
+    hcci_result whole, found;
+    hcci_init(&state, &hcci_calibration);
+    if (hcci_run(&state, samples, %d, &whole) != HCCI_OK) return 1;
+    for (uint32_t lost = 0; lost < HCCI_SAMPLES; lost += 200) {
+        hcci_begin(&state, %d);
+        for (uint32_t first = 0; first < HCCI_SAMPLES; first += 200) {
+            if (first != lost) { hcci_seek(&state, first); hcci_feed(&state, &samples[first], 200); }
+        }
+        if (hcci_finish(&state, &found) == HCCI_MISSING_SAMPLES) printf("%%u ", (unsigned)lost);
+        else if (found.class_index != whole.class_index || found.confidence != whole.confidence) return 2;
+    }
+    hcci_begin(&state, 0);
+    hcci_feed(&state, samples, 200);
+    return hcci_seek(&state, 0) != HCCI_EXTRA_SAMPLES;
+}"""
+
+
+def test_a_lost_block_gives_no_decision_if_the_model_needs_it_and_else_changes_nothing(either, tmp_path):
+    (program, inputs), firmware = opened(either), either / "build/firmware"
+    rpm = inputs["rpm"][0, 0]
+    (tmp_path / "main.c").write_text(LOSES_A_BLOCK % (str(inputs["samples"][0].tolist())[1:-1], rpm, rpm))
+    sources = "main.c", firmware / "hcci.c"
+    run(tool("gcc"), *STRICT, "-fsanitize=address,undefined", "-I", firmware, *sources, "-o", "main", cwd=tmp_path)
+    needed = range(program.front[0].start // 200 * 200, program.front[0].stop, 200)
+    assert run(tmp_path / "main").split() == list(map(str, needed))

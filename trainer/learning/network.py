@@ -109,7 +109,6 @@ class Network(ClassifierMixin, BaseEstimator):
             elif epoch - best_epoch >= self.patience:
                 break
         self.module_.load_state_dict(kept)
-        self.best_epoch_ = best_epoch + 1
 
     def predict(self, X: Floats) -> np.ndarray:
         import torch
