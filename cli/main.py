@@ -25,7 +25,7 @@ Cycles = Annotated[int | None, typer.Option(min=1, max=2000, help="How many cycl
 Seed = Annotated[int, typer.Option(min=0)]
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...")]
-Jobs = Annotated[int, typer.Option(min=-1, help="Processes for cross-validation; 0 is one a core.")]
+Jobs = Annotated[int, typer.Option(min=-1, help="Processes for cross-validation and `compare`; 0 is one a core.")]
 Storage = Annotated[str | None, typer.Option(metavar="URL", help="An Optuna storage, to share or resume a search.")]
 DEFAULT_CONFIG = Path("crankwise.toml")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from joblib import Parallel, delayed
 from sklearn.model_selection import train_test_split
 
 from crankwise.cli.budgets import overruns, rough_figures
@@ -15,6 +16,7 @@ from crankwise.cli.terminal import Document, track
 from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
+from crankwise.codegen.program import Program
 from crankwise.trainer.config import Config
 from crankwise.trainer.labelling.labels import untracked
 from crankwise.trainer.learning.papers import RIVALS
@@ -64,15 +66,12 @@ def _at_random(study: Study, share: float) -> Study:
     return study.with_split((study.data.train | study.data.test) & ~test, test, np.arange(len(test)))
 
 
-def _row(study: Study, config: Config, chosen: dict[str, Config]) -> Document:
+def _scored(study: Study, config: Config, chosen: dict[str, Config]) -> tuple[Document, Program]:
     check_model(config)
     key = config.features.model_dump_json()
     chosen[key] = chosen.get(key) or study.choose_features(config.changed(model={"kind": "auto", "parameters": {}}))
     config = config.model_copy(update={"features": chosen[key].features})
     trained = train_on(study, config)
-    program = trained.program.model_copy(update={"origin": {"highest_rpm": study.data.labelled.table["rpm"].max()}})
-    figures = rough_figures(config, program)
-    fits = figures is not None and not overruns(config, figures)
     splits = (_at_random(study, share) for share in config.compare.random_shares)
     return {
         "parameters": trained.config.model.parameters,
@@ -80,6 +79,13 @@ def _row(study: Study, config: Config, chosen: dict[str, Config]) -> Document:
         "train": trained.scores(study.data.train),
         "random": [train_on(split, config).scores(split.data.test) for split in splits],
         "agreement_with_float": trained.agreement(),
+    }, trained.program.model_copy(update={"origin": {"highest_rpm": study.data.labelled.table["rpm"].max()}})
+
+
+def _costs(config: Config, program: Program) -> Document:
+    figures = rough_figures(config, program)
+    fits = figures is not None and not overruns(config, figures)
+    return {
         "instructions": figures and figures["timing"]["instructions_max"],
         "flash_bytes": figures["memory"]["flash_bytes"] if figures else estimated_flash_bytes(program),
         "ram_bytes": figures and figures["memory"]["ram_bytes"],
@@ -106,19 +112,23 @@ def compare(config: Config, jobs: int = 1) -> Document:
     rivals, shares = list(_rivals(config)), config.compare.random_shares
     for _, rival in rivals if config.compare.models else []:
         check_model(rival)
-    whole, rows = open_study(config, track, jobs), []
+    whole, programs = open_study(config, track, jobs), {}
+    rows: list[Document] = []
     whole.track = untracked
     for group, study in _groups(config, whole):
         chosen: dict[str, Config] = {}
         for name, rival in track(rivals, f"Comparing {PurePosixPath(group).name}", len(rivals)):
             features = " + ".join(rival.features.set) + f", {rival.features.select}" * (rival.features.select != "none")
             try:
-                found = _row(study, rival, chosen)
+                found, programs[len(rows)] = _scored(study, rival, chosen)
             except InputError as refusal:
                 found = {"random": [None] * len(shares), "remark": str(refusal).removeprefix(f"{config.path}: ")}
             rows.append({"group": group, "name": name, "kind": rival.model.kind, "features": features, **found})
-    if not any("test" in row for row in rows):
+    if not programs:
         raise config.error(rows[0]["remark"])
+    costs = Parallel(jobs, return_as="generator")(delayed(_costs)(config, program) for program in programs.values())
+    for number, own in zip(programs, track(costs, "Measuring", len(programs)), strict=True):
+        rows[number] |= own
     path = config.build / "compare.csv"
     write_files({path: csv_text(pl.DataFrame([_flat(row, shares) for row in rows], infer_schema_length=None))})
     about = {"name": config.name, "simulated": config.data.simulated, "held_out": whole.data.held_out}
