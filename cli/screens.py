@@ -196,30 +196,22 @@ def built(document: Document) -> None:
 
 
 def compared(document: Document) -> None:
-    for group, rows in groupby(document["rows"], lambda row: row["group"]):
-        out.print(
-            f"{group or document['name']}{_data_kind(document)}: accuracy and macro F1 as integer C\n", style="bold"
-        )
-        own, splits = (
-            list(rows),
-            [f"random {100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"]],
-        )
-        table(["model", "features", "by run", *splits, "instructions", "flash, B", ""], map(_compared_row, own))
+    out.print(f"{document['name']}{_data_kind(document)}: accuracy and macro F1 as integer C\n", style="bold")
+    splits = [f"random\n{100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"]]
+    for title, group in groupby(document["rows"], lambda row: f"{row['group']}: {row['features']}".removeprefix(": ")):
+        out.print(title, style="bold")
+        table(["model", "by run", *splits, "instructions", "flash, B"], map(_compared_row, rows := list(group)))
+        for row in (row for row in rows if row["remark"]):
+            line("Note", f"{row['name']}: {row['remark']}", "yellow")
     line("Split", f"by run means {document['held_out']}; a random split shares runs with training, and flatters")
     line("Table", document["table"])
 
 
 def _compared_row(row: Document) -> list[str]:
     if "test" not in row:
-        return [row["name"], row["features"], *["-"] * (3 + len(row["random"])), row["remark"]]
+        return [row["name"], *["-"] * (3 + len(row["random"]))]
     scores = (f"{found['accuracy']:.1%} {found['macro_f1']:.2f}" for found in (row["test"], *row["random"]))
-    return [
-        row["name"],
-        row["features"],
-        *scores,
-        *(figure(row[key], ",") for key in ("instructions", "flash_bytes")),
-        row["remark"],
-    ]
+    return [row["name"], *scores, *(figure(row[key], ",") for key in ("instructions", "flash_bytes"))]
 
 
 def converted(document: Document) -> None:
