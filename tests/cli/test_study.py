@@ -68,7 +68,7 @@ def test_a_misfire_is_a_verdict_where_training_had_some(tmp_path):
 
 
 # On the damped block a slow, late burn is below the noise, so those few cycles are far off whatever the model.
-@pytest.mark.parametrize(("block", "most_rms"), zip(OTHER_BLOCKS, [1.8, 2.2, 0.7], strict=True))
+@pytest.mark.parametrize(("block", "most_rms"), list(zip(OTHER_BLOCKS, [1.8, 2.2, 0.7], strict=True)))
 def test_phasing_works_on_other_engines(block, most_rms, tmp_path):
     write_recipe(Hcci(runs=30, cycles=14, seed=7, block=OTHER_BLOCKS[block]), tmp_path)
     crankwise("train", tmp_path, "--jobs", 1), crankwise("generate", tmp_path)

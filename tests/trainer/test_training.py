@@ -60,7 +60,8 @@ def test_intervals_come_from_whole_runs():
         scores(truth, wrong * 1, ["a", "b"], runs, [], truth * np.nan)["intervals"]["accuracy"]
         for runs in (np.arange(1000) // 100, np.arange(1000) % 10)
     )
-    assert clustered == [0.7, 1.0] and spread == [0.9, 0.9]
+    assert clustered == [0.7, 1.0]
+    assert spread == pytest.approx([0.88, 0.918], abs=1e-3)  # no narrower than 1000 independent cycles allow
 
 
 def test_training_again_gives_the_same_model(study):
