@@ -178,7 +178,7 @@ def _fit_ca50(task: Task, examples: Examples, scaler: Any, estimator: Any) -> Fi
     error = float(np.std(regressor.predict(X[burnt]) - target[burnt]))
     if misfired.any():
         own = _scaled_by_curve(StandardScaler(), examples)
-        network = MLPClassifier((10,), "tanh", solver="lbfgs", alpha=1.0, random_state=task.config.training.seed)
+        network = MLPClassifier((10,), "tanh", solver="lbfgs", alpha=5.0, random_state=task.config.training.seed)
         network.fit(own.transform(examples.features).astype(np.float32), misfired.astype(np.int64))
         network.intercepts_[-1] += np.log(MISSED_MISFIRE_COST)
         misfire = make_pipeline(own, network)
