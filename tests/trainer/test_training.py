@@ -64,6 +64,18 @@ def test_intervals_come_from_whole_runs():
     assert spread == pytest.approx([0.88, 0.918], abs=1e-3)  # no narrower than 1000 independent cycles allow
 
 
+def test_a_class_in_one_run_gives_no_interval_of_f1():
+    """Resamples that lack the run would score the easy class alone."""
+    rows = np.arange(1000)
+    truth, verdicts = (rows < 100) * 1, (rows < 50) * 1
+    clustered, spread = (
+        scores(truth, verdicts, ["a", "b", "absent"], runs, [], rows * np.nan)["intervals"]
+        for runs in (rows // 100, rows % 10)
+    )
+    assert clustered["macro_f1"] is None and clustered["f1"]["b"] is None and clustered["f1"]["a"]
+    assert spread["macro_f1"] and spread["f1"]["b"] == pytest.approx([2 / 3, 2 / 3])
+
+
 def test_training_again_gives_the_same_model(study):
     before = (study / "build/model.json").read_bytes()
     crankwise("train", study)

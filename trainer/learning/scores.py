@@ -66,13 +66,13 @@ def intervals(truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, error
     # Runs that all score alike would otherwise give an interval of no width.
     exact = binomtest(int((truth == verdicts).sum()), len(truth)).proportion_ci()
     low, high = np.percentile(rates["accuracy"], [2.5, 97.5])
+    # A class that lies in a run or two would get an interval that is narrow for want of evidence.
+    holding = [len(set(runs[truth == n])) for n in range(len(classes))]
     return {
         "accuracy": [float(min(low, exact.low)), float(max(high, exact.high))],
-        "macro_f1": interval(rates["macro_f1"]),
-        # A class that lies in a run or two would get an interval that is narrow for want of evidence.
+        "macro_f1": interval(rates["macro_f1"]) if min(filter(None, holding)) >= FEWEST_RUNS else None,
         "f1": {
-            name: interval(rates["f1"][:, n]) if len(set(runs[truth == n])) >= FEWEST_RUNS else None
-            for n, name in enumerate(classes)
+            name: interval(rates["f1"][:, n]) if holding[n] >= FEWEST_RUNS else None for n, name in enumerate(classes)
         },
         "ca50_rms_deg": interval(np.sqrt(sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan))),
     }
