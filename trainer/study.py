@@ -118,12 +118,11 @@ class Study:
         if not (estimates_ca50(config) and config.features.augment) or self._pressures is None:
             return examples
         if (key := _key(config)) not in self._made_up_of:
-            (real, inputs), signal = self.kept_records(self.data.train), self.data.signal
-            pressures, span = self._pressures[self.data.train[self._kept_rows]], span_of(config, signal.samples)
-            found = examples[:0]
-            for own in (real.cylinders == cylinder for cylinder in np.unique(real.cylinders)):
-                rows = {name: values[own] for name, values in inputs.items()}
-                for part, made in made_up(config, signal, span, real[own], rows, pressures[own]):
+            signal, found = self.data.signal, examples[:0]
+            for cylinder in np.unique(self._bare.cylinders[self.data.train]):
+                own, span = self.data.train & (self._bare.cylinders == cylinder), span_of(config, signal.samples)
+                pressures = self._pressures[own[self._kept_rows]]
+                for part, made in made_up(config, signal, span, *self.kept_records(own), pressures):
                     found += replace(part, features=front.compute(made))
             self._made_up_of[key] = found
         return examples + self._made_up_of[key]
@@ -173,6 +172,7 @@ class Study:
                 )
                 front, (real, inputs) = front_end(trial, signal), self.kept_records(self.data.train)
                 real = replace(real, features=front.compute(inputs), curves=front.curves)
+                del inputs  # a copy of the records, of which making cycles up takes another
                 found = self.quick_scores(trial, self._with_made_up(trial, front, real))
                 # F1 turns on a handful of cycles near the limits, where the error of CA50 uses them all.
                 merits.append(merit(self.task(trial), found, "ca50_rms" if estimates_ca50(trial) else None))

@@ -43,6 +43,10 @@ def _at(rows: np.ndarray, angles: Floats) -> np.ndarray:
     return low + (high - low) * (places - below).astype(np.float32)
 
 
+def _batches(count: int) -> list[Ints]:
+    return np.array_split(np.arange(count), 1 + count // AT_ONCE)
+
+
 def pressure_curves(config: Config, run: Run) -> np.ndarray:
     """Each row's pegged pressure at `ANGLES`."""
     assert run.pressure_bar is not None
@@ -124,7 +128,7 @@ def made_up(
     some, places = slice(None, None, 1 + len(real) // FITTED_CYCLES), np.searchsorted(angles, FITTED_DEG)
     response = Response.fitted(pressure[some], speeds[some], waves[some][:, places].astype(np.float64))
     changed = slice(*np.clip(np.searchsorted(angles, ANGLES[[0, -1]]), *span))
-    own = response.to(pressure, speeds, angles[changed])
+    own = np.concatenate([response.to(pressure[part], speeds[part], angles[changed]) for part in _batches(len(real))])
     rows = _quiet_rows(speeds, own.std(axis=1).sum(axis=1), count, rng)
     chosen, targets = _burns(real.ca50[burnt], limits, count, rng)
     donors, known = burnt[chosen], bool((real.classes == len(limits) + 1).any())
@@ -135,7 +139,7 @@ def made_up(
     slower, heat, gain, tuning = np.exp(rng.normal(0, (DURATION, HEAT, GAIN, TUNING), (count, 4))).T
     slower *= np.exp(SLOWING_A_DEG * (targets - real.ca50[donors])) * (rpm[rows] / rpm[donors]) ** SLOWING_WITH_SPEED
     heat *= np.where(unburnt, 0.05 * rng.random(count), 1)
-    for part in np.array_split(np.arange(count), 1 + count // AT_ONCE):
+    for part in _batches(count):
         burn = moved(config, pressure[donors[part]], real.ca50[donors[part]], targets[part], slower[part], heat[part])
         answer = response.to(burn, speeds[rows[part]] * tuning[part], angles[changed]) * gain[part, None, None]
         records = waves[rows[part]]
