@@ -197,10 +197,10 @@ def built(document: Document) -> None:
 
 def compared(document: Document) -> None:
     out.print(f"{document['name']}{_data_kind(document)}: accuracy and macro F1 as integer C\n", style="bold")
-    splits = [f"random\n{100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"]]
+    splits = "random\n" + " ".join(f"{100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"])
     for title, group in groupby(document["rows"], lambda row: f"{row['group']}: {row['features']}".removeprefix(": ")):
         out.print(title, style="bold")
-        table(["model", "by run", *splits, "instructions", "flash, B"], map(_compared_row, rows := list(group)))
+        table(["model", "by run", splits, "instructions", "flash, B"], map(_compared_row, rows := list(group)))
         for row in (row for row in rows if row["remark"]):
             line("Note", f"{row['name']}: {row['remark']}", "yellow")
     line("Split", f"by run means {document['held_out']}; a random split shares runs with training, and flatters")
@@ -209,8 +209,10 @@ def compared(document: Document) -> None:
 
 def _compared_row(row: Document) -> list[str]:
     if "test" not in row:
-        return [row["name"], *["-"] * (3 + len(row["random"]))]
-    scores = (f"{found['accuracy']:.1%} {found['macro_f1']:.2f}" for found in (row["test"], *row["random"]))
+        return [row["name"], *"----"]
+    both = "{accuracy:.1%} {macro_f1:.2f}"
+    form = both if len(row["random"]) == 1 else "{accuracy:5.1%}"  # several splits leave no room for F1
+    scores = both.format(**row["test"]), " ".join(form.format(**found) for found in row["random"])
     return [row["name"], *scores, *(figure(row[key], ",") for key in ("instructions", "flash_bytes"))]
 
 

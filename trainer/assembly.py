@@ -23,6 +23,7 @@ LIMITS = "ca50_limits_centideg"
 CENTIDEG = Quantity(name="CA50 after firing TDC", unit="deg", scale=0.01)
 WIDEST_CENTIDEG = 18000
 TOLERANCE_DEG = 0.2  # at the very worst, and half of a good estimate's RMS error
+LEAST_AGREEMENT = 0.98  # of a classifier, which may have many cycles on its boundaries where the classes overlap
 TYPICAL_ROWS, NEURAL_ROWS = 6000, 1500
 
 
@@ -47,6 +48,7 @@ def _lowered(config: Config, prepared: Prepared, model: Pipeline, features: Ints
         tolerance=TOLERANCE_DEG,
         weight_bits=config.model.weight_bits,
         faithful=classes is None,
+        min_agreement=Options.min_agreement if classes is None else LEAST_AGREEMENT,
     )
     try:
         return lower_model(whole, input_tensor(features[rows]), options, classes)

@@ -69,9 +69,9 @@ def lower_model(
                 break
         if not found or (best < options.min_agreement and min(judge.agreement(found, True)) < options.min_agreement):
             raise InputError(
-                f"in integers, this {type(estimator).__name__} agrees with itself on only {best:.1%} of typical "
-                f"inputs, and {options.min_agreement:.1%} is required. Scale its features, regularise it, or leave "
-                "wild outliers out of the typical inputs."
+                f"in integers, this {type(_final(estimator)).__name__} agrees with itself on only {best:.1%} of "
+                f"typical inputs, and {options.min_agreement:.1%} is required. Scale its features, regularise it, or "
+                "leave wild outliers out of the typical inputs."
             )
         if options.backend == "emlearn":
             found = judge.through_emlearn(found, options)

@@ -5,9 +5,12 @@ import polars as pl
 import pytest
 
 from crankwise.codegen import Program
+from crankwise.codegen.errors import InputError
+from crankwise.trainer.config import load_config
 from crankwise.trainer.learning.fitting import undersample
 from crankwise.trainer.learning.scores import scores
 from crankwise.trainer.learning.split import hold_out
+from crankwise.trainer.training import open_study, train_on
 from support import crankwise, document, edit, example
 
 
@@ -136,6 +139,16 @@ def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
     assert built["test"]["support"]["misfire"] > 0
     assert built["model"]["agreement_with_float"] == 1
     assert built["verify"]["mismatches"] == 0
+
+
+def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model(study, monkeypatch):
+    config = load_config(study).changed(features={"set": ["spectral"]}, model={"kind": "ridge"})
+    opened = open_study(config)
+    monkeypatch.setattr("crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.987))
+    assert train_on(opened, config).scores(opened.data.test)["accuracy"] > 0.6
+    monkeypatch.setattr("crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.97))
+    with pytest.raises(InputError, match=r"RidgeClassifier agrees with itself on only 97\.0%"):
+        train_on(opened, config)
 
 
 def test_real_engine_noise_builds(tmp_path):
