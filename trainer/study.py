@@ -119,8 +119,9 @@ class Study:
             return examples
         if (key := _key(config)) not in self._made_up_of:
             signal, found = self.data.signal, examples[:0]
+            span = span_of(config, signal.samples)
             for cylinder in np.unique(self._bare.cylinders[self.data.train]):
-                own, span = self.data.train & (self._bare.cylinders == cylinder), span_of(config, signal.samples)
+                own = self.data.train & (self._bare.cylinders == cylinder)
                 pressures = self._pressures[own[self._kept_rows]]
                 for part, made in made_up(config, signal, span, *self.kept_records(own), pressures):
                     found += replace(part, features=front.compute(made))

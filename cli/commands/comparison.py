@@ -82,10 +82,18 @@ def _scored(study: Study, config: Config, chosen: dict[str, Config]) -> tuple[Do
     }, trained.program.model_copy(update={"origin": {"highest_rpm": study.data.labelled.table["rpm"].max()}})
 
 
-def _costs(config: Config, program: Program) -> Document:
-    figures = rough_figures(config, program)
+def _refused(config: Config, refusal: InputError) -> Document:
+    remark = str(refusal).removeprefix(f"{config.path}: ")
+    return {"random": [None] * len(config.compare.random_shares), "remark": remark}
+
+
+def _with_costs(config: Config, scores: Document, program: Program) -> Document:
+    try:
+        figures = rough_figures(config, program)
+    except InputError as refusal:
+        return _refused(config, refusal)
     fits = figures is not None and not overruns(config, figures)
-    return {
+    return scores | {
         "instructions": figures and figures["timing"]["instructions_max"],
         "flash_bytes": figures["memory"]["flash_bytes"] if figures else estimated_flash_bytes(program),
         "ram_bytes": figures and figures["memory"]["ram_bytes"],
@@ -112,23 +120,24 @@ def compare(config: Config, jobs: int = 1) -> Document:
     rivals, shares = list(_rivals(config)), config.compare.random_shares
     for _, rival in rivals if config.compare.models else []:
         check_model(rival)
-    whole, programs = open_study(config, track, jobs), {}
+    whole, scored = open_study(config, track, jobs), {}
     rows: list[Document] = []
     whole.track = untracked
     for group, study in _groups(config, whole):
         chosen: dict[str, Config] = {}
         for name, rival in track(rivals, f"Comparing {PurePosixPath(group).name}", len(rivals)):
             features = " + ".join(rival.features.set) + f", {rival.features.select}" * (rival.features.select != "none")
+            row = {"group": group, "name": name, "kind": rival.model.kind, "features": features}
             try:
-                found, programs[len(rows)] = _scored(study, rival, chosen)
+                scored[len(rows)] = _scored(study, rival, chosen)
             except InputError as refusal:
-                found = {"random": [None] * len(shares), "remark": str(refusal).removeprefix(f"{config.path}: ")}
-            rows.append({"group": group, "name": name, "kind": rival.model.kind, "features": features, **found})
-    if not programs:
-        raise config.error(rows[0]["remark"])
-    costs = Parallel(jobs, return_as="generator")(delayed(_costs)(config, program) for program in programs.values())
-    for number, own in zip(programs, track(costs, "Measuring", len(programs)), strict=True):
+                row |= _refused(config, refusal)
+            rows.append(row)
+    measured = Parallel(jobs, return_as="generator")(delayed(_with_costs)(config, *own) for own in scored.values())
+    for number, own in zip(scored, track(measured, "Measuring", len(scored)), strict=True):
         rows[number] |= own
+    if not any("test" in row for row in rows):
+        raise config.error(rows[0]["remark"])
     path = config.build / "compare.csv"
     write_files({path: csv_text(pl.DataFrame([_flat(row, shares) for row in rows], infer_schema_length=None))})
     about = {"name": config.name, "simulated": config.data.simulated, "held_out": whole.data.held_out}

@@ -10,10 +10,14 @@ import optuna
 import polars as pl
 import pytest
 
+from crankwise.cli.commands import comparison
 from crankwise.codegen import Program
+from crankwise.codegen.errors import InputError
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
+from crankwise.trainer.config import load_config
+from crankwise.trainer.sections import Rival
 from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
 
 
@@ -141,6 +145,22 @@ def test_compare_sets_models_and_splits_side_by_side(study):
     ]
     assert table["instructions"].min() > 100_000 and table["random_0.2_accuracy"].min() > 0.8
     assert "80/20" in printed and "too big" in " ".join(table["remark"].fill_null(""))
+
+
+def test_a_model_that_cannot_be_measured_costs_compare_only_its_row(study, monkeypatch):
+    def refuse(*_):
+        raise InputError("frames too long")
+
+    measures = iter([refuse, comparison.rough_figures, refuse, refuse])
+    monkeypatch.setattr(comparison, "rough_figures", lambda *given: next(measures)(*given))
+    config = load_config(study).changed(
+        features={"set": ["spectral"]}, compare={"models": [Rival(kind="ridge"), Rival(kind="lda")]}
+    )
+    refused, kept = comparison.compare(config)["rows"]
+    assert refused["remark"] == "frames too long" and "test" not in refused
+    assert kept["instructions"] > 0
+    with pytest.raises(InputError, match="frames too long"):
+        comparison.compare(config)
 
 
 def test_the_report_in_a_browser(study):
