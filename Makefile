@@ -15,7 +15,7 @@ lint: .venv/installed-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p $(LINTED)/crankwise
-	for package in cli codegen firmware_c sim trainer; do ln -sfn ../../../$$package $(LINTED)/crankwise/$$package; done
+	for package in cli codegen firmware_c project sim trainer; do ln -sfn ../../../$$package $(LINTED)/crankwise/$$package; done
 	MYPYPATH=$(LINTED) $(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python tests/lint_firmware.py $(LINTED)/firmware

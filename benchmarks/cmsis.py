@@ -26,7 +26,9 @@ rfft_init_q15 cfft_q15 cfft_init_q15 cfft_radix4_q15 bitreversal bitreversal2 cm
 fir_decimate_fast_q15"""
 TAPS, TAP_GAIN = 16, 4
 
-_PAIRWISE = "qadd16 qsub16 shadd16 shsub16 qasx qsax shasx shsax smuad smuadx smusd smusdx qadd qsub"
+_PAIRWISE = (
+    "qadd16 qsub16 shadd16 shsub16 qasx qsax shasx shsax smuad smuadx smusd smusdx qadd qsub"
+)
 _ACCUMULATING = "smlad smladx smlsdx smlald"
 # What CMSIS-Core would supply, on the compiler's own intrinsics.
 CORE_HEADER = (
@@ -41,7 +43,10 @@ CORE_HEADER = (
 #define __PKHBT(a, b, n) (((uint32_t)(a) & 0xFFFFu) | (((uint32_t)(b) << (n)) & 0xFFFF0000u))
 #define __PKHTB(a, b, n) (((uint32_t)(a) & 0xFFFF0000u) | (((uint32_t)(b) >> (n)) & 0xFFFFu))
 """
-    + "".join(f"#define __{op.upper()} __builtin_arm_{op}\n" for op in f"{_PAIRWISE} {_ACCUMULATING}".split())
+    + "".join(
+        f"#define __{op.upper()} __builtin_arm_{op}\n"
+        for op in f"{_PAIRWISE} {_ACCUMULATING}".split()
+    )
     + """#else
 static inline int32_t __SSAT(int32_t x, uint32_t bits)
 {
@@ -58,7 +63,9 @@ def sources() -> Path:
     if not (WORK / RELEASE).is_dir():
         page = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/") + "/cmsisdsp/"
         try:
-            link = re.findall(rf'href="([^"]*{RELEASE}\.tar\.gz[^"]*)"', urlopen(page).read().decode())[0]
+            link = re.findall(
+                rf'href="([^"]*{RELEASE}\.tar\.gz[^"]*)"', urlopen(page).read().decode()
+            )[0]
             archive = urlopen(urljoin(page, link)).read()
         except OSError as error:
             raise MissingData(f"{RELEASE} cannot be downloaded: {error}") from None
@@ -78,7 +85,11 @@ class Pipeline:
     @classmethod
     def decimating(cls, samples: int, peak_bins: int, low_bins: int) -> "Pipeline":
         """As far as keeps the bins within 60 % of the new Nyquist limit, which 16 taps can about manage."""
-        factor = max(f for f in (1, 2, 4, 8) if f == 1 or (samples % f == 0 and peak_bins <= 0.3 * samples / f))
+        factor = max(
+            f
+            for f in (1, 2, 4, 8)
+            if f == 1 or (samples % f == 0 and peak_bins <= 0.3 * samples / f)
+        )
         return cls(samples, peak_bins, low_bins, factor)
 
     @property
@@ -90,8 +101,12 @@ class Pipeline:
 
     def build(self, cpu: Cpu) -> Foreign:
         taps = firwin(TAPS, 0.8 / self.factor)
-        response = np.abs(np.fft.fft(taps, self.points * self.factor))[: self._stretched(self.peak_bins) + 2]
-        start, stop = (self.samples // 2 + math.ceil(angle * self.samples / 720) for angle in (-10, 50))
+        response = np.abs(np.fft.fft(taps, self.points * self.factor))[
+            : self._stretched(self.peak_bins) + 2
+        ]
+        start, stop = (
+            self.samples // 2 + math.ceil(angle * self.samples / 720) for angle in (-10, 50)
+        )
         settings = {
             "SAMPLES": self.samples,
             "FACTOR": self.factor,
@@ -106,15 +121,27 @@ class Pipeline:
             "TAP_COUNT": TAPS,
             "TAP_GAIN": self._tap_gain,
             "TAPS": ",".join(str(round(tap)) for tap in taps * self._tap_gain * 32767),
-            "DROOP": ",".join(str(round(256 / gain**2)) for gain in response) if self.factor > 1 else 0,
+            "DROOP": ",".join(str(round(256 / gain**2)) for gain in response)
+            if self.factor > 1
+            else 0,
         }
         root = sources()
         files = [next(root.glob(f"Source/*/arm_{function}.c")) for function in FUNCTIONS.split()]
         return Foreign(
             cpu,
             Path(__file__).with_name("cmsis_pipeline.c").read_text(),
-            ["-DARM_MATH_LOOPUNROLL", "-I", root / "Include", "-I", root / "PrivateInclude", *files],
-            {"cmsis_compiler.h": CORE_HEADER, "settings.h": "".join(f"#define {k} {v}\n" for k, v in settings.items())},
+            [
+                "-DARM_MATH_LOOPUNROLL",
+                "-I",
+                root / "Include",
+                "-I",
+                root / "PrivateInclude",
+                *files,
+            ],
+            {
+                "cmsis_compiler.h": CORE_HEADER,
+                "settings.h": "".join(f"#define {k} {v}\n" for k, v in settings.items()),
+            },
         )
 
     @property

@@ -53,7 +53,9 @@ def variant(study: Path, name: str, changes: dict[str, str]) -> Path:
     for old, new in changes.items():
         assert old in text, old
         text = text.replace(old, new)
-    (folder / "crankwise.toml").write_text(text.replace('files = ["', f'files = ["../{study.name}/'))
+    (folder / "crankwise.toml").write_text(
+        text.replace('files = ["', f'files = ["../{study.name}/')
+    )
     return folder
 
 
@@ -61,7 +63,9 @@ def variant(study: Path, name: str, changes: dict[str, str]) -> Path:
 def spectral_study() -> tuple[Path, dict[str, Any]]:
     """The paper's six features and network on the default campaign, built."""
     folder = variant(
-        hcci(), "spectral", {'"phasing"': '"spectral"', "[labels]": "[report]\nablation = false\n[labels]"}
+        hcci(),
+        "spectral",
+        {'"phasing"': '"spectral"', "[labels]": "[report]\nablation = false\n[labels]"},
     )
     return folder, crankwise("build", folder, "--jobs", 1)
 
@@ -79,7 +83,9 @@ def example(name: str, data: str) -> Path:
     places = [ROOT / "examples" / name / "data", ROOT.parent / "shared" / "data" / data]
     found = next((place for place in places if place.is_dir()), None)
     if not found:
-        raise MissingData(f"examples/{name}/data is missing; examples/README.md says where to get it")
+        raise MissingData(
+            f"examples/{name}/data is missing; examples/README.md says where to get it"
+        )
     shutil.copytree(found, WORK / name / "data", dirs_exist_ok=True, copy_function=shutil.copyfile)
     shutil.copyfile(ROOT / "examples" / name / "crankwise.toml", WORK / name / "crankwise.toml")
     return WORK / name

@@ -28,7 +28,11 @@ class Foreign:
     """`source` defines `void peer(const void *in, void *out)`."""
 
     def __init__(
-        self, cpu: Cpu, source: str, arguments: Sequence[str | Path] = (), headers: dict | None = None
+        self,
+        cpu: Cpu,
+        source: str,
+        arguments: Sequence[str | Path] = (),
+        headers: dict | None = None,
     ) -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -40,9 +44,15 @@ class Foreign:
                 f"{HARNESS} int harness__peer(const void *in, void *out) {{ peer(in, out); return 0; }}\n"
             )
             files = ["-w", "-I", folder, folder / "peer.c", folder / "harness.c", *arguments]
-            self.emulator = Emulator(cpu, compile_image(cpu, files, folder / "peer.elf").read_bytes())
+            self.emulator = Emulator(
+                cpu, compile_image(cpu, files, folder / "peer.elf").read_bytes()
+            )
         self._listing = Listing(self.emulator)
-        self._call = "harness__peer", self.emulator.buffer(2**17), self.emulator.buffer(4096, writable=True)
+        self._call = (
+            "harness__peer",
+            self.emulator.buffer(2**17),
+            self.emulator.buffer(4096, writable=True),
+        )
 
     def run(self, record: np.ndarray, dtype: type, count: int) -> np.ndarray:
         self.emulator.write(self._call[1], record)

@@ -3,8 +3,16 @@
 import numpy as np
 import polars as pl
 
-from benchmarks.common import crankwise, example, hcci, markdown, recorded_inputs, spectral_study, variant
-from crankwise.codegen import graph
+from benchmarks.common import (
+    crankwise,
+    example,
+    hcci,
+    markdown,
+    recorded_inputs,
+    spectral_study,
+    variant,
+)
+from crankwise.codegen.ir import graph
 from crankwise.trainer.features.spectral import float_features
 
 STABLE = {"peak1": 0, "rms": 3, "window_energy": 4, "low_band_sum": 5}
@@ -12,7 +20,9 @@ STABLE = {"peak1": 0, "rms": 3, "window_energy": 4, "low_band_sum": 5}
 
 def simulated_labels() -> str:
     labelled = crankwise("label", hcci())
-    error = pl.read_csv(hcci() / "build/labels.csv")["ca50"] - pl.read_csv(hcci() / "truth.csv")["ca50"]
+    error = (
+        pl.read_csv(hcci() / "build/labels.csv")["ca50"] - pl.read_csv(hcci() / "truth.csv")["ca50"]
+    )
     counts = ", ".join(f"{count} {name}" for name, count in labelled["classes"].items())
     return (
         f"Simulated, {labelled['cycles']} cycles ({counts}): the labelled CA50 is "
@@ -25,7 +35,10 @@ def cfr_labels() -> str:
     return markdown(
         ["Test", *(file["file"][-7:-4] for file in files)],
         [
-            ["CA50, °", *("none" if file["ca50"] is None else f"{file['ca50']:.1f}" for file in files)],
+            [
+                "CA50, °",
+                *("none" if file["ca50"] is None else f"{file['ca50']:.1f}" for file in files),
+            ],
             ["Net IMEP, bar", *(f"{file['imep_bar']:.2f}" for file in files)],
         ],
     )
@@ -36,22 +49,35 @@ def feature_errors() -> str:
     rows, largest = [], np.abs(inputs["samples"]).max()
     for name, divisor in {"Full scale": largest / 2047, "1/16 of it": largest / 128}.items():
         counts = np.round(inputs["samples"] / divisor)
-        integers = graph.evaluate(program.front, inputs | {"samples": counts}, ["features"], program.calibration)[
-            "features"
-        ]
+        integers = graph.evaluate(
+            program.front, inputs | {"samples": counts}, ["features"], program.calibration
+        )["features"]
         exact = np.concatenate([float_features(part) for part in np.array_split(counts, 20)])
         errors = np.abs(integers * [feature.scale for feature in program.features] / exact - 1)
-        rows.append([name, *(f"{np.percentile(errors[:, column], 99):.4%}" for column in STABLE.values())])
+        rows.append(
+            [name, *(f"{np.percentile(errors[:, column], 99):.4%}" for column in STABLE.values())]
+        )
     return markdown(["Simulated signal", *STABLE], rows)
 
 
 def paper_models() -> str:
     builds = {
         "mlp": spectral_study()[1],
-        "random_forest": crankwise("build", variant(spectral_study()[0], "forest", {'"mlp"': '"random_forest"'})),
+        "random_forest": crankwise(
+            "build", variant(spectral_study()[0], "forest", {'"mlp"': '"random_forest"'})
+        ),
     }
     return markdown(
-        ["Simulated", "Accuracy", "F1 normal", "F1 late", "F1 very late", "Agreement", "Mismatches", "Instructions"],
+        [
+            "Simulated",
+            "Accuracy",
+            "F1 normal",
+            "F1 late",
+            "F1 very late",
+            "Agreement",
+            "Mismatches",
+            "Instructions",
+        ],
         (
             [
                 f"`{kind}`",

@@ -18,14 +18,19 @@ from tests.zoo import CLASSIFIERS, bundled, fitted, with_noisy_copies
 
 
 def _ford() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    train, test = (np.loadtxt(example("ford", "ford-a") / f"data/FordA_{part}.tsv") for part in ("TRAIN", "TEST"))
+    train, test = (
+        np.loadtxt(example("ford", "ford-a") / f"data/FordA_{part}.tsv")
+        for part in ("TRAIN", "TEST")
+    )
     # Its records are standardised, so their RMS holds nothing but rounding.
     X, held = (np.delete(float_features(part[:, 1:]), 3, axis=1) for part in (train, test))
     return X, (train[:, 0] > 0).astype(int), with_noisy_copies(held)
 
 
 def agreement() -> str:
-    data = {name: bundled(name) for name in ("iris", "wine", "breast_cancer", "digits")} | {"FordA": _ford()}
+    data = {name: bundled(name) for name in ("iris", "wine", "breast_cancer", "digits")} | {
+        "FordA": _ford()
+    }
     rows = []
     for kind, estimator in CLASSIFIERS.items():
         shares, mismatches = [], 0
@@ -42,7 +47,10 @@ def conversion_times() -> str:
     X, y, _ = bundled("digits")
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(3200, 30))
-    forest, machine = fitted(RandomForestClassifier(500), X, y), fitted(SVC(), noise, rng.integers(0, 2, len(noise)))
+    forest, machine = (
+        fitted(RandomForestClassifier(500), X, y),
+        fitted(SVC(), noise, rng.integers(0, 2, len(noise))),
+    )
     seconds = []
     for model, rows in ((forest, X), (machine, noise)):
         started = time.perf_counter()

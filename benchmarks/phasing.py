@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from benchmarks.common import WORK, crankwise, hcci, markdown, recorded_inputs, spectral_study, variant
+from benchmarks.common import (
+    WORK,
+    crankwise,
+    hcci,
+    markdown,
+    recorded_inputs,
+    spectral_study,
+    variant,
+)
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.production import Production
@@ -26,12 +34,18 @@ def _built(study: Path) -> tuple[Path, dict[str, Any], pl.DataFrame]:
     """With the firmware's answers on the test runs beside the truth."""
     changes = QUICK | (FOUR_BUDGETS if study.name.startswith("four") else {})
     built = crankwise("build", folder := variant(study, "built", changes), "--jobs", 1)
-    return folder, built, _beside_truth(folder, study, [folder / file for file in built["test"]["files"]])
+    return (
+        folder,
+        built,
+        _beside_truth(folder, study, [folder / file for file in built["test"]["files"]]),
+    )
 
 
 def _beside_truth(folder: Path, study: Path, files: list[Path]) -> pl.DataFrame:
     crankwise("predict", folder, *files)
-    found = pl.read_csv(folder / "build/predictions.csv").with_columns(pl.col("file").str.extract("(runs/.*)"))
+    found = pl.read_csv(folder / "build/predictions.csv").with_columns(
+        pl.col("file").str.extract("(runs/.*)")
+    )
     keys = ["file", "cycle", "cylinder"][: 2 + ("cylinder" in found.columns)]
     table = found.join(pl.read_csv(study / "truth.csv"), keys, suffix="_true")
     return table.with_columns(error=pl.col("ca50") - pl.col("ca50_true"))
@@ -43,15 +57,32 @@ def _rms(table: pl.DataFrame) -> float:
 
 def _scores(study: Path) -> list[float]:
     _, built, table = _built(study)
-    both = [(own["accuracy"] * 100, own["f1"]["late"] or 0) for own in (built["test"], built["baseline"])]
-    return [_rms(table), *both[0], 100 * built["test"]["no_decision"], *both[1], built["timing"]["instructions_max"]]
+    both = [
+        (own["accuracy"] * 100, own["f1"]["late"] or 0)
+        for own in (built["test"], built["baseline"])
+    ]
+    return [
+        _rms(table),
+        *both[0],
+        100 * built["test"]["no_decision"],
+        *both[1],
+        built["timing"]["instructions_max"],
+    ]
 
 
 def _table(first: str, rows: dict[str, Any]) -> str:
-    headings = ["CA50, ° RMS", "Accuracy, %", "Late F1", "No decision, %", "Six features: accuracy, %", "Their late F1"]
+    headings = [
+        "CA50, ° RMS",
+        "Accuracy, %",
+        "Late F1",
+        "No decision, %",
+        "Six features: accuracy, %",
+        "Their late F1",
+    ]
     forms = [".2f", ".1f", ".2f", ".2f", ".1f", ".2f", ",.0f"]
     return markdown(
-        [first, *headings, "Instructions"], ([name, *map(format, own, forms)] for name, own in rows.items())
+        [first, *headings, "Instructions"],
+        ([name, *map(format, own, forms)] for name, own in rows.items()),
     )
 
 
@@ -59,27 +90,50 @@ def phasing_seeds() -> str:
     rows = {str(seed): _scores(hcci(seed)) for seed in range(5)}
     built = _built(hcci(0))[1]
     return _table("Simulated, seed", rows | {"Mean": np.mean(list(rows.values()), axis=0)}) + (
-        "\n\nSeed 0 is the demo: {flash_bytes:,} B of flash and {ram_bytes:,} B of RAM.".format(**built["memory"])
+        "\n\nSeed 0 is the demo: {flash_bytes:,} B of flash and {ram_bytes:,} B of RAM.".format(
+            **built["memory"]
+        )
     )
 
 
 def sensor_faults() -> str:
     rows = []
-    for name, folder in {"`phasing`": _built(hcci(0))[0], "`spectral`": spectral_study()[0]}.items():
+    for name, folder in {
+        "`phasing`": _built(hcci(0))[0],
+        "`spectral`": spectral_study()[0],
+    }.items():
         program, inputs = recorded_inputs(folder)
         unseen = (pl.read_csv(folder / "build/labels.csv")["split"] == "test").to_numpy()
         inputs = {key: values[unseen] for key, values in inputs.items()}
-        cases = [inputs["samples"], *(broken(fault, inputs["samples"], program) for fault in FAULTS)]
-        rows.append([name, *(f"{np.mean(program.run(inputs | {'samples': c})['status'] > 0):.1%}" for c in cases)])
+        cases = [
+            inputs["samples"],
+            *(broken(fault, inputs["samples"], program) for fault in FAULTS),
+        ]
+        rows.append(
+            [
+                name,
+                *(
+                    f"{np.mean(program.run(inputs | {'samples': c})['status'] > 0):.1%}"
+                    for c in cases
+                ),
+            ]
+        )
     return markdown(["No decision, simulated", "healthy", *FAULTS], rows)
 
 
 def _named(table: pl.DataFrame) -> pl.Series:
     """For each cycle in which one cylinder alone is very late or misfires: whether the worst verdict is its own."""
-    bad, misfire = pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20), pl.col("label") == "misfire"
+    bad, misfire = (
+        pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20),
+        pl.col("label") == "misfire",
+    )
     lateness = pl.when(misfire).then(99).otherwise(pl.col("ca50")).fill_null(-99)
     named = bad & (pl.col("label") != "normal").fill_null(False) & (lateness == lateness.max())
-    return table.group_by("file", "cycle").agg(alone=bad.sum() == 1, named=named.any()).filter("alone")["named"]
+    return (
+        table.group_by("file", "cycle")
+        .agg(alone=bad.sum() == 1, named=named.any())
+        .filter("alone")["named"]
+    )
 
 
 def four_cylinders() -> str:
@@ -88,15 +142,28 @@ def four_cylinders() -> str:
         write_recipe(Production(seed=seed, **FOUR), study := WORK / f"four-{seed}")
         _, built, table = _built(study)
         steady, ramped = table.filter(pl.col("ramp") == 0), table.filter(pl.col("ramp") != 0)
-        errors = [", ".join(f"{_rms(own.filter(cylinder=c)):.2f}" for c in range(1, 5)) for own in (steady, ramped)]
+        errors = [
+            ", ".join(f"{_rms(own.filter(cylinder=c)):.2f}" for c in range(1, 5))
+            for own in (steady, ramped)
+        ]
         alarms = (table.filter(pl.col("ca50_true").is_not_null())["label"] == "misfire").mean()
         named = _named(table)
         rows.append([seed, *errors, f"{named.mean():.1%} of {len(named)}", f"{alarms:.1%}"])
         builds.append(built)
     share = max(built["timing"]["share_of_cycle"] for built in builds)
-    ram, flash = (max(built["memory"][key] for built in builds) for key in ("ram_bytes", "flash_bytes"))
-    streamed, mismatches = (sum(built["verify"][key] for built in builds) for key in ("streamed", "mismatches"))
-    headings = ["Simulated, seed", "CA50 by cylinder, ° RMS: steady", "At 1000 rpm a second", "Named", "False misfires"]
+    ram, flash = (
+        max(built["memory"][key] for built in builds) for key in ("ram_bytes", "flash_bytes")
+    )
+    streamed, mismatches = (
+        sum(built["verify"][key] for built in builds) for key in ("streamed", "mismatches")
+    )
+    headings = [
+        "Simulated, seed",
+        "CA50 by cylinder, ° RMS: steady",
+        "At 1000 rpm a second",
+        "Named",
+        "False misfires",
+    ]
     return markdown(headings, rows) + (
         f"\n\nAll four take at most {share:.1%} of an 80 MHz Cortex-M4 at 2300 rpm, {ram:,} B of RAM and "
         f"{flash:,} B of flash. {streamed:,} verdicts from time stamps had {mismatches} mismatches."
@@ -106,13 +173,20 @@ def four_cylinders() -> str:
 def other_engines() -> str:
     for number, block in enumerate(OTHER_BLOCKS.values()):
         write_recipe(Hcci(block=block), WORK / f"block-{number}")
-    return _table("Simulated block", {name: _scores(WORK / f"block-{n}") for n, name in enumerate(OTHER_BLOCKS)})
+    return _table(
+        "Simulated block",
+        {name: _scores(WORK / f"block-{n}") for n, name in enumerate(OTHER_BLOCKS)},
+    )
 
 
 def planted_faults() -> str:
     crankwise("demo", study := WORK / "small", "--runs", 16, "--cycles", 10)
     crankwise("build", spectral := variant(study, "spectral", QUICK | {'"phasing"': '"spectral"'}))
-    found = Counter(outcome for own in (study, spectral) for outcome in outcomes(own, WORK / f"{own.name}-mutated", 40))
+    found = Counter(
+        outcome
+        for own in (study, spectral)
+        for outcome in outcomes(own, WORK / f"{own.name}-mutated", 40)
+    )
     return (
         f"Of {found.total()} faults, {found['harmless']} changed nothing. `verify` caught {found['caught']} of the "
         f"others, and missed {found['missed']}."

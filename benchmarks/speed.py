@@ -14,7 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.cmsis import Pipeline
 from benchmarks.common import crankwise, markdown, recorded_inputs, spectral_study, variant
 from benchmarks.main_job import STABLE
-from crankwise.codegen import Program, graph
+from crankwise.codegen import Program
+from crankwise.codegen.ir import graph
 from crankwise.sim import timing
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.cpus import CPUS
@@ -45,9 +46,13 @@ def _records(samples: int = 7200) -> np.ndarray:
 def _errors(features: Any, waves: np.ndarray, **bins: Any) -> list[str]:
     """At full scale and at 1/16: the largest of the four stable features' 99th percentiles."""
     errors = [
-        features(c) / float_features(c, **bins) - 1 for c in (np.round(waves / d).astype(np.int16) for d in (1, 16))
+        features(c) / float_features(c, **bins) - 1
+        for c in (np.round(waves / d).astype(np.int16) for d in (1, 16))
     ]
-    return [f"{np.percentile(np.abs(e[:, list(STABLE.values())]), 99, axis=0).max():.3%}" for e in errors]
+    return [
+        f"{np.percentile(np.abs(e[:, list(STABLE.values())]), 99, axis=0).max():.3%}"
+        for e in errors
+    ]
 
 
 def _ours(program: Program, waves: np.ndarray, cpu: str, **bins: Any) -> list[Any]:
@@ -57,20 +62,34 @@ def _ours(program: Program, waves: np.ndarray, cpu: str, **bins: Any) -> list[An
         cost = timing.measure(program, Path(program.save(folder)), as_inputs(counts), cpu)
 
     def features(counts: np.ndarray) -> np.ndarray:
-        found = graph.evaluate(program.front, as_inputs(counts), ["features"], program.calibration)["features"]
+        found = graph.evaluate(program.front, as_inputs(counts), ["features"], program.calibration)[
+            "features"
+        ]
         return found * [feature.scale for feature in program.features]
 
-    return [max(cost.instructions), cost.flash_bytes, cost.ram_bytes, *_errors(features, waves, **bins)]
+    return [
+        max(cost.instructions),
+        cost.flash_bytes,
+        cost.ram_bytes,
+        *_errors(features, waves, **bins),
+    ]
 
 
 def _theirs(pipeline: Pipeline, waves: np.ndarray, cpu: str, **bins: Any) -> list[Any]:
     image = pipeline.build(CPUS[cpu])
-    instructions = max(image.instructions(record) for record in np.round(waves[:4]).astype(np.int16))
+    instructions = max(
+        image.instructions(record) for record in np.round(waves[:4]).astype(np.int16)
+    )
 
     def features(counts: np.ndarray) -> np.ndarray:
         return pipeline.physical(np.array([image.run(record, np.int32, 6) for record in counts]))
 
-    return [instructions, image.emulator.flash_bytes, image.ram_bytes, *_errors(features, waves, **bins)]
+    return [
+        instructions,
+        image.emulator.flash_bytes,
+        image.ram_bytes,
+        *_errors(features, waves, **bins),
+    ]
 
 
 def _cells(row: list[Any]) -> list[Any]:
@@ -85,7 +104,16 @@ def cmsis() -> str:
         for name, factor in {"CMSIS-DSP, decimating": 4, "CMSIS-DSP, plain": 1}.items():
             theirs = _theirs(Pipeline(7200, 512, 80, factor), waves, cpu)
             rows.append([cpu, name, f"{theirs[0] / ours[0]:.2f}", *theirs])
-    headings = ["CPU", "Pipeline", "Time", "Instructions", "Flash, B", "RAM, B", "Error", "Error at 1/16"]
+    headings = [
+        "CPU",
+        "Pipeline",
+        "Time",
+        "Instructions",
+        "Flash, B",
+        "RAM, B",
+        "Error",
+        "Error at 1/16",
+    ]
     return markdown(headings, map(_cells, rows))
 
 
@@ -93,12 +121,31 @@ def other_shapes() -> str:
     rows = []
     for samples, peaks, low in SHAPES:
         waves, bins = _records(samples), {"peak_bins": (1, peaks), "low_bins": (1, low)}
-        ours = _ours(front_program(make_front(make_signal(samples), **bins)), waves, "cortex-m4", **bins)
+        ours = _ours(
+            front_program(make_front(make_signal(samples), **bins)), waves, "cortex-m4", **bins
+        )
         theirs = _theirs(Pipeline.decimating(samples, peaks, low), waves, "cortex-m4", **bins)
         rows.append(
-            [samples, f"{peaks}, {low}", ours[0], theirs[0], f"{theirs[0] / ours[0]:.2f}", *ours[3:], theirs[3]]
+            [
+                samples,
+                f"{peaks}, {low}",
+                ours[0],
+                theirs[0],
+                f"{theirs[0] / ours[0]:.2f}",
+                *ours[3:],
+                theirs[3],
+            ]
         )
-    headings = ["Samples", "Bins", "crankwise", "CMSIS-DSP", "Ratio", "Our error", "At 1/16", "Its error"]
+    headings = [
+        "Samples",
+        "Bins",
+        "crankwise",
+        "CMSIS-DSP",
+        "Ratio",
+        "Our error",
+        "At 1/16",
+        "Its error",
+    ]
     return markdown(headings, map(_cells, rows))
 
 
@@ -108,12 +155,28 @@ def every_cpu() -> str:
         built = crankwise("build", variant(spectral_study()[0], cpu, {'"cortex-m4"': f'"{cpu}"'}))
         time, stream = built["timing"], built["timing"]["streaming"]
         counts = [
-            time[key] for key in ("instructions_max", "instructions_bound", "clock_cycles_max", "clock_cycles_bound")
+            time[key]
+            for key in (
+                "instructions_max",
+                "instructions_bound",
+                "clock_cycles_max",
+                "clock_cycles_bound",
+            )
         ]
         latency = f"{stream['latency_us']:,.0f} µs, {stream['latency_deg']:.0f}°"
         share, block = f"{time['share_of_cycle']:.1%}", f"{stream['block_us']:.0f} µs"
         rows.append([cpu, built["verify"]["mismatches"], *counts, share, block, latency])
-    headings = ["CPU", "Mismatches", "Instructions", "Bound", "Clock cycles", "Bound", "Share", "Block", "Latency"]
+    headings = [
+        "CPU",
+        "Mismatches",
+        "Instructions",
+        "Bound",
+        "Clock cycles",
+        "Bound",
+        "Share",
+        "Block",
+        "Latency",
+    ]
     return markdown(headings, map(_cells, rows))
 
 
@@ -122,7 +185,9 @@ def host() -> str:
     program, inputs = recorded_inputs(folder)
     features = graph.evaluate(program.front, inputs, ["features"], program.calibration)["features"]
     model = fitted(
-        make_pipeline(StandardScaler(), MLPClassifier((10, 15, 13))), features, program.run(inputs)["class_index"]
+        make_pipeline(StandardScaler(), MLPClassifier((10, 15, 13))),
+        features,
+        program.run(inputs)["class_index"],
     )
     record = inputs["samples"][:1]
 

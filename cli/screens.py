@@ -63,7 +63,8 @@ def labelled(document: Document) -> None:
     efficiency = document["imep_by_ca50"]
     if efficiency["bands"] and not document["limits_deg"]:
         bands = (
-            [f"{b['from_deg']:g} to {b['to_deg']:g}", b["cycles"], f"{b['imep_bar']:.2f}"] for b in efficiency["bands"]
+            [f"{b['from_deg']:g} to {b['to_deg']:g}", b["cycles"], f"{b['imep_bar']:.2f}"]
+            for b in efficiency["bands"]
         )
         table(["CA50, deg", "cycles", "mean IMEP, bar"], bands)
     counts = [f"{count} {name}" for name, count in document["classes"].items()]
@@ -74,7 +75,11 @@ def labelled(document: Document) -> None:
     if falls := ", ".join(f"{loss} at {angle:g}°" for loss, angle in efficiency["falls"].items()):
         line("IMEP", f"within a run it has fallen by {falls}")
     if "plot" in efficiency:
-        line("Plot", efficiency["plot"] + " (for choosing [labels] ca50_limits_deg)" * (not document["limits_deg"]))
+        line(
+            "Plot",
+            efficiency["plot"]
+            + " (for choosing [labels] ca50_limits_deg)" * (not document["limits_deg"]),
+        )
     notes(document)
     line("Labels", document["labels"])
 
@@ -92,25 +97,46 @@ def _test_scores(document: Document) -> None:
     table(
         ["class", document["records"], "precision", "recall", "F1"],
         (
-            [name, test["support"][name], *(figure(test[key][name], ".2f") for key in ("precision", "recall", "f1"))]
+            [
+                name,
+                test["support"][name],
+                *(figure(test[key][name], ".2f") for key in ("precision", "recall", "f1")),
+            ]
             for name in document["classes"]
         ),
     )
     if cylinders := test.get("cylinders"):
         rows = (
-            [own["cylinder"], f"{own['accuracy']:.1%}", f"{own['macro_f1']:.2f}", figure(own["ca50_rms_deg"], ".2f")]
+            [
+                own["cylinder"],
+                f"{own['accuracy']:.1%}",
+                f"{own['macro_f1']:.2f}",
+                figure(own["ca50_rms_deg"], ".2f"),
+            ]
             for own in cylinders
         )
         table(["cylinder", "accuracy", "macro F1", "CA50, deg RMS"], rows)
-    spread = " (95 %: {:.1%} to {:.1%})".format(*test["intervals"]["accuracy"]) if test["intervals"] else ""
-    line("Accuracy", f"{test['accuracy']:.1%} as integer C{spread}, macro F1 {test['macro_f1']:.2f}")
+    spread = (
+        " (95 %: {:.1%} to {:.1%})".format(*test["intervals"]["accuracy"])
+        if test["intervals"]
+        else ""
+    )
+    line(
+        "Accuracy", f"{test['accuracy']:.1%} as integer C{spread}, macro F1 {test['macro_f1']:.2f}"
+    )
     if test["ca50_rms_deg"] is not None:
         line("CA50", f"{test['ca50_rms_deg']:.2f}° RMS from the labelled one")
     if test["statuses"]:
         reasons = ", ".join(f"{count} {name}" for name, count in test["statuses"].items())
-        line("Withheld", f"no decision on {test['no_decision']:.1%}, which count as misses: {reasons}")
+        line(
+            "Withheld",
+            f"no decision on {test['no_decision']:.1%}, which count as misses: {reasons}",
+        )
     if baseline := document.get("baseline"):
-        line("Baseline", "the paper's six features: {accuracy:.1%}, macro F1 {macro_f1:.2f}".format(**baseline))
+        line(
+            "Baseline",
+            "the paper's six features: {accuracy:.1%}, macro F1 {macro_f1:.2f}".format(**baseline),
+        )
     if tuning := document.get("tuning"):
         line(
             "Tuning",
@@ -118,7 +144,9 @@ def _test_scores(document: Document) -> None:
             + ", ".join(f"{k} = {_brief(v)}" for k, v in tuning["parameters"].items()),
         )
     agreement = f"agrees with floating point on {model['agreement_with_float']:.2%}"
-    agreement += "; emlearn takes a hard vote, where scikit-learn averages" * (model["backend"] == "emlearn")
+    agreement += "; emlearn takes a hard vote, where scikit-learn averages" * (
+        model["backend"] == "emlearn"
+    )
     line("Model", f"{model['kind']} on {len(model['features'])} features; {agreement}")
     notes(document)
 
@@ -152,9 +180,18 @@ def _costs(document: Document) -> None:
     if share is not None:
         period = f"the cycle at {time['max_rpm']:.0f} rpm" if time["max_rpm"] else "each window"
         deadline = f"at most {share:.1%} of {period}"
-    line("Time", f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})", "red" if (share or 0) > 1 else "green")
-    timed = f" a firing, and {time['timed_instructions']:,} a cycle to resample" * bool(time["timed_instructions"])
-    line("", f"{time['instructions_max']:,} instructions{timed}; an estimated {time['time_us']:,.0f} µs at most")
+    line(
+        "Time",
+        f"{deadline} ({time['clock_mhz']:g} MHz {time['cpu']})",
+        "red" if (share or 0) > 1 else "green",
+    )
+    timed = f" a firing, and {time['timed_instructions']:,} a cycle to resample" * bool(
+        time["timed_instructions"]
+    )
+    line(
+        "",
+        f"{time['instructions_max']:,} instructions{timed}; an estimated {time['time_us']:,.0f} µs at most",
+    )
     _memory(document["memory"])
 
 
@@ -170,20 +207,34 @@ def benched(document: Document) -> None:
         return
     time = document["timing"]
     stages = time["instructions_by_stage"].items()
-    table(["stage", "instructions", "share"], ([s, f"{n:,}", f"{n / time['instructions_max']:.1%}"] for s, n in stages))
+    table(
+        ["stage", "instructions", "share"],
+        ([s, f"{n:,}", f"{n / time['instructions_max']:.1%}"] for s, n in stages),
+    )
     _costs(document)
     line(
         "Worst",
-        "{instructions_max:,} instructions measured, an estimated {clock_cycles_max:,} clock cycles".format(**time),
+        "{instructions_max:,} instructions measured, an estimated {clock_cycles_max:,} clock cycles".format(
+            **time
+        ),
     )
     line(
-        "Bound", "{instructions_bound:,} instructions, an estimated {clock_cycles_bound:,} clock cycles".format(**time)
+        "Bound",
+        "{instructions_bound:,} instructions, an estimated {clock_cycles_bound:,} clock cycles".format(
+            **time
+        ),
     )
     if streaming := time.get("streaming"):
         degrees = f" ({streaming['latency_deg']:.1f}° of crank)" if streaming["latency_deg"] else ""
         line("Block", "{block_us:,.0f} µs for {block_samples} samples".format(**streaming))
-        line("Latency", f"{streaming['latency_us']:,.0f} µs{degrees} from the last sample to the verdict")
-    line("Host", "median {median:.1f} µs, p99 {p99:.1f} µs, worst {worst:.1f} µs".format(**time["host_us"]))
+        line(
+            "Latency",
+            f"{streaming['latency_us']:,.0f} µs{degrees} from the last sample to the verdict",
+        )
+    line(
+        "Host",
+        "median {median:.1f} µs, p99 {p99:.1f} µs, worst {worst:.1f} µs".format(**time["host_us"]),
+    )
 
 
 def built(document: Document) -> None:
@@ -196,14 +247,27 @@ def built(document: Document) -> None:
 
 
 def compared(document: Document) -> None:
-    out.print(f"{document['name']}{_data_kind(document)}: accuracy and macro F1 as integer C\n", style="bold")
-    splits = "random\n" + " ".join(f"{100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"])
-    for title, group in groupby(document["rows"], lambda row: f"{row['group']}: {row['features']}".removeprefix(": ")):
+    out.print(
+        f"{document['name']}{_data_kind(document)}: accuracy and macro F1 as integer C\n",
+        style="bold",
+    )
+    splits = "random\n" + " ".join(
+        f"{100 - 100 * share:g}/{100 * share:g}" for share in document["random_shares"]
+    )
+    for title, group in groupby(
+        document["rows"], lambda row: f"{row['group']}: {row['features']}".removeprefix(": ")
+    ):
         out.print(title, style="bold")
-        table(["model", "by run", splits, "instructions", "flash, B"], map(_compared_row, rows := list(group)))
+        table(
+            ["model", "by run", splits, "instructions", "flash, B"],
+            map(_compared_row, rows := list(group)),
+        )
         for row in (row for row in rows if row["remark"]):
             line("Note", f"{row['name']}: {row['remark']}", "yellow")
-    line("Split", f"by run means {document['held_out']}; a random split shares runs with training, and flatters")
+    line(
+        "Split",
+        f"by run means {document['held_out']}; a random split shares runs with training, and flatters",
+    )
     line("Table", document["table"])
 
 
@@ -211,13 +275,22 @@ def _compared_row(row: Document) -> list[str]:
     if "test" not in row:
         return [row["name"], *"----"]
     both = "{accuracy:.1%} {macro_f1:.2f}"
-    form = both if len(row["random"]) == 1 else "{accuracy:5.1%}"  # several splits leave no room for F1
+    form = (
+        both if len(row["random"]) == 1 else "{accuracy:5.1%}"
+    )  # several splits leave no room for F1
     scores = both.format(**row["test"]), " ".join(form.format(**found) for found in row["random"])
-    return [row["name"], *scores, *(figure(row[key], ",") for key in ("instructions", "flash_bytes"))]
+    return [
+        row["name"],
+        *scores,
+        *(figure(row[key], ",") for key in ("instructions", "flash_bytes")),
+    ]
 
 
 def converted(document: Document) -> None:
-    line("Model", f"agrees with floating point on {document['model']['agreement_with_float']:.2%} of the rows")
+    line(
+        "Model",
+        f"agrees with floating point on {document['model']['agreement_with_float']:.2%} of the rows",
+    )
     verified(document)
     if "timing" in document:
         line("Time", "{instructions_max:,} instructions on {cpu}".format(**document["timing"]))
@@ -269,9 +342,12 @@ def predicted(document: Document) -> None:
 def explained(document: Document) -> None:
     out.print(document["title"] + "\n", style="bold")
     rows = (
-        [p["name"], f"{abs(p['weight']):.0%}", "for" if p["weight"] > 0 else "against"] for p in document["parts"][:10]
+        [p["name"], f"{abs(p['weight']):.0%}", "for" if p["weight"] > 0 else "against"]
+        for p in document["parts"][:10]
     )
     table(["part", "weight", "the verdict"], rows)
-    doubt = "; the model is far from linear here, so trust the order more than the weights" * (document["fit"] < 0.5)
+    doubt = "; the model is far from linear here, so trust the order more than the weights" * (
+        document["fit"] < 0.5
+    )
     line("Fit", f"the linear surrogate has R² {document['fit']:.2f}{doubt}")
     line("Plot", document["plot"])

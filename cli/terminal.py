@@ -37,7 +37,9 @@ def finish(work: Callable[[], Document], show: Callable[[Document], None], as_js
         document = {"error": str(error)}
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        document = {"error": f"{place}{error.strerror or error}. Check the path, its permissions and the free space."}
+        document = {
+            "error": f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
+        }
     if as_json:
         sys.stdout.write(json.dumps(document, indent=2, allow_nan=False) + "\n")
     if "error" in document:

@@ -37,7 +37,10 @@ def convert(
     less than `min_agreement` of X. A regressor agrees where it is within `tolerance`, by default a thousandth of
     the range of its values.
     """
-    from crankwise.codegen.lowering.model import input_tensor, lower_model  # scikit-learn is slow to import
+    from crankwise.codegen.lowering.model import (  # scikit-learn is slow to import
+        input_tensor,
+        lower_model,
+    )
 
     check_name(name)
     estimator = open_model(estimator, np.shape(X)[1:])
@@ -58,7 +61,8 @@ def convert(
             name=name,
             classes=tuple(np.asarray(getattr(estimator, "classes_", ())).tolist()),
             features=tuple(
-                Quantity(name=n, scale=s, offset=o) for n, s, o in zip(names, x.scale, x.offset, strict=True)
+                Quantity(name=n, scale=s, offset=o)
+                for n, s, o in zip(names, x.scale, x.offset, strict=True)
             ),
             model=lowered.stages,
             outputs=lowered.outputs,
@@ -94,7 +98,11 @@ def open_model(model: Any, record_shape: tuple[int, ...]) -> Any:
     if isinstance(model, str | os.PathLike):
         if not Path(model).is_file():
             raise InputError(f"{model} does not exist. Check the path.")
-        return OnnxNetwork(load_onnx(Path(model)), record_shape) if is_onnx(Path(model)) else load_booster(Path(model))
+        return (
+            OnnxNetwork(load_onnx(Path(model)), record_shape)
+            if is_onnx(Path(model))
+            else load_booster(Path(model))
+        )
     if type(model).__name__ == "ModelProto":
         return OnnxNetwork(model, record_shape)
     model = as_estimator(model)
@@ -107,9 +115,14 @@ def open_model(model: Any, record_shape: tuple[int, ...]) -> Any:
 def input_names(estimator: Any, X: Any) -> tuple[list[str] | None, bool]:
     """The name of each input where their number is known, and whether the model itself knows them."""
     names = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
-    if names and names != [f"Column_{column}" for column in range(len(names))]:  # LightGBM's stand-ins
+    if names and names != [
+        f"Column_{column}" for column in range(len(names))
+    ]:  # LightGBM's stand-ins
         return names, True
-    count, columns = getattr(estimator, "n_features_in_", None), [str(c) for c in getattr(X, "columns", [])]
+    count, columns = (
+        getattr(estimator, "n_features_in_", None),
+        [str(c) for c in getattr(X, "columns", [])],
+    )
     if columns and count in (None, len(columns)):
         return columns, False
     return [f"x{column}" for column in range(count)] if count else None, False
@@ -141,7 +154,10 @@ def _input_scales(rows: Floats, shape: tuple[int, ...]) -> tuple[Floats, Floats]
         axis = int(shape[1] >= shape[0])
         channels = np.moveaxis(rows.reshape(-1, *shape), 2 - axis, -1).reshape(-1, shape[1 - axis])
         centre, reach = (
-            np.broadcast_to(np.expand_dims(own, axis), shape).ravel() for own in centre_and_reach(channels)
+            np.broadcast_to(np.expand_dims(own, axis), shape).ravel()
+            for own in centre_and_reach(channels)
         )
     scale = 2.0 ** (np.ceil(np.log2(reach)) - INPUT_BITS)
-    return scale, np.where(np.abs(centre) <= 4 * reach, 0.0, np.round(centre / scale / 2**20) * scale * 2**20)
+    return scale, np.where(
+        np.abs(centre) <= 4 * reach, 0.0, np.round(centre / scale / 2**20) * scale * 2**20
+    )

@@ -9,19 +9,19 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from crankwise.codegen import graph, storage
+from crankwise.codegen.acquisition.timed import Timed
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
-from crankwise.codegen.graph import CYLINDER, FEATURES, ROUGHNESS, RPM, SAMPLES, STATUS, Graph
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir import graph, storage
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, ROUGHNESS, RPM, SAMPLES, STATUS, Graph
+from crankwise.codegen.ir.ranges import Bounds, Proof
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.stages import AnyStage, Stage
 from crankwise.codegen.stages.base import Count, Identifier, Int32, Position, Record
 from crankwise.codegen.stages.checks import Watch, Within
 from crankwise.codegen.stages.samples import Adc
 from crankwise.codegen.stages.verdict import NO_CA50, Choose
-from crankwise.codegen.status import Status
-from crankwise.codegen.timed import Timed
 
 WITHOUT_VERDICT = {"class_index": -1, "ca50_centideg": NO_CA50}
 RESERVED = {SAMPLES, RPM, ROUGHNESS, FEATURES, CYLINDER, STATUS, "model_id"}
@@ -76,7 +76,9 @@ class Signal(Record):
 
     def counts(self, values: Floats) -> np.ndarray:
         """What the ECU's ADC would read for values shaped (record, sample, channel), interleaved."""
-        counts = np.clip(values * np.array(self.counts_per_unit) + self.counts_at_zero, *self.limits)
+        counts = np.clip(
+            values * np.array(self.counts_per_unit) + self.counts_at_zero, *self.limits
+        )
         return nearest(counts).astype(np.int16).reshape(len(values), -1)
 
     def graph(self, parameters: Iterable["Parameter"] = ()) -> Graph:
@@ -163,7 +165,11 @@ class Program(Record):
     def unmodelled(self) -> list[int]:
         """The cylinders that training had no labels for."""
         own = [stage.cylinders for stage in self.model if isinstance(stage, Choose)]
-        return [cylinder for cylinder in range(1, self.cylinders + 1) if any(cylinder not in some for some in own)]
+        return [
+            cylinder
+            for cylinder in range(1, self.cylinders + 1)
+            if any(cylinder not in some for some in own)
+        ]
 
     @property
     def calibration(self) -> dict[str, tuple[int, ...]]:
@@ -173,34 +179,56 @@ class Program(Record):
         """The overflow proof. The model is proved for any features, because `predict` accepts any."""
         cylinder = {CYLINDER: Bounds.each(1, self.cylinders)} if self.cylinders > 1 else {}
         model = Graph(
-            {FEATURES: graph.any_int32(len(self.features))} | cylinder | {p.name: p.bounds for p in self.parameters}
+            {FEATURES: graph.any_int32(len(self.features))}
+            | cylinder
+            | {p.name: p.bounds for p in self.parameters}
         )
         for stage in self.model:
             model.add(stage)
         proof = model.proof
         proof.stage = "result"
-        proof.require(len({output.field for output in self.outputs}) == len(self.outputs), "distinct fields")
+        proof.require(
+            len({output.field for output in self.outputs}) == len(self.outputs), "distinct fields"
+        )
         for output in self.outputs:
             proof.require(
                 output.stage in {stage.name for stage in self.model if not stage.only_for},
                 "fields that the model fills",
             )
-            proof.require(output.index < len(proof.bounds[output.stage]), "fields that the model fills")
+            proof.require(
+                output.index < len(proof.bounds[output.stage]), "fields that the model fills"
+            )
             bounds = proof.bounds[output.stage][output.index : output.index + 1]
             proof.fits(output.field, bounds, output.bits)
             if output.field == "class_index":
-                proof.require(bounds.low[0] >= 0 and bounds.high[0] < len(self.classes), "a name for each class")
-        proof.require(bool(self.front) == (self.signal is not None), "a front end exactly where there is a signal")
+                proof.require(
+                    bounds.low[0] >= 0 and bounds.high[0] < len(self.classes),
+                    "a name for each class",
+                )
+        proof.require(
+            bool(self.front) == (self.signal is not None),
+            "a front end exactly where there is a signal",
+        )
         proof.require(self.front or not self.checks, "a front end before its checks")
         lengths = {parameter.name: len(parameter.values) for parameter in self.parameters}
-        proof.require(len(lengths) == len(self.parameters) and not lengths.keys() & RESERVED, "distinct parameters")
+        proof.require(
+            len(lengths) == len(self.parameters) and not lengths.keys() & RESERVED,
+            "distinct parameters",
+        )
         for own in (own for own in self.parameters if own.features):
-            proof.require(len(own.features) == len(own.values) and max(own.features) < len(self.features), "features")
-        proof.require(not self.healthy or (self.classes and lengths.keys() >= set(DEBOUNCE)), "counts to debounce by")
+            proof.require(
+                len(own.features) == len(own.values) and max(own.features) < len(self.features),
+                "features",
+            )
+        proof.require(
+            not self.healthy or (self.classes and lengths.keys() >= set(DEBOUNCE)),
+            "counts to debounce by",
+        )
         if self.signal:
             front = self._prove_front(self.signal)
             proof.require(
-                front.bounds.keys() & proof.bounds.keys() == {FEATURES, *self.calibration}, "distinct stage names"
+                front.bounds.keys() & proof.bounds.keys() == {FEATURES, *self.calibration},
+                "distinct stage names",
             )
             proof.claims[:0] = front.claims
             proof.bounds = front.bounds | proof.bounds
@@ -211,16 +239,37 @@ class Program(Record):
         for stage in self.front + self.checks:
             front.add(stage)
         proof, adcs = front.proof, [stage for stage in self.stages if isinstance(stage, Adc)]
-        proof.require(all(isinstance(stage, Within) for stage in self.checks[-1:]), "checks that end in a status")
-        proof.require(all(s.adc in adcs for s in self.stages if isinstance(s, Watch)), "watches on its own ADCs")
-        proof.require(self.front[-1].name == FEATURES and self.front[-1].word == 32, "to end in the features")
-        proof.require(len(front.bounds(FEATURES)) == len(self.features), "a description of each feature")
+        proof.require(
+            all(isinstance(stage, Within) for stage in self.checks[-1:]),
+            "checks that end in a status",
+        )
+        proof.require(
+            all(s.adc in adcs for s in self.stages if isinstance(s, Watch)),
+            "watches on its own ADCs",
+        )
+        proof.require(
+            self.front[-1].name == FEATURES and self.front[-1].word == 32, "to end in the features"
+        )
+        proof.require(
+            len(front.bounds(FEATURES)) == len(self.features), "a description of each feature"
+        )
         entries = {(s.start, s.stop, s.channels, s.middle, s.bits) for s in adcs}
         expected = (len(signal.channels), signal.middle, signal.adc_bits)
-        proof.require([entry[2:] for entry in entries] == [expected], "ADC stages that match the signal")
+        proof.require(
+            [entry[2:] for entry in entries] == [expected], "ADC stages that match the signal"
+        )
         if timed := signal.timed:
-            own = (timed.samples, timed.start, timed.stop, len(timed.tdc_deg), 360 * timed.revolutions)
-            proof.require(own == (signal.samples, *min(entries)[:2], self.cylinders, signal.cycle_deg), "its own span")
+            own = (
+                timed.samples,
+                timed.start,
+                timed.stop,
+                len(timed.tdc_deg),
+                360 * timed.revolutions,
+            )
+            proof.require(
+                own == (signal.samples, *min(entries)[:2], self.cylinders, signal.cycle_deg),
+                "its own span",
+            )
             timed.prove(proof)
         return proof
 
@@ -232,7 +281,9 @@ class Program(Record):
     @cached_property
     def identifier(self) -> int:
         """32 bits that change with anything that changes the C."""
-        return int.from_bytes(hashlib.sha256(self.model_dump_json(exclude={"origin"}).encode()).digest()[:4])
+        return int.from_bytes(
+            hashlib.sha256(self.model_dump_json(exclude={"origin"}).encode()).digest()[:4]
+        )
 
     def stages_for(self, inputs: Mapping[str, Any]) -> tuple[Stage, ...]:
         return self.stages if SAMPLES in inputs else self.model
@@ -242,9 +293,15 @@ class Program(Record):
         fields = {output.field: values[output.stage][:, output.index] for output in self.outputs}
         status = np.zeros_like(fields[self.outputs[0].field])
         if self.unmodelled:
-            status = np.where(np.isin(values[CYLINDER][:, 0], self.unmodelled), Status.NO_MODEL, status)
+            status = np.where(
+                np.isin(values[CYLINDER][:, 0], self.unmodelled), Status.NO_MODEL, status
+            )
         for key in [*(stage.name for stage in self.checks[-1:]), STATUS]:
-            status = np.where(values[key][:, 0] > 0, values[key][:, 0], status) if key in values else status
+            status = (
+                np.where(values[key][:, 0] > 0, values[key][:, 0], status)
+                if key in values
+                else status
+            )
         return {STATUS: status} | {
             key: np.where(status, WITHOUT_VERDICT.get(key, 0), own) for key, own in fields.items()
         }
@@ -252,18 +309,30 @@ class Program(Record):
     def _evaluated(
         self, inputs: Mapping[str, Any], calibration: graph.Parameters | None, *more: str
     ) -> dict[str, Ints]:
-        wanted = {*more, *(output.stage for output in self.outputs), *inputs.keys() & {CYLINDER, STATUS}}
+        wanted = {
+            *more,
+            *(output.stage for output in self.outputs),
+            *inputs.keys() & {CYLINDER, STATUS},
+        }
         wanted |= {stage.name for stage in self.checks[-1:] if SAMPLES in inputs}
-        return graph.evaluate(self.stages_for(inputs), inputs, wanted, {**self.calibration, **(calibration or {})})
+        return graph.evaluate(
+            self.stages_for(inputs), inputs, wanted, {**self.calibration, **(calibration or {})}
+        )
 
-    def run(self, inputs: Mapping[str, Any], calibration: graph.Parameters | None = None) -> dict[str, Ints]:
+    def run(
+        self, inputs: Mapping[str, Any], calibration: graph.Parameters | None = None
+    ) -> dict[str, Ints]:
         """The status and the result's fields, from `samples` and `rpm`, or from `features`; and the `cylinder`."""
         return self.result_of(self._evaluated(inputs, calibration))
 
-    def answers(self, inputs: Mapping[str, Any], calibration: graph.Parameters | None = None) -> Ints:
+    def answers(
+        self, inputs: Mapping[str, Any], calibration: graph.Parameters | None = None
+    ) -> Ints:
         """A row for each record: the status, the result's fields, and the features if it reports them."""
         values = self._evaluated(inputs, calibration, FEATURES)
-        return np.column_stack([*self.result_of(values).values(), *[values[FEATURES]] * self.reports_features])
+        return np.column_stack(
+            [*self.result_of(values).values(), *[values[FEATURES]] * self.reports_features]
+        )
 
     def debounced(self, class_indices: Iterable[int]) -> list[bool]:
         """The fault state after each of one cylinder's verdicts, as `<name>_debounce` gives it."""
@@ -278,8 +347,12 @@ class Program(Record):
 
     def quantize(self, X: Any) -> np.ndarray:
         """The int32 rows that `<name>_predict` takes. Values past the int32 range saturate."""
-        rows = feature_rows(X, [feature.name for feature in self.features], self.origin.get("named", False))
-        steps = (rows - [feature.offset for feature in self.features]) / [feature.scale for feature in self.features]
+        rows = feature_rows(
+            X, [feature.name for feature in self.features], self.origin.get("named", False)
+        )
+        steps = (rows - [feature.offset for feature in self.features]) / [
+            feature.scale for feature in self.features
+        ]
         return nearest(np.clip(steps, INT32_MIN, INT32_MAX)).astype(np.int32)
 
     def predict(self, X: Any, cylinder: int = 1) -> np.ndarray:
@@ -319,12 +392,18 @@ def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
     try:
         rows = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"X must hold only numbers ({error}). Encode other columns first.") from None
+        raise InputError(
+            f"X must hold only numbers ({error}). Encode other columns first."
+        ) from None
     rows = rows.reshape(len(rows), -1) if rows.ndim > 2 else rows
     if rows.ndim != 2 or (names and rows.shape[1] != len(names)):
         width = f"{len(names)} columns" if names else "a column for each input"
-        raise InputError(f"X must have a row for each record and {width}, but its shape is {rows.shape}.")
+        raise InputError(
+            f"X must have a row for each record and {width}, but its shape is {rows.shape}."
+        )
     if not np.isfinite(rows).all():
         row, column = np.argwhere(~np.isfinite(rows))[0]
-        raise InputError(f"X[{row}, {column}] is {rows[row, column]}. Integer C has no missing values: fill it in.")
+        raise InputError(
+            f"X[{row}, {column}] is {rows[row, column]}. Integer C has no missing values: fill it in."
+        )
     return rows

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, Ints, nearest
-from crankwise.codegen.graph import Graph
+from crankwise.codegen.ir.graph import Graph
 from crankwise.codegen.stages.fft import Fft
 from crankwise.codegen.stages.records import Taper
 from crankwise.codegen.stages.samples import Decimate
@@ -43,28 +43,57 @@ class Spectrum:
         weights = (bins > 0) * self.gain * 65536 / (self.fft.gain * self.response[bins])
         places = self.fft.places
         points = places[bins % len(places)], places[-bins % len(places)]
-        return np.stack([*points, nearest(weights * np.cos(angles)), nearest(weights * np.sin(angles))], axis=1)
+        return np.stack(
+            [*points, nearest(weights * np.cos(angles)), nearest(weights * np.sin(angles))], axis=1
+        )
 
 
 def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
     length, peak = len(graph.bounds(samples)), graph.bounds(samples).peak
     highest_bin = min(highest_bin, length // 2)
     factor, taps, shift = _cheapest_plan(length, highest_bin, peak)
-    fft = Fft(name=graph.unused("fft"), inputs=(graph.unused("decimate"),), length=length // factor, shift=shift)
+    fft = Fft(
+        name=graph.unused("fft"),
+        inputs=(graph.unused("decimate"),),
+        length=length // factor,
+        shift=shift,
+    )
     places, paired = fft.input_places, fft.length % 2 == 0
-    graph.add(Decimate(name=fft.inputs[0], inputs=(samples,), taps=taps, factor=factor, places=places, paired=paired))
-    return Spectrum(graph.add(fft), length, fft, _response(taps, length)[: highest_bin + 1] / factor)
+    graph.add(
+        Decimate(
+            name=fft.inputs[0],
+            inputs=(samples,),
+            taps=taps,
+            factor=factor,
+            places=places,
+            paired=paired,
+        )
+    )
+    return Spectrum(
+        graph.add(fft), length, fft, _response(taps, length)[: highest_bin + 1] / factor
+    )
 
 
 def add_tapered_spectrum(graph: Graph, record: str, length: int) -> Spectrum:
     """Of a stored record, in Hann-windowed pieces of even length that overlap by half."""
     samples, peak = len(graph.bounds(record)), graph.bounds(record).peak
     pieces = (samples - length) // (length // 2) + 1
-    fft = Fft(name=graph.unused("fft"), inputs=(graph.unused("taper"),), length=length, pieces=pieces)
+    fft = Fft(
+        name=graph.unused("fft"), inputs=(graph.unused("taper"),), length=length, pieces=pieces
+    )
     fft = fft.model_copy(update={"shift": _shift_before(fft, peak * INT16_MAX)})
     order = (2 * np.argsort(fft.input_places)[:, None] + np.arange(2)).ravel()
     hann = nearest(INT16_MAX * np.sin(np.pi * order / length) ** 2)
-    graph.add(Taper(name=fft.inputs[0], inputs=(record,), samples=order, weights=hann, pieces=pieces, hop=length // 2))
+    graph.add(
+        Taper(
+            name=fft.inputs[0],
+            inputs=(record,),
+            samples=order,
+            weights=hann,
+            pieces=pieces,
+            hop=length // 2,
+        )
+    )
     return Spectrum(graph.add(fft), length, fft, np.full(length // 2 + 1, float(INT16_MAX)))
 
 
@@ -88,9 +117,16 @@ def _cheapest_plan(length: int, highest_bin: int, peak: int) -> tuple[int, Ints,
         )
         if taps is not None:
             # Roughly Cortex-M4 instructions.
-            butterflies = sum(7 + 2 * radix if radix <= 5 else 14 * radix for radix, *_ in fft.passes)
+            butterflies = sum(
+                7 + 2 * radix if radix <= 5 else 14 * radix for radix, *_ in fft.passes
+            )
             plans.append(
-                (fft.length * (len(taps) * 0.75 + 2) + fft.points * butterflies, factor, taps, shift * (factor > 1))
+                (
+                    fft.length * (len(taps) * 0.75 + 2) + fft.points * butterflies,
+                    factor,
+                    taps,
+                    shift * (factor > 1),
+                )
             )
     return min(plans, key=lambda plan: plan[0])[1:]
 
@@ -98,7 +134,9 @@ def _cheapest_plan(length: int, highest_bin: int, peak: int) -> tuple[int, Ints,
 def _shift_before(fft: Fft, peak: int) -> int:
     """What leaves room for the FFT's growth. The bins' weights need a spare factor too."""
     trial = 2**40
-    largest_input = int(trial * INT32_MAX / max(fft.growth(trial)[0], 1.02 * fft.growth(trial)[1]) * 0.99)
+    largest_input = int(
+        trial * INT32_MAX / max(fft.growth(trial)[0], 1.02 * fft.growth(trial)[1]) * 0.99
+    )
     return max(0, math.ceil(math.log2(peak / largest_input)))
 
 
@@ -114,7 +152,9 @@ def _low_pass(length: int, factor: int, highest_bin: int, gain: int) -> Ints | N
     for count in range(4 * math.ceil(max(factor, 0.3 * usual) / 4), min(MAX_TAPS, length) + 1, 4):
         coarse = np.unique(nearest(np.linspace(0, highest_bin - 1, 3 * count // factor + 24)))
         shape = _least_aliasing(count, bins[coarse] / length, aliases[:, coarse] / length)
-        taps = nearest(shape * min((gain - count) / np.abs(shape).sum(), INT16_MAX / np.abs(shape).max()))
+        taps = nearest(
+            shape * min((gain - count) / np.abs(shape).sum(), INT16_MAX / np.abs(shape).max())
+        )
         response = _response(taps, length)
         rejected = (response[aliases] * 10 ** (ALIAS_REJECTION_DB / 20) <= response[bins]).all()
         if rejected and np.abs(taps).sum() <= MAX_DROOP * response[bins].min():

@@ -40,31 +40,48 @@ class FlowGraph:
             if (address := pending.pop()) != EXIT and address not in steps:
                 steps[address] = list(self._leaving(listing.at(address)))
                 self.entries.update(edge.callee for edge in steps[address] if edge.callee)
-                pending += [end for edge in steps[address] for end in (edge.target, edge.callee) if end]
+                pending += [
+                    end for edge in steps[address] for end in (edge.target, edge.callee) if end
+                ]
         branching = {address for address in steps if listing.at(address).meaning.flow != "next"}
-        leaders = self.entries | {edge.target for address in branching for edge in steps[address]} - {EXIT}
+        leaders = self.entries | {
+            edge.target for address in branching for edge in steps[address]
+        } - {EXIT}
         self.blocks: dict[int, list[Instruction]] = {}
         self.edges: list[Edge] = []
         for leader in sorted(leaders):
             block = self.blocks[leader] = [listing.at(leader)]
             while block[-1].address not in branching and block[-1].end not in leaders:
                 block.append(listing.at(block[-1].end))
-            self.edges += [Edge(leader, e.target, e.taken, e.callee) for e in steps[block[-1].address]]
+            self.edges += [
+                Edge(leader, e.target, e.taken, e.callee) for e in steps[block[-1].address]
+            ]
 
     def _leaving(self, instruction: Instruction) -> Iterator[Edge]:
         meaning, here = instruction.meaning, instruction.address
         function = self.listing.function_at(here)
         if meaning.flow == "unknown":
-            raise FirmwareFault(f"{function.name} jumps through a register, so its time cannot be bounded")
+            raise FirmwareFault(
+                f"{function.name} jumps through a register, so its time cannot be bounded"
+            )
         if meaning.flow == "next" or meaning.conditional:
             yield Edge(here, instruction.end, False)
         if meaning.flow == "call":
-            yield Edge(here, instruction.end if instruction.end < function.end else EXIT, True, meaning.target)
+            yield Edge(
+                here,
+                instruction.end if instruction.end < function.end else EXIT,
+                True,
+                meaning.target,
+            )
         elif meaning.flow == "return":
             yield Edge(here, EXIT, True)
         elif meaning.flow == "jump":
             inside = function.start <= meaning.target < function.end
-            yield Edge(here, meaning.target, True) if inside else Edge(here, EXIT, True, meaning.target)
+            yield (
+                Edge(here, meaning.target, True)
+                if inside
+                else Edge(here, EXIT, True, meaning.target)
+            )
 
     def back_edges(self) -> list[int]:
         """Edges, by number, without which the graph has no cycle."""
@@ -106,7 +123,11 @@ class Tally:
         """A row for each trace, and a column for each instruction."""
         columns = {address: column for column, address in enumerate(addresses)}
         covers = {
-            key: [columns[i.address] for i in self.listing.span(*divmod(key, 2**20)) if i.address in columns]
+            key: [
+                columns[i.address]
+                for i in self.listing.span(*divmod(key, 2**20))
+                if i.address in columns
+            ]
             for key in set().union(*self._traces)
         }
         runs = np.zeros((len(self._traces), len(addresses)), dtype=np.int64)
@@ -121,7 +142,9 @@ Terms = list[tuple[int, float]]
 
 
 def _matrix(rows: list[Terms], columns: int) -> coo_array:
-    entries = np.array([(row, *term) for row, terms in enumerate(rows) for term in terms]).reshape(-1, 3)
+    entries = np.array([(row, *term) for row, terms in enumerate(rows) for term in terms]).reshape(
+        -1, 3
+    )
     return coo_array((entries[:, 2], entries[:, :2].T.astype(np.int64)), shape=(len(rows), columns))
 
 
@@ -134,13 +157,19 @@ def upper_bounds(tally: Tally, rounds: Mapping[str, int]) -> tuple[int, int]:
         leaving[edge.source].append(number)
         arriving[edge.target].append(number)
         arriving[edge.callee or EXIT].append(number)
-    balance = [[(n, 1.0) for n in leaving[block]] + [(n, -1.0) for n in arriving[block]] for block in graph.blocks]
+    balance = [
+        [(n, 1.0) for n in leaving[block]] + [(n, -1.0) for n in arriving[block]]
+        for block in graph.blocks
+    ]
 
     back = graph.back_edges()
     heads = sorted({graph.edges[number].target for number in back})
     runs = dict(zip(heads, tally.runs(heads).T, strict=True))
     limits: list[tuple[Terms, float]] = [([], 0)]
-    varying, seen_to_vary = defaultdict(list), {listing.function_at(head) for head in heads if np.ptp(runs[head])}
+    varying, seen_to_vary = (
+        defaultdict(list),
+        {listing.function_at(head) for head in heads if np.ptp(runs[head])},
+    )
     for head in heads:
         function = listing.function_at(head)
         # Where a stage expects a loop to vary and no trace shows which, it may be any.
@@ -152,11 +181,22 @@ def upper_bounds(tally: Tally, rounds: Mapping[str, int]) -> tuple[int, int]:
     for function, own in varying.items():
         again = [(number, 1.0) for number in back if graph.edges[number].target in own]
         if function.name.startswith("__"):
-            limits.append((again + [(n, -HELPER_ROUNDS) for n in arriving[function.start] if n not in back], 0))
+            limits.append(
+                (
+                    again
+                    + [(n, -HELPER_ROUNDS) for n in arriving[function.start] if n not in back],
+                    0,
+                )
+            )
         else:
             # Without a stated limit, the compiler has split one loop of a fixed count into several.
-            traced, stated = np.sum([runs[head] for head in own], axis=0).max(), rounds.get(function.name, 0)
-            limits.append((again, max(stated, traced) if function in seen_to_vary else stated + traced))
+            traced, stated = (
+                np.sum([runs[head] for head in own], axis=0).max(),
+                rounds.get(function.name, 0),
+            )
+            limits.append(
+                (again, max(stated, traced) if function in seen_to_vary else stated + traced)
+            )
 
     def cycles(instruction: Instruction) -> int:
         meaning = instruction.meaning
@@ -179,5 +219,7 @@ def upper_bounds(tally: Tally, rounds: Mapping[str, int]) -> tuple[int, int]:
 
     return (
         costliest([len(graph.blocks[edge.source]) for edge in graph.edges]),
-        costliest([block_cycles[edge.source] + listing.branch_cycles * edge.taken for edge in graph.edges]),
+        costliest(
+            [block_cycles[edge.source] + listing.branch_cycles * edge.taken for edge in graph.edges]
+        ),
     )

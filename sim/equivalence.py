@@ -10,13 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen import graph
+from crankwise.codegen.acquisition.timed import Stream
 from crankwise.codegen.emit.firmware import firmware_files
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES, ROUGHNESS, SAMPLES, STATUS
+from crankwise.codegen.ir import graph
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, ROUGHNESS, SAMPLES, STATUS
 from crankwise.codegen.program import Program
-from crankwise.codegen.timed import Stream
-from crankwise.sim.hostile import each_cylinder, hostile_calibrations, hostile_features, hostile_records
+from crankwise.sim.hostile import (
+    each_cylinder,
+    hostile_calibrations,
+    hostile_features,
+    hostile_records,
+)
 from crankwise.sim.replay import hostile_streams, replay_of, turning
 from crankwise.sim.targets.compiler import FirmwareFault, own_compiler
 from crankwise.sim.targets.cpus import cpu_named
@@ -81,7 +86,9 @@ class Verification:
 
 
 def failures_of(outcome: Verification, firmware: Path) -> list[str]:
-    failures = [f"the C differs from the reference, first at {outcome.first}."] if outcome.first else []
+    failures = (
+        [f"the C differs from the reference, first at {outcome.first}."] if outcome.first else []
+    )
     if outcome.fault:
         failures.append(f"the firmware in {firmware} is broken: {outcome.fault}")
     if outcome.edited:
@@ -93,7 +100,11 @@ def failures_of(outcome: Verification, firmware: Path) -> list[str]:
 
 
 def verify(
-    program: Program, X: Any, cpu: str = "cortex-m4", firmware: str | Path | None = None, cc: str | None = None
+    program: Program,
+    X: Any,
+    cpu: str = "cortex-m4",
+    firmware: str | Path | None = None,
+    cc: str | None = None,
 ) -> Verification:
     """Check the program's C on the rows of X and on hostile ones, on this machine and on an emulated CPU.
 
@@ -101,11 +112,17 @@ def verify(
     """
     rows = program.quantize(X)
     batch = Batch(
-        [f"row {row}" for row in range(len(rows))], {FEATURES: rows, CYLINDER: each_cylinder(program.signal, len(rows))}
+        [f"row {row}" for row in range(len(rows))],
+        {FEATURES: rows, CYLINDER: each_cylinder(program.signal, len(rows))},
     )
     with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
         return verify_batches(
-            program, Path(firmware) if firmware else program.save(folder), [batch], cpu, per_class=200, cc=cc
+            program,
+            Path(firmware) if firmware else program.save(folder),
+            [batch],
+            cpu,
+            per_class=200,
+            cc=cc,
         )
 
 
@@ -131,7 +148,9 @@ def verify_batches(
     ]
     try:
         with ExitStack() as stack, ThreadPoolExecutor() as pool:
-            machines = [stack.enter_context(machine) for machine in pool.map(lambda build: build(), builds)]
+            machines = [
+                stack.enter_context(machine) for machine in pool.map(lambda build: build(), builds)
+            ]
             _Checker(program, machines, outcome, per_class).check_all(batches, firmware)
     except FirmwareFault as fault:
         outcome.fault, outcome.mismatches = str(fault), outcome.mismatches + 1
@@ -143,24 +162,39 @@ def edited_files(program: Program, firmware: Path) -> list[str]:
     return [
         name
         for name, source in firmware_files(program).items()
-        if not (firmware / name).is_file() or (firmware / name).read_text("utf-8", "replace") != source
+        if not (firmware / name).is_file()
+        or (firmware / name).read_text("utf-8", "replace") != source
     ]
 
 
-def expected_values(program: Program, inputs: Mapping[str, Any], changes: Any = None) -> dict[str, Ints]:
+def expected_values(
+    program: Program, inputs: Mapping[str, Any], changes: Any = None
+) -> dict[str, Ints]:
     """What `Machine.run` must give, with these changes to the calibration."""
     inputs = {name: rows for name, rows in inputs.items() if name not in (STATUS, ROUGHNESS)}
     values = graph.trace(program.stages_for(inputs), inputs, program.calibration | (changes or {}))
-    fields = {key if key == STATUS else f"result.{key}": own[:, None] for key, own in program.result_of(values).items()}
+    fields = {
+        key if key == STATUS else f"result.{key}": own[:, None]
+        for key, own in program.result_of(values).items()
+    }
     for stage in program.model:
         if stage.only_for:
-            values[stage.name] = np.where(values[CYLINDER] == stage.only_for, values[stage.name], UNWRITTEN)
+            values[stage.name] = np.where(
+                values[CYLINDER] == stage.only_for, values[stage.name], UNWRITTEN
+            )
     return values | fields | {f"result.{FEATURES}": values[FEATURES]}
 
 
 class _Checker:
-    def __init__(self, program: Program, machines: list[Machine], outcome: Verification, per_class: int) -> None:
-        self.program, self.machines, self.outcome, self.per_class = program, machines, outcome, per_class
+    def __init__(
+        self, program: Program, machines: list[Machine], outcome: Verification, per_class: int
+    ) -> None:
+        self.program, self.machines, self.outcome, self.per_class = (
+            program,
+            machines,
+            outcome,
+            per_class,
+        )
         self._rng = np.random.default_rng(0)
         self._sampled: dict[Any, int] = {}
         self._features: list[Ints] = []
@@ -171,19 +205,28 @@ class _Checker:
         for number, batch in enumerate(batches):
             self.outcome.cycles += self._check(batch, recorded=True)
             if batch.stream:
-                self._replay(f"the recording with {batch.names[0]}", batch.stream, number < EMULATED_STREAMS)
-        recorded = {name: np.concatenate([own[name] for own in self._examples]) for name in self._examples[0]}
+                self._replay(
+                    f"the recording with {batch.names[0]}", batch.stream, number < EMULATED_STREAMS
+                )
+        recorded = {
+            name: np.concatenate([own[name] for own in self._examples])
+            for name in self._examples[0]
+        }
         for batch in (hostile := list(self._hostile())):
             self.outcome.hostile += self._check(batch, recorded=False)
         if signal and signal.timed:
             for name, stream in hostile_streams(signal.timed, len(signal.channels)):
                 self._replay(f"hostile stream ({name})", stream, emulated=True)
             counts = hostile_records(signal)[1][SAMPLES][-1].reshape(signal.samples, -1)
-            replay = replay_of(self.program, turning(signal.timed, 0.7 * signal.timed.highest_rpm, 2, counts))
+            replay = replay_of(
+                self.program, turning(signal.timed, 0.7 * signal.timed.highest_rpm, 2, counts)
+            )
         self._recalibrate([recorded, hostile[0].inputs])
         for machine in self.machines:
             if machine.traced and (status := machine.self_test()):
-                self.outcome.first = self.outcome.first or Mismatch(machine.name, "its own", "self_test", 0, 0, status)
+                self.outcome.first = self.outcome.first or Mismatch(
+                    machine.name, "its own", "self_test", 0, 0, status
+                )
                 self.outcome.mismatches += 1
         save_vectors(
             self.program,
@@ -198,21 +241,34 @@ class _Checker:
                 machine.calibrate(changes)
             for group in groups:
                 rows = self._rng.permutation(len(next(iter(group.values()))))[:RECALIBRATED]
-                batch = Batch([f"calibration {number}"] * len(rows), {name: own[rows] for name, own in group.items()})
+                batch = Batch(
+                    [f"calibration {number}"] * len(rows),
+                    {name: own[rows] for name, own in group.items()},
+                )
                 self.outcome.hostile += self._check(batch, recorded=False, changes=changes)
 
     def _replay(self, name: str, stream: Stream, emulated: bool) -> None:
         """Each machine gets the calls in another order."""
-        for machine in (own for own in self.machines if not own.traced and (emulated or isinstance(own, Host))):
+        for machine in (
+            own for own in self.machines if not own.traced and (emulated or isinstance(own, Host))
+        ):
             replay = replay_of(self.program, stream, self._rng)
             found, expected = machine.replayed(replay), replay.verdicts
             self.outcome.streamed += len(expected) * isinstance(machine, Host)
             if len(found) != len(expected):
                 found, expected = np.array([[len(found)]]), np.array([[len(expected)]])
-            self._note(machine, "timed", found, expected, [f"verdict {n + 1} of {name}" for n in range(len(found))])
+            self._note(
+                machine,
+                "timed",
+                found,
+                expected,
+                [f"verdict {n + 1} of {name}" for n in range(len(found))],
+            )
             self.outcome.mismatches += int((found != expected).any(axis=1).sum())
 
-    def _note(self, machine: Machine, stage: str, found: Ints, expected: Ints, names: Sequence[str]) -> None:
+    def _note(
+        self, machine: Machine, stage: str, found: Ints, expected: Ints, names: Sequence[str]
+    ) -> None:
         if (found != expected).any() and not self.outcome.first:
             row, index = np.argwhere(found != expected)[0]
             values = int(expected[row, index]), int(found[row, index])
@@ -237,16 +293,26 @@ class _Checker:
             if recorded:
                 self._features.append(expected[FEATURES][:16])
                 verdicts = expected.get("result.class_index", expected[STATUS])[:, 0]
-                groups = verdicts if batch.groups is None else batch.groups[first : first + len(everything)]
-                sample = np.flatnonzero([self._wanted(key) for key in zip(groups, verdicts, strict=True)])
+                groups = (
+                    verdicts
+                    if batch.groups is None
+                    else batch.groups[first : first + len(everything)]
+                )
+                sample = np.flatnonzero(
+                    [self._wanted(key) for key in zip(groups, verdicts, strict=True)]
+                )
                 if len(self._examples) < 64:
-                    self._examples.append({name: np.array(rows[sample[:8]]) for name, rows in inputs.items()})
+                    self._examples.append(
+                        {name: np.array(rows[sample[:8]]) for name, rows in inputs.items()}
+                    )
             self.outcome.emulated += len(sample)
             wrong: set[int] = set()
             for machine in self.machines:
                 rows = sample if isinstance(machine, Ecu) else everything
                 if len(rows):
-                    wrong.update(self._compare(machine, inputs, expected, rows, batch.names[first:]))
+                    wrong.update(
+                        self._compare(machine, inputs, expected, rows, batch.names[first:])
+                    )
             self.outcome.mismatches += len(wrong)
             first += len(everything)
         return first
@@ -257,9 +323,18 @@ class _Checker:
         return bool(self._rng.random() * self._sampled[key] < self.per_class)
 
     def _compare(
-        self, machine: Machine, inputs: Mapping[str, Any], expected: dict[str, Ints], rows: Ints, names: Sequence[str]
+        self,
+        machine: Machine,
+        inputs: Mapping[str, Any],
+        expected: dict[str, Ints],
+        rows: Ints,
+        names: Sequence[str],
     ) -> Ints:
-        blocks = [self._block_sizes() for _ in rows] if SAMPLES in inputs and not machine.traced else None
+        blocks = (
+            [self._block_sizes() for _ in rows]
+            if SAMPLES in inputs and not machine.traced
+            else None
+        )
         found = machine.run({name: values[rows] for name, values in inputs.items()}, blocks)
         wrong = np.zeros(len(rows), dtype=bool)
         for stage, values in found.items():

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import Stream, Timed
 from crankwise.codegen.fixed import Ints, nearest
-from crankwise.codegen.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
-from crankwise.codegen.timed import Stream, Timed
 
 BLOCK, TOOTH, POLL = range(3)
 STATUS_COLUMN = 2
@@ -30,9 +30,15 @@ def _expected(program: Program, timed: Timed, stream: Stream) -> Ints:
     records = np.zeros((len(firings), timed.samples, stream.counts.shape[1]), dtype=np.int16)
     for record, firing in zip(records, firings, strict=True):
         record[timed.start : timed.stop] = 0 if firing.samples is None else firing.samples
-    facts = np.array([(f.cylinder, f.rpm, f.status, f.roughness) for f in firings], dtype=np.int64).reshape(-1, 4)
-    inputs = {SAMPLES: records.reshape(len(records), records[:1].size or timed.samples * records.shape[2])}
-    answers = program.answers(inputs | dict(zip((CYLINDER, RPM, STATUS, ROUGHNESS), np.hsplit(facts, 4), strict=True)))
+    facts = np.array(
+        [(f.cylinder, f.rpm, f.status, f.roughness) for f in firings], dtype=np.int64
+    ).reshape(-1, 4)
+    inputs = {
+        SAMPLES: records.reshape(len(records), records[:1].size or timed.samples * records.shape[2])
+    }
+    answers = program.answers(
+        inputs | dict(zip((CYLINDER, RPM, STATUS, ROUGHNESS), np.hsplit(facts, 4), strict=True))
+    )
     answers[facts[:, 2] > 0, 1 + len(program.outputs) :] = 0  # there are no features
     return np.hstack([facts[:, :2], answers])
 
@@ -44,14 +50,24 @@ def replay_of(program: Program, stream: Stream, rng: np.random.Generator | None 
     """
     timed = program.signal and program.signal.timed
     assert timed
-    ticks, total, period = timed.ticks_per_sample, len(stream.counts), timed.block_samples * timed.ticks_per_sample
+    ticks, total, period = (
+        timed.ticks_per_sample,
+        len(stream.counts),
+        timed.block_samples * timed.ticks_per_sample,
+    )
     edges, arrives = np.arange(0, total, timed.block_samples), np.ones(total, dtype=bool)
     if rng:
-        sizes = rng.integers(1, timed.block_samples + 1, total) if rng.random() < 0.7 else [timed.block_samples] * total
+        sizes = (
+            rng.integers(1, timed.block_samples + 1, total)
+            if rng.random() < 0.7
+            else [timed.block_samples] * total
+        )
         edges = np.append(0, np.cumsum(sizes))
     for first, end in stream.lost:
         arrives[first:end] = False
-    edges = np.unique(np.clip([*edges[edges < total], total, *np.ravel(stream.lost).astype(int)], 0, total))
+    edges = np.unique(
+        np.clip([*edges[edges < total], total, *np.ravel(stream.lost).astype(int)], 0, total)
+    )
     firsts, counts = edges[:-1][arrives[edges[:-1]]], np.diff(edges)[arrives[edges[:-1]]]
     stamps = stream.start + firsts * ticks
 
@@ -60,9 +76,16 @@ def replay_of(program: Program, stream: Stream, rng: np.random.Generator | None 
         shares = np.clip(rng.uniform(-0.5, 1.5, len(soonest)), 0, 1) if rng else 0
         return np.maximum.accumulate(soonest + nearest(shares * (latest - soonest)))
 
-    moments = [delayed(stamps + (counts - 1) * ticks, stamps + period), delayed(stream.teeth, stream.teeth + period)]
+    moments = [
+        delayed(stamps + (counts - 1) * ticks, stamps + period),
+        delayed(stream.teeth, stream.teeth + period),
+    ]
     begin, end = min(own[0] for own in moments), max(own[-1] for own in moments)
-    waits = np.minimum(rng.integers(1, 2 * period, 3 * (end - begin) // period + 9), period) if rng else 0
+    waits = (
+        np.minimum(rng.integers(1, 2 * period, 3 * (end - begin) // period + 9), period)
+        if rng
+        else 0
+    )
     polls = (
         np.append(begin + np.cumsum(waits), np.arange(begin + np.sum(waits), end + period, period))
         if rng
@@ -70,19 +93,30 @@ def replay_of(program: Program, stream: Stream, rng: np.random.Generator | None 
     )
     polls = np.append(polls[polls < end], end)
     shift = 2**32 - int(rng.integers(begin, end)) if rng else 0
-    parts: list[Any] = [(BLOCK, stamps + shift, counts), (TOOTH, stream.teeth + shift, stream.marks), (POLL, polls, 0)]
+    parts: list[Any] = [
+        (BLOCK, stamps + shift, counts),
+        (TOOTH, stream.teeth + shift, stream.marks),
+        (POLL, polls, 0),
+    ]
     calls = np.vstack([np.column_stack(np.broadcast_arrays(*part)) for part in parts]) % 2**32
     order = np.argsort(np.concatenate([*moments, polls]), kind="stable")
-    return Replay(calls[order].astype(np.uint32), stream.counts[arrives], _expected(program, timed, stream))
+    return Replay(
+        calls[order].astype(np.uint32), stream.counts[arrives], _expected(program, timed, stream)
+    )
 
 
 def turning(timed: Timed, rpm: float, cycles: int, counts: np.ndarray) -> Stream:
     """A perfect wheel at a steady speed, with these samples over and over."""
-    positions = np.array([timed.position_of(tooth) for tooth in range(cycles * timed.teeth_a_cycle + 1)])
+    positions = np.array(
+        [timed.position_of(tooth) for tooth in range(cycles * timed.teeth_a_cycle + 1)]
+    )
     teeth = nearest((positions + 1) * timed.ticks_at_one_rpm(1) / rpm)
     length = teeth[-1] // timed.ticks_per_sample + timed.taps.shape[1]
     return Stream(
-        np.resize(counts, (length, counts.shape[1])), 0, teeth, np.arange(len(teeth)) % timed.teeth_a_cycle == 0
+        np.resize(counts, (length, counts.shape[1])),
+        0,
+        teeth,
+        np.arange(len(teeth)) % timed.teeth_a_cycle == 0,
     )
 
 
@@ -91,8 +125,14 @@ def hostile_streams(timed: Timed, channels: int) -> Iterator[tuple[str, Stream]]
     rng = np.random.default_rng(0)
     noise = rng.integers(-(2**15), 2**15, (9001, channels)).astype(np.int16)
     for share in (0.99, 1.001):
-        yield f"{share} of the lowest speed", turning(timed, share * timed.lowest_rpm, 2, noise >> 5)
-    yield "extremes at the highest speed", turning(timed, timed.highest_rpm, 3, noise >> 15 ^ 0x7FFF)
+        yield (
+            f"{share} of the lowest speed",
+            turning(timed, share * timed.lowest_rpm, 2, noise >> 5),
+        )
+    yield (
+        "extremes at the highest speed",
+        turning(timed, timed.highest_rpm, 3, noise >> 15 ^ 0x7FFF),
+    )
     sound = turning(timed, (timed.lowest_rpm + timed.highest_rpm) / 2, 8, noise >> 7)
     teeth, marks, pitch = sound.teeth, sound.marks, np.diff(sound.teeth).min()
     spots = rng.integers(1, len(teeth) - 1, 4)
@@ -100,11 +140,22 @@ def hostile_streams(timed: Timed, channels: int) -> Iterator[tuple[str, Stream]]
     extra = np.insert(teeth, spots, teeth[spots] - rng.integers(1, pitch, len(spots)))
     yield "extra teeth", replace(sound, teeth=extra, marks=np.insert(marks, spots, False))
     for share in (0.09, 0.16):
-        yield "uneven teeth", replace(sound, teeth=teeth + nearest(pitch * rng.uniform(-share, share, len(teeth))))
-    yield "wrong marks", replace(sound, marks=marks ^ np.isin(np.arange(len(teeth)), [*spots[:2], timed.teeth_a_cycle]))
+        yield (
+            "uneven teeth",
+            replace(sound, teeth=teeth + nearest(pitch * rng.uniform(-share, share, len(teeth)))),
+        )
+    yield (
+        "wrong marks",
+        replace(
+            sound, marks=marks ^ np.isin(np.arange(len(teeth)), [*spots[:2], timed.teeth_a_cycle])
+        ),
+    )
     for longest in (2, timed.block_samples, 2 * timed.ring_samples):
         firsts = np.sort(rng.integers(1, max(2, len(sound.counts) - 2 * longest), 3))
         yield (
             "lost samples",
-            replace(sound, lost=tuple((int(at), int(at + rng.integers(1, longest + 1))) for at in firsts)),
+            replace(
+                sound,
+                lost=tuple((int(at), int(at + rng.integers(1, longest + 1))) for at in firsts),
+            ),
         )

@@ -12,7 +12,7 @@ import numpy as np
 from crankwise.codegen.emit.rendering import prefixed
 from crankwise.codegen.emit.stage_code import PHASES, function_name
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import FEATURES, SAMPLES
+from crankwise.codegen.ir.graph import FEATURES, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages import Stage
 from crankwise.sim.bound import Tally, upper_bounds
@@ -69,13 +69,21 @@ class Cost:
 
     @property
     def memory(self) -> dict[str, int]:
-        return {f"{part}_bytes": getattr(self, f"{part}_bytes") for part in ("flash", "ram", "state", "stack")}
+        return {
+            f"{part}_bytes": getattr(self, f"{part}_bytes")
+            for part in ("flash", "ram", "state", "stack")
+        }
 
 
 def _calls(inputs: Mapping[str, Any]) -> list[Call]:
-    entry, name, word = ("run", SAMPLES, np.int16) if SAMPLES in inputs else ("predict", FEATURES, np.int32)
+    entry, name, word = (
+        ("run", SAMPLES, np.int16) if SAMPLES in inputs else ("predict", FEATURES, np.int32)
+    )
     records = np.ascontiguousarray(inputs[name], word)
-    return [(entry, record, int(speed)) for record, speed in zip(records, speed_words(inputs), strict=True)]
+    return [
+        (entry, record, int(speed))
+        for record, speed in zip(records, speed_words(inputs), strict=True)
+    ]
 
 
 def measure(
@@ -89,12 +97,18 @@ def measure(
 ) -> Cost:
     ecu = Ecu(program, firmware, cpu_named(cpu))
     emulator, listing, calls = ecu.emulator, Listing(ecu.emulator, wait_states), _calls(inputs)
-    stages = {prefixed(function_name(s.name, phase), program.name): s for s in program.stages for phase in PHASES}
+    stages = {
+        prefixed(function_name(s.name, phase), program.name): s
+        for s in program.stages
+        for phase in PHASES
+    }
     rounds = {function: stage.most_rounds for function, stage in stages.items()}
     samples = program.signal.samples if program.signal else 1
     sizes = np.diff([*range(0, samples, block_samples), samples]).astype(np.uint32)
 
-    def traces(calls: list[Call], tallies: dict[int, Tally], budget: int) -> Iterator[tuple[int, Ints, Ints, Ints]]:
+    def traces(
+        calls: list[Call], tallies: dict[int, Tally], budget: int
+    ) -> Iterator[tuple[int, Ints, Ints, Ints]]:
         """Spread over the calls, as many as the budget of blocks allows. Each cylinder has loops of its own."""
         for done, number in enumerate(map(int, np.random.default_rng(0).permutation(len(calls)))):
             if budget < 0 and done >= MIN_TRACES and calls[number][2] >> 16 in tallies:
@@ -106,7 +120,9 @@ def measure(
             yield number, blocks, instructions * ours, clocks * ours
 
     def bounded(tallies: dict[int, Tally]) -> tuple[int, int]:
-        return tuple(np.max([upper_bounds(tally, rounds) for tally in tallies.values()], axis=0).tolist())
+        return tuple(
+            np.max([upper_bounds(tally, rounds) for tally in tallies.values()], axis=0).tolist()
+        )
 
     whole: dict[int, Tally] = {}
     totals, cycles, by_stage, worst = [], 0, {}, calls[0]
@@ -120,7 +136,9 @@ def measure(
     if SAMPLES in inputs:
         fed: dict[int, Tally] = {}
         feeds, latencies = [], []
-        for _, blocks, _, clocks in traces([("stream", *call[1:]) for call in calls], fed, TRACE_BUDGET // 4):
+        for _, blocks, _, clocks in traces(
+            [("stream", *call[1:]) for call in calls], fed, TRACE_BUDGET // 4
+        ):
             (starts,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_feed"])
             (end,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_finish"])
             # Waits for data in flash are spread evenly.
@@ -132,23 +150,35 @@ def measure(
         bounds = bounds[0], max(bounds[1], bounded(fed)[1])
     code: Counter[str] = Counter()
     for function in emulator.functions:
-        code[stages[function.name].name if function.name in stages else CALLS] += function.end - function.start
+        code[stages[function.name].name if function.name in stages else CALLS] += (
+            function.end - function.start
+        )
     entries = [worst] + [("stream", *worst[1:])] * (SAMPLES in inputs)
-    stack, timed, trim = max(emulator.stack_bytes(*ecu.load(*call, sizes)) for call in entries), (0, 0), 0
+    stack, timed, trim = (
+        max(emulator.stack_bytes(*ecu.load(*call, sizes)) for call in entries),
+        (0, 0),
+        0,
+    )
 
     def spent(*call: Any) -> Ints:
         blocks = emulator.blocks(*call)
-        return np.array([own[~emulator.in_harness(blocks[:, 0])].sum() for own in listing.costs(blocks)])
+        return np.array(
+            [own[~emulator.in_harness(blocks[:, 0])].sum() for own in listing.costs(blocks)]
+        )
 
     if program.signal and (front := program.signal.timed):
         # Whole cycles, as the difference of two runs, less what their records cost without the front end.
         counts, whole_runs = worst[1].reshape(front.samples, -1)[front.start : front.stop], []
         for cycles_run in (2, 3):
-            call = ecu.load_replay(replay_of(program, turning(front, rpm or front.highest_rpm, cycles_run, counts)))
+            call = ecu.load_replay(
+                replay_of(program, turning(front, rpm or front.highest_rpm, cycles_run, counts))
+            )
             whole_runs.append(ecu.calibrate() + spent(*call))
         ecu.calibrate()
         stack, records = max(stack, emulator.stack_bytes(*call)), range(1, program.cylinders + 1)
-        alone = sum(spent(*ecu.load("run", worst[1], worst[2] % 2**16 + (c << 16), sizes)) for c in records)
+        alone = sum(
+            spent(*ecu.load("run", worst[1], worst[2] % 2**16 + (c << 16), sizes)) for c in records
+        )
         timed = tuple(np.maximum(whole_runs[1] - whole_runs[0] - alone, 0).tolist())
     if SAMPLES in inputs and (gains := program.calibration.get("gain")):
         plain = spent(*ecu.load(*worst, sizes))
@@ -173,7 +203,9 @@ def measure(
 def _by_stage(ecu: Ecu, stages: Mapping[str, Stage], blocks: Ints, counts: Ints) -> dict[str, int]:
     """A helper's instructions go to the stage that called it."""
     functions = ecu.emulator.functions
-    places = np.searchsorted([function.start for function in functions], blocks[:, 0], side="right") - 1
+    places = (
+        np.searchsorted([function.start for function in functions], blocks[:, 0], side="right") - 1
+    )
     switches = np.flatnonzero(np.diff(places, prepend=-1))
     totals: Counter[str] = Counter({stage.name: 0 for stage in ecu.program.stages})
     owners: dict[int, str] = {}
@@ -181,13 +213,17 @@ def _by_stage(ecu: Ecu, stages: Mapping[str, Stage], blocks: Ints, counts: Ints)
     for switch, count in zip(switches, np.add.reduceat(counts, switches), strict=True):
         function = functions[places[switch]]
         if blocks[switch, 0] == function.start:
-            owners[function.start] = stages[function.name].name if function.name in stages else owner
+            owners[function.start] = (
+                stages[function.name].name if function.name in stages else owner
+            )
         owner = owners.get(function.start, owner)
         totals[owner] += int(count)
     return dict(totals)
 
 
-def host_latency_us(program: Program, firmware: Path, inputs: Mapping[str, Any]) -> dict[str, float]:
+def host_latency_us(
+    program: Program, firmware: Path, inputs: Mapping[str, Any]
+) -> dict[str, float]:
     """Wall-clock time of one record, with the cost of the call from Python."""
     with Host(program, firmware) as host:
         calls = [host.prepared(*call) for call in _calls(inputs)]
@@ -198,4 +234,8 @@ def host_latency_us(program: Program, firmware: Path, inputs: Mapping[str, Any])
             started = time.perf_counter_ns()
             call()
             times.append((time.perf_counter_ns() - started) / 1000)
-    return {"median": float(np.median(times)), "p99": float(np.percentile(times, 99)), "worst": max(times)}
+    return {
+        "median": float(np.median(times)),
+        "p99": float(np.percentile(times, 99)),
+        "worst": max(times),
+    }

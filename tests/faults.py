@@ -11,7 +11,9 @@ def _clipped(counts, rng, used):
 def _stuck(counts, rng, used):
     """From somewhere in the first half of the samples that are used."""
     first = rng.integers(used.start, (used.start + used.stop) // 2, (len(counts), 1))
-    return np.where(np.arange(counts.shape[1]) >= first, np.take_along_axis(counts, first, axis=1), counts)
+    return np.where(
+        np.arange(counts.shape[1]) >= first, np.take_along_axis(counts, first, axis=1), counts
+    )
 
 
 FAULTS = {
@@ -19,10 +21,14 @@ FAULTS = {
     "stuck": _stuck,
     "stuck at a rail": lambda counts, rng, used: np.full(counts.shape, 2047),
     "clipped": _clipped,
-    "pure noise": lambda counts, rng, used: rng.normal(size=counts.shape) * counts[:, used].std(axis=1, keepdims=True),
+    "pure noise": lambda counts, rng, used: (
+        rng.normal(size=counts.shape) * counts[:, used].std(axis=1, keepdims=True)
+    ),
 }
 
 
 def broken(name, counts, program):
     used = slice(program.front[0].start, program.front[0].stop)
-    return FAULTS[name](counts.astype(float), np.random.default_rng(0), used).round().astype(np.int16)
+    return (
+        FAULTS[name](counts.astype(float), np.random.default_rng(0), used).round().astype(np.int16)
+    )

@@ -27,9 +27,13 @@ FAULTS = {
 def _sites(firmware, name):
     """For each kind of fault, where it could be planted."""
     paths = sorted(firmware.glob(f"{name}_*.h"))
-    code = {p: re.sub(r"/\*[\s\S]*?\*/|#.*", lambda found: " " * len(found[0]), p.read_text()) for p in paths}
+    code = {
+        p: re.sub(r"/\*[\s\S]*?\*/|#.*", lambda found: " " * len(found[0]), p.read_text())
+        for p in paths
+    }
     return [
-        [(p, m.span(), change(m[0])) for p in paths for m in re.finditer(f, code[p])] for f, change in FAULTS.items()
+        [(p, m.span(), change(m[0])) for p in paths for m in re.finditer(f, code[p])]
+        for f, change in FAULTS.items()
     ]
 
 
@@ -47,7 +51,9 @@ def _changes_behaviour(study):
             expected = expected_values(program, inputs, changes)
             for machine in (host, ecu):
                 machine.calibrate(changes)
-                if any((values != expected[key]).any() for key, values in machine.run(inputs).items()):
+                if any(
+                    (values != expected[key]).any() for key, values in machine.run(inputs).items()
+                ):
                     return True
     return False
 
@@ -61,13 +67,18 @@ def outcomes(study, scratch, count):
         path.write_text((text := path.read_text())[:start] + new + text[end:])
         try:
             done = subprocess.run(
-                [sys.executable, "-m", "crankwise.cli", "verify", study, "--json"], capture_output=True, timeout=45
+                [sys.executable, "-m", "crankwise.cli", "verify", study, "--json"],
+                capture_output=True,
+                timeout=45,
             )
             caught = done.returncode < 0 or json.loads(done.stdout)["verify"]["mismatches"] > 0
         except subprocess.TimeoutExpired:
             caught = True
         outcome = "caught" if caught else "missed" if _changes_behaviour(study) else "harmless"
         if outcome == "missed":
-            print(f"missed: {new!r} in {path.name}, after {text[max(start - 80, 0) : start]!r}", file=sys.stderr)
+            print(
+                f"missed: {new!r} in {path.name}, after {text[max(start - 80, 0) : start]!r}",
+                file=sys.stderr,
+            )
         yield outcome
         path.write_text(text)

@@ -25,25 +25,36 @@ from zoo import CLASSIFIERS, bundled, fitted
 def networks():
     X = np.random.default_rng(0).normal(size=(60, 16))
     for kind in ("cnn", "gru", "transformer"):
-        model = Network(kind, units=(4,), steps=2, epochs=1).fit(X, np.arange(60) % 2, samples=(1, 0))
+        model = Network(kind, units=(4,), steps=2, epochs=1).fit(
+            X, np.arange(60) % 2, samples=(1, 0)
+        )
         yield convert(model, X, kind, min_agreement=0.5)
 
 
 def timed_program():
     """With checks, calibration, debouncing and a model for each of two cylinders."""
     with tempfile.TemporaryDirectory() as folder:
-        path = write_recipe(Production(runs=8, cycles=4, cylinders=2, sample_rate_hz=50_000), Path(folder))
+        path = write_recipe(
+            Production(runs=8, cycles=4, cylinders=2, sample_rate_hz=50_000), Path(folder)
+        )
         features, model = {"segment_deg": 3.6, "envelopes": False}, {"kind": "ridge"}
-        return train(load_config(path).changed(features=features, model=model, firmware={"debounce": (2, 3)})).program
+        return train(
+            load_config(path).changed(features=features, model=model, firmware={"debounce": (2, 3)})
+        ).program
 
 
 def specimens():
     rng = np.random.default_rng(0)
-    models = {"network": (7200, MLPClassifier((5,), random_state=0)), "forest": (154, RandomForestClassifier(2))}
+    models = {
+        "network": (7200, MLPClassifier((5,), random_state=0)),
+        "forest": (154, RandomForestClassifier(2)),
+    }
     for name, (samples, model) in models.items():
         front = make_front(make_signal(samples))
         features = front.compute(as_inputs(rng.integers(-900, 900, (30, samples))))
-        lowered = lower_model(model.fit(features, np.arange(30) % 3), input_tensor(features), Options(trees="table"))
+        lowered = lower_model(
+            model.fit(features, np.arange(30) % 3), input_tensor(features), Options(trees="table")
+        )
         yield Program(
             name=name,
             classes=("a", "b", "c"),
@@ -54,7 +65,10 @@ def specimens():
             outputs=lowered.outputs,
         )
     yield front_program(
-        make_front(make_signal(720), set=["phasing", "bands", "statistics", "wavelet"], envelopes=True), "sets"
+        make_front(
+            make_signal(720), set=["phasing", "bands", "statistics", "wavelet"], envelopes=True
+        ),
+        "sets",
     )
     yield model_program(
         [
@@ -66,7 +80,9 @@ def specimens():
     )
     for mini in (False, True):
         series = rng.integers(-99, 99, (9, 20))
-        yield model_program(RocketTransform(5, mini).fit(series, np.arange(9) % 2).stages_, 20, f"rocket{mini:d}")
+        yield model_program(
+            RocketTransform(5, mini).fit(series, np.arange(9) % 2).stages_, 20, f"rocket{mini:d}"
+        )
     yield from networks()
     yield timed_program()
     X, y, _ = bundled("iris")

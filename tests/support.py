@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from crankwise.cli.main import app
-from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Output, Program, Quantity, Signal
 from crankwise.codegen.stages.linear import Join
 from crankwise.sim.equivalence import Batch, verify_batches
@@ -20,14 +20,18 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.features import front_end
 
 ROOT = Path(__file__).parent.parent
-QUICK_FEATURES = "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
+QUICK_FEATURES = (
+    "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
+)
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 
 
 def shared(relative):
     path = ROOT.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"the public data {relative} is not in ../shared; examples/README.md says where to get it")
+        pytest.skip(
+            f"the public data {relative} is not in ../shared; examples/README.md says where to get it"
+        )
     return path
 
 
@@ -85,7 +89,9 @@ def make_signal(samples, channels=1, bits=12, zero=0):
 
 
 def make_front(signal, selected=None, **features):
-    config = Config.model_validate({"data": {"files": ["none"], "layout": "rows"}, "features": features})
+    config = Config.model_validate(
+        {"data": {"files": ["none"], "layout": "rows"}, "features": features}
+    )
     return front_end(config, signal, selected)
 
 
@@ -99,7 +105,9 @@ def as_inputs(counts):
 
 def physical(front, counts):
     """The features in their own units."""
-    return front.compute(as_inputs(counts)) * [f.scale for f in front.features] + [f.offset for f in front.features]
+    return front.compute(as_inputs(counts)) * [f.scale for f in front.features] + [
+        f.offset for f in front.features
+    ]
 
 
 def engine_like(samples, amplitude, count=12):
@@ -130,11 +138,15 @@ def front_program(front, name="front"):
 def model_program(stages, inputs, name="stages"):
     """A program of these stages alone. Its result is the last one's first value."""
     features = tuple(Quantity(name=f"x{column}") for column in range(inputs))
-    return Program(name=name, features=features, model=tuple(stages), outputs=first_output(stages[-1].name))
+    return Program(
+        name=name, features=features, model=tuple(stages), outputs=first_output(stages[-1].name)
+    )
 
 
 def assert_equivalent(program, inputs, folder, cpu="cortex-m4", plain=False):
     names = [f"record {n}" for n in range(len(next(iter(inputs.values()))))]
-    outcome = verify_batches(program, program.save(folder), [Batch(names, inputs)], cpu, plain=plain)
+    outcome = verify_batches(
+        program, program.save(folder), [Batch(names, inputs)], cpu, plain=plain
+    )
     assert outcome.passed, outcome.fault or str(outcome.first)
     assert outcome.emulated > 0

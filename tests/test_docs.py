@@ -20,7 +20,9 @@ def blocks(page, language):
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     simulate, *commands = [
-        shlex.split(line)[1:] for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()
+        shlex.split(line)[1:]
+        for block in blocks("docs/tutorial.md", "sh")
+        for line in block.splitlines()
     ]
     crankwise(*simulate, "--runs", 12, "--cycles", 6)
     edit(tmp_path / "study/crankwise.toml", "[features]", QUICK_FEATURES)
@@ -44,8 +46,12 @@ def test_every_key_is_documented_and_every_link_leads_somewhere():
             assert f"`{field.alias or key}`" in page
     for path in [ROOT / "README.md", ROOT / "examples/README.md", *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\(([\w./]+)(?:#([\w-]+))?\)", path.read_text("utf-8")):
-            headings = re.findall(r"(?m)^#+ (.*)", (path.parent / target).read_text("utf-8", "replace"))
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], path
+            headings = re.findall(
+                r"(?m)^#+ (.*)", (path.parent / target).read_text("utf-8", "replace")
+            )
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ], path
 
 
 def test_help_imports_nothing_heavy():
@@ -53,10 +59,14 @@ def test_help_imports_nothing_heavy():
     assert run(sys.executable, "-c", code) == "[]\n"
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="it downloads every dependency, so only CI runs it")
+@pytest.mark.skipif(
+    not os.environ.get("CI"), reason="it downloads every dependency, so only CI runs it"
+)
 def test_the_wheel_runs_the_demo_in_an_empty_environment(tmp_path):
     source = shutil.copytree(
-        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "data")
+        ROOT,
+        tmp_path / "source",
+        ignore=shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "data"),
     )
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-q", "-w", tmp_path, source)
     run(sys.executable, "-m", "venv", home := tmp_path / "my énv")
@@ -67,4 +77,6 @@ def test_the_wheel_runs_the_demo_in_an_empty_environment(tmp_path):
         ["-c", "import importlib.util as u; assert not u.find_spec('torch')"],
     ):
         subprocess.run([home / "bin/python", *command], cwd=tmp_path, env=clean, check=True)
-    assert (tmp_path / "a démo/build/firmware/hcci.c").exists() and (home / "bin/crankwise").exists()
+    assert (tmp_path / "a démo/build/firmware/hcci.c").exists() and (
+        home / "bin/crankwise"
+    ).exists()

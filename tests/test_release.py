@@ -41,7 +41,10 @@ int main(void) {
     }
     return 0;
 }
-""".replace("REPORT", 'printf("%d %d %d", verdict.cylinder, verdict.rpm, (int)verdict.status); PRINT(verdict.result);')
+""".replace(
+    "REPORT",
+    'printf("%d %d %d", verdict.cylinder, verdict.rpm, (int)verdict.status); PRINT(verdict.result);',
+)
 
 
 def c_array(name, values):
@@ -68,11 +71,15 @@ def answers_of_the_c(name, folder, inputs, fields, main):
     return np.loadtxt(run(folder / "main").splitlines(), dtype=np.int64), stored
 
 
-@pytest.mark.parametrize(("name", "fields"), [("phasing", ESTIMATING), ("spectral", ESTIMATING[:2])])
+@pytest.mark.parametrize(
+    ("name", "fields"), [("phasing", ESTIMATING), ("spectral", ESTIMATING[:2])]
+)
 def test_angle_clocked_firmware_answers_alike(name, fields, tmp_path):
     printed = [*fields, "features[0]"]
     answers, stored = answers_of_the_c(name, tmp_path, ["samples", "rpm"], printed, EACH_RECORD)
-    expected = np.column_stack([*(stored[key] for key in ["status", *fields]), stored["features"][:, 0]])
+    expected = np.column_stack(
+        [*(stored[key] for key in ["status", *fields]), stored["features"][:, 0]]
+    )
     assert answers.tolist() == expected.tolist()
 
 

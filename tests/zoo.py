@@ -35,7 +35,10 @@ _SMOOTH = {
     "ridge": linear_model.RidgeClassifier(),
     "logistic": linear_model.LogisticRegression(),
     "linear SVM": svm.LinearSVC(),
-    **{f"SVC, {kernel}": svm.SVC(kernel=kernel, coef0=0.5) for kernel in ("linear", "poly", "rbf", "sigmoid")},
+    **{
+        f"SVC, {kernel}": svm.SVC(kernel=kernel, coef0=0.5)
+        for kernel in ("linear", "poly", "rbf", "sigmoid")
+    },
     "kNN, k = 5": KNeighborsClassifier(5),
     "kNN, k = 100, by distance": KNeighborsClassifier(100, weights="distance"),
     "LDA": LinearDiscriminantAnalysis(),
@@ -43,15 +46,21 @@ _SMOOTH = {
     "Gaussian naive Bayes": GaussianNB(),
     "kernel naive Bayes": KernelNaiveBayes(),
     **{
-        f"MLP, {activation}": MLPClassifier((16, 9), activation=activation, learning_rate_init=0.01, max_iter=60)
+        f"MLP, {activation}": MLPClassifier(
+            (16, 9), activation=activation, learning_rate_init=0.01, max_iter=60
+        )
         for activation in ("relu", "tanh", "logistic", "identity")
     },
 }
-CLASSIFIERS = TREES | {name: make_pipeline(StandardScaler(), model) for name, model in _SMOOTH.items()}
+CLASSIFIERS = TREES | {
+    name: make_pipeline(StandardScaler(), model) for name, model in _SMOOTH.items()
+}
 REGRESSORS = {
     "ridge": linear_model.Ridge(0.1),
     "MLP": MLPRegressor(hidden_layer_sizes=(12, 5), learning_rate_init=0.05, max_iter=80),
-    "MLP, tanh": MLPRegressor(hidden_layer_sizes=(8,), activation="tanh", learning_rate_init=0.05, max_iter=80),
+    "MLP, tanh": MLPRegressor(
+        hidden_layer_sizes=(8,), activation="tanh", learning_rate_init=0.05, max_iter=80
+    ),
     "SVR": svm.SVR(C=100),
     "tree": DecisionTreeRegressor(max_depth=5),
     "random forest": ensemble.RandomForestRegressor(8, max_depth=5),
@@ -72,7 +81,13 @@ def fitted(model, X, y, **arguments):
 
 def with_noisy_copies(held, count=3000):
     rng = np.random.default_rng(1)
-    return np.vstack([held, rng.choice(held, count) + 0.3 * held.std(axis=0) * rng.normal(size=(count, held.shape[1]))])
+    return np.vstack(
+        [
+            held,
+            rng.choice(held, count)
+            + 0.3 * held.std(axis=0) * rng.normal(size=(count, held.shape[1])),
+        ]
+    )
 
 
 @cache

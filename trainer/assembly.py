@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from crankwise.codegen import graph
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Ints, nearest
+from crankwise.codegen.ir import graph
 from crankwise.codegen.lowering.builder import Builder, Options, Tensor
 from crankwise.codegen.lowering.model import Lowered, input_tensor, lower_model, verdict_outputs
 from crankwise.codegen.program import Output, Parameter, Program, Quantity
 from crankwise.codegen.stages.verdict import Choose, Phase
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.learning.fitting import Fitted, Prepared
 from crankwise.trainer.learning.kinds import kind_of
@@ -23,7 +23,9 @@ LIMITS = "ca50_limits_centideg"
 CENTIDEG = Quantity(name="CA50 after firing TDC", unit="deg", scale=0.01)
 WIDEST_CENTIDEG = 18000
 TOLERANCE_DEG = 0.2  # at the very worst, and half of a good estimate's RMS error
-LEAST_AGREEMENT = 0.98  # of a classifier, which may have many cycles on its boundaries where the classes overlap
+LEAST_AGREEMENT = (
+    0.98  # of a classifier, which may have many cycles on its boundaries where the classes overlap
+)
 TYPICAL_ROWS, NEURAL_ROWS = 6000, 1500
 
 
@@ -36,11 +38,19 @@ class Member:
     features: Ints
 
 
-def _lowered(config: Config, prepared: Prepared, model: Pipeline, features: Ints, classes: Ints | None) -> Lowered:
-    whole = Pipeline([*((f"step{number}", step) for number, step in enumerate(prepared.steps)), *model.steps])
+def _lowered(
+    config: Config, prepared: Prepared, model: Pipeline, features: Ints, classes: Ints | None
+) -> Lowered:
+    whole = Pipeline(
+        [*((f"step{number}", step) for number, step in enumerate(prepared.steps)), *model.steps]
+    )
     most = NEURAL_ROWS if kind_of(config).deep else TYPICAL_ROWS
-    ends = [features.argmin(axis=0), features.argmax(axis=0)] if features.shape[1] < most // 4 else []
-    rows = np.unique(np.concatenate([np.arange(0, len(features), 1 + len(features) // most), *ends]))
+    ends = (
+        [features.argmin(axis=0), features.argmax(axis=0)] if features.shape[1] < most // 4 else []
+    )
+    rows = np.unique(
+        np.concatenate([np.arange(0, len(features), 1 + len(features) // most), *ends])
+    )
     # Here it is the integer program that is scored. An estimate's tolerance is loose enough as it is.
     options = Options(
         config.model.backend,
@@ -53,7 +63,7 @@ def _lowered(config: Config, prepared: Prepared, model: Pipeline, features: Ints
     try:
         return lower_model(whole, input_tensor(features[rows]), options, classes)
     except InputError as error:
-        raise config.error(f"[model]: {error}") from None
+        raise SettingError(f"[model]: {error}") from None
 
 
 def _with_ca50(config: Config, prepared: Prepared, member: Member) -> Lowered:
@@ -63,7 +73,13 @@ def _with_ca50(config: Config, prepared: Prepared, member: Member) -> Lowered:
     for stage in lowered.stages:
         builder.graph.add(stage)
     one, meaning = np.ones(1), value.meaning
-    estimate = Tensor(value.stage, np.array([value.index]), meaning.scale * one, meaning.offset * one, np.zeros((0, 1)))
+    estimate = Tensor(
+        value.stage,
+        np.array([value.index]),
+        meaning.scale * one,
+        meaning.offset * one,
+        np.zeros((0, 1)),
+    )
     inputs, stages = (
         [builder.rescale(estimate, 0.0, CENTIDEG.scale, WIDEST_CENTIDEG, "centideg").stage, LIMITS],
         builder.graph.stages,
@@ -75,13 +91,19 @@ def _with_ca50(config: Config, prepared: Prepared, member: Member) -> Lowered:
     # Errors on unseen runs are about half as large again as on the training runs.
     logistic_scale = 100 * 1.5 * max(fitted.error_deg, 0.05) * math.sqrt(3) / math.pi
     stages.append(
-        Phase(name="verdict", inputs=tuple(inputs), halving=max(1, round(2**16 / (logistic_scale * math.log(2)))))
+        Phase(
+            name="verdict",
+            inputs=tuple(inputs),
+            halving=max(1, round(2**16 / (logistic_scale * math.log(2)))),
+        )
     )
     ca50 = Output(field="ca50_centideg", stage="verdict", index=2, bits=16, meaning=CENTIDEG)
     return replace(lowered, stages=tuple(stages), outputs=(*verdict_outputs("verdict"), ca50))
 
 
-def assemble(config: Config, classes: list[str], front: FrontEnd, prepared: Prepared, members: list[Member]) -> Program:
+def assemble(
+    config: Config, classes: list[str], front: FrontEnd, prepared: Prepared, members: list[Member]
+) -> Program:
     lowered = [
         _lowered(config, prepared, member.fitted.model, member.features, member.fitted.classes)
         if member.fitted.limits is None
@@ -90,8 +112,15 @@ def assemble(config: Config, classes: list[str], front: FrontEnd, prepared: Prep
     ]
     stages, outputs = lowered[0].stages, lowered[0].outputs
     if cylinders := tuple(member.cylinder for member in members if member.cylinder):
-        models = [graph.renamed(own.stages, f"c{c}_", only_for=c) for c, own in zip(cylinders, lowered, strict=True)]
-        choose = Choose(name="verdict", inputs=(graph.CYLINDER, *(own[-1].name for own in models)), cylinders=cylinders)
+        models = [
+            graph.renamed(own.stages, f"c{c}_", only_for=c)
+            for c, own in zip(cylinders, lowered, strict=True)
+        ]
+        choose = Choose(
+            name="verdict",
+            inputs=(graph.CYLINDER, *(own[-1].name for own in models)),
+            cylinders=cylinders,
+        )
         stages = (*(stage for own in models for stage in own), choose)
     parameters: list[Any] = []
     if (limits := members[0].fitted.limits) is not None:
@@ -99,7 +128,12 @@ def assemble(config: Config, classes: list[str], front: FrontEnd, prepared: Prep
         values = tuple(nearest(limits * 100).tolist())
         parameters.append(
             Parameter(
-                name=LIMITS, values=values, low=-WIDEST_CENTIDEG, high=WIDEST_CENTIDEG, meaning=meaning, rising=True
+                name=LIMITS,
+                values=values,
+                low=-WIDEST_CENTIDEG,
+                high=WIDEST_CENTIDEG,
+                meaning=meaning,
+                rising=True,
             )
         )
     return Program(

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from crankwise.codegen.acquisition.timed import Stream, Timed, interpolator
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.ranges import Proof
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Signal
-from crankwise.codegen.ranges import Proof
-from crankwise.codegen.status import Status
-from crankwise.codegen.timed import Stream, Timed, interpolator
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.features import phasing, span_of
 from crankwise.trainer.labelling.labels import Labelled, Labeller, Track, class_names, label_all
 from crankwise.trainer.learning.split import hold_out
-from crankwise.trainer.sections import MISFIRE
 from crankwise.trainer.sources import Source
 
 MIN_MISFIRES = 10
@@ -57,7 +57,11 @@ def stream_of(run: Run, signal: Signal) -> Stream:
 def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
     """With a timed front end, the samples that the firmware uses and the speed are the ones that it will compute."""
     assert run.signal is not None
-    inputs = {SAMPLES: signal.counts(run.signal), RPM: run.rpm_at_start, CYLINDER: run.cylinders[:, None]}
+    inputs = {
+        SAMPLES: signal.counts(run.signal),
+        RPM: run.rpm_at_start,
+        CYLINDER: run.cylinders[:, None],
+    }
     if timed := signal.timed:
         assert run.in_time and run.rpm is not None
         firings, inputs[STATUS] = (
@@ -73,17 +77,27 @@ def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
         for cylinder in np.unique(run.cylinders):
             rows = np.flatnonzero(run.cylinders == cylinder)
             for firing in (firing for firing in firings if firing.cylinder == cylinder):
-                row = rows[min(int(np.searchsorted(ends[rows] + cycles[rows] / 4, firing.time)), len(rows) - 1)]
+                row = rows[
+                    min(
+                        int(np.searchsorted(ends[rows] + cycles[rows] / 4, firing.time)),
+                        len(rows) - 1,
+                    )
+                ]
                 if abs(ends[row] - firing.time) < cycles[row] / 4:
                     inputs[STATUS][row], inputs[ROUGHNESS][row] = firing.status, firing.roughness
                     if firing.samples is not None:
-                        records[row, timed.start : timed.stop], inputs[RPM][row] = firing.samples, firing.rpm
+                        records[row, timed.start : timed.stop], inputs[RPM][row] = (
+                            firing.samples,
+                            firing.rpm,
+                        )
     return inputs
 
 
 def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Each run, or each `every`-th, as the firmware's inputs, a file at a time."""
-    labeller = Labeller(config.changed(labels={"check_pressure": False}))  # labelling has checked it
+    labeller = Labeller(
+        config.changed(labels={"check_pressure": False})
+    )  # labelling has checked it
     for source in labeller.sources[::every]:
         run = labeller.cut(source, with_signal=True)
         yield run, firmware_inputs(run, signal)
@@ -111,17 +125,28 @@ class _Survey:
         # Whether the signal rises or falls from sample to sample survives another format, gain or offset.
         rises = np.diff(run.signal[:, :: 1 + len(run.angles) // 257, 0], axis=1) > 0
         prints = (
-            {row.tobytes() for row in np.packbits(rises[rises.any(axis=1)], axis=1)} if rises.shape[1] > 48 else set()
+            {row.tobytes() for row in np.packbits(rises[rises.any(axis=1)], axis=1)}
+            if rises.shape[1] > 48
+            else set()
         )
-        number, earlier = len(self.originals), Counter(self._seen[mark] for mark in prints if mark in self._seen)
-        copied = [other for other, count in earlier.items() if 2 * count > min(run.count, len(self.extremes[other]))]
+        number, earlier = (
+            len(self.originals),
+            Counter(self._seen[mark] for mark in prints if mark in self._seen),
+        )
+        copied = [
+            other
+            for other, count in earlier.items()
+            if 2 * count > min(run.count, len(self.extremes[other]))
+        ]
         self.originals.append(self.originals[copied[0]] if copied else number)
         self._seen |= dict.fromkeys(prints - self._seen.keys(), number)
 
 
 def _copies(sources: list[Source], originals: list[int], notes: list[str]) -> None:
     pairs = [
-        (sources[first], source) for source, first in zip(sources, originals, strict=True) if sources[first] != source
+        (sources[first], source)
+        for source, first in zip(sources, originals, strict=True)
+        if sources[first] != source
     ]
     for first, copy in pairs:
         if first.held_out != copy.held_out:
@@ -138,13 +163,17 @@ def _copies(sources: list[Source], originals: list[int], notes: list[str]) -> No
 
 def load_dataset(config: Config, track: Track) -> Dataset:
     if config.labels.source == "ca50" and not config.labels.ca50_limits_deg:
-        raise config.error(
+        raise SettingError(
             "training needs [labels] classes and ca50_limits_deg. Run `crankwise label`, and choose limits for "
             "your engine from IMEP against CA50."
         )
     data = config.data
-    if not data.signal and not data.window_samples and (data.layout == "continuous" or config.labels.source == "ca50"):
-        raise config.error("training needs the vibration. Name its channel as [data] signal.")
+    if (
+        not data.signal
+        and not data.window_samples
+        and (data.layout == "continuous" or config.labels.source == "ca50")
+    ):
+        raise SettingError("training needs the vibration. Name its channel as [data] signal.")
     survey = _Survey()
     labelled = label_all(config, track, survey)
     table, notes = labelled.table, list(labelled.notes)
@@ -154,7 +183,9 @@ def load_dataset(config: Config, track: Track) -> Dataset:
     _copies(labelled.sources, survey.originals, notes)
     runs = np.array(survey.originals)[runs]
     classes = _learnable_classes(config, table, given_test, notes)
-    truth = np.array([classes.index(label) if label in classes else UNUSED for label in table["label"]])
+    truth = np.array(
+        [classes.index(label) if label in classes else UNUSED for label in table["label"]]
+    )
     used = truth != UNUSED
     test, held_out = given_test & used, "the test files"
     if not config.data.test_files:
@@ -168,28 +199,44 @@ def load_dataset(config: Config, track: Track) -> Dataset:
             )
     train = used & ~test
     if len(set(truth[train])) < 2 or not test.any():
-        raise config.error(f"{used.sum()} labelled cycles are too few for a training and a test set. Record more.")
+        raise SettingError(
+            f"{used.sum()} labelled cycles are too few for a training and a test set. Record more."
+        )
     for index in sorted(set(range(len(classes))) - set(truth[train])):
-        notes.append(f"No training cycle is {classes[index]}, so the model never gives that verdict.")
+        notes.append(
+            f"No training cycle is {classes[index]}, so the model never gives that verdict."
+        )
     signal = _fit_signal(config, survey, train, notes)
     if config.target.wheel:
-        signal = signal.model_copy(update={"timed": _timed(config, signal, table["rpm"].to_numpy()[train])})
+        signal = signal.model_copy(
+            update={"timed": _timed(config, signal, table["rpm"].to_numpy()[train])}
+        )
     return Dataset(labelled, signal, classes, truth, runs, train, test, held_out, notes)
 
 
-def _learnable_classes(config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]) -> list[str]:
+def _learnable_classes(
+    config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]
+) -> list[str]:
     classes, labels = class_names(config, table), table["label"].filter(~given_test)
     if config.by_ca50 and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
         classes.remove(MISFIRE)
         count = (table["label"] == MISFIRE).sum()
-        notes.append(f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from.")
+        notes.append(
+            f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from."
+        )
     if unlabelled := (table["label"].is_null() & table["excluded"].is_null()).sum():
         notes.append(f"{unlabelled} cycles have no label and are left out; labels.csv lists them.")
     present = [name for name in classes if (labels == name).any()]
     if len(present) < 2:
         found = f"only one class ({present[0]!r})" if present else "no class"
-        advice = "Check ca50_limits_deg against labels.csv" if config.labels.source == "ca50" else "Check [labels]"
-        raise config.error(f"the recordings hold {found}, and training needs two. {advice}, or add recordings.")
+        advice = (
+            "Check ca50_limits_deg against labels.csv"
+            if config.labels.source == "ca50"
+            else "Check [labels]"
+        )
+        raise SettingError(
+            f"the recordings hold {found}, and training needs two. {advice}, or add recordings."
+        )
     return classes
 
 
@@ -213,12 +260,16 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
     # For each cycle and channel, the gain that would just reach the ADC's limits is 1 / need.
     need = (extremes / room).max(axis=1)
     for name in np.array(names)[np.ptp(extremes[train], axis=1).max(axis=0) == 0]:
-        raise config.error(f"the signal {str(name)!r} never changes. Check the sensor, and [data] signal.")
+        raise SettingError(
+            f"the signal {str(name)!r} never changes. Check the sensor, and [data] signal."
+        )
     gains = [_two_digits(1 / (GAIN_HEADROOM * most)) for most in need[train].max(axis=0)]
     if data.counts_per_unit:
         gains = np.broadcast_to(data.counts_per_unit, len(names)).tolist()
     if clipped := int((need * gains > 1).any(axis=1).sum()):
-        notes.append(f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}.")
+        notes.append(
+            f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}."
+        )
     return signal.model_copy(update={"counts_per_unit": tuple(gains)})
 
 
@@ -227,28 +278,37 @@ def _timed(config: Config, signal: Signal, speeds: Floats) -> Timed:
     assert target.sample_rate_hz and target.wheel
     if "phasing" in features.set and "window_deg" not in features.model_fields_set:
         config = config.changed(features={"window_deg": phasing.WINDOW_DEG})
-    (start, stop), lowest = span_of(config, signal.samples), max(1, int(speeds.min() / SPEED_MARGIN))
+    (start, stop), lowest = (
+        span_of(config, signal.samples),
+        max(1, int(speeds.min() / SPEED_MARGIN)),
+    )
     timed = Timed(
         sample_rate_hz=target.sample_rate_hz,
         ticks_per_sample=config.ticks_per_sample,
         positions=target.wheel[0],
         missing=target.wheel[1],
         revolutions=config.cycle_deg // 360,
-        tdc_deg=tuple((config.target_tdc_deg + delay) % config.cycle_deg for delay in signal.firing_deg),
+        tdc_deg=tuple(
+            (config.target_tdc_deg + delay) % config.cycle_deg for delay in signal.firing_deg
+        ),
         samples=signal.samples,
         start=start,
         stop=stop,
         lowest_rpm=lowest,
         highest_rpm=min(math.ceil(speeds.max() * SPEED_MARGIN), 65535),
         block_samples=target.block_samples,
-        taps=interpolator(min(target.sample_rate_hz * config.cycle_deg / signal.samples / (6 * lowest), MAX_STEP)),
+        taps=interpolator(
+            min(target.sample_rate_hz * config.cycle_deg / signal.samples / (6 * lowest), MAX_STEP)
+        ),
     )
     try:
         timed.prove(proof := Proof())
         proof.require(timed.taps.shape[1] < 6 * MAX_STEP, "more samples a cycle")
     except InputError as error:
         cause = str(error).partition(": ")[2]
-        raise config.error(f"[target] does not suit {lowest} rpm: {cause}. Lower sample_rate_hz or timer_hz.") from None
+        raise SettingError(
+            f"[target] does not suit {lowest} rpm: {cause}. Lower sample_rate_hz or timer_hz."
+        ) from None
     return timed
 
 

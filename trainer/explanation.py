@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from crankwise.codegen import graph
 from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir import graph
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.verdict import NO_CA50, Decide
 from crankwise.trainer.assembly import CENTIDEG, LIMITS
@@ -20,15 +20,33 @@ FAR = 1e3
 def evidence(program: Program, inputs: Mapping[str, Any]) -> Floats:
     """For each record and class, a number that is higher the more the program leans to it, and above 0 for its own."""
     classes = len(program.classes)
-    if graph.SAMPLES in inputs:  # the model leans some way even where the checks withhold its verdict
-        inputs = graph.evaluate(program.front, inputs, [graph.FEATURES, graph.CYLINDER], program.calibration)
+    if (
+        graph.SAMPLES in inputs
+    ):  # the model leans some way even where the checks withhold its verdict
+        inputs = graph.evaluate(
+            program.front, inputs, [graph.FEATURES, graph.CYLINDER], program.calibration
+        )
     if LIMITS in program.calibration:
-        result, edges = program.run(inputs), np.array([-np.inf, *program.calibration[LIMITS], np.inf])
-        estimates, unburnt = result["ca50_centideg"][:, None], result["ca50_centideg"][:, None] == NO_CA50
-        inside = np.where(unburnt, -FAR, np.minimum(estimates - edges[:-1], edges[1:] - estimates) * CENTIDEG.scale)
-        return np.hstack([inside, np.where(unburnt, result["confidence"][:, None], estimates / 100 - FAR)])[:, :classes]
+        result, edges = (
+            program.run(inputs),
+            np.array([-np.inf, *program.calibration[LIMITS], np.inf]),
+        )
+        estimates, unburnt = (
+            result["ca50_centideg"][:, None],
+            result["ca50_centideg"][:, None] == NO_CA50,
+        )
+        inside = np.where(
+            unburnt,
+            -FAR,
+            np.minimum(estimates - edges[:-1], edges[1:] - estimates) * CENTIDEG.scale,
+        )
+        return np.hstack(
+            [inside, np.where(unburnt, result["confidence"][:, None], estimates / 100 - FAR)]
+        )[:, :classes]
     deciders = [stage for stage in program.model if isinstance(stage, Decide)]
-    scores = graph.evaluate(program.model, inputs, [s.inputs[0] for s in deciders], program.calibration)
+    scores = graph.evaluate(
+        program.model, inputs, [s.inputs[0] for s in deciders], program.calibration
+    )
     found = np.full((len(inputs[graph.CYLINDER]), classes), -(2.0**40))
     for stage in deciders:
         own = scores[stage.inputs[0]]
@@ -48,7 +66,9 @@ class Explanation:
     """The surrogate's R², on neighbours that it was not fitted to."""
 
 
-def lime(program: Program, record: dict[str, Any], key: str, others: Ints, parts: Ints, verdict: int) -> Explanation:
+def lime(
+    program: Program, record: dict[str, Any], key: str, others: Ints, parts: Ints, verdict: int
+) -> Explanation:
     """`parts` numbers the part of each element of `record[key]`, or is -1. A neighbour takes some from `others`."""
     rng, count = np.random.default_rng(0), parts.max() + 1
     kept = rng.random((max(NEIGHBOURS, 6 * count), count + 1)) > SWAPPED
@@ -63,5 +83,9 @@ def lime(program: Program, record: dict[str, Any], key: str, others: Ints, parts
     kept, fitted = kept[:, :-1], np.arange(len(kept)) % 5 > 0
     nearness = np.exp(-((1 - kept.mean(axis=1)) ** 2) / (2 * SWAPPED**2))
     surrogate = Ridge().fit(kept[fitted], leaning[fitted], nearness[fitted])
-    fit = surrogate.score(kept[~fitted], leaning[~fitted], nearness[~fitted]) if np.ptp(leaning) else 0.0
+    fit = (
+        surrogate.score(kept[~fitted], leaning[~fitted], nearness[~fitted])
+        if np.ptp(leaning)
+        else 0.0
+    )
     return Explanation(surrogate.coef_ / max(np.abs(surrogate.coef_).sum(), 1e-300), float(fit))

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen import graph
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Ints
-from crankwise.codegen.graph import FEATURES, ROUGHNESS, RPM, SAMPLES
+from crankwise.codegen.ir import graph
+from crankwise.codegen.ir.graph import FEATURES, ROUGHNESS, RPM, SAMPLES
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import DEBOUNCE, Parameter, Program, Quantity
 from crankwise.codegen.stages.checks import MEASURES, PROBE_GRID, Rule, Watch, Within
 from crankwise.codegen.stages.samples import UNIT_GAIN, Adc
-from crankwise.codegen.status import Status
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import SPEED_MARGIN
 from crankwise.trainer.study import Study
 
@@ -23,15 +23,33 @@ ENDS = ("lowest", "highest")
 HEALTHY_NAMES = ("normal", "healthy", "ok", "good")
 # For each measure: the calibration's name, what it means, and the status when it is passed.
 LIMITS = {
-    "swing": ("least_swing", "the least sum of steps from probe to probe, in counts", Status.FLAT_SIGNAL),
-    "railed": ("most_railed", "the most probes at an end of the ADC's range", Status.CLIPPED_SIGNAL),
-    "longest": ("longest_still", "the most probes in a row that stand still at one level", Status.STUCK_SIGNAL),
+    "swing": (
+        "least_swing",
+        "the least sum of steps from probe to probe, in counts",
+        Status.FLAT_SIGNAL,
+    ),
+    "railed": (
+        "most_railed",
+        "the most probes at an end of the ADC's range",
+        Status.CLIPPED_SIGNAL,
+    ),
+    "longest": (
+        "longest_still",
+        "the most probes in a row that stand still at one level",
+        Status.STUCK_SIGNAL,
+    ),
     "still": ("most_still", "the most probes that stand still", Status.CLIPPED_SIGNAL),
-    "roughness": ("most_roughness", "the most roughness, in 64ths of the swing", Status.NOISY_SIGNAL),
+    "roughness": (
+        "most_roughness",
+        "the most roughness, in 64ths of the swing",
+        Status.NOISY_SIGNAL,
+    ),
 }
 
 
-def _parameter(name: str, values: Any, low: int, high: int, meaning: str, unit: str = "", **more: Any) -> Parameter:
+def _parameter(
+    name: str, values: Any, low: int, high: int, meaning: str, unit: str = "", **more: Any
+) -> Parameter:
     quantity = Quantity(name=meaning, unit=unit, scale=more.pop("scale", 1.0))
     own = tuple(np.clip(values, low, high).astype(np.int64).tolist())
     return Parameter(name=name, values=own, low=low, high=high, meaning=quantity, **more)
@@ -40,25 +58,42 @@ def _parameter(name: str, values: Any, low: int, high: int, meaning: str, unit: 
 def _watch(adc: Adc, records: Any) -> Watch:
     """Half of the probes are spread evenly. The others go where the signal is loudest, which is where it clips."""
     samples = adc.reference(records[:: 1 + len(records) // 200].astype(np.int64))
-    count, span = min(max(samples.shape[1] // SAMPLES_A_PROBE, FEWEST_PROBES), MOST_PROBES), samples.shape[1] - 2
+    count, span = (
+        min(max(samples.shape[1] // SAMPLES_A_PROBE, FEWEST_PROBES), MOST_PROBES),
+        samples.shape[1] - 2,
+    )
     power = ((samples - samples.mean(axis=1, keepdims=True)) ** 2).mean(axis=0)[:span] + 1e-9
-    places = np.searchsorted((power / power.sum() + 1 / span).cumsum() / 2, (np.arange(count) + 0.5) / count)
+    places = np.searchsorted(
+        (power / power.sum() + 1 / span).cumsum() / 2, (np.arange(count) + 0.5) / count
+    )
     places = np.unique(np.minimum(places, span - 1) // PROBE_GRID * PROBE_GRID)
-    return Watch(name=f"watch_{adc.channel}", inputs=(adc.name, *adc.inputs[1:]), places=places, adc=adc)
+    return Watch(
+        name=f"watch_{adc.channel}", inputs=(adc.name, *adc.inputs[1:]), places=places, adc=adc
+    )
 
 
 def _measured(watch: Watch, samples: Any) -> Ints:
     batches = graph.batches({SAMPLES: samples})
-    return np.vstack([watch.reference(watch.adc.reference(batch[SAMPLES].astype(np.int64))) for batch in batches])
+    return np.vstack(
+        [watch.reference(watch.adc.reference(batch[SAMPLES].astype(np.int64))) for batch in batches]
+    )
 
 
 def _limits(watch: Watch, trained: Ints, records: Any, samples: int) -> dict[str, float]:
     """A misfire is as quiet as the rest of the cycle, so every part of it counts as the look of a sound sensor."""
     shifts = range(1, SHIFTS if 2 * (watch.adc.stop - watch.adc.start) < samples else 1)
-    some, step = records[:: 1 + len(records) // FITTED_RECORDS], samples // SHIFTS * watch.adc.channels
-    seen = np.vstack([trained, *(_measured(watch, np.roll(some, shift * step, axis=1)) for shift in shifts)])
+    some, step = (
+        records[:: 1 + len(records) // FITTED_RECORDS],
+        samples // SHIFTS * watch.adc.channels,
+    )
+    seen = np.vstack(
+        [trained, *(_measured(watch, np.roll(some, shift * step, axis=1)) for shift in shifts)]
+    )
     # Not the very extremes, which may be a fault of the bench's own sensor.
-    low, high = (dict(zip(MEASURES, np.quantile(seen, share, axis=0), strict=True)) for share in (0.001, 0.999))
+    low, high = (
+        dict(zip(MEASURES, np.quantile(seen, share, axis=0), strict=True))
+        for share in (0.001, 0.999)
+    )
     return {
         "swing": max(low["swing"] / 2, min(low["swing"], 1)),
         "railed": max(2 * high["railed"], len(watch.places) / 40),
@@ -68,86 +103,167 @@ def _limits(watch: Watch, trained: Ints, records: Any, samples: int) -> dict[str
     }
 
 
-def _checks(study: Study, program: Program, features: Ints) -> tuple[list[Any], list[Parameter], dict[str, Ints]]:
+def _checks(
+    study: Study, program: Program, features: Ints
+) -> tuple[list[Any], list[Parameter], dict[str, Ints]]:
     """The stages, their calibration, and their inputs for every cycle."""
     assert program.signal
     records = study.kept_records(train := study.data.train)[1][SAMPLES]
     watches = [_watch(stage, records) for stage in program.front if isinstance(stage, Adc)]
     found = {
-        w.name: study.for_every_record(w.model_dump_json(), lambda i, w=w: _measured(w, i[SAMPLES])) for w in watches
+        w.name: study.for_every_record(w.model_dump_json(), lambda i, w=w: _measured(w, i[SAMPLES]))
+        for w in watches
     }
-    limits = [_limits(watch, found[watch.name][train], records, program.signal.samples) for watch in watches]
+    limits = [
+        _limits(watch, found[watch.name][train], records, program.signal.samples)
+        for watch in watches
+    ]
     parameters, rules = [], []
     for measure, (name, meaning, status) in LIMITS.items():
         if measure == "roughness" and program.signal.timed:
-            found[ROUGHNESS], most = study.roughness, 1.15 * np.quantile(study.roughness[train], 0.999)
-            parameters.append(_parameter(name, [max(most, SURELY_NOT_NOISE)], 0, INT32_MAX, meaning))
+            found[ROUGHNESS], most = (
+                study.roughness,
+                1.15 * np.quantile(study.roughness[train], 0.999),
+            )
+            parameters.append(
+                _parameter(name, [max(most, SURELY_NOT_NOISE)], 0, INT32_MAX, meaning)
+            )
             rules.append((ROUGHNESS, 0, name, 0, 1, True, status))
             continue
         parameters.append(_parameter(name, [own[measure] for own in limits], 0, INT32_MAX, meaning))
         upper = measure != "swing"
-        rules += [(w.name, MEASURES.index(measure), name, n, 1, upper, status) for n, w in enumerate(watches)]
+        rules += [
+            (w.name, MEASURES.index(measure), name, n, 1, upper, status)
+            for n, w in enumerate(watches)
+        ]
     if program.signal.timed or any(RPM in stage.inputs for stage in program.front):
         found[RPM] = study.rpm
-        speeds = [found[RPM][train].min() / SPEED_MARGIN, found[RPM][train].max() * SPEED_MARGIN + 1]
+        speeds = [
+            found[RPM][train].min() / SPEED_MARGIN,
+            found[RPM][train].max() * SPEED_MARGIN + 1,
+        ]
         parameters.append(
-            _parameter("rpm_limits", speeds, 0, 2**16, "the lowest and highest speed", "rpm", rising=True)
+            _parameter(
+                "rpm_limits", speeds, 0, 2**16, "the lowest and highest speed", "rpm", rising=True
+            )
         )
-        rules += [(RPM, 0, "rpm_limits", end, 1, bool(end), Status.SPEED_OUT_OF_RANGE) for end in (0, 1)]
+        rules += [
+            (RPM, 0, "rpm_limits", end, 1, bool(end), Status.SPEED_OUT_OF_RANGE) for end in (0, 1)
+        ]
     if program.signal.summarised:
         front = program.signal.graph(program.parameters)
         for stage in program.front:
             front.add(stage)
         margin, possible = FEATURE_MARGIN * np.ptp(features, axis=0) + 1, front.bounds(FEATURES)
-        for upper, values in ((False, features.min(axis=0) - margin), (True, features.max(axis=0) + margin)):
+        for upper, values in (
+            (False, features.min(axis=0) - margin),
+            (True, features.max(axis=0) + margin),
+        ):
             # A limit that no signal can pass would only cost time.
-            own, end = np.flatnonzero(values < possible.high if upper else values > possible.low), ENDS[upper]
+            own, end = (
+                np.flatnonzero(values < possible.high if upper else values > possible.low),
+                ENDS[upper],
+            )
             if len(own):
-                name, meaning, numbers = f"{end}_features", f"the {end} plausible", tuple(own.tolist())
-                parameters.append(_parameter(name, values[own], INT32_MIN, INT32_MAX, meaning, features=numbers))
+                name, meaning, numbers = (
+                    f"{end}_features",
+                    f"the {end} plausible",
+                    tuple(own.tolist()),
+                )
+                parameters.append(
+                    _parameter(name, values[own], INT32_MIN, INT32_MAX, meaning, features=numbers)
+                )
                 for run in np.split(np.arange(len(own)), np.flatnonzero(np.diff(own) > 1) + 1):
-                    rules.append((FEATURES, own[run[0]], name, run[0], len(run), upper, Status.IMPLAUSIBLE_FEATURES))
+                    rules.append(
+                        (
+                            FEATURES,
+                            own[run[0]],
+                            name,
+                            run[0],
+                            len(run),
+                            upper,
+                            Status.IMPLAUSIBLE_FEATURES,
+                        )
+                    )
     names = list(dict.fromkeys(name for rule in rules for name in (rule[0], rule[2])))
     numbered = [
         Rule(
-            values=(names.index(values), first), limits=(names.index(own), at), count=count, upper=upper, status=status
+            values=(names.index(values), first),
+            limits=(names.index(own), at),
+            count=count,
+            upper=upper,
+            status=status,
         )
         for values, first, own, at, count, upper, status in rules
     ]
-    return [*watches, Within(name="plausibility", inputs=tuple(names), rules=tuple(numbered))], parameters, found
+    return (
+        [*watches, Within(name="plausibility", inputs=tuple(names), rules=tuple(numbered))],
+        parameters,
+        found,
+    )
 
 
 def _healthy(config: Config, classes: list[str]) -> tuple[int, ...]:
     names = config.firmware.healthy or [name for name in classes if name.lower() in HEALTHY_NAMES]
     if not names or not set(names) < set(classes):
-        raise config.error(f"[firmware] healthy must name the classes that are no fault, among {', '.join(classes)}.")
+        raise SettingError(
+            f"[firmware] healthy must name the classes that are no fault, among {', '.join(classes)}."
+        )
     return tuple(classes.index(name) for name in names)
 
 
-def guarded(study: Study, config: Config, program: Program, features: Ints, of_all: Ints) -> tuple[Program, Ints]:
+def guarded(
+    study: Study, config: Config, program: Program, features: Ints, of_all: Ints
+) -> tuple[Program, Ints]:
     """Also each cycle's status. `features` are the ones that the model was fitted on, and `of_all` every cycle's."""
     signal, settings = program.signal, config.firmware
     assert signal
     each = np.ones(len(signal.channels))
     parameters = [
         _parameter(
-            "gain", UNIT_GAIN * each, -INT16_MAX, INT16_MAX, "the bench's gain over the ECU's", scale=1 / UNIT_GAIN
+            "gain",
+            UNIT_GAIN * each,
+            -INT16_MAX,
+            INT16_MAX,
+            "the bench's gain over the ECU's",
+            scale=1 / UNIT_GAIN,
         ),
-        _parameter("offset", signal.counts_at_zero * each, *signal.limits, "the ECU's reading of no signal", "counts"),
+        _parameter(
+            "offset",
+            signal.counts_at_zero * each,
+            *signal.limits,
+            "the ECU's reading of no signal",
+            "counts",
+        ),
     ]
     trimmed = {"inputs": (SAMPLES, "gain", "offset"), "zero": signal.counts_at_zero - signal.middle}
-    front = tuple(stage.model_copy(update=trimmed) if isinstance(stage, Adc) else stage for stage in program.front)
+    front = tuple(
+        stage.model_copy(update=trimmed) if isinstance(stage, Adc) else stage
+        for stage in program.front
+    )
     program = program.model_copy(
-        update={"front": front, "can_id": settings.can_id, "parameters": (*program.parameters, *parameters)}
+        update={
+            "front": front,
+            "can_id": settings.can_id,
+            "parameters": (*program.parameters, *parameters),
+        }
     )
     checks, limits, values = _checks(study, program, features) if settings.checks else ([], [], {})
     for name, count in zip(DEBOUNCE, settings.debounce or (), strict=False):
-        limits.append(_parameter(name, [count], 1, 2**16 - 1, f"verdicts in a row that {name[:-6]} the fault"))
+        limits.append(
+            _parameter(name, [count], 1, 2**16 - 1, f"verdicts in a row that {name[:-6]} the fault")
+        )
     healthy = _healthy(config, study.data.classes) if settings.debounce else ()
-    fields = {"checks": tuple(checks), "parameters": (*program.parameters, *limits), "healthy": healthy}
+    fields = {
+        "checks": tuple(checks),
+        "parameters": (*program.parameters, *limits),
+        "healthy": healthy,
+    }
     program = Program.model_validate(dict(program) | fields)
     status = study.status
     for stage in checks[-1:]:
-        own = graph.evaluate([stage], values | {FEATURES: of_all}, [stage.name], program.calibration)[stage.name]
+        own = graph.evaluate(
+            [stage], values | {FEATURES: of_all}, [stage.name], program.calibration
+        )[stage.name]
         status = np.where(status, status, own)
     return program, status

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.readers import format_of
 from crankwise.trainer.readers.audio import read_compressed_audio, read_sound
 
@@ -35,7 +35,9 @@ def source_at(config: Config, path: Path, held_out: bool = False) -> Source:
 
 
 def _natural(name: str) -> list[tuple[int, str]]:
-    return [(int(part), "") if part.isdigit() else (-1, part) for part in re.split(r"([0-9]+)", name)]
+    return [
+        (int(part), "") if part.isdigit() else (-1, part) for part in re.split(r"([0-9]+)", name)
+    ]
 
 
 def label_table(config: Config) -> list[Path]:
@@ -51,7 +53,11 @@ def matches(config: Config, pattern: str) -> list[Path]:
     paths = [folder / name for name in sorted(names, key=_natural)]
     # Neither our own outputs nor a spreadsheet's lock files are recordings.
     ours = {config.path, *label_table(config)}
-    return [p for p in paths if p.is_file() and config.build not in p.parents and p not in ours and p.name[:2] != "~$"]
+    return [
+        p
+        for p in paths
+        if p.is_file() and config.build not in p.parents and p not in ours and p.name[:2] != "~$"
+    ]
 
 
 def find_sources(config: Config) -> list[Source]:
@@ -60,22 +66,34 @@ def find_sources(config: Config) -> list[Source]:
         for pattern in patterns:
             paths = matches(config, pattern)
             if not paths:
-                raise config.error(f"[data] {key}: no file matches {pattern!r}. Paths are relative to the config.")
+                raise SettingError(
+                    f"[data] {key}: no file matches {pattern!r}. Paths are relative to the config."
+                )
             for path in paths:
                 source = source_at(config, path, key == "test_files")
                 if found.setdefault(path.resolve(), source).held_out != source.held_out:
-                    raise config.error(f"{source.name} is in both files and test_files. A run can only be in one.")
+                    raise SettingError(
+                        f"{source.name} is in both files and test_files. A run can only be in one."
+                    )
     return list(found.values())
 
 
 def _kind(file: Path) -> str:
     """Phones record sound in several formats."""
-    return "sound" if format_of(file)[0] in (read_sound, read_compressed_audio) else file.suffix.lower()
+    return (
+        "sound"
+        if format_of(file)[0] in (read_sound, read_compressed_audio)
+        else file.suffix.lower()
+    )
 
 
 def _recordings_in(folder: Path) -> list[Path]:
     """Notes and pictures lie beside the recordings, which are the bulk of the bytes."""
-    files = [path for path in folder.rglob("*") if path.is_file() and "build" not in path.relative_to(folder).parts]
+    files = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and "build" not in path.relative_to(folder).parts
+    ]
     files = [file for file in files if file.name[0] not in ".~" and file.suffix != ".toml"]
     sizes: Counter[str] = Counter()
     for file in files:
@@ -88,9 +106,13 @@ def named_files(given: list[Path]) -> list[Path]:
     found: list[Path] = []
     for path in given:
         matching = [path] if path.exists() else map(Path, glob.glob(str(path)))  # noqa: PTH207
-        files = [file for own in matching for file in (_recordings_in(own) if own.is_dir() else [own])]
+        files = [
+            file for own in matching for file in (_recordings_in(own) if own.is_dir() else [own])
+        ]
         if not files:
-            raise InputError(f"{path} {'holds no recording' if path.exists() else 'does not exist'}. Check the path.")
+            raise InputError(
+                f"{path} {'holds no recording' if path.exists() else 'does not exist'}. Check the path."
+            )
         found += sorted(files, key=lambda file: _natural(str(file)))
     return list(dict.fromkeys(found))
 
@@ -114,5 +136,8 @@ def config_digests(config: Config) -> dict[str, str]:
 
 
 def recording_digests(config: Config) -> dict[str, str]:
-    sources = [*find_sources(config), *(source_at(config, path) for path in label_table(config) if path.is_file())]
+    sources = [
+        *find_sources(config),
+        *(source_at(config, path) for path in label_table(config) if path.is_file()),
+    ]
     return {source.name: file_digest(source.path) for source in sources}

@@ -9,12 +9,12 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES, STATUS
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, STATUS
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.verdict import NO_CA50
-from crankwise.codegen.status import Status
 from crankwise.trainer.assembly import CENTIDEG, Member, assemble
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import load_dataset
 from crankwise.trainer.features import front_end, sets_of
 from crankwise.trainer.guards import guarded
@@ -61,29 +61,52 @@ class Trained:
         data = self.study.data
         errors = self.ca50 - data.labelled.table["ca50"].cast(float).to_numpy()
         costs = self.config.training.costs
-        return scores(data.truth[rows], self.verdicts[rows], data.classes, data.runs[rows], costs, errors[rows])
+        return scores(
+            data.truth[rows],
+            self.verdicts[rows],
+            data.classes,
+            data.runs[rows],
+            costs,
+            errors[rows],
+        )
 
 
 def fit_program(study: Study, config: Config, examples: Examples | None = None) -> Trained:
     """For a config that leaves nothing open."""
-    task, computed, examples = study.task(config), study.computed(config), examples or study.training(config)
+    task, computed, examples = (
+        study.task(config),
+        study.computed(config),
+        examples or study.training(config),
+    )
     prepared, members, everything = prepare(task, examples), [], computed.all
     floating = np.full(len(everything), -1)
     for cylinder, rows in by_cylinder(task, examples):
         fitted = fit(replace(task, track=study.track), prepared(examples[rows]))
         members.append(Member(cylinder, fitted, examples.features[rows][:, prepared.columns]))
-        own = np.full(len(everything), True) if cylinder is None else everything.cylinders == cylinder
+        own = (
+            np.full(len(everything), True) if cylinder is None else everything.cylinders == cylinder
+        )
         floating[own] = fitted.predict(prepared(everything[own]).features)[0]
     names = {computed.front.features[column].name for column in prepared.columns}
     front = (
-        computed.front if len(names) == len(computed.front.features) else front_end(config, study.data.signal, names)
+        computed.front
+        if len(names) == len(computed.front.features)
+        else front_end(config, study.data.signal, names)
     )
     program = assemble(config, study.data.classes, front, prepared, members)
-    inputs = {FEATURES: everything.features[:, prepared.columns], CYLINDER: everything.cylinders[:, None]}
-    program, status = guarded(study, config, program, examples.features[:, prepared.columns], inputs[FEATURES])
+    inputs = {
+        FEATURES: everything.features[:, prepared.columns],
+        CYLINDER: everything.cylinders[:, None],
+    }
+    program, status = guarded(
+        study, config, program, examples.features[:, prepared.columns], inputs[FEATURES]
+    )
     result = program.run(inputs | {STATUS: status})
     centideg = result.get("ca50_centideg", np.full(len(everything), NO_CA50))
-    ca50, verdicts = np.where(centideg == NO_CA50, np.nan, centideg * CENTIDEG.scale), result["class_index"]
+    ca50, verdicts = (
+        np.where(centideg == NO_CA50, np.nan, centideg * CENTIDEG.scale),
+        result["class_index"],
+    )
     return Trained(config, program, study, inputs, verdicts, result[STATUS], ca50, floating)
 
 
@@ -91,26 +114,39 @@ def _rivals(config: Config) -> list[Config]:
     if config.model.kind != "auto":
         return [config]
     if config.model.parameters:
-        raise config.error('[model] parameters belong to one kind, so leave them out with kind = "auto".')
+        raise SettingError(
+            '[model] parameters belong to one kind, so leave them out with kind = "auto".'
+        )
     ca50 = estimates_ca50(config.changed(model={"kind": "mlp"}))
-    return [config.changed(model={"kind": kind}) for kind in AUTO if KINDS[kind].regressor or not ca50]
+    return [
+        config.changed(model={"kind": kind}) for kind in AUTO if KINDS[kind].regressor or not ca50
+    ]
 
 
-def _ranked(study: Study, rivals: list[Config], examples: Examples) -> Iterator[tuple[float, Config, Search | None]]:
+def _ranked(
+    study: Study, rivals: list[Config], examples: Examples
+) -> Iterator[tuple[float, Config, Search | None]]:
     """Every setting that was tried, with its merit in cross-validation."""
     first = rivals[0]
     validator = Validator(study.task(first), examples, first.tuning.folds, study.jobs)
-    for config in study.track(rivals, "Comparing kinds", len(rivals)) if len(rivals) > 1 else rivals:
+    for config in (
+        study.track(rivals, "Comparing kinds", len(rivals)) if len(rivals) > 1 else rivals
+    ):
         task, found = study.task(config), None
         try:
             if config.tuning.method != "none":
                 found = search(
-                    task, validator, fingerprint(config, examples), study.track if len(rivals) == 1 else untracked
+                    task,
+                    validator,
+                    fingerprint(config, examples),
+                    study.track if len(rivals) == 1 else untracked,
                 )
             for trial in found.trials if found else []:
                 yield (
                     trial["merit"],
-                    config.changed(model={"parameters": config.model.parameters | trial["parameters"]}),
+                    config.changed(
+                        model={"parameters": config.model.parameters | trial["parameters"]}
+                    ),
                     found,
                 )
             if not (found and found.trials):
@@ -130,7 +166,9 @@ def _ever_narrower(study: Study, config: Config, examples: Examples) -> Iterator
 
 def _shown(study: Study, config: Config) -> Track:
     """A network shows its epochs instead."""
-    return untracked if config.model.kind != "auto" and KINDS[config.model.kind].deep else study.track
+    return (
+        untracked if config.model.kind != "auto" and KINDS[config.model.kind].deep else study.track
+    )
 
 
 def train_on(study: Study, config: Config, fits: Fits | None = None) -> Trained:
@@ -147,13 +185,22 @@ def _best_model(study: Study, config: Config, fits: Fits | None) -> Trained:
     rivals = _rivals(config)
     examples = study.training(rivals[0])
     if len(rivals) == 1 and config.tuning.method == "none":
-        (trained,) = (fit_program(study, config, examples) for _ in _shown(study, config)([config], "Training", 1))
+        (trained,) = (
+            fit_program(study, config, examples)
+            for _ in _shown(study, config)([config], "Training", 1)
+        )
         return trained
     ranked = sorted(_ranked(study, rivals, examples), key=lambda entry: -entry[0])
     best_by_kind = {entry[1].model.kind: entry[0] for entry in reversed(ranked)}
-    candidates = [{"kind": kind, "merit": value} for kind, value in reversed(best_by_kind.items())] * (len(rivals) > 1)
+    candidates = [
+        {"kind": kind, "merit": value} for kind, value in reversed(best_by_kind.items())
+    ] * (len(rivals) > 1)
     # Past the first few, only each kind's best is worth the time that measuring takes.
-    ranked = [e for n, e in enumerate(ranked) if n < MOST_BUDGET_CHECKS or e[0] == best_by_kind[e[1].model.kind]]
+    ranked = [
+        e
+        for n, e in enumerate(ranked)
+        if n < MOST_BUDGET_CHECKS or e[0] == best_by_kind[e[1].model.kind]
+    ]
     best = None
     for _, choice, found in _shown(study, config)(ranked, "Training", len(ranked)):
         for trained in _ever_narrower(study, choice, examples):
@@ -176,22 +223,36 @@ def open_study(config: Config, track: Track = untracked, jobs: int = 1) -> Study
     return Study(config, load_dataset(config, track), track, jobs)
 
 
-def train(config: Config, track: Track = untracked, jobs: int = 1, fits: Fits | None = None) -> Trained:
+def train(
+    config: Config, track: Track = untracked, jobs: int = 1, fits: Fits | None = None
+) -> Trained:
     check_model(config)
     digests, study = recording_digests(config), open_study(config, track, jobs)
     data, table = study.data, study.data.labelled.table
     about = {"highest_rpm": table["rpm"].max(), "templates": data.labelled.templates}
-    trained = train_on(study, config, fits and (lambda program: fits(program.model_copy(update={"origin": about}))))
-    origin = {"config": config_digests(config), "recordings": digests, **about, "results": _results(config, trained)}
+    trained = train_on(
+        study, config, fits and (lambda program: fits(program.model_copy(update={"origin": about})))
+    )
+    origin = {
+        "config": config_digests(config),
+        "recordings": digests,
+        **about,
+        "results": _results(config, trained),
+    }
     return replace(trained, program=trained.program.model_copy(update={"origin": origin}))
 
 
 def _by_cylinder(trained: Trained) -> list[dict[str, Any]]:
     """A sensor may hardly hear one of the cylinders, which the pooled scores hide."""
     test, cylinders = trained.study.data.test, trained.inputs[CYLINDER][:, 0]
-    found = {int(number): trained.scores(test & (cylinders == number)) for number in np.unique(cylinders[test])}
+    found = {
+        int(number): trained.scores(test & (cylinders == number))
+        for number in np.unique(cylinders[test])
+    }
     keys = ("accuracy", "macro_f1", "ca50_rms_deg")
-    return [{"cylinder": number, **{key: own[key] for key in keys}} for number, own in found.items()]
+    return [
+        {"cylinder": number, **{key: own[key] for key in keys}} for number, own in found.items()
+    ]
 
 
 def _doubts(trained: Trained) -> list[str]:
@@ -208,7 +269,10 @@ def _doubts(trained: Trained) -> list[str]:
 
 def _results(config: Config, trained: Trained) -> dict[str, Any]:
     data, chosen, program = trained.study.data, trained.config, trained.program
-    table, left_open = data.labelled.table, chosen.features.model_fields_set - config.features.model_fields_set
+    table, left_open = (
+        data.labelled.table,
+        chosen.features.model_fields_set - config.features.model_fields_set,
+    )
     results: dict[str, Any] = {
         "simulated": config.data.simulated,
         "records": "windows" if data.signal.sample_rate_hz else "cycles",
@@ -230,7 +294,9 @@ def _results(config: Config, trained: Trained) -> dict[str, Any]:
             "float_accuracy": float(np.mean((trained.floating == data.truth)[data.test])),
             "agreement_with_float": trained.agreement(data.test),
             "statuses": {
-                own.name: n for own in Status if own and (n := int((trained.statuses[data.test] == own).sum()))
+                own.name: n
+                for own in Status
+                if own and (n := int((trained.statuses[data.test] == own).sum()))
             },
         },
         "uncertain_labels": uncertain_cycles(config, table),
@@ -239,7 +305,11 @@ def _results(config: Config, trained: Trained) -> dict[str, Any]:
     if program.cylinders > 1:
         results["test"]["cylinders"] = _by_cylinder(trained)
     if trained.search:
-        own = next(t for t in trained.search.trials if t["parameters"].items() <= chosen.model.parameters.items())
+        own = next(
+            t
+            for t in trained.search.trials
+            if t["parameters"].items() <= chosen.model.parameters.items()
+        )
         results["tuning"] = {
             "method": config.tuning.method,
             "objective": config.tuning.objective,

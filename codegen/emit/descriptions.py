@@ -38,13 +38,24 @@ def entries(program: Program, result: str) -> Iterator[Entry]:
     for own in program.parameters:
         for index in range(len(own.values)):
             meaning = program.features[own.features[index]] if own.features else own.meaning
-            meaning = meaning.model_copy(update={"name": own.meaning.name + f": {meaning.name}" * bool(own.features)})
+            meaning = meaning.model_copy(
+                update={"name": own.meaning.name + f": {meaning.name}" * bool(own.features)}
+            )
             yield Entry(
-                f"{program.name}_calibration", f"{own.name}[{index}]", offset, meaning, own.low, own.high, 32, True
+                f"{program.name}_calibration",
+                f"{own.name}[{index}]",
+                offset,
+                meaning,
+                own.low,
+                own.high,
+                32,
+                True,
             )
             offset += 4
     features = program.features * program.reports_features
-    yield from (Entry(result, f"features[{n}]", 4 * n, meaning) for n, meaning in enumerate(features))
+    yield from (
+        Entry(result, f"features[{n}]", 4 * n, meaning) for n, meaning in enumerate(features)
+    )
     offset = 4 * len(features)
     for output in program.outputs:
         size, half = output.bits // 8, 1 << output.bits - 1
@@ -61,7 +72,11 @@ def a2l(program: Program, linked: Linked | None = None) -> str:
 def packed(program: Program) -> list[tuple[Output, int]]:
     """The fields that fit the CAN frame after the status and the cylinder, each with its first byte."""
     starts = accumulate((output.bits // 8 for output in program.outputs), initial=2)
-    return [(own, first) for own, first in zip(program.outputs, starts, strict=False) if first + own.bits // 8 <= 8]
+    return [
+        (own, first)
+        for own, first in zip(program.outputs, starts, strict=False)
+        if first + own.bits // 8 <= 8
+    ]
 
 
 def dbc(program: Program) -> str:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen import timed
+from crankwise.codegen.acquisition import timed
 from crankwise.codegen.emit import descriptions, text
 from crankwise.codegen.emit.known_answer import known_answer
 from crankwise.codegen.emit.memory import Memory
 from crankwise.codegen.emit.rendering import prefixed, render, stamped
 from crankwise.codegen.emit.stage_code import PHASES, Shared, StageCode
 from crankwise.codegen.files import write_files
-from crankwise.codegen.graph import FEATURES, ROUGHNESS, RPM
+from crankwise.codegen.ir.graph import FEATURES, ROUGHNESS, RPM
 from crankwise.codegen.program import Program
 from crankwise.firmware_c import kernel_sources
 
@@ -29,13 +29,17 @@ def _stage_codes(program: Program) -> tuple[Shared, list[StageCode]]:
 
 def estimated_flash_bytes(program: Program) -> int:
     """The tables, exactly, and a generous allowance for a Cortex-M's code. `bench` measures the real size."""
-    return ENTRY_BYTES + sum(code.table_bytes + code.stage.code_bytes for code in _stage_codes(program)[1])
+    return ENTRY_BYTES + sum(
+        code.table_bytes + code.stage.code_bytes for code in _stage_codes(program)[1]
+    )
 
 
 def memory_by_stage(program: Program) -> tuple[dict[str, int], dict[str, int]]:
     """The bytes of each stage's tables, and of its part of the state, some of which stages share."""
     codes = _stage_codes(program)[1]
-    return {c.stage.name: c.table_bytes for c in codes}, {c.stage.name: c.state_bytes for c in codes}
+    return {c.stage.name: c.table_bytes for c in codes}, {
+        c.stage.name: c.state_bytes for c in codes
+    }
 
 
 def _timed_context(program: Program, shared: Shared) -> dict[str, Any]:
@@ -44,7 +48,10 @@ def _timed_context(program: Program, shared: Shared) -> dict[str, Any]:
     shared.kernels.add("resample")
     return {
         "filters": shared.table("timed_filters", front.taps, 16),
-        "pieces": [shared.table(f"timed_pieces_{p.cylinder}", np.array(p.pieces), 32, False) for p in front.plans],
+        "pieces": [
+            shared.table(f"timed_pieces_{p.cylinder}", np.array(p.pieces), 32, False)
+            for p in front.plans
+        ],
         "piece": timed.PIECE,
         "probes": timed.PROBES,
         "longest_interval": timed.LONGEST_INTERVAL,
@@ -64,7 +71,10 @@ def firmware_files(program: Program) -> dict[str, str]:
         "model": codes[early:],
         "phases": PHASES,
         "kernels": sorted(shared.kernels),
-        "tables": [(declaration.format(table), value) for (declaration, value), table in shared.tables.items()],
+        "tables": [
+            (declaration.format(table), value)
+            for (declaration, value), table in shared.tables.items()
+        ],
         "class_names": text.constant_names(program.classes),
         "features_slot": shared.memory.slots.get(FEATURES),
         "roughness_slot": shared.memory.slots.get(ROUGHNESS),
@@ -77,7 +87,10 @@ def firmware_files(program: Program) -> dict[str, str]:
         f"{name}_tables.h": render("tables.h", program, **context),
         f"{name}_can.c": render("can.c", program, packed=descriptions.packed(program)),
         f"{name}_self_test.c": render("self_test.c", program, known=known_answer(program)),
-        **{f"{name}_{kernel}.h": stamped(prefixed(source, name), name) for kernel, source in kernels},
+        **{
+            f"{name}_{kernel}.h": stamped(prefixed(source, name), name)
+            for kernel, source in kernels
+        },
     }
 
 
@@ -101,7 +114,9 @@ def save_firmware(program: Program, folder: Path, alone: bool = False) -> Path:
     texts = firmware_files(program) | {GUIDE.format(name): guide(program)}
     texts |= {f"{name}.a2l": descriptions.a2l(program), f"{name}.dbc": descriptions.dbc(program)}
     # The folder may be a project's own, or another model's too.
-    if not (folder / CMAKE).exists() or ((owner := generated_for(folder / CMAKE)) and (alone or owner == name)):
+    if not (folder / CMAKE).exists() or (
+        (owner := generated_for(folder / CMAKE)) and (alone or owner == name)
+    ):
         texts[CMAKE] = render(CMAKE, program)
     write_files(files := {folder / file: source for file, source in texts.items()})
     for path in {*folder.iterdir(), *folder.glob("vectors/*")} - files.keys():

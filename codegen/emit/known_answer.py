@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.checks import Within
 
@@ -25,7 +25,10 @@ def _mix(digest: int, value: int) -> int:
 
 
 def _wide_open(program: Program) -> dict[str, tuple[int, ...]]:
-    calibration, parameters = program.calibration, {parameter.name: parameter for parameter in program.parameters}
+    calibration, parameters = (
+        program.calibration,
+        {parameter.name: parameter for parameter in program.parameters},
+    )
     for stage in program.checks:
         for rule in stage.rules if isinstance(stage, Within) else []:
             if own := parameters.get(stage.inputs[rule.limits[0]]):
@@ -42,8 +45,16 @@ def known_answer(program: Program) -> KnownAnswer:
     if signal:
         lowest, channels = signal.middle - 5 * 2**signal.adc_bits // 64, len(signal.channels)
         noise = np.array([*accumulate([0] * signal.samples * channels, _mix, initial=1)][1:])
-        heights = (np.repeat(np.arange(signal.samples), channels) * 41 % 4096 + (noise >> 22)) << signal.adc_bits >> 15
+        heights = (
+            (np.repeat(np.arange(signal.samples), channels) * 41 % 4096 + (noise >> 22))
+            << signal.adc_bits
+            >> 15
+        )
         record = {SAMPLES: heights[None] + lowest, RPM: np.array([[KnownAnswer.rpm]])}
     inputs = {name: np.repeat(row, program.cylinders, axis=0) for name, row in record.items()}
-    answers = program.answers(inputs | {CYLINDER: 1 + np.arange(program.cylinders)[:, None]}, calibration)
-    return KnownAnswer(calibration, features, lowest, [*accumulate(answers.ravel().tolist(), _mix, initial=0)][-1])
+    answers = program.answers(
+        inputs | {CYLINDER: 1 + np.arange(program.cylinders)[:, None]}, calibration
+    )
+    return KnownAnswer(
+        calibration, features, lowest, [*accumulate(answers.ravel().tolist(), _mix, initial=0)][-1]
+    )

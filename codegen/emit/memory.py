@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.graph import FEATURES, ROUGHNESS, RPM
+from crankwise.codegen.ir.graph import FEATURES, ROUGHNESS, RPM
+from crankwise.codegen.ir.ranges import Bounds
 from crankwise.codegen.program import Program
-from crankwise.codegen.ranges import Bounds
 from crankwise.codegen.stages.samples import MAX_FRAME, Adc
 
 ARRAYS = {64: "sums", 32: "work", 16: "frames"}
@@ -34,19 +34,27 @@ class Memory:
         self.slots: dict[str, Slot] = {}
         self.parameters = {parameter.name for parameter in program.parameters}
         self.history: dict[str, int] = {}
-        self.span = next(((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0))
-        self.frame = frame_length(self.span[1] - self.span[0], [stage.granule for stage in program.stages])
+        self.span = next(
+            ((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0)
+        )
+        self.frame = frame_length(
+            self.span[1] - self.span[0], [stage.granule for stage in program.stages]
+        )
         self._placed: list[Slot] = []
 
         stages = program.stages
         last_use = {name: step for step, stage in enumerate(stages) for name in stage.inputs}
         last_use |= {output.stage: len(stages) for output in program.outputs}
         last_use |= {stage.name: len(stages) for stage in program.checks[-1:]}
-        self.slots |= {name: Slot(32, 1, -1, last_use[name]) for name in (RPM, ROUGHNESS) if name in last_use}
+        self.slots |= {
+            name: Slot(32, 1, -1, last_use[name]) for name in (RPM, ROUGHNESS) if name in last_use
+        }
         for step, stage in enumerate(stages):
             size, last = len(bounds[stage.name]), last_use.get(stage.name, step)
             if isinstance(stage, Adc):
-                self.history[stage.name] = max((s.history for s in stages if stage.name in s.inputs), default=0)
+                self.history[stage.name] = max(
+                    (s.history for s in stages if stage.name in s.inputs), default=0
+                )
                 size = self.history[stage.name] + self.frame
             source = stage.inputs[0]
             size = max(size, len(bounds[source])) if stage.in_place else size
@@ -60,12 +68,18 @@ class Memory:
                 slot.size, slot.last = max(slot.size, size), last
             else:
                 self.slots[stage.name] = Slot(stage.word, size, -1 if stage.streams else step, last)
-        for slot in sorted({id(slot): slot for slot in self.slots.values()}.values(), key=lambda slot: -slot.size):
+        for slot in sorted(
+            {id(slot): slot for slot in self.slots.values()}.values(), key=lambda slot: -slot.size
+        ):
             self.place(slot)
 
     def place(self, slot: Slot) -> Slot:
         """Give the slot the lowest offset that is free for its whole life."""
-        rivals = [s for s in self._placed if s.bits == slot.bits and s.first <= slot.last and slot.first <= s.last]
+        rivals = [
+            s
+            for s in self._placed
+            if s.bits == slot.bits and s.first <= slot.last and slot.first <= s.last
+        ]
         slot.size += slot.size % 2 if slot.bits == 16 else 0  # the tuned kernels load aligned pairs
         for rival in sorted(rivals, key=lambda rival: rival.offset):
             if slot.offset + slot.size <= rival.offset:
@@ -76,7 +90,10 @@ class Memory:
 
     def arrays(self) -> list[tuple[int, str, int]]:
         """The bits, name and length of each array, widest first so that all are aligned."""
-        ends = {bits: max((s.offset + s.size for s in self._placed if s.bits == bits), default=0) for bits in ARRAYS}
+        ends = {
+            bits: max((s.offset + s.size for s in self._placed if s.bits == bits), default=0)
+            for bits in ARRAYS
+        }
         return [(bits, name, ends[bits]) for bits, name in ARRAYS.items() if ends[bits]]
 
 

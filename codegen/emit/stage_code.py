@@ -9,8 +9,8 @@ import numpy as np
 from crankwise.codegen.emit.memory import Memory, Slot
 from crankwise.codegen.emit.text import initialiser, literal
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.graph import FEATURES
-from crankwise.codegen.ranges import Bounds
+from crankwise.codegen.ir.graph import FEATURES
+from crankwise.codegen.ir.ranges import Bounds
 from crankwise.codegen.stages import Stage
 
 PHASES = ("begin", "block", "frame", "finish")
@@ -34,7 +34,9 @@ class Shared:
         ctype = f"{'' if signed else 'u'}int{bits}"
         if not np.iinfo(ctype).min <= values.min() <= values.max() <= np.iinfo(ctype).max:
             raise InputError(f"the program is malformed: {name} does not fit {ctype}_t")
-        declaration = f"{ctype}_t {{}}[{values.size}]{' CW_ALIGNED' if bits < 32 and signed else ''}"
+        declaration = (
+            f"{ctype}_t {{}}[{values.size}]{' CW_ALIGNED' if bits < 32 and signed else ''}"
+        )
         return self.declare(name, declaration, initialiser(values, "" if signed else "u"))
 
 
@@ -67,7 +69,10 @@ class StageCode:
         self._shared, self._memory = shared, shared.memory
         self._lines: dict[str, list[str]] = {phase: [] for phase in PHASES}
         self.definitions: list[str] = []
-        self.table_bytes, self.state_bytes = 0, self._memory.slots[stage.name].size * stage.word // 8
+        self.table_bytes, self.state_bytes = (
+            0,
+            self._memory.slots[stage.name].size * stage.word // 8,
+        )
         if stage.in_place and self.input() != self.output:
             self.on_finish(f"cw_copy({self.output}, {self.input()}, {len(self.input_bounds())}u);")
         stage.emit(self)
@@ -97,10 +102,16 @@ class StageCode:
     def frame_at(self, name: str, index: int | str) -> str:
         """A pointer into a channel's frame. Negative indices reach its history."""
         history = self._memory.history[name]
-        return "&" + self._memory.slots[name].at(history + index if isinstance(index, int) else f"{history}u + {index}")
+        return "&" + self._memory.slots[name].at(
+            history + index if isinstance(index, int) else f"{history}u + {index}"
+        )
 
     def _pointer(self, name: str) -> str:
-        return self.frame_at(name, 0) if name in self._memory.history else "&" + self._memory.slots[name].at()
+        return (
+            self.frame_at(name, 0)
+            if name in self._memory.history
+            else "&" + self._memory.slots[name].at()
+        )
 
     def scratch(self, size: int, bits: int = 32) -> str:
         """Room that lasts for this stage's `finish` only."""

@@ -20,13 +20,18 @@ MAX_NAME = 40
 
 
 def check_name(name: str) -> str:
-    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME - 1}}}", name) or name in _KEYWORDS.split():
+    if (
+        not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME - 1}}}", name)
+        or name in _KEYWORDS.split()
+    ):
         raise InputError(
             f"the name {name!r} is no C identifier. Start with a letter, use at most {MAX_NAME} letters, "
             "digits and underscores, and avoid C's keywords."
         )
     if name.lower() in _HEADERS.split():
-        raise InputError(f"the name {name!r} would hide the C library's <{name.lower()}.h>. Choose another.")
+        raise InputError(
+            f"the name {name!r} would hide the C library's <{name.lower()}.h>. Choose another."
+        )
     return name
 
 
@@ -46,7 +51,9 @@ def constant_names(labels: Iterable[Any]) -> list[str]:
     names: list[str] = []
     for label in labels:
         text = unicodedata.normalize("NFKD", re.sub(r"^-(?=\d)", "minus_", str(label)))
-        name = re.sub(r"[^A-Z0-9]+", "_", text.encode("ascii", "ignore").decode().upper()).strip("_")[:MAX_NAME]
+        name = re.sub(r"[^A-Z0-9]+", "_", text.encode("ascii", "ignore").decode().upper()).strip(
+            "_"
+        )[:MAX_NAME]
         while not name or name in names:
             name = f"{name}_{len(names)}".lstrip("_")
         names.append(name)
@@ -55,7 +62,11 @@ def constant_names(labels: Iterable[Any]) -> list[str]:
 
 def initialiser(values: np.ndarray, suffix: str = "") -> str:
     """The body of an array, with whole rows on each line where they fit."""
-    rows = values.reshape(-1, values.shape[-1]) if values.ndim > 1 and values.shape[-1] <= 24 else values.reshape(-1, 1)
+    rows = (
+        values.reshape(-1, values.shape[-1])
+        if values.ndim > 1 and values.shape[-1] <= 24
+        else values.reshape(-1, 1)
+    )
     lines, line = [], ""
     for row in rows.tolist():
         text = " ".join(f"{literal(value)}{suffix}," for value in row)

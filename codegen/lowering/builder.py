@@ -6,8 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Floats, Ints, bit_length, nearest
-from crankwise.codegen.graph import FEATURES, Graph, any_int32
+from crankwise.codegen.fixed import (
+    INT16_MAX,
+    INT32_MAX,
+    INT32_MIN,
+    Floats,
+    Ints,
+    bit_length,
+    nearest,
+)
+from crankwise.codegen.ir.graph import FEATURES, Graph, any_int32
 from crankwise.codegen.stages.linear import Affine, Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup
 from crankwise.codegen.stages.verdict import MAX_FRACTION
@@ -39,7 +47,11 @@ class Tensor:
 
     def select(self, columns: Any) -> "Tensor":
         return Tensor(
-            self.stage, self.columns[columns], self.scale[columns], self.offset[columns], self.typical[:, columns]
+            self.stage,
+            self.columns[columns],
+            self.scale[columns],
+            self.offset[columns],
+            self.typical[:, columns],
         )
 
     def scaled(self, factor: Any, addend: Any = 0.0) -> "Tensor":
@@ -86,7 +98,9 @@ def centre_and_reach(typical: Floats) -> tuple[Floats, Floats]:
 def odds_step(largest: float, limit: float = SCORE_LIMIT) -> tuple[float, int]:
     """The step for log-odds up to `largest`, and the number of steps that double the odds."""
     fraction = math.floor(math.log2(limit * math.log(2) / max(largest, 1e-30)))
-    return math.log(2) / 2.0 ** min(fraction, MAX_FRACTION), 2 ** min(max(fraction, 0), MAX_FRACTION)
+    return math.log(2) / 2.0 ** min(fraction, MAX_FRACTION), 2 ** min(
+        max(fraction, 0), MAX_FRACTION
+    )
 
 
 class Builder:
@@ -109,31 +123,47 @@ class Builder:
     def steps(self, typical: Floats, reach: Floats, influence: Floats | None) -> Floats:
         """A step for each column. One with little influence needs less precision, and gets more headroom."""
         if influence is not None:
-            strongest = (np.minimum(reach, np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)) * influence).max()
+            strongest = (
+                np.minimum(reach, np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)) * influence
+            ).max()
             reach = np.clip(0.25 * strongest / np.maximum(influence, 1e-300), reach, 1024 * reach)
         return reach * HEADROOM[self.bits] / self.limit
 
-    def rescale(self, x: Tensor, centre: Any, step: Any, limit: Any = None, stem: str = "scale") -> Tensor:
+    def rescale(
+        self, x: Tensor, centre: Any, step: Any, limit: Any = None, stem: str = "scale"
+    ) -> Tensor:
         """x about `centre` in units of `step`, saturating at `limit` steps."""
         ratio = np.clip(x.scale / step, -(2.0**30), 2.0**30)
         shifts = np.clip(30 - np.frexp(ratio)[1], 0, 62).astype(np.int64)
         multipliers = nearest(np.ldexp(ratio, shifts))
         spare = np.minimum(bit_length(multipliers & -multipliers) - 1, shifts).clip(0)
         multipliers, shifts = multipliers >> spare, shifts - spare
-        reach = np.floor(np.minimum((self.limit if limit is None else limit) / np.abs(ratio) * (1 - 1e-8), INT32_MAX))
+        reach = np.floor(
+            np.minimum(
+                (self.limit if limit is None else limit) / np.abs(ratio) * (1 - 1e-8), INT32_MAX
+            )
+        )
         middle = nearest(np.clip((centre - x.offset) / x.scale, INT32_MIN, INT32_MAX))
-        low, high = (np.clip(middle + sign * reach.astype(np.int64), INT32_MIN, INT32_MAX) for sign in (-1, 1))
+        low, high = (
+            np.clip(middle + sign * reach.astype(np.int64), INT32_MIN, INT32_MAX)
+            for sign in (-1, 1)
+        )
         rows = np.stack([x.columns, low, high, middle, multipliers, shifts], axis=1)
         stage = self.add(Rescale, stem, x.stage, rows=rows)
         return self.tensor(stage, x.scale / ratio, middle * x.scale + x.offset, x.typical)
 
     def join(self, parts: list[Tensor]) -> Tensor:
         stages = list(dict.fromkeys(part.stage for part in parts))
-        starts = dict(zip(stages, np.cumsum([0, *(len(self.graph.bounds(s)) for s in stages)]), strict=False))
+        starts = dict(
+            zip(stages, np.cumsum([0, *(len(self.graph.bounds(s)) for s in stages)]), strict=False)
+        )
         return Tensor(
             stages[0] if len(stages) == 1 else self.add(Join, "join", *stages),
             np.concatenate([part.columns + starts[part.stage] for part in parts]),
-            *(np.hstack([getattr(part, key) for part in parts]) for key in ("scale", "offset", "typical")),
+            *(
+                np.hstack([getattr(part, key) for part in parts])
+                for key in ("scale", "offset", "typical")
+            ),
         )
 
     def is_whole(self, x: Tensor) -> bool:
@@ -166,9 +196,14 @@ class Builder:
         largest = np.abs(per_step).max(axis=1)
         if largest.max() >= INT32_MAX or np.abs(constant).max() >= 2.0**61:
             raise TooNarrow
-        worst = np.abs(per_step) @ self.graph.bounds(x.stage).magnitudes.astype(float) + np.abs(constant)
+        worst = np.abs(per_step) @ self.graph.bounds(x.stage).magnitudes.astype(float) + np.abs(
+            constant
+        )
         # Where a step is finer than 16-bit weights can reach, the row falls back on 32-bit ones.
-        room = np.minimum((2.0 ** (self.bits - 1) - 2) / np.maximum(largest, 1e-30), 2.0**61 / np.maximum(worst, 1))
+        room = np.minimum(
+            (2.0 ** (self.bits - 1) - 2) / np.maximum(largest, 1e-30),
+            2.0**61 / np.maximum(worst, 1),
+        )
         shifts = np.clip(np.floor(np.log2(room)), 0, 60).astype(np.int64)
         stage = self.add(
             Affine,
@@ -183,7 +218,12 @@ class Builder:
         return self.tensor(stage, step, centre, x.typical @ weights.T + bias)
 
     def dense(
-        self, x: Tensor, weights: Floats, bias: Any, relu: bool = False, influence: Floats | None = None
+        self,
+        x: Tensor,
+        weights: Floats,
+        bias: Any,
+        relu: bool = False,
+        influence: Floats | None = None,
     ) -> Tensor:
         """A hidden layer, whose outputs fit this builder's words."""
         typical = x.typical @ weights.T + bias
@@ -193,9 +233,13 @@ class Builder:
             return self.affine(x, weights, bias, step, (-self.limit, self.limit), centre)
         # A unit that the typical data hardly wakes still gets room for its whole swing.
         step = self.steps(typical, np.maximum(typical.max(axis=0), reach), influence)
-        return replace(self.affine(x, weights, bias, step, (0, self.limit)), typical=np.maximum(typical, 0))
+        return replace(
+            self.affine(x, weights, bias, step, (0, self.limit)), typical=np.maximum(typical, 0)
+        )
 
-    def squashed(self, x: Tensor, weights: Floats, bias: Any, function: Any, reach: float) -> Tensor:
+    def squashed(
+        self, x: Tensor, weights: Floats, bias: Any, function: Any, reach: float
+    ) -> Tensor:
         """A hidden layer through a function of at most 1 that has levelled off at +-reach."""
         knots, shift = (512, 12) if self.bits == 16 else (2048, 17)
         typical, half = x.typical @ weights.T + bias, knots << shift - 1
@@ -205,7 +249,12 @@ class Builder:
         values = function(np.linspace(-reach, reach, knots + 1))
         step = np.abs(values).max() / self.limit
         stage = self.add(
-            Lookup, "activation", inner.stage, tables=nearest(values / step)[None], first=-half, shift=shift
+            Lookup,
+            "activation",
+            inner.stage,
+            tables=nearest(values / step)[None],
+            first=-half,
+            shift=shift,
         )
         return self.tensor(stage, step, 0.0, function(typical))
 
@@ -213,7 +262,9 @@ class Builder:
         """x in words, and a range for the outputs that is no finer than the weights can resolve."""
         x = self.in_words(x, np.linalg.norm(weights, axis=0))
         finest = np.abs(weights * x.scale).max() / (2.0 ** (self.bits - 1) - 2)
-        return x, max(np.abs(x.typical @ weights.T + bias).max() * SCORE_HEADROOM, finest * SCORE_LIMIT, 1e-30)
+        return x, max(
+            np.abs(x.typical @ weights.T + bias).max() * SCORE_HEADROOM, finest * SCORE_LIMIT, 1e-30
+        )
 
     def scores(self, x: Tensor, weights: Floats, bias: Any) -> Scores:
         """Log-odds from a last linear layer. One row means two classes, and is the second one's score."""
@@ -229,9 +280,13 @@ class Builder:
         x, largest = self._output_range(x, weights, bias)
         step, unit = odds_step(largest)
         if unit == 2**MAX_FRACTION:
-            step = largest / SCORE_LIMIT if largest < 1e-3 else step  # the odds are even whatever the scale
+            step = (
+                largest / SCORE_LIMIT if largest < 1e-3 else step
+            )  # the odds are even whatever the scale
         return Scores(
-            self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="scores").stage, "softmax", unit
+            self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="scores").stage,
+            "softmax",
+            unit,
         )
 
     def value(self, x: Tensor, weights: Floats, bias: Any) -> Tensor:

@@ -72,11 +72,18 @@ def _integer_thresholds(x: Tensor, column: int, thresholds: Floats, comparison: 
     # Typical inputs settle the doubt wherever they fall into that interval.
     known = np.concatenate([[INT32_MIN - 1], nearest(steps(seen)), [INT32_MAX + 1]])
     below = np.searchsorted(seen, boundaries, side="right")
-    return np.clip(np.maximum(np.minimum(integers, known[below + 1] - 1), known[below]), INT32_MIN, INT32_MAX)
+    return np.clip(
+        np.maximum(np.minimum(integers, known[below + 1] - 1), known[below]), INT32_MIN, INT32_MAX
+    )
 
 
 def add_trees(
-    builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: Floats, step: float
+    builder: Builder,
+    x: Tensor,
+    trees: list[FloatTree],
+    comparison: Comparison,
+    bias: Floats,
+    step: float,
 ) -> str:
     columns, thresholds, links, values = (
         np.concatenate([getattr(tree, field) for tree in trees])
@@ -103,11 +110,15 @@ def add_trees(
     options, shallow = builder.options, stage.depth() <= MAX_INLINE_DEPTH
     if options.backend == "emlearn":
         if not shallow:
-            raise InputError(f"emlearn cannot write trees deeper than {MAX_INLINE_DEPTH}. Set max_depth.")
+            raise InputError(
+                f"emlearn cannot write trees deeper than {MAX_INLINE_DEPTH}. Set max_depth."
+            )
         changes = {"form": "emlearn", "thresholds": np.minimum(integers, INT32_MAX - 1)}
         return builder.graph.add(stage.model_copy(update=changes))
     inline = len(columns) <= INLINE_NODES if options.trees == "auto" else options.trees == "inline"
-    return builder.graph.add(stage.model_copy(update={"form": "inline" if inline and shallow else "table"}))
+    return builder.graph.add(
+        stage.model_copy(update={"form": "inline" if inline and shallow else "table"})
+    )
 
 
 def _largest_sum(trees: list[FloatTree], bias: Any) -> float:
@@ -118,21 +129,31 @@ def _largest_sum(trees: list[FloatTree], bias: Any) -> float:
     return max(float(sums.max()), 1e-30) * 1.01  # with room for each leaf's rounding
 
 
-def averaged_shares(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison) -> Scores:
+def averaged_shares(
+    builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison
+) -> Scores:
     """The mean of the trees' class shares."""
     if builder.options.backend == "emlearn":
         trees = [tree.voting() for tree in trees]
     votes = all(np.isin(tree.values[tree.columns == LEAF], (0, 1)).all() for tree in trees)
     # A multiple of small numbers keeps ties between fractions such as 1/3 exact. This one fits an Arm immediate.
     unit = 1 if votes else 105 << max(0, (SCORE_LIMIT // (105 * len(trees))).bit_length() - 1)
-    whole = [replace(tree, values=np.diff(nearest(tree.values.cumsum(axis=1) * unit), prepend=0)) for tree in trees]
+    whole = [
+        replace(tree, values=np.diff(nearest(tree.values.cumsum(axis=1) * unit), prepend=0))
+        for tree in trees
+    ]
     stage = add_trees(builder, x, whole, comparison, np.zeros(trees[0].values.shape[1]), 1.0)
     return Scores(stage, "share", unit * len(trees))
 
 
 def weighted_votes(builder: Builder, x: Tensor, trees: list[FloatTree], weights: Floats) -> Scores:
-    trees = [tree.voting().times(weight / weights.sum()) for tree, weight in zip(trees, weights, strict=True)]
-    stage = add_trees(builder, x, trees, Comparison(), np.zeros(trees[0].values.shape[1]), 1 / SCORE_LIMIT)
+    trees = [
+        tree.voting().times(weight / weights.sum())
+        for tree, weight in zip(trees, weights, strict=True)
+    ]
+    stage = add_trees(
+        builder, x, trees, Comparison(), np.zeros(trees[0].values.shape[1]), 1 / SCORE_LIMIT
+    )
     return Scores(stage, "share", SCORE_LIMIT)
 
 
@@ -144,7 +165,9 @@ def base_score(trees: list[FloatTree], comparison: Comparison, row: Floats, marg
     return bias
 
 
-def summed_odds(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: Floats) -> Scores:
+def summed_odds(
+    builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: Floats
+) -> Scores:
     """The sum of the trees' log-odds. A single sum is the second of two classes' score."""
     if len(bias) == 1:
         trees, bias = [replace(tree, output=1) for tree in trees], np.append(0.0, bias)
@@ -152,7 +175,9 @@ def summed_odds(builder: Builder, x: Tensor, trees: list[FloatTree], comparison:
     return Scores(add_trees(builder, x, trees, comparison, bias, step), "softmax", unit)
 
 
-def summed_value(builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: float) -> Tensor:
+def summed_value(
+    builder: Builder, x: Tensor, trees: list[FloatTree], comparison: Comparison, bias: float
+) -> Tensor:
     step = 2.0 ** math.ceil(math.log2(_largest_sum(trees, bias) / SCORE_LIMIT))
     stage = add_trees(builder, x, trees, comparison, np.array([bias]), step)
     return builder.tensor(stage, step, 0.0, np.zeros((0, 1)))

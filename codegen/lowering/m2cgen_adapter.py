@@ -10,7 +10,11 @@ from typing import Any
 
 import numpy as np
 from m2cgen import ast
-from m2cgen.assemblers import LightGBMModelAssembler, SklearnLinearModelAssembler, TreeModelAssembler
+from m2cgen.assemblers import (
+    LightGBMModelAssembler,
+    SklearnLinearModelAssembler,
+    TreeModelAssembler,
+)
 from m2cgen.assemblers.boosting import XGBoostTreeModelAssembler
 
 from crankwise.codegen.fixed import Floats
@@ -38,7 +42,9 @@ def linear_terms(model: Any) -> tuple[Floats, Floats]:
     """The weights, a row for each output, and the intercepts."""
     assembler = SklearnLinearModelAssembler(model)
     weights = assembler._get_coef()
-    weights = np.atleast_2d(weights.toarray() if hasattr(weights, "toarray") else weights).astype(np.float64)
+    weights = np.atleast_2d(weights.toarray() if hasattr(weights, "toarray") else weights).astype(
+        np.float64
+    )
     return weights, np.ones(len(weights)) * assembler._get_intercept()
 
 
@@ -75,4 +81,9 @@ def _flatten(root: Any) -> FloatTree:
         links.append(0)
     values = np.zeros((len(columns), len(leaves[0])))
     values[np.array(columns) == LEAF] = leaves
-    return FloatTree(np.array(columns, dtype=np.int64), np.array(thresholds), np.array(links, dtype=np.int64), values)
+    return FloatTree(
+        np.array(columns, dtype=np.int64),
+        np.array(thresholds),
+        np.array(links, dtype=np.int64),
+        values,
+    )

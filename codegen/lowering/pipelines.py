@@ -53,7 +53,11 @@ def max_abs_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
 
 @lowers("sklearn", "PCA", "IncrementalPCA")
 def principal_components(builder: Builder, x: Tensor, pca: Any) -> Tensor:
-    spread = np.maximum(np.sqrt(pca.explained_variance_), np.finfo(np.float64).eps) if pca.whiten else np.ones(1)
+    spread = (
+        np.maximum(np.sqrt(pca.explained_variance_), np.finfo(np.float64).eps)
+        if pca.whiten
+        else np.ones(1)
+    )
     weights = pca.components_.astype(np.float64) / spread[:, None]
     return builder.dense(x, weights, -weights @ pca.mean_)
 
@@ -88,7 +92,9 @@ def by_column(builder: Builder, x: Tensor, model: Any) -> Tensor:
     return builder.join(parts)
 
 
-@lowers("sklearn", "GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
+@lowers(
+    "sklearn", "GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"
+)
 def search(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
     refuse_unless(model, "refit", hasattr(model, "best_estimator_"), True)
     return lower(builder, x, model.best_estimator_)
@@ -99,13 +105,21 @@ def scaled_target(builder: Builder, x: Tensor, model: Any) -> Tensor:
     scaler = model.transformer_
     refuse_unless(model, "transformer", type(scaler).__name__, "StandardScaler")
     value = lower(builder, x, model.regressor_)
-    return value.scaled(scaler.scale_ if scaler.with_std else 1.0, scaler.mean_ if scaler.with_mean else 0.0)
+    return value.scaled(
+        scaler.scale_ if scaler.with_std else 1.0, scaler.mean_ if scaler.with_mean else 0.0
+    )
 
 
 @lowers("crankwise", "RocketTransform")
 def integer_stages(builder: Builder, x: Tensor, model: Any) -> Tensor:
     """A transformer that is defined by stages, and so is exact on integer features."""
-    name = x.stage if builder.is_whole(x) else builder.add(Join, "selected", x.stage, columns=x.columns)
+    name = (
+        x.stage
+        if builder.is_whole(x)
+        else builder.add(Join, "selected", x.stage, columns=x.columns)
+    )
     for stage in model.stages_:
-        name = builder.graph.add(stage.model_copy(update={"name": builder.graph.unused(stage.name), "inputs": (name,)}))
+        name = builder.graph.add(
+            stage.model_copy(update={"name": builder.graph.unused(stage.name), "inputs": (name,)})
+        )
     return builder.tensor(name, 1.0, 0.0, model.transform(x.typical))

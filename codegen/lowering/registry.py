@@ -37,4 +37,6 @@ def lower(builder: Builder, x: Tensor, estimator: Any) -> Any:
 def refuse_unless(estimator: Any, setting: str, value: Any, *allowed: Any) -> None:
     if not any(type(value) is type(option) and value == option for option in allowed):
         options = " or ".join(map(repr, allowed))
-        raise InputError(f"{type(estimator).__name__} with {setting}={value!r} cannot be converted. Use {options}.")
+        raise InputError(
+            f"{type(estimator).__name__} with {setting}={value!r} cannot be converted. Use {options}."
+        )

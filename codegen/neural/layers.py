@@ -56,7 +56,9 @@ def _shift_for(step: float, wanted: float) -> int:
     return max(0, math.ceil(math.log2(wanted / step)))
 
 
-def _quantised(weights: Floats, bias: Floats, step: Floats, bits: int, free: bool) -> tuple[dict[str, Ints], Floats]:
+def _quantised(
+    weights: Floats, bias: Floats, step: Floats, bits: int, free: bool
+) -> tuple[dict[str, Ints], Floats]:
     """Weights that are per step of their inputs as integers, and the outputs' steps.
 
     Where those are `free`, each grows a little so that its row's weights fill their bits exactly.
@@ -91,9 +93,16 @@ class Linear(Layer):
 
     def forward(self, *x: Floats) -> Floats:
         parts = zip(
-            np.split(self.window.slid(x[0]), self.groups, axis=3), np.split(self.weights, self.groups), strict=True
+            np.split(self.window.slid(x[0]), self.groups, axis=3),
+            np.split(self.weights, self.groups),
+            strict=True,
         )
-        sums = np.concatenate([np.tensordot(part, own, ((2, 3), (1, 2))) for part, own in parts], axis=2) + self.bias
+        sums = (
+            np.concatenate(
+                [np.tensordot(part, own, ((2, 3), (1, 2))) for part, own in parts], axis=2
+            )
+            + self.bias
+        )
         return (np.maximum(sums, 0) if self.relu else sums).reshape(len(sums), -1)
 
     def lower(self, builder: Builder, weight_bits: int, *x: Tensor) -> Tensor:
@@ -104,10 +113,15 @@ class Linear(Layer):
             np.repeat(v[: window.channels].reshape(self.groups, 1, -1), rows // self.groups, 0)
             for v in (source.scale, source.offset)
         )
-        weights, bias = (self.weights * scale).reshape(rows, -1), self.bias + (self.weights * offset).sum(axis=(1, 2))
+        weights, bias = (
+            (self.weights * scale).reshape(rows, -1),
+            self.bias + (self.weights * offset).sum(axis=(1, 2)),
+        )
         step = step_for(typical, rows if self.own_steps else 1) * np.ones(rows)
         step = np.maximum(
-            step, np.abs(weights).max(axis=1 if self.own_steps else None) / (2 ** (weight_bits - 1) - 1.01)
+            step,
+            np.abs(weights).max(axis=1 if self.own_steps else None)
+            / (2 ** (weight_bits - 1) - 1.01),
         )
         tables, step = _quantised(weights, bias, step, weight_bits, self.own_steps)
         fields: dict[str, Any] = tables | {"low": 0 if self.relu else -INT16_MAX, "high": INT16_MAX}
@@ -157,14 +171,25 @@ class Pooled(Layer):
 
     def forward(self, *x: Floats) -> Floats:
         windows = self.window.slid(x[0], -np.inf if self.largest else 0)
-        return (windows.max(axis=2) if self.largest else windows.sum(axis=2)).reshape(len(windows), -1)
+        return (windows.max(axis=2) if self.largest else windows.sum(axis=2)).reshape(
+            len(windows), -1
+        )
 
     def lower(self, builder: Builder, weight_bits: int, *x: Tensor) -> Tensor:
         window, typical = self.window, self.typical(*x)
         source = by_channel(builder, x[0], window.channels, offsets=self.largest)
-        scale, offset = (np.tile(values[: window.channels], window.places) for values in (source.scale, source.offset))
-        shift = 0 if self.largest else min(_shift_for(1, step_for(typical / scale)[0]), (window.taps - 1).bit_length())
-        stage = builder.add(tensors.Pool, "pool", source.stage, window=window, largest=self.largest, shift=shift)
+        scale, offset = (
+            np.tile(values[: window.channels], window.places)
+            for values in (source.scale, source.offset)
+        )
+        shift = (
+            0
+            if self.largest
+            else min(_shift_for(1, step_for(typical / scale)[0]), (window.taps - 1).bit_length())
+        )
+        stage = builder.add(
+            tensors.Pool, "pool", source.stage, window=window, largest=self.largest, shift=shift
+        )
         return builder.tensor(stage, scale * 2**shift, offset, typical)
 
 
@@ -183,7 +208,13 @@ class Products(Layer):
         typical, (a, b) = self.typical(*x), (by_channel(builder, own) for own in x)
         shift = _shift_for(a.scale[0] * b.scale[0], step_for(typical)[0])
         stage = builder.add(
-            tensors.Products, "products", a.stage, b.stage, groups=self.groups, depth=self.depth, shift=shift
+            tensors.Products,
+            "products",
+            a.stage,
+            b.stage,
+            groups=self.groups,
+            depth=self.depth,
+            shift=shift,
         )
         return builder.tensor(stage, a.scale[0] * b.scale[0] * 2**shift, 0.0, typical)
 
@@ -205,7 +236,9 @@ class Squash(Layer):
         values = self.function(places * source.scale[0])
         step = np.abs(values).max() / INT16_MAX
         table = {"tables": nearest(values / step)[None], "first": int(places[0]), "shift": shift}
-        return builder.tensor(builder.add(Lookup, "activation", source.stage, **table), step, 0.0, self.typical(*x))
+        return builder.tensor(
+            builder.add(Lookup, "activation", source.stage, **table), step, 0.0, self.typical(*x)
+        )
 
 
 @dataclass(eq=False)
@@ -216,7 +249,9 @@ class Normalised(Layer):
     def forward(self, *x: Floats) -> Floats:
         groups = x[0].reshape(len(x[0]), -1, self.group)
         centred = groups - groups.mean(axis=2, keepdims=True)
-        return (centred / np.sqrt(groups.var(axis=2, keepdims=True) + self.epsilon)).reshape(x[0].shape)
+        return (centred / np.sqrt(groups.var(axis=2, keepdims=True) + self.epsilon)).reshape(
+            x[0].shape
+        )
 
     def lower(self, builder: Builder, weight_bits: int, *x: Tensor) -> Tensor:
         # Wide groups leave fewer bits for the squares.
@@ -227,7 +262,9 @@ class Normalised(Layer):
             else mixed(builder, [x[0]], step_for(x[0].typical) * INT16_MAX / limit, limit=limit)
         )
         epsilon = min(round(self.epsilon * self.group**3 / source.scale[0] ** 2), 2**60)
-        stage = builder.add(tensors.Normalise, "normalise", source.stage, size=self.group, epsilon=epsilon)
+        stage = builder.add(
+            tensors.Normalise, "normalise", source.stage, size=self.group, epsilon=epsilon
+        )
         return builder.tensor(stage, math.sqrt(self.group) / 32768, 0.0, self.typical(*x))
 
 
@@ -241,7 +278,9 @@ class Softmax(Layer):
     def lower(self, builder: Builder, weight_bits: int, *x: Tensor) -> Tensor:
         fraction = 12
         source = mixed(builder, [x[0]], math.log(2) / 2**fraction, limit=2**29)
-        stage = builder.add(tensors.Softmax, "softmax", source.stage, size=self.group, fraction=fraction)
+        stage = builder.add(
+            tensors.Softmax, "softmax", source.stage, size=self.group, fraction=fraction
+        )
         return builder.tensor(stage, 1 / 32768, 0.0, self.typical(*x))
 
 
@@ -259,13 +298,18 @@ class Recurrent(Layer):
         self.units = self.weights[1].shape[1]
 
     def forward(self, *x: Floats) -> Floats:
-        sequence, gates = x[0].reshape(len(x[0]), -1, self.weights[0].shape[1]), len(self.biases[0]) // self.units
+        sequence, gates = (
+            x[0].reshape(len(x[0]), -1, self.weights[0].shape[1]),
+            len(self.biases[0]) // self.units,
+        )
         states = np.zeros((*sequence.shape[:2], self.units))
         state = memory = states[:, 0].copy()
         for step in range(sequence.shape[1])[:: -1 if self.backwards else 1]:
             a, b = (
                 np.hsplit(v @ w.T + c, gates)
-                for v, w, c in zip((sequence[:, step], state), self.weights, self.biases, strict=True)
+                for v, w, c in zip(
+                    (sequence[:, step], state), self.weights, self.biases, strict=True
+                )
             )
             first, second = expit(a[0] + b[0]), expit(a[1] + b[1])
             if gates == 4:
@@ -283,10 +327,16 @@ class Recurrent(Layer):
         meanings, layers = [(source.scale[:width], source.offset[:width]), state], []
         for weights, bias, (scale, offset) in zip(self.weights, self.biases, meanings, strict=True):
             tables = _quantised(
-                weights * scale, bias + weights @ offset, np.full(len(bias), 1 / GATE_UNIT), weight_bits, False
+                weights * scale,
+                bias + weights @ offset,
+                np.full(len(bias), 1 / GATE_UNIT),
+                weight_bits,
+                False,
             )[0]
             layers.append(
-                Affine.model_validate(tables | {"name": "gates", "inputs": (), "low": -GATE_LIMIT, "high": GATE_LIMIT})
+                Affine.model_validate(
+                    tables | {"name": "gates", "inputs": (), "low": -GATE_LIMIT, "high": GATE_LIMIT}
+                )
             )
         lstm = len(self.biases[0]) == 4 * self.units
         cell = {

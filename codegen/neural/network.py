@@ -53,7 +53,10 @@ def _applied(node: Any, inputs: list[Any], opsets: dict[str, int]) -> Any:
         return _evaluated(node, inputs, opsets)
     if node.op_type in MOVES and not any(isinstance(value, Value) for value in inputs[1:]):
         numbers = np.arange(inputs[0].columns.size).reshape(inputs[0].shape)
-        return [inputs[0].moved(lambda _, own=own: own) for own in _evaluated(node, [numbers, *inputs[1:]], opsets)]
+        return [
+            inputs[0].moved(lambda _, own=own: own)
+            for own in _evaluated(node, [numbers, *inputs[1:]], opsets)
+        ]
     if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
         raise Unsupported("")
     attributes = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
@@ -71,7 +74,9 @@ def _input_shape(entry: Any, record_shape: tuple[int, ...]) -> tuple[int, ...]:
         own = [size or given for size, given in zip(own, record_shape, strict=True)]
     elif own.count(0) == 1:
         own[own.index(0)] = math.prod(record_shape) // math.prod(filter(None, own))
-    if math.prod(own) != math.prod(record_shape) or (len(own) == len(record_shape) and tuple(own) != record_shape):
+    if math.prod(own) != math.prod(record_shape) or (
+        len(own) == len(record_shape) and tuple(own) != record_shape
+    ):
         raise InputError(
             f"the network takes records of shape {tuple(own)}, and the typical inputs have {record_shape}."
         )
@@ -85,16 +90,24 @@ class OnnxNetwork:
         from onnx.numpy_helper import to_array
 
         graph, opsets = model.graph, {entry.domain: entry.version for entry in model.opset_import}
-        values: dict[str, Any] = {"": None} | {tensor.name: to_array(tensor) for tensor in graph.initializer}
+        values: dict[str, Any] = {"": None} | {
+            tensor.name: to_array(tensor) for tensor in graph.initializer
+        }
         entries = [entry for entry in graph.input if entry.name not in values]
         if len(entries) != 1 or len(graph.output) != 1 or opsets.get("", 0) < OLDEST_OPSET:
-            raise InputError(f"a network needs one input, one output and opset {OLDEST_OPSET} or later. Export it so.")
+            raise InputError(
+                f"a network needs one input, one output and opset {OLDEST_OPSET} or later. Export it so."
+            )
         self.n_features_in_ = math.prod(record_shape)
         self._entry, shape = Layer([], self.n_features_in_), _input_shape(entries[0], record_shape)
-        values[entries[0].name] = Value.of(self._entry, np.resize(np.arange(self.n_features_in_), shape))
+        values[entries[0].name] = Value.of(
+            self._entry, np.resize(np.arange(self.n_features_in_), shape)
+        )
         for node in graph.node:
             kind = (
-                "Softmax" if node.op_type == "LogSoftmax" and node.output[0] == graph.output[0].name else node.op_type
+                "Softmax"
+                if node.op_type == "LogSoftmax" and node.output[0] == graph.output[0].name
+                else node.op_type
             )
             own = type(node)()
             own.CopyFrom(node)
@@ -103,7 +116,11 @@ class OnnxNetwork:
                 if lost := [name for name in node.input if name not in values]:
                     raise Unsupported(f"the input {lost[0]!r}, which is a cell state or an index")
                 values.update(
-                    zip(node.output, _applied(own, [values[name] for name in node.input], opsets), strict=False)
+                    zip(
+                        node.output,
+                        _applied(own, [values[name] for name in node.input], opsets),
+                        strict=False,
+                    )
                 )
             except (Unsupported, TypeError, ValueError, RuntimeError) as error:
                 setting = f" with {str(error).partition(chr(10))[0]}" * bool(str(error))
@@ -119,12 +136,26 @@ class OnnxNetwork:
             raise InputError("the network's output does not depend on its input. Check the export.")
         rows = distinct_rows([output], len(output.shape) - batched)[0][0].moved(np.squeeze)
         if len(rows.shape) > 1:
-            raise InputError(f"the network gives an output of shape {rows.shape}. End it with one score a class.")
+            raise InputError(
+                f"the network gives an output of shape {rows.shape}. End it with one score a class."
+            )
         view, last = rows.view(), rows.layer
-        odds = isinstance(last, layers.Softmax) or (isinstance(last, layers.Squash) and last.function is expit)
-        if odds := odds and (view.scale == 1).all() and not view.offset.any() and last.size == len(view.columns):
+        odds = isinstance(last, layers.Softmax) or (
+            isinstance(last, layers.Squash) and last.function is expit
+        )
+        if (
+            odds := odds
+            and (view.scale == 1).all()
+            and not view.offset.any()
+            and last.size == len(view.columns)
+        ):
             inner = last.inputs[0]
-            view = View(inner.layer, inner.columns[view.columns], inner.scale[view.columns], inner.offset[view.columns])
+            view = View(
+                inner.layer,
+                inner.columns[view.columns],
+                inner.scale[view.columns],
+                inner.offset[view.columns],
+            )
         if odds or len(view.columns) > 1:
             self.classes_ = np.arange(max(len(view.columns), 2))
         self._output = Layer([view], len(view.columns))
@@ -162,13 +193,18 @@ class OnnxNetwork:
                     before.relu = True
                     for user in order:
                         user.inputs = [
-                            View(before, v.columns, v.scale, v.offset) if v.layer is layer else v for v in user.inputs
+                            View(before, v.columns, v.scale, v.offset) if v.layer is layer else v
+                            for v in user.inputs
                         ]
         self._layers = self._in_order()
         for layer in self._layers:
-            users = [user for user in self._layers if any(view.layer is layer for view in user.inputs)]
+            users = [
+                user for user in self._layers if any(view.layer is layer for view in user.inputs)
+            ]
             if isinstance(layer, layers.Linear):
-                layer.own_steps = all(isinstance(user, layers.Linear | layers.Pooled | layers.Sum) for user in users)
+                layer.own_steps = all(
+                    isinstance(user, layers.Linear | layers.Pooled | layers.Sum) for user in users
+                )
 
     @property
     def rows_at_once(self) -> int:
@@ -176,10 +212,14 @@ class OnnxNetwork:
 
     def decision_function(self, X: Floats) -> Floats:
         found = []
-        for rows in np.array_split(np.reshape(X, (len(X), -1)), 1 + 8 * len(X) // self.rows_at_once):
+        for rows in np.array_split(
+            np.reshape(X, (len(X), -1)), 1 + 8 * len(X) // self.rows_at_once
+        ):
             values = {self._entry: rows}
             for layer in self._layers[1:-1] if len(rows) else []:
-                values[layer] = layer.forward(*(view.of(values[view.layer]) for view in layer.inputs))
+                values[layer] = layer.forward(
+                    *(view.of(values[view.layer]) for view in layer.inputs)
+                )
             found += [view.of(values[view.layer]) for view in self._output.inputs if len(rows)]
         return np.vstack(found)
 
@@ -193,7 +233,12 @@ class OnnxNetwork:
         weight_bits, builder.bits = builder.bits // 2, 16
         extremes = np.abs(x.typical - x.typical.mean(axis=0)).max(axis=1).argsort()[-8:]
         rows = np.unique(
-            [*range(0, len(x.typical), 1 + len(x.typical) // min(max(self.rows_at_once, 64), 1000)), *extremes]
+            [
+                *range(
+                    0, len(x.typical), 1 + len(x.typical) // min(max(self.rows_at_once, 64), 1000)
+                ),
+                *extremes,
+            ]
         )
         tensors = {self._entry: Tensor(x.stage, x.columns, x.scale, x.offset, x.typical[rows])}
         (view,) = self._output.inputs
@@ -209,11 +254,16 @@ class OnnxNetwork:
                 builder, weight_bits, *(own.within(tensors[own.layer]) for own in layer.inputs)
             )
         if direct and isinstance(last, layers.Linear):
-            weights, bias = weights @ last.weights[view.columns, 0], weights @ last.bias[view.columns] + bias
+            weights, bias = (
+                weights @ last.weights[view.columns, 0],
+                weights @ last.bias[view.columns] + bias,
+            )
             source = last.inputs[0].within(tensors[last.inputs[0].layer])
         else:
             source = tensors[last].select(view.columns)
-        result = (builder.scores if hasattr(self, "classes_") else builder.value)(source, weights, bias)
+        result = (builder.scores if hasattr(self, "classes_") else builder.value)(
+            source, weights, bias
+        )
         builder.bits = weight_bits
         return result
 

@@ -46,22 +46,32 @@ def _need(condition: Any, what: str) -> None:
 
 
 def _constants(*values: Any) -> None:
-    _need(not any(isinstance(value, Value) for value in values), "weights or sizes that depend on the input")
+    _need(
+        not any(isinstance(value, Value) for value in values),
+        "weights or sizes that depend on the input",
+    )
 
 
 def _elementwise(kind: Any, *values: Value, **fields: Any) -> Value:
     shape = np.broadcast_shapes(*(value.shape for value in values))
-    rows, which = distinct_rows([value.moved(lambda a: np.broadcast_to(a, shape)) for value in values], 0)
+    rows, which = distinct_rows(
+        [value.moved(lambda a: np.broadcast_to(a, shape)) for value in values], 0
+    )
     size = rows[0].columns.size
     extra = {"groups": size, "depth": 1} if kind is layers.Products else {}
     return Value.of(kind([row.view() for row in rows], size, **fields, **extra), which)
 
 
-def _by_rows(x: Value, trailing: int, make: Callable[[Value], layers.Layer], shape: tuple[int, ...]) -> Value:
+def _by_rows(
+    x: Value, trailing: int, make: Callable[[Value], layers.Layer], shape: tuple[int, ...]
+) -> Value:
     """One layer over all the rows of x, each of which gives `shape`."""
     (rows,), which = distinct_rows([x], trailing)
     return Value.of(
-        make(rows), (which[..., None] * math.prod(shape) + np.arange(math.prod(shape))).reshape(*which.shape, *shape)
+        make(rows),
+        (which[..., None] * math.prod(shape) + np.arange(math.prod(shape))).reshape(
+            *which.shape, *shape
+        ),
     )
 
 
@@ -85,7 +95,8 @@ def subtract(a: Any, b: Any) -> Value:
 @operator("Div")
 def divide(a: Value, b: Any) -> Value:
     _need(
-        not isinstance(b, Value), "a divisor that depends on the input; export layer normalisation at opset 17 or later"
+        not isinstance(b, Value),
+        "a divisor that depends on the input; export layer normalisation at opset 17 or later",
     )
     return a.scaled(1 / b.astype(np.float64))
 
@@ -93,7 +104,8 @@ def divide(a: Value, b: Any) -> Value:
 @operator("Pow")
 def power(x: Value, exponent: Any) -> Value:
     _need(
-        isinstance(exponent, np.ndarray) and exponent.size == 1 and exponent.item() in (2, 3), "an exponent but 2 or 3"
+        isinstance(exponent, np.ndarray) and exponent.size == 1 and exponent.item() in (2, 3),
+        "an exponent but 2 or 3",
     )
     return multiply(x, x) if exponent.item() == 2 else multiply(multiply(x, x), x)
 
@@ -104,7 +116,10 @@ def gelu(x: Value, approximate: str = "none") -> Value:
         return (1 + np.tanh(math.sqrt(2 / math.pi) * (v + 0.044715 * v**3))) / 2
 
     return multiply(
-        x, _elementwise(layers.Squash, x, function=ndtr if approximate == "none" else approximated, reach=5.0)
+        x,
+        _elementwise(
+            layers.Squash, x, function=ndtr if approximate == "none" else approximated, reach=5.0
+        ),
     )
 
 
@@ -137,16 +152,25 @@ def concatenate(*parts: Any, axis: int) -> Value:
     values = on_one_layer(list(parts))
     return Value(
         values[0].layer,
-        *(np.concatenate([getattr(v, key) for v in values], axis) for key in ("columns", "scale", "offset")),
+        *(
+            np.concatenate([getattr(v, key) for v in values], axis)
+            for key in ("columns", "scale", "offset")
+        ),
     )
 
 
 @operator("Where")
 def where(condition: Any, *parts: Any) -> Value:
     _constants(condition)
-    a, b = on_one_layer([part if isinstance(part, Value) else np.clip(part, -1e4, 1e4) for part in parts])
+    a, b = on_one_layer(
+        [part if isinstance(part, Value) else np.clip(part, -1e4, 1e4) for part in parts]
+    )
     return Value(
-        a.layer, *(np.where(condition, getattr(a, key), getattr(b, key)) for key in ("columns", "scale", "offset"))
+        a.layer,
+        *(
+            np.where(condition, getattr(a, key), getattr(b, key))
+            for key in ("columns", "scale", "offset")
+        ),
     )
 
 
@@ -169,7 +193,11 @@ def _dense(x: Value, weights: Any) -> Value:
     def make(rows: Value) -> layers.Layer:
         window = Window(length=rows.shape[0], channels=rows.shape[1], places=rows.shape[0], taps=1)
         return layers.Linear(
-            [rows.view()], rows.shape[0] * outputs, window, weights[order].T[:, None].astype(float), np.zeros(outputs)
+            [rows.view()],
+            rows.shape[0] * outputs,
+            window,
+            weights[order].T[:, None].astype(float),
+            np.zeros(outputs),
         )
 
     return _by_rows(x.moved(lambda a: a[..., order]), 1, make, (outputs,))
@@ -189,19 +217,38 @@ def matrix_product(a: Any, b: Any) -> Value:
         return _dense(a, b.reshape(b.shape[-2:])).scaled(np.ones((1,) * b.ndim))
     leading = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rows, which = distinct_rows(
-        [v.moved(lambda i: np.broadcast_to(i, (*leading, *i.shape[-2:]))) for v in (a, _transposed(b))], 2
+        [
+            v.moved(lambda i: np.broadcast_to(i, (*leading, *i.shape[-2:])))
+            for v in (a, _transposed(b))
+        ],
+        2,
     )
     groups, each = rows[0].shape[0], a.shape[-2] * b.shape[-1]
     layer = layers.Products([own.view() for own in rows], groups * each, groups, a.shape[-1])
-    return Value.of(layer, (which[..., None] * each + np.arange(each)).reshape(*leading, a.shape[-2], b.shape[-1]))
+    return Value.of(
+        layer,
+        (which[..., None] * each + np.arange(each)).reshape(*leading, a.shape[-2], b.shape[-1]),
+    )
 
 
 @operator("Gemm")
 def general_product(
-    a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
+    a: Any,
+    b: Any,
+    c: Any = None,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
 ) -> Value:
-    product = matrix_product(_transposed(a) if transA else a, _transposed(b) if transB else b).scaled(alpha)
-    return product if c is None else add(product, multiply(c, np.array(beta)) if isinstance(c, Value) else beta * c)
+    product = matrix_product(
+        _transposed(a) if transA else a, _transposed(b) if transB else b
+    ).scaled(alpha)
+    return (
+        product
+        if c is None
+        else add(product, multiply(c, np.array(beta)) if isinstance(c, Value) else beta * c)
+    )
 
 
 def _window(
@@ -236,22 +283,43 @@ def _slid(x: Value, kind: Any, window: Window, channels: int, *fields: Any) -> V
     (rows,), which = distinct_rows([_transposed(x)], 2)
     _need(rows.shape[0] == 1, "several sequences a record")
     layer = kind([rows.view()], window.places * channels, window, *fields)
-    return Value.of(layer, np.tile(np.arange(layer.size).reshape(-1, channels).T, (len(which), 1, 1)))
+    return Value.of(
+        layer, np.tile(np.arange(layer.size).reshape(-1, channels).T, (len(which), 1, 1))
+    )
 
 
 @operator("Conv")
 def convolve(
-    x: Value, weights: Any, bias: Any = None, group: int = 1, kernel_shape: Any = None, **geometry: Any
+    x: Value,
+    weights: Any,
+    bias: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    **geometry: Any,
 ) -> Value:
     _constants(weights, bias)
-    window, bias = _window(x, weights.shape[2:], **geometry), np.zeros(len(weights)) if bias is None else bias
-    return _slid(x, layers.Linear, window, len(weights), weights.swapaxes(1, 2).astype(float), bias.astype(float))
+    window, bias = (
+        _window(x, weights.shape[2:], **geometry),
+        np.zeros(len(weights)) if bias is None else bias,
+    )
+    return _slid(
+        x,
+        layers.Linear,
+        window,
+        len(weights),
+        weights.swapaxes(1, 2).astype(float),
+        bias.astype(float),
+    )
 
 
 def _flat(x: Value, taps: Any, geometry: dict[str, Any]) -> tuple[Value, Any]:
     """torch exports some pooling as two-dimensional, on a height of 1."""
     if len(taps) == 2 and taps[0] == x.shape[2] == 1:
-        geometry |= {key: value[1::2] for key, value in geometry.items() if key in ("strides", "dilations", "pads")}
+        geometry |= {
+            key: value[1::2]
+            for key, value in geometry.items()
+            if key in ("strides", "dilations", "pads")
+        }
         return x.moved(lambda a: a[:, :, 0]), taps[1:]
     return x, taps
 
@@ -282,7 +350,9 @@ def average_pool(x: Value, kernel_shape: Any, count_include_pad: int = 0, **geom
     )
 
 
-def _reduce(how: str, x: Value, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Value:
+def _reduce(
+    how: str, x: Value, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Value:
     _need(axes is not None and len(axes), "no axes")
     axes = [int(axis) % len(x.shape) for axis in axes]
     length = math.prod(x.shape[axis] for axis in axes)
@@ -291,7 +361,11 @@ def _reduce(how: str, x: Value, axes: Any = None, keepdims: int = 1, noop_with_e
         window = Window(length=length, channels=rows.shape[0], places=1, taps=length)
         return layers.Pooled([_transposed(rows).view()], rows.shape[0], window, how == "max")
 
-    last = x.moved(lambda a: (b := np.moveaxis(a, axes, range(-len(axes), 0))).reshape(*b.shape[: -len(axes)], length))
+    last = x.moved(
+        lambda a: (b := np.moveaxis(a, axes, range(-len(axes), 0))).reshape(
+            *b.shape[: -len(axes)], length
+        )
+    )
     reduced = last.moved(lambda a: a[..., 0]) if length == 1 else _by_rows(last, 1, make, ())
     reduced = reduced.scaled(1 / length if how == "mean" else 1.0)
     return reduced.moved(lambda a: np.expand_dims(a, tuple(axes))) if keepdims else reduced
@@ -307,28 +381,43 @@ OPERATORS.update(
 
 
 @operator("BatchNormalization")
-def batch_norm(x: Value, *moments: Any, epsilon: float = 1e-5, momentum: float = 0, training_mode: int = 0) -> Value:
+def batch_norm(
+    x: Value, *moments: Any, epsilon: float = 1e-5, momentum: float = 0, training_mode: int = 0
+) -> Value:
     _constants(*moments)
     _need(not training_mode, "training mode; call eval() before exporting")
-    gain, bias, mean, variance = (m.astype(float).reshape(-1, *[1] * (len(x.shape) - 2)) for m in moments)
+    gain, bias, mean, variance = (
+        m.astype(float).reshape(-1, *[1] * (len(x.shape) - 2)) for m in moments
+    )
     return x.scaled(1.0, -mean).scaled(gain / np.sqrt(variance + epsilon), bias)
 
 
 @operator("LayerNormalization")
 def layer_norm(
-    x: Value, gain: Any, bias: Any = None, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+    x: Value,
+    gain: Any,
+    bias: Any = None,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
 ) -> Value:
     _constants(gain, bias)
     shape = x.shape[axis:]
     normalised = _by_rows(
-        x, len(shape), lambda r: layers.Normalised([r.view()], r.columns.size, math.prod(shape), epsilon), shape
+        x,
+        len(shape),
+        lambda r: layers.Normalised([r.view()], r.columns.size, math.prod(shape), epsilon),
+        shape,
     )
     return normalised.scaled(gain, 0.0 if bias is None else bias)
 
 
 @operator("Softmax")
 def softmax(x: Value, axis: int = -1) -> Value:
-    size, x = x.shape[axis], replace(x, offset=np.maximum(x.offset, -1e4))  # a mask adds minus infinity
+    size, x = (
+        x.shape[axis],
+        replace(x, offset=np.maximum(x.offset, -1e4)),
+    )  # a mask adds minus infinity
     last = _by_rows(
         x.moved(lambda a: np.moveaxis(a, axis, -1)),
         1,
@@ -339,17 +428,24 @@ def softmax(x: Value, axis: int = -1) -> Value:
 
 
 @operator("Attention")
-def attention(*parts: Any, scale: float | None = None, is_causal: int = 0, softcap: float = 0, **heads: int) -> Value:
+def attention(
+    *parts: Any, scale: float | None = None, is_causal: int = 0, softcap: float = 0, **heads: int
+) -> Value:
     (query, key, value), mask = parts[:3], (*parts, None)[3]
     _need(
-        len(query.shape) == 4 and len(parts) <= 4 and not softcap and query.shape[1] == key.shape[1],
+        len(query.shape) == 4
+        and len(parts) <= 4
+        and not softcap
+        and query.shape[1] == key.shape[1],
         "this form of attention",
     )
     _constants(mask)
     scores = matrix_product(query, _transposed(key)).scaled(scale or query.shape[-1] ** -0.5)
     if mask is not None:
         scores = scores.scaled(1.0, np.where(mask, 0, -1e4) if mask.dtype == bool else mask)
-    return matrix_product(softmax(scores.scaled(1.0, np.triu(np.full(scores.shape[-2:], -1e4), 1) * is_causal)), value)
+    return matrix_product(
+        softmax(scores.scaled(1.0, np.triu(np.full(scores.shape[-2:], -1e4), 1) * is_causal)), value
+    )
 
 
 @operator("GRU", "LSTM")
@@ -368,19 +464,28 @@ def recur(
     lstm = inputs.shape[1] == 4 * hidden_size
     _need(lstm or others.pop("linear_before_reset", 0) == 1, "linear_before_reset=0")
     _need(not any(others.values()) and not layout, ", ".join(others) or "layout=1")
-    _need(not any(own is not None and own.any() for own in initial), "an initial state or peepholes")
+    _need(
+        not any(own is not None and own.any() for own in initial), "an initial state or peepholes"
+    )
     _need(lengths is None or (lengths == x.shape[0]).all(), "sequence_lens")
     (rows,), which = distinct_rows([x.moved(lambda a: a.swapaxes(0, 1))], 2)
     _need(rows.shape[0] == 1, "several sequences a record")
     steps, sequences, finals = x.shape[0], [], []
-    for number, (own, state) in enumerate(zip(inputs.astype(float), states.astype(float), strict=True)):
+    for number, (own, state) in enumerate(
+        zip(inputs.astype(float), states.astype(float), strict=True)
+    ):
         halves, backwards = (
             np.split(np.zeros(2 * len(own)) if biases is None else biases[number].astype(float), 2),
             number == 1 or direction == "reverse",
         )
-        layer = layers.Recurrent([rows.view()], steps * hidden_size, (own, state), (halves[0], halves[1]), backwards)
+        layer = layers.Recurrent(
+            [rows.view()], steps * hidden_size, (own, state), (halves[0], halves[1]), backwards
+        )
         sequences.append(
-            Value.of(layer, np.tile(np.arange(layer.size).reshape(steps, 1, 1, -1), (1, 1, len(which), 1)))
+            Value.of(
+                layer,
+                np.tile(np.arange(layer.size).reshape(steps, 1, 1, -1), (1, 1, len(which), 1)),
+            )
         )
         finals.append(sequences[-1].moved(lambda a, backwards=backwards: a[0 if backwards else -1]))  # type: ignore[misc]
     return concatenate(*sequences, axis=1), concatenate(*finals, axis=0)

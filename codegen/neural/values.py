@@ -29,10 +29,16 @@ class Value:
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Value":
         places = move(np.arange(self.columns.size).reshape(self.shape))
-        return Value(self.layer, *(array.ravel()[places] for array in (self.columns, self.scale, self.offset)))
+        return Value(
+            self.layer,
+            *(array.ravel()[places] for array in (self.columns, self.scale, self.offset)),
+        )
 
     def scaled(self, factor: Any = 1.0, addend: Any = 0.0) -> "Value":
-        return Value(self.layer, *np.broadcast_arrays(self.columns, self.scale * factor, self.offset * factor + addend))
+        return Value(
+            self.layer,
+            *np.broadcast_arrays(self.columns, self.scale * factor, self.offset * factor + addend),
+        )
 
     def view(self) -> View:
         return View(self.layer, self.columns.ravel(), self.scale.ravel(), self.offset.ravel())
@@ -46,9 +52,17 @@ def distinct_rows(values: list[Value], trailing: int) -> tuple[list[Value], Ints
     """
     leading = values[0].shape[: len(values[0].shape) - trailing]
     count = int(np.prod(leading))
-    keys = np.hstack([getattr(v, key).reshape(count, -1) for key in ("columns", "scale", "offset") for v in values])
+    keys = np.hstack(
+        [
+            getattr(v, key).reshape(count, -1)
+            for key in ("columns", "scale", "offset")
+            for v in values
+        ]
+    )
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    rows = [v.moved(lambda a, v=v: a.reshape(count, *v.shape[len(leading) :])[first]) for v in values]  # type: ignore[misc]
+    rows = [
+        v.moved(lambda a, v=v: a.reshape(count, *v.shape[len(leading) :])[first]) for v in values
+    ]  # type: ignore[misc]
     return rows, which.reshape(leading)
 
 

@@ -23,9 +23,23 @@ from crankwise.codegen.stages.verdict import Choose, Decide, Duels, Phase
 
 _Neural = Conv | Recurrent | Mix | Pool | Products | Normalise | Softmax
 _Streaming = Adc | Moments | Decimate | Segments | Store | Watch
-_Signal = Energy | Difference | Taper | Fft | Peaks | MagnitudeSum | Bands | Wavelet | Shape | Order | Rocket
+_Signal = (
+    Energy
+    | Difference
+    | Taper
+    | Fft
+    | Peaks
+    | MagnitudeSum
+    | Bands
+    | Wavelet
+    | Shape
+    | Order
+    | Rocket
+)
 _Arithmetic = Join | Rescale | Affine | Lookup | Multiply | Ratio | Logarithm
 _Model = Distance | Nearest | Quadratic | Trees | Duels | Decide | Phase | Choose | Within
-AnyStage = Annotated[_Streaming | _Signal | _Arithmetic | _Neural | _Model, Field(discriminator="kind")]
+AnyStage = Annotated[
+    _Streaming | _Signal | _Arithmetic | _Neural | _Model, Field(discriminator="kind")
+]
 
 __all__ = ["AnyStage", "Stage"]

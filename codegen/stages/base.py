@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir.ranges import Bounds, Proof
 
 if TYPE_CHECKING:
     from crankwise.codegen.emit.stage_code import StageCode

@@ -6,7 +6,7 @@ import numpy as np
 
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, mul_q16, round_shift
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, Vector
 
 if TYPE_CHECKING:
@@ -62,7 +62,9 @@ class Peaks(BinStage):
 
     def emit(self, code: "StageCode") -> None:
         best, bins = code.scratch(3, 64), self.bin_table(code)
-        code.on_finish(f"cw_bins_peaks({code.output}, {best}, {code.input()}, {bins}, {len(self.bins)}u);")
+        code.on_finish(
+            f"cw_bins_peaks({code.output}, {best}, {code.input()}, {bins}, {len(self.bins)}u);"
+        )
 
 
 class MagnitudeSum(BinStage):
@@ -73,7 +75,9 @@ class MagnitudeSum(BinStage):
     shift: Shift
 
     def reference(self, *inputs: Ints) -> Ints:
-        return round_shift(fixed.sqrt(self.powers(inputs[0])).sum(axis=1, keepdims=True), self.shift)
+        return round_shift(
+            fixed.sqrt(self.powers(inputs[0])).sum(axis=1, keepdims=True), self.shift
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (z,) = inputs
@@ -108,14 +112,24 @@ class Bands(BinStage):
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (z,) = inputs
         proof.require(len(z) % self.pieces == 0, "pieces of one length")
-        proof.require(self.widths.min() > 0 and self.widths.sum() == len(self.bins), "bands that share out the bins")
+        proof.require(
+            self.widths.min() > 0 and self.widths.sum() == len(self.bins),
+            "bands that share out the bins",
+        )
         self.prove_powers(proof, Bounds.each(-z.peak, z.peak, len(z) // self.pieces))
-        total = self.pieces * int(self.widths.max()) * round_shift(max(highest_powers(self.bins, z.peak)), self.shift)
+        total = (
+            self.pieces
+            * int(self.widths.max())
+            * round_shift(max(highest_powers(self.bins, z.peak)), self.shift)
+        )
         proof.fits("a band's power", total, 63)
         return Bounds.each(0, fixed.sqrt(np.array([total]))[0], len(self.widths))
 
     def emit(self, code: "StageCode") -> None:
-        widths, piece = code.table("widths", self.widths, 32), len(code.input_bounds()) // self.pieces
+        widths, piece = (
+            code.table("widths", self.widths, 32),
+            len(code.input_bounds()) // self.pieces,
+        )
         code.on_finish(
             f"cw_bins_bands({code.output}, {code.input()}, {self.bin_table(code)}, {widths}, {len(self.widths)}u, "
             f"{self.pieces}u, {piece}u, {self.shift}u);"

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from crankwise.codegen.fixed import INT16_MAX, Ints, mul_q16, nearest, round_shift
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Stage
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ TWO_LESS_SIN72_SIN36 = 30222
 def _turns(fractions: np.ndarray) -> Ints:
     """The Q15 cosine and sine of each fraction of a turn, along a new last axis."""
     angles = 2 * np.pi * fractions
-    return np.clip(nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX)
+    return np.clip(
+        nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX
+    )
 
 
 class Pass(NamedTuple):
@@ -37,13 +39,17 @@ class Pass(NamedTuple):
 
     @property
     def twiddles(self) -> Ints:
-        return _turns(np.outer(np.arange(1, self.turns), np.arange(1, self.radix)) / (self.radix * self.turns))
+        return _turns(
+            np.outer(np.arange(1, self.turns), np.arange(1, self.radix)) / (self.radix * self.turns)
+        )
 
 
 def _rotate(z: Ints, turns: Ints) -> Ints:
     """Half of z, turned clockwise. Complex numbers have their parts on the first axis."""
     cosine, sine = turns[..., 0], turns[..., 1]
-    return np.stack([mul_q16(z[0], cosine) + mul_q16(z[1], sine), mul_q16(z[1], cosine) + mul_q16(z[0], -sine)])
+    return np.stack(
+        [mul_q16(z[0], cosine) + mul_q16(z[1], sine), mul_q16(z[1], cosine) + mul_q16(z[0], -sine)]
+    )
 
 
 def _butterfly(x: list[Ints]) -> list[Ints]:
@@ -67,7 +73,9 @@ def _butterfly(x: list[Ints]) -> list[Ints]:
         spread = spread + mul_q16(spread, ROOT5_BY_4_LESS_1)
         shared = outer + inner + mul_q16(outer + inner, SIN36_LESS_1)
         first, fourth = mirrored(centre + spread, shared + mul_q16(outer, SIN72_LESS_SIN36))
-        second, third = mirrored(centre - spread, shared - 2 * inner + mul_q16(inner, TWO_LESS_SIN72_SIN36))
+        second, third = mirrored(
+            centre - spread, shared - 2 * inner + mul_q16(inner, TWO_LESS_SIN72_SIN36)
+        )
         return [x[0] + total, first, second, third, fourth]
     points, places = np.stack(x, axis=-1), np.arange(len(x))
     roots = _turns(places / len(x))
@@ -102,7 +110,9 @@ class Fft(Stage):
             while left % prime == 0:
                 left, power = left // prime, power + 1
             if power:
-                axes.append([2] * (power % 2) + [4] * (power // 2) if prime == 2 else [prime] * power)
+                axes.append(
+                    [2] * (power % 2) + [4] * (power // 2) if prime == 2 else [prime] * power
+                )
             if left == 1:
                 break
         return axes
@@ -118,14 +128,18 @@ class Fft(Stage):
 
     @property
     def gain(self) -> float:
-        return 0.5 ** (self.shift + sum((turns > 1) + (radix > 5) for radix, turns, _ in self.passes))
+        return 0.5 ** (
+            self.shift + sum((turns > 1) + (radix > 5) for radix, turns, _ in self.passes)
+        )
 
     @property
     def input_places(self) -> Ints:
         """Where each point of the record goes."""
         points = np.zeros(1, dtype=np.int64)
         for size in map(math.prod, self._axes):
-            points = (points[:, None] + np.arange(size) * (self.points // size)).ravel() % self.points
+            points = (
+                points[:, None] + np.arange(size) * (self.points // size)
+            ).ravel() % self.points
         return np.argsort(points)
 
     @property
@@ -154,7 +168,11 @@ class Fft(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         record = round_shift(inputs[0], self.shift).reshape(-1, self.length)
-        z = np.stack([record, np.zeros_like(record)] if self.length % 2 else [record[:, ::2], record[:, 1::2]])
+        z = np.stack(
+            [record, np.zeros_like(record)]
+            if self.length % 2
+            else [record[:, ::2], record[:, 1::2]]
+        )
         for each in self.passes:
             blocks = z.reshape(2, -1, *each)
             outputs = np.stack(_butterfly([blocks[:, :, j] for j in range(each.radix)]), axis=2)
@@ -167,7 +185,9 @@ class Fft(Stage):
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (record,) = inputs
-        proof.require(len(record) == self.pieces * self.length and self.length > 2, "an input of its length")
+        proof.require(
+            len(record) == self.pieces * self.length and self.length > 2, "an input of its length"
+        )
         proof.require(self.pieces == 1 or self.length % 2 == 0, "pieces of even length")
         worst, modulus = self.growth(record.peak)
         proof.fits("a butterfly", worst, 32)
@@ -178,12 +198,23 @@ class Fft(Stage):
         if self.length % 2:
             code.on_finish(f"cw_fft_spread({code.output}, {self.points}u);")
         for number, each in enumerate(self.passes):
-            twiddles = code.table(f"twiddles_{number}", each.twiddles << 16, 32) if each.turns > 1 else "CW_NULL"
-            sizes = [f"{size}u" for size in (self.points * self.pieces, *each, self.shift * (number == 0))]
+            twiddles = (
+                code.table(f"twiddles_{number}", each.twiddles << 16, 32)
+                if each.turns > 1
+                else "CW_NULL"
+            )
+            sizes = [
+                f"{size}u"
+                for size in (self.points * self.pieces, *each, self.shift * (number == 0))
+            ]
             arguments = f"{code.output}, &{code.constant('cw_fft_pass', f'pass_{number}', [*sizes, twiddles])}"
             if each.radix <= 5:
                 code.on_finish(f"cw_fft({arguments});")
             else:
                 code.use("fft_prime")
-                roots = code.table(f"roots_{each.radix}", _turns(np.arange(each.radix) / each.radix), 16)
-                code.on_finish(f"cw_fft_prime({arguments}, {roots}, {code.scratch(2 * each.radix)});")
+                roots = code.table(
+                    f"roots_{each.radix}", _turns(np.arange(each.radix) / each.radix), 16
+                )
+                code.on_finish(
+                    f"cw_fft_prime({arguments}, {roots}, {code.scratch(2 * each.radix)});"
+                )

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from crankwise.codegen.fixed import Ints, bit_length, nearest, round_shift
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Stage
 
 if TYPE_CHECKING:
@@ -21,7 +21,11 @@ def quotient(values: Any, divisors: Ints, fraction: int, limit: int) -> Ints:
     positive = np.maximum(divisors, 1)
     length = bit_length(positive)
     top = positive << 32 - length >> 16
-    return np.clip(round_shift(values * ((2**31 + top // 2) // top << 14), 29 + length - fraction), -limit, limit)
+    return np.clip(
+        round_shift(values * ((2**31 + top // 2) // top << 14), 29 + length - fraction),
+        -limit,
+        limit,
+    )
 
 
 class Ratio(Stage):
@@ -36,11 +40,16 @@ class Ratio(Stage):
     def reference(self, *inputs: Ints) -> Ints:
         values, divisors = inputs
         groups = values.reshape(*divisors.shape, -1)
-        return quotient(groups, divisors[:, :, None], self.fraction, self.limit).reshape(values.shape)
+        return quotient(groups, divisors[:, :, None], self.fraction, self.limit).reshape(
+            values.shape
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         values, divisors = inputs
-        proof.require(len(values) % len(divisors) == 0 and self.inputs[0] != self.inputs[1], "a divisor for each group")
+        proof.require(
+            len(values) % len(divisors) == 0 and self.inputs[0] != self.inputs[1],
+            "a divisor for each group",
+        )
         proof.fits("a product", (values.peak << 30) + 2**60, 64)
         return Bounds.each(-self.limit * bool(values.low.min() < 0), self.limit, len(values))
 
@@ -64,7 +73,11 @@ class Logarithm(Stage):
         length = bit_length(positive)
         top = positive << 32 - length
         knot = top >> 25 & 63
-        return (length - 1 << 15) + _KNOTS[knot] + round_shift(np.diff(_KNOTS)[knot] * (top >> 10 & 0x7FFF), 15)
+        return (
+            (length - 1 << 15)
+            + _KNOTS[knot]
+            + round_shift(np.diff(_KNOTS)[knot] * (top >> 10 & 0x7FFF), 15)
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
@@ -72,4 +85,6 @@ class Logarithm(Stage):
 
     def emit(self, code: "StageCode") -> None:
         code.use("ratio")
-        code.on_finish(f"cw_logarithms({code.output}, {code.size}u, {code.table('knots', _KNOTS, 16, signed=False)});")
+        code.on_finish(
+            f"cw_logarithms({code.output}, {code.size}u, {code.table('knots', _KNOTS, 16, signed=False)});"
+        )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, round_shift
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Matrix, Position, Shift, Stage, Vector
 
 if TYPE_CHECKING:
@@ -38,17 +38,35 @@ class Segments(Stage):
         return self.length
 
     def reference(self, *inputs: Ints) -> Ints:
-        segments = inputs[0][:, self.start : self.start + self.count * self.length].reshape(-1, self.count, self.length)
-        running = segments.reshape(-1, self.count, self.steps, self.length // self.steps).sum(axis=3).cumsum(axis=2)
-        sums, falling, squares = running[:, :, -1], running.sum(axis=2), np.einsum("ijk,ijk->ij", segments, segments)
+        segments = inputs[0][:, self.start : self.start + self.count * self.length].reshape(
+            -1, self.count, self.length
+        )
+        running = (
+            segments.reshape(-1, self.count, self.steps, self.length // self.steps)
+            .sum(axis=3)
+            .cumsum(axis=2)
+        )
+        sums, falling, squares = (
+            running[:, :, -1],
+            running.sum(axis=2),
+            np.einsum("ijk,ijk->ij", segments, segments),
+        )
         total, energy = (own.sum(axis=1, keepdims=True) for own in (sums, squares))
-        means = (falling + np.roll(sums * self.steps - falling, 1, axis=1)) * self.count - total * self.steps
-        envelopes = [self.count * fixed.sqrt(squares * self.length - sums**2)] if self.envelopes else []
-        return np.hstack([means, *envelopes, fixed.sqrt(energy * self.length * self.count - total**2)])
+        means = (
+            falling + np.roll(sums * self.steps - falling, 1, axis=1)
+        ) * self.count - total * self.steps
+        envelopes = (
+            [self.count * fixed.sqrt(squares * self.length - sums**2)] if self.envelopes else []
+        )
+        return np.hstack(
+            [means, *envelopes, fixed.sqrt(energy * self.length * self.count - total**2)]
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (samples,) = inputs
-        proof.require(self.start + self.count * self.length <= len(samples), "a window within the record")
+        proof.require(
+            self.start + self.count * self.length <= len(samples), "a window within the record"
+        )
         proof.require(self.start % self.length == 0, "a start on a segment's boundary")
         proof.require(self.length % self.steps == 0, "segments of whole steps")
         proof.fits("the window's spread", (self.count * self.length * samples.peak) ** 2, 63)
@@ -62,7 +80,9 @@ class Segments(Stage):
         squares, rising = code.lasting(1, 64).at(), code.lasting(1, 32).at()
         code.on_begin(f"{squares} = 0;", f"{rising} = 0;")
         frame = f"{code.input()}, {code.position}, {code.count}"
-        code.on_frame(f"cw_segments_frame({code.output}, &{squares}, &{rising}, {frame}, &{window});")
+        code.on_frame(
+            f"cw_segments_frame({code.output}, &{squares}, &{rising}, {frame}, &{window});"
+        )
         code.on_finish(f"cw_segments_finish({code.output}, {squares}, {rising}, &{window});")
 
 
@@ -80,7 +100,9 @@ class Store(Stage):
 
     def emit(self, code: "StageCode") -> None:
         code.use("store")
-        code.on_frame(f"cw_store_frame(&{code.output_at(code.position)}, {code.input()}, {code.count});")
+        code.on_frame(
+            f"cw_store_frame(&{code.output_at(code.position)}, {code.input()}, {code.count});"
+        )
 
 
 class Difference(Stage):
@@ -90,7 +112,9 @@ class Difference(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         (x,) = inputs
-        return np.hstack([2 * (x[:, 1:2] - x[:, :1]), x[:, 2:] - x[:, :-2], 2 * (x[:, -1:] - x[:, -2:-1])])
+        return np.hstack(
+            [2 * (x[:, 1:2] - x[:, :1]), x[:, 2:] - x[:, :-2], 2 * (x[:, -1:] - x[:, -2:-1])]
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (record,) = inputs
@@ -120,7 +144,9 @@ class Taper(Stage):
         (record,) = inputs
         proof.require(len(self.samples) == len(self.weights), "a weight for each sample")
         last = self.hop * (self.pieces - 1) + self.samples.max()
-        proof.require(self.samples.min() >= 0 and last < min(len(record), 2**16), "pieces within the record")
+        proof.require(
+            self.samples.min() >= 0 and last < min(len(record), 2**16), "pieces within the record"
+        )
         proof.fits("a weight", int(np.abs(self.weights).max()), 16)
         peak = record.peak * int(np.abs(self.weights).max())
         return Bounds.each(-peak, peak, self.pieces * len(self.samples))
@@ -148,17 +174,25 @@ class Wavelet(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         rows, taps = len(inputs[0]), self.filters.shape[1]
-        parents = inputs[0][:, : inputs[0].shape[1] // self.length * self.length].reshape(rows, -1, self.length)
+        parents = inputs[0][:, : inputs[0].shape[1] // self.length * self.length].reshape(
+            rows, -1, self.length
+        )
         circles = parents[:, :, (np.arange(self.length + taps - 2) - taps // 2 + 1) % self.length]
-        children = fixed.product(sliding_window_view(circles, taps, axis=2)[:, :, ::2], self.filters.T)
+        children = fixed.product(
+            sliding_window_view(circles, taps, axis=2)[:, :, ::2], self.filters.T
+        )
         return round_shift(
             children.swapaxes(2, 3).reshape(rows, -1, self.length // 2)[:, self.nodes], self.shift
         ).reshape(rows, -1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (parents,) = inputs
-        proof.require(len(self.filters) == 2 and self.filters.shape[1] % 2 == 0, "two filters of even length")
-        proof.require((self.nodes >= 0) & (self.nodes < len(parents) // self.length * 2), "parents that exist")
+        proof.require(
+            len(self.filters) == 2 and self.filters.shape[1] % 2 == 0, "two filters of even length"
+        )
+        proof.require(
+            (self.nodes >= 0) & (self.nodes < len(parents) // self.length * 2), "parents that exist"
+        )
         proof.fits("a tap", int(np.abs(self.filters).max()), 16)
         total = parents.peak * int(np.abs(self.filters).sum(axis=1).max())
         proof.fits("a sum", total + (1 << self.shift), 64)
@@ -172,7 +206,9 @@ class Wavelet(Stage):
             [code.table("filters", self.filters, 16), code.table("nodes", self.nodes, 32)],
         )
         level = code.constant(
-            "cw_wavelet", "level", tables + [f"{n}u" for n in (len(self.nodes), self.length, taps, self.shift)]
+            "cw_wavelet",
+            "level",
+            tables + [f"{n}u" for n in (len(self.nodes), self.length, taps, self.shift)],
         )
         code.on_finish(
             f"cw_wavelet_level({code.output}, {code.input()}, {code.scratch(self.length + taps)}, &{level});"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.ranges import Bounds, Proof, exact
+from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Matrix, Stage
 
 if TYPE_CHECKING:
@@ -24,8 +24,12 @@ def responses(series: Ints, kernels: Ints, weights: Ints) -> Iterator[tuple[Ints
     for number, (length, dilation, padded) in enumerate(shapes.tolist()):
         span, alike = (length - 1) * dilation, np.flatnonzero(which.ravel() == number)
         longer = np.pad(series, ((0, 0), (span // 2 * padded,) * 2)).astype(np.float64)
-        taps = np.ascontiguousarray(sliding_window_view(longer, span + 1, axis=1)[:, :, ::dilation].swapaxes(1, 2))
-        for some in np.array_split(alike, min(len(alike), 1 + len(alike) * series.size // _AT_ONCE)):
+        taps = np.ascontiguousarray(
+            sliding_window_view(longer, span + 1, axis=1)[:, :, ::dilation].swapaxes(1, 2)
+        )
+        for some in np.array_split(
+            alike, min(len(alike), 1 + len(alike) * series.size // _AT_ONCE)
+        ):
             yield some, weights[some, :length].astype(np.float64) @ taps
 
 
@@ -42,7 +46,10 @@ class Rocket(Stage):
     mini: bool
 
     def reference(self, *inputs: Ints) -> Ints:
-        pooled = np.zeros((len(inputs[0]), len(self.kernels), self.levels.shape[1] + (not self.mini)), dtype=np.int64)
+        pooled = np.zeros(
+            (len(inputs[0]), len(self.kernels), self.levels.shape[1] + (not self.mini)),
+            dtype=np.int64,
+        )
         for some, found in responses(inputs[0], self.kernels, self.weights):
             for column, levels in enumerate(self.levels[some].T):
                 pooled[:, some, column] = np.count_nonzero(found > levels[:, None], axis=2)
@@ -53,15 +60,23 @@ class Rocket(Stage):
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (series,) = inputs
         count, each = self.levels.shape
-        proof.require(self.kernels.shape == (count, 3) and self.weights.shape == (count, MAX_TAPS), "a row a kernel")
+        proof.require(
+            self.kernels.shape == (count, 3) and self.weights.shape == (count, MAX_TAPS),
+            "a row a kernel",
+        )
         length, dilation, padded = self.kernels.T
         proof.require(
-            np.isin(length, (7, 9, 11)) & (dilation > 0) & np.isin(padded, (0, 1)), "kernels of a usual shape"
+            np.isin(length, (7, 9, 11)) & (dilation > 0) & np.isin(padded, (0, 1)),
+            "kernels of a usual shape",
         )
-        proof.require((length - 1) * dilation < min(len(series), 2**15), "kernels shorter than the series")
+        proof.require(
+            (length - 1) * dilation < min(len(series), 2**15), "kernels shorter than the series"
+        )
         if self.mini:
             usual = np.sort(self.weights[:, :9]) == [-1] * 6 + [2] * 3
-            proof.require(usual.all() and (length == 9).all() and each <= MAX_LEVELS, "MiniRocket's weights")
+            proof.require(
+                usual.all() and (length == 9).all() and each <= MAX_LEVELS, "MiniRocket's weights"
+            )
         proof.require(self.mini or each == 1, "one level a kernel")
         proof.fits("a weight", int(np.abs(self.weights).max()), 16)
         proof.fits("a level", int(np.abs(self.levels).max()), 32)
@@ -76,13 +91,17 @@ class Rocket(Stage):
             len(code.input_bounds()),
             int(((self.kernels[:, 0] - 1) // 2 * self.kernels[:, 1:].prod(axis=1)).max()),
         )
-        weights = np.nonzero(self.weights[:, :9] == 2)[1].reshape(-1, 3) if self.mini else self.weights
+        weights = (
+            np.nonzero(self.weights[:, :9] == 2)[1].reshape(-1, 3) if self.mini else self.weights
+        )
         tables = [
             code.table("kernels", self.kernels, 16),
             code.table("weights", weights, 16),
             code.table("levels", self.levels, 32),
         ]
-        rocket = code.constant("cw_rocket", "rocket", tables + [f"{n}u" for n in (*self.levels.shape, length, margin)])
+        rocket = code.constant(
+            "cw_rocket", "rocket", tables + [f"{n}u" for n in (*self.levels.shape, length, margin)]
+        )
         padded = code.scratch(length + 2 * margin)
         code.on_finish(
             f"cw_rocket_pad({padded}, {code.input()}, &{rocket});",

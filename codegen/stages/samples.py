@@ -8,7 +8,7 @@ from pydantic import Field
 
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, round_shift
-from crankwise.codegen.ranges import Bounds, Proof
+from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Position, Shift, Stage, Vector
 
 if TYPE_CHECKING:
@@ -41,28 +41,41 @@ class Adc(Stage):
         counts, *trim = inputs
         half = 1 << self.bits - 1
         found = np.clip(
-            counts[:, self.channel :: self.channels][:, self.start : self.stop] - self.middle, -half, half - 1
+            counts[:, self.channel :: self.channels][:, self.start : self.stop] - self.middle,
+            -half,
+            half - 1,
         )
         if trim:
             gain, offset = (values[:, self.channel, None] for values in trim)
-            found = np.clip(round_shift((found + self.middle - offset) * gain, 12) + self.zero, -half, half - 1)
+            found = np.clip(
+                round_shift((found + self.middle - offset) * gain, 12) + self.zero, -half, half - 1
+            )
         return found
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         samples, *trim = inputs
         proof.require(self.channel < self.channels, "a channel that exists")
-        proof.require(self.start < self.stop <= len(samples) // self.channels, "a span within the record")
-        proof.require([len(own) for own in trim] in ([], [self.channels] * 2), "a gain and an offset for each channel")
+        proof.require(
+            self.start < self.stop <= len(samples) // self.channels, "a span within the record"
+        )
+        proof.require(
+            [len(own) for own in trim] in ([], [self.channels] * 2),
+            "a gain and an offset for each channel",
+        )
         half = 1 << self.bits - 1
         if trim:
-            reach = max(half - 1 + self.middle - trim[1].low.min(), trim[1].high.max() - self.middle + half)
+            reach = max(
+                half - 1 + self.middle - trim[1].low.min(), trim[1].high.max() - self.middle + half
+            )
             proof.fits("a calibrated sample", reach * trim[0].peak + UNIT_GAIN // 2, 32)
         return Bounds.each(-half, half - 1, self.stop - self.start)
 
     def trim_arguments(self, code: "StageCode") -> str:
         """For a stage whose second and third inputs are this one's."""
         gain, offset = (f"{code.input(number)}[{self.channel}]" for number in (1, 2))
-        return f"{gain}, {offset}{f' - {self.middle}' * bool(self.middle)}, {self.zero}, {self.bits}u"
+        return (
+            f"{gain}, {offset}{f' - {self.middle}' * bool(self.middle)}, {self.zero}, {self.bits}u"
+        )
 
     def emit(self, code: "StageCode") -> None:
         code.use("adc")
@@ -93,7 +106,10 @@ class Moments(Stage):
         proof.require(self.start < self.stop <= len(samples), "a window within the record")
         proof.fits("a frame's sum", MAX_FRAME * samples.peak, 32)
         total = (self.stop - self.start) * samples.peak
-        return Bounds(np.array([-total, 0], dtype=object), np.array([total, total * samples.peak], dtype=object))
+        return Bounds(
+            np.array([-total, 0], dtype=object),
+            np.array([total, total * samples.peak], dtype=object),
+        )
 
     def emit(self, code: "StageCode") -> None:
         narrow = code.frame_length * code.input_bounds().peak ** 2 <= fixed.INT32_MAX
@@ -123,13 +139,17 @@ class Energy(Stage):
     shift: Shift
 
     @classmethod
-    def widest(cls, name: str, inputs: tuple[str, str], lengths: tuple[int, int], peak: int, root: bool) -> "Energy":
+    def widest(
+        cls, name: str, inputs: tuple[str, str], lengths: tuple[int, int], peak: int, root: bool
+    ) -> "Energy":
         """The most precise form that cannot overflow."""
         worst = lengths[1] * (2 * peak + 1) ** 2
         fraction = min(16, (62 - worst.bit_length()) // 2)
         # The most that any samples give: some of the window's at the top, and all others at the bottom.
         top = np.arange(lengths[1] + 1)
-        most = (top * (1 - top / lengths[0]) ** 2 + (lengths[1] - top) * (top / lengths[0]) ** 2).max()
+        most = (
+            top * (1 - top / lengths[0]) ** 2 + (lengths[1] - top) * (top / lengths[0]) ** 2
+        ).max()
         shift = 0 if root else fixed.shift_to_fit(math.ceil(most * (2 * peak) ** 2) << 2 * fraction)
         return cls(
             name=name,
@@ -153,9 +173,13 @@ class Energy(Stage):
         record, window = inputs
         one = 1 << self.fraction
         mean = round_shift(record[:, :1] * self._reciprocal, 46 - self.fraction)
-        energy = window[:, 1:] * one * one + mean * (mean * self.window_length - window[:, :1] * 2 * one)
+        energy = window[:, 1:] * one * one + mean * (
+            mean * self.window_length - window[:, :1] * 2 * one
+        )
         energy = np.maximum(energy, 0)
-        return np.minimum(round_shift(fixed.sqrt(energy) if self.root else energy, self.shift), fixed.INT32_MAX)
+        return np.minimum(
+            round_shift(fixed.sqrt(energy) if self.root else energy, self.shift), fixed.INT32_MAX
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         record, window = inputs
@@ -163,7 +187,9 @@ class Energy(Stage):
         one = 1 << self.fraction
         proof.fits("the scaled sum", record[:1].peak * self._reciprocal + 2**46, 64)
         mean = round_shift(record[:1].peak * self._reciprocal, 46 - self.fraction) + 1
-        energy = window[1:].peak * one * one + mean * (mean * self.window_length + window[:1].peak * 2 * one)
+        energy = window[1:].peak * one * one + mean * (
+            mean * self.window_length + window[:1].peak * 2 * one
+        )
         proof.fits("the energy", energy, 63)
         highest = int(fixed.sqrt(np.array([energy]))[0]) if self.root else energy
         return Bounds.each(0, min(round_shift(highest, self.shift), fixed.INT32_MAX))
@@ -204,7 +230,9 @@ class Decimate(Stage):
         circle = np.concatenate([samples[:, length - self.history :], samples], axis=1)
         windows = np.lib.stride_tricks.sliding_window_view(circle, len(self.taps), axis=1)
         outputs = np.einsum("ijk,k->ij", windows[:, :: self.factor], self.taps)
-        return outputs.reshape(len(samples), len(self.places), -1)[:, np.argsort(self.places)].reshape(outputs.shape)
+        return outputs.reshape(len(samples), len(self.places), -1)[
+            :, np.argsort(self.places)
+        ].reshape(outputs.shape)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (samples,) = inputs
@@ -215,16 +243,24 @@ class Decimate(Stage):
         )
         proof.require(len(samples) == self.granule * len(self.places), "a place for each output")
         proof.require(np.sort(self.places) == np.arange(len(self.places)), "distinct places")
-        proof.require(0 <= self.history <= len(samples), "a filter between the factor and the record in length")
+        proof.require(
+            0 <= self.history <= len(samples),
+            "a filter between the factor and the record in length",
+        )
         proof.fits("a tap", int(np.abs(self.taps).max()), 16)
         peak = int(np.abs(self.taps).sum()) * samples.peak
         return Bounds.each(-peak, peak, len(samples) // self.factor)
 
     def emit(self, code: "StageCode") -> None:
         code.use("decimate")
-        tables = [code.table("taps", self.taps, 16), code.table("places", self.places, 16, signed=False)]
+        tables = [
+            code.table("taps", self.taps, 16),
+            code.table("places", self.places, 16, signed=False),
+        ]
         sizes = [f"{size}u" for size in (len(self.taps), self.factor, 1 + self.paired)]
-        how = code.constant("cw_decimator", "filter", [*tables, *sizes, int(code.input_bounds().peak <= 2**14)])
+        how = code.constant(
+            "cw_decimator", "filter", [*tables, *sizes, int(code.input_bounds().peak <= 2**14)]
+        )
         samples = code.frame_at(self.inputs[0], -self.history)
         code.on_frame(
             f"cw_decimate_frame({code.output}, {code.position} / {self.factor}u, {samples}, {code.count}, &{how});"

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import INT32_MAX, Ints, round_shift
-from crankwise.codegen.ranges import Bounds, Proof, exact
+from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Position, Stage, Vector
 from crankwise.codegen.stages.ratios import quotient
 
@@ -38,11 +38,17 @@ class Shape(Stage):
         values, weights = x * self.unit, np.ones(1, dtype=np.int64)
         if self.first_bin is not None:
             values = np.broadcast_to((self.first_bin + np.arange(self.length)) * self.unit, x.shape)
-            weights = np.diff(np.minimum(round_shift(x * x, 10).cumsum(axis=2), 2 * _WEIGHT), prepend=0)
+            weights = np.diff(
+                np.minimum(round_shift(x * x, 10).cumsum(axis=2), 2 * _WEIGHT), prepend=0
+            )
 
         def mean_of(terms: Ints) -> Ints:
             total = (terms * weights).sum(axis=2)
-            return (total + self.length // 2) // self.length if self.first_bin is None else round_shift(total, 20)
+            return (
+                (total + self.length // 2) // self.length
+                if self.first_bin is None
+                else round_shift(total, 20)
+            )
 
         mean = mean_of(values)
         gaps = values - mean[:, :, None]
@@ -51,14 +57,27 @@ class Shape(Stage):
         if self.higher:
             z = quotient(gaps, deviation[:, :, None], 10, _FURTHEST)
             square = round_shift(z * z, 10)
-            higher = [np.clip(mean_of(round_shift(square * other, 10)), -INT32_MAX, INT32_MAX) for other in (z, square)]
+            higher = [
+                np.clip(mean_of(round_shift(square * other, 10)), -INT32_MAX, INT32_MAX)
+                for other in (z, square)
+            ]
         ends = values.min(axis=2), values.max(axis=2)
-        outputs = [mean, deviation, *higher, mean_of(np.abs(gaps)), *ends, fixed.sqrt(variance + mean * mean)]
+        outputs = [
+            mean,
+            deviation,
+            *higher,
+            mean_of(np.abs(gaps)),
+            *ends,
+            fixed.sqrt(variance + mean * mean),
+        ]
         return np.stack(outputs, axis=2).reshape(len(x), -1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
-        proof.require((self.starts >= 0) & (self.starts <= len(source) - self.length), "groups within its input")
+        proof.require(
+            (self.starts >= 0) & (self.starts <= len(source) - self.length),
+            "groups within its input",
+        )
         value, weight, excess = source.peak * self.unit, self.length, 1
         if self.first_bin is not None:
             proof.fits("a weight", source.peak**2 + 2**9, 32)
@@ -68,13 +87,29 @@ class Shape(Stage):
         proof.fits("the sum of squares", gap * gap * weight + 2**20, 64)
         proof.fits("the power", 2 * excess * gap * gap, 63)
         proof.fits("the sum of fourth powers", (_FURTHEST**4 >> 30) * weight + 2**20, 64)
-        peaks = [excess * value, 2 * gap, INT32_MAX, INT32_MAX, excess * gap, value, value, 2 * gap] * len(self.starts)
+        peaks = [
+            excess * value,
+            2 * gap,
+            INT32_MAX,
+            INT32_MAX,
+            excess * gap,
+            value,
+            value,
+            2 * gap,
+        ] * len(self.starts)
         return Bounds(-exact(peaks), exact(peaks))
 
     def emit(self, code: "StageCode") -> None:
         code.use("shape")
-        sizes = [f"{len(self.starts)}u", f"{self.length}u", self.unit, -1 if self.first_bin is None else self.first_bin]
-        shape = code.constant("cw_shape", "shape", [code.table("starts", self.starts, 32), *sizes, int(self.higher)])
+        sizes = [
+            f"{len(self.starts)}u",
+            f"{self.length}u",
+            self.unit,
+            -1 if self.first_bin is None else self.first_bin,
+        ]
+        shape = code.constant(
+            "cw_shape", "shape", [code.table("starts", self.starts, 32), *sizes, int(self.higher)]
+        )
         code.on_finish(f"cw_shapes({code.output}, {code.input()}, &{shape});")
 
 
@@ -86,9 +121,13 @@ class Order(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         ordered, places = np.sort(inputs[0], axis=1), np.arange(inputs[0].shape[1])
-        starts = np.maximum.accumulate(places * (np.diff(ordered, prepend=ordered[:, :1]) > 0), axis=1)
+        starts = np.maximum.accumulate(
+            places * (np.diff(ordered, prepend=ordered[:, :1]) > 0), axis=1
+        )
         mode = ordered[np.arange(len(ordered)), (places - starts).argmax(axis=1)]
-        lowest, first, median, third, highest = fixed.nearest(4 * np.percentile(ordered, [0, 25, 50, 75, 100], axis=1))
+        lowest, first, median, third, highest = fixed.nearest(
+            4 * np.percentile(ordered, [0, 25, 50, 75, 100], axis=1)
+        )
         return np.stack([median, 4 * mode, highest - lowest, third - first], axis=1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:

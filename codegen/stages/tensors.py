@@ -7,7 +7,7 @@ from pydantic import Field
 
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import INT16_MAX, Ints, round_shift
-from crankwise.codegen.ranges import Bounds, Proof, exact
+from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Count, Int32, Matrix, Shift, Stage, Vector
 from crankwise.codegen.stages.linear import shifted
 from crankwise.codegen.stages.networks import Window
@@ -31,28 +31,46 @@ class Mix(Stage):
     high: Int32
 
     def reference(self, *inputs: Ints) -> Ints:
-        total = sum(x.reshape(len(x), -1, len(self.bias)) * own for x, own in zip(inputs, self.factors, strict=True))
-        return np.clip(round_shift(total + self.bias, self.shift), self.low, self.high).reshape(inputs[0].shape)
+        total = sum(
+            x.reshape(len(x), -1, len(self.bias)) * own
+            for x, own in zip(inputs, self.factors, strict=True)
+        )
+        return np.clip(round_shift(total + self.bias, self.shift), self.low, self.high).reshape(
+            inputs[0].shape
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         size = len(inputs[0])
         proof.require(
-            self.factors.shape == (len(inputs), len(self.bias)) and len(inputs) <= 2, "factors for each input"
+            self.factors.shape == (len(inputs), len(self.bias)) and len(inputs) <= 2,
+            "factors for each input",
         )
-        proof.require({len(x) for x in inputs} == {size} and size % len(self.bias) == 0, "inputs of whole periods")
+        proof.require(
+            {len(x) for x in inputs} == {size} and size % len(self.bias) == 0,
+            "inputs of whole periods",
+        )
         proof.require(self.low <= self.high, "limits in order")
         proof.fits("a factor", int(np.abs(self.factors).max()), 32)
-        reach = sum(x.peak * abs(exact(own)) for x, own in zip(inputs, self.factors, strict=True)) + abs(
-            exact(self.bias)
+        reach = sum(
+            x.peak * abs(exact(own)) for x, own in zip(inputs, self.factors, strict=True)
+        ) + abs(exact(self.bias))
+        period = shifted(proof, "a sum", Bounds(-reach, reach), np.array([self.shift])).clipped(
+            self.low, self.high
         )
-        period = shifted(proof, "a sum", Bounds(-reach, reach), np.array([self.shift])).clipped(self.low, self.high)
         return period[np.arange(size) % len(period)]
 
     def emit(self, code: "StageCode") -> None:
         code.use("tensor")
         factors = [code.table(f"factors_{n}", own, 32) for n, own in enumerate(self.factors)]
         bias = code.table("bias", self.bias + (1 << self.shift) // 2, 64)
-        fields = [*[*factors, "CW_NULL"][:2], bias, f"{len(self.bias)}u", f"{self.shift}u", self.low, self.high]
+        fields = [
+            *[*factors, "CW_NULL"][:2],
+            bias,
+            f"{len(self.bias)}u",
+            f"{self.shift}u",
+            self.low,
+            self.high,
+        ]
         second = code.input(1) if len(factors) > 1 else "CW_NULL"
         code.on_finish(
             f"cw_mix_values({code.output}, {second}, {code.size}u, &{code.constant('cw_mix', 'mix', fields)});"
@@ -71,13 +89,17 @@ class Pool(Stage):
     def reference(self, *inputs: Ints) -> Ints:
         windows = self.window.slid(inputs[0], -INT16_MAX * self.largest)
         pooled = windows.max(axis=2) if self.largest else windows.sum(axis=2)
-        return np.clip(round_shift(pooled, self.shift), -INT16_MAX, INT16_MAX).reshape(len(windows), -1)
+        return np.clip(round_shift(pooled, self.shift), -INT16_MAX, INT16_MAX).reshape(
+            len(windows), -1
+        )
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
         self.window.check(proof, source)
         proof.fits("an input", source.peak, 16)
-        proof.fits("a sum", source.peak * (1 if self.largest else self.window.taps) + (1 << self.shift), 32)
+        proof.fits(
+            "a sum", source.peak * (1 if self.largest else self.window.taps) + (1 << self.shift), 32
+        )
         return Bounds.each(-INT16_MAX, INT16_MAX, self.window.places * self.window.channels)
 
     def emit(self, code: "StageCode") -> None:
@@ -99,13 +121,16 @@ class Products(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         a, b = (x.reshape(len(x), self.groups, -1, self.depth) for x in inputs)
-        return np.clip(round_shift(fixed.product(a, b.swapaxes(2, 3)), self.shift), -INT16_MAX, INT16_MAX).reshape(
-            len(a), -1
-        )
+        return np.clip(
+            round_shift(fixed.product(a, b.swapaxes(2, 3)), self.shift), -INT16_MAX, INT16_MAX
+        ).reshape(len(a), -1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         a, b = inputs
-        proof.require(len(a) % (self.groups * self.depth) == len(b) % (self.groups * self.depth) == 0, "whole rows")
+        proof.require(
+            len(a) % (self.groups * self.depth) == len(b) % (self.groups * self.depth) == 0,
+            "whole rows",
+        )
         proof.fits("a sum", a.peak * b.peak * self.depth + (1 << self.shift), 64)
         return Bounds.each(-INT16_MAX, INT16_MAX, len(a) * len(b) // (self.groups * self.depth**2))
 

@@ -8,7 +8,7 @@ import numpy as np
 from crankwise.codegen.emit.emlearn_adapter import tree_functions
 from crankwise.codegen.emit.text import literal
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints
-from crankwise.codegen.ranges import Bounds, Proof, exact
+from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Matrix, Stage, Vector
 
 if TYPE_CHECKING:
@@ -43,20 +43,28 @@ class Trees(Stage):
     @property
     def code_bytes(self) -> int:
         leaf = self.columns == LEAF
-        inlined = 16 * (~leaf).sum() + 8 * np.count_nonzero(self.leaves, axis=1)[self.links[leaf]].sum()
-        return super().code_bytes + (0 if self.form == "table" else int(inlined) + 16 * len(self.roots))
+        inlined = (
+            16 * (~leaf).sum() + 8 * np.count_nonzero(self.leaves, axis=1)[self.links[leaf]].sum()
+        )
+        return super().code_bytes + (
+            0 if self.form == "table" else int(inlined) + 16 * len(self.roots)
+        )
 
     def _descend(self, inputs: Ints, root: int) -> Ints:
         nodes, rows = np.full(len(inputs), root), np.arange(len(inputs))
         while len(rows := rows[self.columns[nodes[rows]] != LEAF]):
             at = nodes[rows]
-            nodes[rows] += np.where(inputs[rows, self.columns[at]] <= self.thresholds[at], 1, self.links[at])
+            nodes[rows] += np.where(
+                inputs[rows, self.columns[at]] <= self.thresholds[at], 1, self.links[at]
+            )
         return nodes
 
     def reference(self, *inputs: Ints) -> Ints:
         sums = np.tile(self.bias, (len(inputs[0]), 1))
         for root, output in zip(self.roots, self.outputs, strict=True):
-            sums[:, output : output + self.leaves.shape[1]] += self.leaves[self.links[self._descend(inputs[0], root)]]
+            sums[:, output : output + self.leaves.shape[1]] += self.leaves[
+                self.links[self._descend(inputs[0], root)]
+            ]
         return sums
 
     def depths(self) -> Ints:
@@ -96,19 +104,35 @@ class Trees(Stage):
         proof.require(len(self.thresholds) == len(self.links) == count, "node tables of one length")
         proof.require(self.roots[0] == 0 and np.all(self.roots < self._ends), "roots in order")
         proof.require(len(self.outputs) == len(self.roots), "an output for each tree")
-        proof.require((self.outputs >= 0) & (self.outputs <= len(self.bias) - self.leaves.shape[1]), "outputs")
+        proof.require(
+            (self.outputs >= 0) & (self.outputs <= len(self.bias) - self.leaves.shape[1]), "outputs"
+        )
         proof.require((self.columns >= LEAF) & (self.columns < inputs), "columns among its inputs")
         leaf = self.columns == LEAF
-        proof.require((self.links[leaf] >= 0) & (self.links[leaf] < len(self.leaves)), "leaves that exist")
+        proof.require(
+            (self.links[leaf] >= 0) & (self.links[leaf] < len(self.leaves)), "leaves that exist"
+        )
         room = np.repeat(self._ends, self._ends - self.roots) - np.arange(count)
-        proof.require(((self.links >= 2) & (self.links < room))[~leaf], "children within their tree")
-        children = np.concatenate([np.flatnonzero(~leaf) + 1, np.flatnonzero(~leaf) + self.links[~leaf]])
+        proof.require(
+            ((self.links >= 2) & (self.links < room))[~leaf], "children within their tree"
+        )
+        children = np.concatenate(
+            [np.flatnonzero(~leaf) + 1, np.flatnonzero(~leaf) + self.links[~leaf]]
+        )
         proof.require(len(np.unique(children)) == len(children), "one parent a node")
-        proof.require(self.form == "table" or self.depth() <= MAX_INLINE_DEPTH, "shallower trees to inline them")
-        proof.fits("a threshold", Bounds(exact(self.thresholds.min()), exact(self.thresholds.max())), 32)
+        proof.require(
+            self.form == "table" or self.depth() <= MAX_INLINE_DEPTH,
+            "shallower trees to inline them",
+        )
+        proof.fits(
+            "a threshold", Bounds(exact(self.thresholds.min()), exact(self.thresholds.max())), 32
+        )
         if self.form == "emlearn":
             votes = (self.leaves >= 0).all() and (self.leaves.sum(axis=1) == 1).all()
-            proof.require(votes and len(self.bias) == self.leaves.shape[1] <= 256, "one vote a leaf for emlearn")
+            proof.require(
+                votes and len(self.bias) == self.leaves.shape[1] <= 256,
+                "one vote a leaf for emlearn",
+            )
             proof.fits("a raised threshold", int(self.thresholds.max()) + 1, 32)
 
     def _splits(self, leaves: Ints) -> tuple[Ints, Ints, Ints]:
@@ -116,13 +140,19 @@ class Trees(Stage):
         leaf = self.columns == LEAF
         links, splits = np.cumsum(~leaf) - 1, np.flatnonzero(~leaf)
         links[leaf] = -1 - leaves[self.links[leaf]]
-        return splits, links[np.stack([splits + 1, splits + self.links[splits]], axis=1)], links[self.roots]
+        return (
+            splits,
+            links[np.stack([splits + 1, splits + self.links[splits]], axis=1)],
+            links[self.roots],
+        )
 
     def emit(self, code: "StageCode") -> None:
         if self.form == "inline":
             self._emit_inline(code)
             return
-        code.on_finish(f"cw_copy({code.output}, {code.table('bias', self.bias, 32)}, {len(self.bias)}u);")
+        code.on_finish(
+            f"cw_copy({code.output}, {code.table('bias', self.bias, 32)}, {len(self.bias)}u);"
+        )
         (self._emit_table if self.form == "table" else self._emit_emlearn)(code)
 
     def _emit_table(self, code: "StageCode") -> None:
@@ -130,7 +160,9 @@ class Trees(Stage):
         splits, children, roots = self._splits(np.arange(len(self.leaves)))
         firsts = np.searchsorted(splits, self.roots)
         own_first = firsts[np.searchsorted(self.roots, splits, side="right") - 1, None]
-        links = np.column_stack([self.columns[splits], np.where(children < 0, children, children - own_first)])
+        links = np.column_stack(
+            [self.columns[splits], np.where(children < 0, children, children - own_first)]
+        )
         thresholds = self.thresholds[splits]
         if not len(splits):  # C has no empty arrays
             links = thresholds = np.zeros(1, dtype=np.int64)
@@ -144,7 +176,9 @@ class Trees(Stage):
             f"{len(self.roots)}u",
             f"{self.leaves.shape[1]}u",
         ]
-        code.on_finish(f"cw_trees({code.output}, {code.input()}, &{code.constant('cw_forest', 'forest', forest)});")
+        code.on_finish(
+            f"cw_trees({code.output}, {code.input()}, &{code.constant('cw_forest', 'forest', forest)});"
+        )
 
     def _emit_emlearn(self, code: "StageCode") -> None:
         splits, children, roots = self._splits(self.leaves.argmax(axis=1))
@@ -152,15 +186,21 @@ class Trees(Stage):
         name, inputs = f"cw_emlearn_{self.name}", len(code.input_bounds())
         code.define(tree_functions(name, nodes, roots.tolist(), inputs, len(self.bias)))
         code.on_finish(f"int32_t *votes = {code.output};", "")
-        code.on_finish(*(f"votes[{name}_tree_{i}({code.input()}, {inputs})] += 1;" for i in range(len(roots))))
+        code.on_finish(
+            *(f"votes[{name}_tree_{i}({code.input()}, {inputs})] += 1;" for i in range(len(roots)))
+        )
 
     def _emit_inline(self, code: "StageCode") -> None:
         # Where every leaf's values add up to the same, one output follows from the others at no cost a tree.
         totals, derived = np.unique(self.leaves.sum(axis=1)), -1
         whole = int(totals[0]) * len(self.roots) + int(self.bias.sum())
-        shares = len(totals) == 1 and min(self.leaves.min(), self.bias.min()) >= 0 and whole <= INT32_MAX
+        shares = (
+            len(totals) == 1 and min(self.leaves.min(), self.bias.min()) >= 0 and whole <= INT32_MAX
+        )
         if shares and self.leaves.shape[1] == len(self.bias) > 1:
-            derived = int(np.count_nonzero(self.leaves[self.links[self.columns == LEAF]], axis=0).argmax())
+            derived = int(
+                np.count_nonzero(self.leaves[self.links[self.columns == LEAF]], axis=0).argmax()
+            )
 
         def branches(node: int, output: int, indent: str) -> Iterator[str]:
             if self.columns[node] == LEAF:
@@ -174,11 +214,17 @@ class Trees(Stage):
             yield from branches(node + self.links[node], output, indent + "    ")
             yield f"{indent}}}"
 
-        code.on_finish(f"const int32_t *x = {code.input()};" if self.depth() else f"(void){code.input()};")
-        code.on_finish(*(f"int32_t sum{place} = {literal(value)};" for place, value in enumerate(self.bias)))
+        code.on_finish(
+            f"const int32_t *x = {code.input()};" if self.depth() else f"(void){code.input()};"
+        )
+        code.on_finish(
+            *(f"int32_t sum{place} = {literal(value)};" for place, value in enumerate(self.bias))
+        )
         for number, (root, output) in enumerate(zip(self.roots, self.outputs, strict=True), 1):
             code.on_finish("", f"/* tree {number} */", *branches(root, output, ""))
         if derived >= 0:
             others = (f"sum{place}" for place in range(len(self.bias)) if place != derived)
             code.on_finish("", f"sum{derived} = {whole} - ({' + '.join(others)});")
-        code.on_finish("", *(f"{code.output_at(place)} = sum{place};" for place in range(len(self.bias))))
+        code.on_finish(
+            "", *(f"{code.output_at(place)} = sum{place};" for place in range(len(self.bias)))
+        )

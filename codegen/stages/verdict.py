@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from crankwise.codegen.fixed import INT16_MAX, Ints, round_shift, shift_to_fit
-from crankwise.codegen.ranges import Bounds, Proof, exact
+from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Stage, Vector
 
 if TYPE_CHECKING:
@@ -55,22 +55,32 @@ class Decide(Stage):
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (scores,) = inputs
         proof.require(len(self.classes) == len(scores), "a class for each score")
-        proof.require((self.classes >= 0) & (self.classes <= INT16_MAX), "class indices that fit 16 bits")
+        proof.require(
+            (self.classes >= 0) & (self.classes <= INT16_MAX), "class indices that fit 16 bits"
+        )
         if self.confidence == "share":
             shift, multiplier = self._share_scaling
             proof.fits("a rounded score", scores.peak + (1 << shift), 32)
             proof.fits("the share", (round_shift(scores.peak, shift) + 1) * multiplier + 2**15, 32)
         else:
-            proof.require(self.unit.bit_count() == 1 and self.unit <= 2**MAX_FRACTION, "a power of two as unit")
+            proof.require(
+                self.unit.bit_count() == 1 and self.unit <= 2**MAX_FRACTION,
+                "a power of two as unit",
+            )
             proof.fits("a gap between scores", int(scores.high.max() - scores.low.min()), 32)
             proof.fits("the total odds", (len(scores) + CERTAIN) * 32768, 32)
-        return Bounds(np.array([0, 0], dtype=object), np.array([int(self.classes.max()), CERTAIN], dtype=object))
+        return Bounds(
+            np.array([0, 0], dtype=object),
+            np.array([int(self.classes.max()), CERTAIN], dtype=object),
+        )
 
     def emit(self, code: "StageCode") -> None:
         code.use("decide")
         count = len(self.classes)
         in_order = np.array_equal(self.classes, np.arange(count))
-        verdict = "(int32_t)best" if in_order else f"{code.table('classes', self.classes, 16)}[best]"
+        verdict = (
+            "(int32_t)best" if in_order else f"{code.table('classes', self.classes, 16)}[best]"
+        )
         if self.confidence == "share":
             confidence = "cw_share(scores[best], {}u, {})".format(*self._share_scaling)
         else:
@@ -96,12 +106,18 @@ class Duels(Stage):
         votes = np.zeros((len(margins), self.classes), dtype=np.int64)
         np.add.at(votes, (rows[:, None], np.where(margins > 0, first, second)), 1)
         leads = np.zeros((len(margins), self.classes, self.classes), dtype=np.int64)
-        leads[:, first, second], leads[:, second, first] = np.maximum(margins, 1), np.maximum(-margins, 1)
+        leads[:, first, second], leads[:, second, first] = (
+            np.maximum(margins, 1),
+            np.maximum(-margins, 1),
+        )
         return -leads[rows, votes.argmax(axis=1)]
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (margins,) = inputs
-        proof.require(2 * len(margins) == self.classes * (self.classes - 1), "a margin for each pair of classes")
+        proof.require(
+            2 * len(margins) == self.classes * (self.classes - 1),
+            "a margin for each pair of classes",
+        )
         proof.fits("a negated margin", margins.peak, 32)
         return Bounds.each(-max(margins.peak, 1), 0, self.classes)
 
@@ -125,28 +141,51 @@ class Phase(Stage):
         estimate, limits, *misfire = inputs
         nearest = np.minimum(np.abs(estimate - limits).min(axis=1), 4095)
         total = 32768 + odds(nearest * self.halving, 16)
-        found = np.stack([(estimate > limits).sum(axis=1), (CERTAIN * 32768 + total // 2) // total, estimate[:, 0]], 1)
+        found = np.stack(
+            [
+                (estimate > limits).sum(axis=1),
+                (CERTAIN * 32768 + total // 2) // total,
+                estimate[:, 0],
+            ],
+            1,
+        )
         for verdict in misfire:
-            found = np.where(verdict[:, :1] == 1, [limits.shape[1] + 1, 0, NO_CA50] + verdict[:, 1:] * [0, 1, 0], found)
+            found = np.where(
+                verdict[:, :1] == 1,
+                [limits.shape[1] + 1, 0, NO_CA50] + verdict[:, 1:] * [0, 1, 0],
+                found,
+            )
         return found
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         estimate, limits, *misfire = inputs
         proof.require(
-            len(estimate) == 1 and [len(verdict) for verdict in misfire] in ([], [2]), "an estimate and a verdict"
+            len(estimate) == 1 and [len(verdict) for verdict in misfire] in ([], [2]),
+            "an estimate and a verdict",
         )
-        proof.require(all(v.low.min() >= 0 and v.peak <= CERTAIN for v in misfire), "a verdict with a confidence")
+        proof.require(
+            all(v.low.min() >= 0 and v.peak <= CERTAIN for v in misfire),
+            "a verdict with a confidence",
+        )
         proof.fits("an angle", max(estimate.peak, limits.peak), 16)
-        return Bounds(exact([0, 0, NO_CA50]), exact([len(limits) + len(misfire), CERTAIN, estimate.peak]))
+        return Bounds(
+            exact([0, 0, NO_CA50]), exact([len(limits) + len(misfire), CERTAIN, estimate.peak])
+        )
 
     def emit(self, code: "StageCode") -> None:
         code.use("phase")
         count = len(code.input_bounds(1))
-        code.on_finish(f"cw_phase({code.output}, *{code.input(0)}, {code.input(1)}, {count}u, {self.halving});")
+        code.on_finish(
+            f"cw_phase({code.output}, *{code.input(0)}, {code.input(1)}, {count}u, {self.halving});"
+        )
         if len(self.inputs) > 2:
             verdict = [count + 1, "misfire[1]", NO_CA50]
-            lines = (f"    {code.output_at(place)} = {value};" for place, value in enumerate(verdict))
-            code.on_finish(f"const int32_t *misfire = {code.input(2)};", "if (misfire[0] == 1) {", *lines, "}")
+            lines = (
+                f"    {code.output_at(place)} = {value};" for place, value in enumerate(verdict)
+            )
+            code.on_finish(
+                f"const int32_t *misfire = {code.input(2)};", "if (misfire[0] == 1) {", *lines, "}"
+            )
 
 
 class Choose(Stage):
@@ -162,7 +201,10 @@ class Choose(Stage):
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         proof.require(len({len(own) for own in inputs[1:]}) == 1, "verdicts of one length")
         proof.require(len(set(self.cylinders)) == len(self.cylinders), "one model a cylinder")
-        low, high = np.min([own.low for own in inputs[1:]], axis=0), np.max([own.high for own in inputs[1:]], axis=0)
+        low, high = (
+            np.min([own.low for own in inputs[1:]], axis=0),
+            np.max([own.high for own in inputs[1:]], axis=0),
+        )
         return Bounds(np.minimum(low, 0), np.maximum(high, 0))
 
     def emit(self, code: "StageCode") -> None:

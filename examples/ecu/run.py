@@ -25,7 +25,9 @@ def recording_header(study: Path) -> str:
     """The fastest run, with its wheel sped up to RPM, and the reference's verdicts on it."""
     program = Program.load(study / "build/model.json")
     signal, timed = program.signal, program.signal.timed
-    run = max((run for run, _ in records(load_config(study), signal)), key=lambda run: run.rpm.mean())
+    run = max(
+        (run for run, _ in records(load_config(study), signal)), key=lambda run: run.rpm.mean()
+    )
     stream = stream_of(run, signal)
     inside = stream.teeth > 0
     teeth = (stream.teeth[inside] * min(run.rpm.mean() / RPM, 1)).astype(np.int64)
@@ -35,11 +37,19 @@ def recording_header(study: Path) -> str:
         "int16_t samples": (counts, ""),
         "uint32_t teeth": ((teeth + FIRST_TIME) % 2**32, "u"),
         "uint8_t marks": (stream.marks.astype(int), "u"),
-        "uint32_t closes": ((np.array([firing.time for firing in timed.firings(stream)]) + FIRST_TIME) % 2**32, "u"),
+        "uint32_t closes": (
+            (np.array([firing.time for firing in timed.firings(stream)]) + FIRST_TIME) % 2**32,
+            "u",
+        ),
         "int32_t expected": (replay_of(program, stream).verdicts[:, :6], ""),
     }
-    deadline = timed.ticks_at_one_rpm(timed.positions * timed.revolutions) // RPM // program.cylinders
-    tables = (f"static const {name}[] = {{\n{initialiser(*values)}\n}};\n" for name, values in arrays.items())
+    deadline = (
+        timed.ticks_at_one_rpm(timed.positions * timed.revolutions) // RPM // program.cylinders
+    )
+    tables = (
+        f"static const {name}[] = {{\n{initialiser(*values)}\n}};\n"
+        for name, values in arrays.items()
+    )
     return f"#define FIRST_TIME {FIRST_TIME}u\n#define DEADLINE {deadline}u\n" + "".join(tables)
 
 
@@ -47,16 +57,27 @@ def main(study: Path, load_percent: int = 30) -> int:
     out, firmware = study / "build/ecu", study / "build/firmware"
     out.mkdir(exist_ok=True)
     (out / "recording.h").write_text(recording_header(study))
-    flags = (
-        "-mcpu=cortex-m4 -O2 -std=c99 -Wall -Wextra -Werror -ffreestanding -nostdlib -Wl,-e,0,--no-warn-rwx-segments"
-    )
+    flags = "-mcpu=cortex-m4 -O2 -std=c99 -Wall -Wextra -Werror -ffreestanding -nostdlib -Wl,-e,0,--no-warn-rwx-segments"
     placed = '-DHCCI_CALIBRATION_SECTION=__attribute__((section(".calibration")))'
-    sources = [HERE / "main.c", *sorted(firmware.glob("*.c")), "-I", firmware, "-I", out, "-T", HERE / "board.ld"]
+    sources = [
+        HERE / "main.c",
+        *sorted(firmware.glob("*.c")),
+        "-I",
+        firmware,
+        "-I",
+        out,
+        "-T",
+        HERE / "board.ld",
+    ]
     options = [*flags.split(), placed, f"-DLOAD_PERCENT={load_percent}u"]
-    subprocess.run(["arm-none-eabi-gcc", *options, *sources, "-lgcc", "-o", out / "ecu.elf"], check=True)
+    subprocess.run(
+        ["arm-none-eabi-gcc", *options, *sources, "-lgcc", "-o", out / "ecu.elf"], check=True
+    )
     # Every instruction takes 32 ns, which is 2.6 clock cycles at 80 MHz, and time does not depend on this machine.
     board = "-M mps2-an386 -nographic -monitor none -serial none -nic none -semihosting -icount shift=5,sleep=off"
-    return subprocess.run(["qemu-system-arm", *board.split(), "-kernel", out / "ecu.elf"], timeout=120).returncode
+    return subprocess.run(
+        ["qemu-system-arm", *board.split(), "-kernel", out / "ecu.elf"], timeout=120
+    ).returncode
 
 
 if __name__ == "__main__":

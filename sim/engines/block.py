@@ -22,7 +22,9 @@ class Block:
 
     def forces(self, pressure_steps_bar: Floats, impacts: Floats) -> Floats:
         """A row for each mode."""
-        return np.outer(self.gas_coupling, pressure_steps_bar) + np.outer(self.impact_coupling, impacts)
+        return np.outer(self.gas_coupling, pressure_steps_bar) + np.outer(
+            self.impact_coupling, impacts
+        )
 
 
 OTHER_BLOCKS = {
@@ -63,15 +65,23 @@ class Shaker:
         motion = np.zeros(forces.shape[1])
         for mode, frequency in enumerate(self._frequencies * (1 + self._wander)):
             pole = np.exp(2 * np.pi * frequency / rate_hz * (1j - block.damping[mode]))
-            response, self._ringing[mode] = signal.lfilter([1.0], [1.0, -pole], forces[mode], zi=self._ringing[mode])
+            response, self._ringing[mode] = signal.lfilter(
+                [1.0], [1.0, -pole], forces[mode], zi=self._ringing[mode]
+            )
             motion += self._strength[mode] * response.real
         # Bearings, pumps and flow are broadband and pass through the sensor; the electronics' noise does not.
-        motion += block.noise * np.sqrt(rate_hz / (2 * block.sensor_hz)) * rng.normal(size=len(motion))
-        sensed, self._sensor = signal.lfilter(*signal.butter(2, block.sensor_hz, fs=rate_hz), motion, zi=self._sensor)
+        motion += (
+            block.noise * np.sqrt(rate_hz / (2 * block.sensor_hz)) * rng.normal(size=len(motion))
+        )
+        sensed, self._sensor = signal.lfilter(
+            *signal.butter(2, block.sensor_hz, fs=rate_hz), motion, zi=self._sensor
+        )
         return sensed + 0.2 * block.noise * rng.normal(size=len(sensed))
 
 
 def digitise(values: Floats, low: float, high: float, bits: int = 12) -> np.ndarray:
     """What an ADC with this span records, in the values' own unit."""
     step = (high - low) / 2**bits
-    return (np.clip(np.round((values - low) / step), 0, 2**bits - 1) * step + low).astype(np.float32)
+    return (np.clip(np.round((values - low) / step), 0, 2**bits - 1) * step + low).astype(
+        np.float32
+    )

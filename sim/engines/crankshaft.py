@@ -20,14 +20,21 @@ class Rotation:
 
     @classmethod
     def of(
-        cls, span: tuple[float, float], rpm: float, ramp: float, limits: tuple[float, float], firings: int
+        cls,
+        span: tuple[float, float],
+        rpm: float,
+        ramp: float,
+        limits: tuple[float, float],
+        firings: int,
     ) -> "Rotation":
         """Steady, or sweeping between the limits at `ramp` rpm a second. Each firing gives the speed a ripple."""
         clock = np.arange(0, 1.1 * np.ptp(span) / (6 * limits[0]), 1e-4)
         swept = (rpm - limits[0] + ramp * clock) % (2 * np.ptp(limits))
         mean_rpm = limits[1] - np.abs(swept - np.ptp(limits))
         angles = np.arange(span[0], span[1], 0.25)
-        speed = np.interp(angles, span[0] + 6 * cumulative_trapezoid(mean_rpm, clock, initial=0), mean_rpm)
+        speed = np.interp(
+            angles, span[0] + 6 * cumulative_trapezoid(mean_rpm, clock, initial=0), mean_rpm
+        )
         speed = speed * (1 - 0.02 * (1500 / speed) ** 2 * np.cos(np.radians(angles) * firings / 2))
         return cls(cumulative_trapezoid(1 / (6 * speed), angles, initial=0), angles)
 
@@ -50,7 +57,9 @@ def wheel_signal(
     tooth = np.floor(phase + 0.25).astype(np.int64)
     lost = rng.random(np.ptp(tooth) + 1)[tooth - tooth.min()] < lost_share
     wave = np.sin(2 * np.pi * (phase - errors_deg[tooth % positions] * positions / 360))
-    return 2 * np.where((tooth % positions < positions - missing) & ~lost, wave, -1) + 0.02 * rng.normal(size=len(wave))
+    return 2 * np.where(
+        (tooth % positions < positions - missing) & ~lost, wave, -1
+    ) + 0.02 * rng.normal(size=len(wave))
 
 
 def cam_signal(angles: Floats) -> Floats:

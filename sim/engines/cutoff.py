@@ -63,28 +63,47 @@ class CylinderCutoff:
         rng, modes = np.random.default_rng(self.seed), len(BLOCK.frequencies_hz)
         # Every cylinder rolls the engine alike, and pitches it by its distance from the middle.
         places = np.arange(4)[:, None] - 1.5
-        shapes = np.hstack([np.ones((4, 1)), places / 1.5, np.cos(places * np.arange(1, modes - 1) + 1)])
+        shapes = np.hstack(
+            [np.ones((4, 1)), places / 1.5, np.cos(places * np.arange(1, modes - 1) + 1)]
+        )
         paths = shapes * rng.normal(size=(3, 1, modes)) + 0.1 * rng.normal(size=(3, 4, modes))
         points = list(product(FUEL_MG_BY_LOAD, range(5)))
         for number, own in enumerate(rng.spawn(self.runs)):
             take, (load, cut) = number // len(points) + 1, points[number % len(points)]
             state = f"cut_{cut}" if cut else "normal"
             channels = dict(
-                zip(("x [m/s^2]", "y [m/s^2]", "z [m/s^2]"), self._axes(load, cut, paths, own), strict=True)
+                zip(
+                    ("x [m/s^2]", "y [m/s^2]", "z [m/s^2]"),
+                    self._axes(load, cut, paths, own),
+                    strict=True,
+                )
             )
-            yield SimulatedRun(f"load_{load}/{state}_take{take}", channels, {"state": [state], "load_percent": [load]})
+            yield SimulatedRun(
+                f"load_{load}/{state}_take{take}",
+                channels,
+                {"state": [state], "load_percent": [load]},
+            )
 
-    def _axes(self, load: int, cut: int, paths: Floats, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def _axes(
+        self, load: int, cut: int, paths: Floats, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
         rpm, settling = RPM * (1 + 0.02 * rng.normal()), 4 * WINDOW
-        angles = 720 * rng.random() + 6 * rpm * np.arange(2 * (self.cycles * WINDOW + settling)) / (2 * RATE_HZ)
-        engine, forces = hcci.Hcci(cycles=int(angles[-1] // 720) + 3), np.zeros((3, paths.shape[2], len(angles)))
+        angles = 720 * rng.random() + 6 * rpm * np.arange(2 * (self.cycles * WINDOW + settling)) / (
+            2 * RATE_HZ
+        )
+        engine, forces = (
+            hcci.Hcci(cycles=int(angles[-1] // 720) + 3),
+            np.zeros((3, paths.shape[2], len(angles))),
+        )
         # The governor holds the speed, so three cylinders take the fuel of four.
         fuel = FUEL_MG_BY_LOAD[load] * (4 / 3 if cut else 1)
         for place, number in enumerate(ORDER):
             firing = engine.firing(rng, rpm, fuel * (1 + 0.04 * rng.normal()), 8 + rng.normal())
             firing = replace(firing, burnt_share=firing.burnt_share * (number != cut))
             bar = cylinder.pressure(firing, hcci.ANGLES) / 1e5
-            grid = (720 * (np.arange(-1, engine.cycles - 1)[:, None] + place / 4) + hcci.ANGLES).ravel()
+            grid = (
+                720 * (np.arange(-1, engine.cycles - 1)[:, None] + place / 4) + hcci.ANGLES
+            ).ravel()
             steps, impacts = (
                 np.diff(felt := np.interp(angles, grid, values), prepend=felt[0])
                 for values in (bar.ravel(), hcci.impacts_of(firing, bar, rng).cumsum())

@@ -58,10 +58,18 @@ def _closed_pressure(firing: Firing, angles: Floats) -> Floats:
         temperature = pressure * volumes / (mass * GAS_CONSTANT)
         gamma = np.maximum(1.385 - 6.5e-5 * temperature, 1.24)
         # Hohenberg's correlation.
-        transfer = 130 * volumes**-0.06 * (pressure / 1e5) ** 0.8 * temperature**-0.4 * (piston_speed + 1.4) ** 0.8
+        transfer = (
+            130
+            * volumes**-0.06
+            * (pressure / 1e5) ** 0.8
+            * temperature**-0.4
+            * (piston_speed + 1.4) ** 0.8
+        )
         loss = transfer * wall_area * (temperature - WALL_TEMPERATURE) / (6 * firing.rpm)
         isentrope = np.exp(-cumulative_trapezoid(gamma, np.log(volumes), initial=0))
-        added = cumulative_trapezoid((gamma - 1) * (release - loss) / (volumes * isentrope), angles, initial=0)
+        added = cumulative_trapezoid(
+            (gamma - 1) * (release - loss) / (volumes * isentrope), angles, initial=0
+        )
         pressure = isentrope * (INTAKE_PRESSURE + added)
     return pressure
 
@@ -71,7 +79,11 @@ def pressure(firing: Firing, angles: Floats) -> Floats:
     closed = (angles >= INTAKE_CLOSES) & (angles <= EXHAUST_OPENS)
     trapped = EXHAUST_PRESSURE * (volume(EXHAUST_CLOSES) / volume(angles)) ** 1.31
     filling = np.exp(-np.maximum(angles - INTAKE_OPENS, 0) / 6)
-    before = np.where(angles < INTAKE_OPENS, trapped, INTAKE_PRESSURE + (EXHAUST_PRESSURE - INTAKE_PRESSURE) * filling)
+    before = np.where(
+        angles < INTAKE_OPENS,
+        trapped,
+        INTAKE_PRESSURE + (EXHAUST_PRESSURE - INTAKE_PRESSURE) * filling,
+    )
     after = np.where(angles > EXHAUST_CLOSES, trapped, EXHAUST_PRESSURE)
     pressures = np.tile(np.where(angles < 0, before, after), (len(firing.rpm), 1))
     pressures[:, closed] = _closed_pressure(firing, angles[closed])

@@ -81,15 +81,23 @@ class Hcci:
     def simulate(self) -> Iterator[SimulatedRun]:
         rng = np.random.default_rng(self.seed)
         # A Latin hypercube, so that every campaign covers the whole envelope.
-        speeds, fuels = (rng.permutation(np.linspace(*span, self.runs)) for span in (SPEEDS_RPM, FUEL_MG))
+        speeds, fuels = (
+            rng.permutation(np.linspace(*span, self.runs)) for span in (SPEEDS_RPM, FUEL_MG)
+        )
         phasings = np.interp(rng.permutation((np.arange(self.runs) + 0.5) / self.runs), *PHASING)
-        for number, (own, *point) in enumerate(zip(rng.spawn(self.runs), speeds, fuels, phasings, strict=True), 1):
+        for number, (own, *point) in enumerate(
+            zip(rng.spawn(self.runs), speeds, fuels, phasings, strict=True), 1
+        ):
             yield self._record(f"run_{number:03}", self.firing(own, *point), own)
 
-    def firing(self, rng: np.random.Generator, rpm: float, fuel_mg: float, phasing: float) -> Firing:
+    def firing(
+        self, rng: np.random.Generator, rpm: float, fuel_mg: float, phasing: float
+    ) -> Firing:
         cycles = self.cycles
         # A late burn leaves hotter residual gas, so the next cycle tends to be early; retarded points scatter more.
-        scatter = (0.6 + 0.13 * phasing) * _drift(rng, cycles, -0.3) + 0.4 * _drift(rng, cycles, 0.9)
+        scatter = (0.6 + 0.13 * phasing) * _drift(rng, cycles, -0.3) + 0.4 * _drift(
+            rng, cycles, 0.9
+        )
         ca50 = phasing + scatter
         fuel = fuel_mg * (1 + 0.015 * _drift(rng, cycles, 0.0))
         duration = (11 + 0.75 * np.maximum(ca50, 0)) * (12 / fuel) ** 0.35 * (rpm / 1500) ** 0.2
@@ -111,7 +119,10 @@ class Hcci:
         impacts, shaker = impacts_of(firing, bar, rng), Shaker(self.block, rng)
         rates = firing.rpm[:, 0] / 120 * SAMPLES
         vibration = np.concatenate(
-            [shaker.ring(self.block.forces(*piece), rate) for *piece, rate in zip(steps, impacts, rates, strict=True)]
+            [
+                shaker.ring(self.block.forces(*piece), rate)
+                for *piece, rate in zip(steps, impacts, rates, strict=True)
+            ]
         )
         offset = drifting_offset(rng, self.cycles, np.arange(bar.size) / SAMPLES)
         measured = bar.ravel() + offset + 0.03 * rng.normal(size=bar.size)
@@ -153,5 +164,7 @@ def impacts_of(firing: Firing, bar: Floats, rng: np.random.Generator) -> Floats:
     for angle, strength, jitter in events:
         angles = angle + 0.5 * jitter * rng.normal() + jitter * rng.normal(size=len(bar))
         places = np.round((angles + 360) / 720 * SAMPLES).astype(int) % SAMPLES
-        impacts[cycles, places] += strength * np.exp(0.1 * rng.normal() + 0.15 * rng.normal(size=len(bar)))
+        impacts[cycles, places] += strength * np.exp(
+            0.1 * rng.normal() + 0.15 * rng.normal(size=len(bar))
+        )
     return impacts

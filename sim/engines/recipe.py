@@ -15,9 +15,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 
 MARKER = "simulated.txt"
-_MARKER_TEXT = (
-    "crankwise simulated these files, with the config below them, and replaces them when it simulates here again:\n"
-)
+_MARKER_TEXT = "crankwise simulated these files, with the config below them, and replaces them when it simulates here again:\n"
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,10 @@ def _npz(run: SimulatedRun) -> bytes:
             member = io.BytesIO()
             np.save(member, values)
             archive.writestr(
-                zipfile.ZipInfo(name.partition(" [")[0] + ".npy"), member.getvalue(), zipfile.ZIP_DEFLATED, 1
+                zipfile.ZipInfo(name.partition(" [")[0] + ".npy"),
+                member.getvalue(),
+                zipfile.ZIP_DEFLATED,
+                1,
             )
     return buffer.getvalue()
 
@@ -58,7 +59,13 @@ def _csv(run: SimulatedRun) -> bytes:
 
 def _wav(run: SimulatedRun) -> bytes:
     buffer = io.BytesIO()
-    soundfile.write(buffer, np.column_stack(list(run.channels.values())), run.sample_rate_hz, "PCM_16", format="WAV")
+    soundfile.write(
+        buffer,
+        np.column_stack(list(run.channels.values())),
+        run.sample_rate_hz,
+        "PCM_16",
+        format="WAV",
+    )
     return buffer.getvalue()
 
 
@@ -66,20 +73,31 @@ FORMATS = {"npz": _npz, "csv": _csv, "wav": _wav}
 
 
 def write_recipe(
-    recipe: Recipe, folder: Path, form: str = "npz", track: Callable[..., Iterable[Any]] | None = None
+    recipe: Recipe,
+    folder: Path,
+    form: str = "npz",
+    track: Callable[..., Iterable[Any]] | None = None,
 ) -> Path:
     """Write the recordings, `truth.csv` and the config, and give the config's path."""
     config, marker = folder / "crankwise.toml", folder / MARKER
-    if not marker.is_file() and (taken := [n for n in (config.name, "runs", "truth.csv") if (folder / n).exists()]):
-        raise InputError(f"{folder / taken[0]} exists and was not simulated. Choose a new or empty folder.")
+    if not marker.is_file() and (
+        taken := [n for n in (config.name, "runs", "truth.csv") if (folder / n).exists()]
+    ):
+        raise InputError(
+            f"{folder / taken[0]} exists and was not simulated. Choose a new or empty folder."
+        )
     lines = marker.read_text(encoding="utf-8").split("\n\n", 1) if marker.is_file() else [""]
     earlier, earlier_config = lines[0].splitlines()[1:], lines[-1]
     text = recipe.config(f".{form}")
     # The user's changes to the config are theirs to keep.
-    keep_config = config.is_file() and config.read_text(encoding="utf-8", errors="replace") != earlier_config
+    keep_config = (
+        config.is_file() and config.read_text(encoding="utf-8", errors="replace") != earlier_config
+    )
 
     def mark(names: Iterable[str]) -> dict[Path, str]:
-        return {marker: _MARKER_TEXT + "".join(f"{name}\n" for name in sorted(set(names))) + "\n" + text}
+        return {
+            marker: _MARKER_TEXT + "".join(f"{name}\n" for name in sorted(set(names))) + "\n" + text
+        }
 
     written, truths = ["truth.csv"], []
     write_files(mark([*earlier, *written]) | ({} if keep_config else {config: text}))
@@ -90,5 +108,7 @@ def write_recipe(
     for path in folder.glob("runs/**/*"):
         if path.relative_to(folder).as_posix() in set(earlier) - set(written):
             path.unlink()
-    write_files(mark(written) | {folder / "truth.csv": pl.concat(truths).write_csv(float_precision=4)})
+    write_files(
+        mark(written) | {folder / "truth.csv": pl.concat(truths).write_csv(float_precision=4)}
+    )
     return config

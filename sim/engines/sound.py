@@ -81,12 +81,23 @@ class EngineAudio:
             sound = self._engine(state, np.random.default_rng([self.seed, vehicle, 0]), rng)
             heard = self._heard(sound, np.random.default_rng([self.seed, microphone, 1]), rng)
             truth = {"state": [state], "vehicle": [vehicle], "microphone": [microphone]}
-            yield SimulatedRun(f"{state}/vehicle_{vehicle}_microphone_{microphone}", {"sound": heard}, truth, RATE_HZ)
+            yield SimulatedRun(
+                f"{state}/vehicle_{vehicle}_microphone_{microphone}",
+                {"sound": heard},
+                truth,
+                RATE_HZ,
+            )
 
     def _engine(self, state: str, vehicle: np.random.Generator, rng: np.random.Generator) -> Floats:
-        count, dead, leaking = self.cycles * WINDOW, state == "injector_off", state == "intake_hose_off"
+        count, dead, leaking = (
+            self.cycles * WINDOW,
+            state == "injector_off",
+            state == "intake_hose_off",
+        )
         # Unmetered air makes the idle hunt, and a dead cylinder slows it.
-        hunting = (0.05 if leaking else 0.01) * np.sin(np.arange(count) * 4 / RATE_HZ + 7 * rng.random())
+        hunting = (0.05 if leaking else 0.01) * np.sin(
+            np.arange(count) * 4 / RATE_HZ + 7 * rng.random()
+        )
         rpm = vehicle.uniform(700, 900) * (1 - 0.06 * dead + 0.02 * rng.normal() + hunting)
         strokes, sound, silent = np.cumsum(rpm) / 30 / RATE_HZ, np.zeros(count), rng.integers(4)
         for phase, (name, (frequencies, damping, loudness)) in zip(
@@ -94,19 +105,37 @@ class EngineAudio:
         ):
             at, pulses = np.flatnonzero(np.diff(np.floor(strokes - phase))), np.zeros(count)
             own = np.tile(np.exp(0.1 * vehicle.normal(size=4)), len(at))[: len(at)]
-            own[silent::4] *= {"exhaust": 0.3, "combustion": 0.0, "injector": 0.0}.get(name, 1.0) if dead else 1.0
+            own[silent::4] *= (
+                {"exhaust": 0.3, "combustion": 0.0, "injector": 0.0}.get(name, 1.0) if dead else 1.0
+            )
             pulses[at] = own * np.exp((0.2 if leaking else 0.1) * rng.normal(size=len(at)))
-            level = loudness * np.exp(0.25 * vehicle.normal()) * (3 if leaking and name == "intake" else 1)
+            level = (
+                loudness
+                * np.exp(0.25 * vehicle.normal())
+                * (3 if leaking and name == "intake" else 1)
+            )
             sound += level * _ringing(
                 pulses, np.exp(0.12 * vehicle.normal(size=len(frequencies))) * frequencies, damping
             )
         # Air hisses in with each intake stroke: faintly through the filter, loudly through an open hose.
-        hiss = signal.sosfilt(signal.butter(1, (1500, 6000), "band", fs=RATE_HZ, output="sos"), rng.normal(size=count))
-        return sound + hiss * np.abs(np.sin(np.pi * strokes)) * (0.08 if leaking else 0.03) * np.exp(0.3 * rng.normal())
+        hiss = signal.sosfilt(
+            signal.butter(1, (1500, 6000), "band", fs=RATE_HZ, output="sos"), rng.normal(size=count)
+        )
+        return sound + hiss * np.abs(np.sin(np.pi * strokes)) * (
+            0.08 if leaking else 0.03
+        ) * np.exp(0.3 * rng.normal())
 
-    def _heard(self, sound: Floats, microphone: np.random.Generator, rng: np.random.Generator) -> np.ndarray:
+    def _heard(
+        self, sound: Floats, microphone: np.random.Generator, rng: np.random.Generator
+    ) -> np.ndarray:
         """An echo off the bonnet, the street's noise, the microphone's band, and the phone's distance."""
         sound = sound + rng.uniform(0.1, 0.5) * np.roll(sound, rng.integers(20, 120))
-        sound += signal.lfilter([0.01], [1, -0.9], rng.normal(size=len(sound))) + 0.01 * rng.normal(size=len(sound))
-        band = signal.butter(2, microphone.uniform((60, 6000), (250, 10_000)), "band", fs=RATE_HZ, output="sos")
-        return np.clip(0.08 * np.exp(0.3 * rng.normal()) * signal.sosfilt(band, sound), -1, 1).astype(np.float32)
+        sound += signal.lfilter([0.01], [1, -0.9], rng.normal(size=len(sound))) + 0.01 * rng.normal(
+            size=len(sound)
+        )
+        band = signal.butter(
+            2, microphone.uniform((60, 6000), (250, 10_000)), "band", fs=RATE_HZ, output="sos"
+        )
+        return np.clip(
+            0.08 * np.exp(0.3 * rng.normal()) * signal.sosfilt(band, sound), -1, 1
+        ).astype(np.float32)

@@ -44,14 +44,28 @@ CPUS = {
     cpu.name: cpu
     for cpu in [
         Cpu(
-            "cortex-m0plus", _M, "cortex_m0plus", THUMB, arm.UC_CPU_ARM_CORTEX_M0, Timings(2, 2, 1, 1, 2), aligned=True
+            "cortex-m0plus",
+            _M,
+            "cortex_m0plus",
+            THUMB,
+            arm.UC_CPU_ARM_CORTEX_M0,
+            Timings(2, 2, 1, 1, 2),
+            aligned=True,
         ),
         Cpu("cortex-m4", _M, "cortex_m4", THUMB, arm.UC_CPU_ARM_CORTEX_M4, _M4),
         # Arm publishes no table for these two, so they get the M4's, with the M7's longer pipeline.
         Cpu("cortex-m7", _M, "cortex_m7", THUMB, arm.UC_CPU_ARM_CORTEX_M7, Timings(2, 1, 1, 20, 6)),
         Cpu("cortex-m33", _M, "cortex_m33+dsp", THUMB, arm.UC_CPU_ARM_CORTEX_M33, _M4),
         Cpu("cortex-r5", "arm-freestanding-eabi", "cortex_r5", ARM, arm.UC_CPU_ARM_CORTEX_R5, _R5),
-        Cpu("cortex-r5-be", "armeb-freestanding-eabi", "cortex_r5", ARM, arm.UC_CPU_ARM_CORTEX_R5, _R5, True),
+        Cpu(
+            "cortex-r5-be",
+            "armeb-freestanding-eabi",
+            "cortex_r5",
+            ARM,
+            arm.UC_CPU_ARM_CORTEX_R5,
+            _R5,
+            True,
+        ),
         Cpu(
             "rv32imc",
             "riscv32-freestanding-none",

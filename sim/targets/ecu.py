@@ -32,7 +32,9 @@ class Ecu(Machine):
         self._calls: Counter[str] = Counter()
         with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
             arguments = harnessed(program, firmware, Path(folder), traced, plain)
-            self.emulator = Emulator(cpu, compile_image(cpu, arguments, Path(folder) / "firmware.elf", cc).read_bytes())
+            self.emulator = Emulator(
+                cpu, compile_image(cpu, arguments, Path(folder) / "firmware.elf", cc).read_bytes()
+            )
         samples = program.signal.samples * len(program.signal.channels) if program.signal else 0
         self._traced_values = sum(self.sizes) if traced else 0
         self._record = self.emulator.buffer(2 * samples + 4 * len(program.features) + 4)
@@ -59,9 +61,13 @@ class Ecu(Machine):
 
     def play(self, replay: Replay) -> np.ndarray:
         call = self.load_replay(replay)
-        return self.emulator.read(call[-1], np.int32, self.emulator.call(*call) * (2 + self.reported))
+        return self.emulator.read(
+            call[-1], np.int32, self.emulator.call(*call) * (2 + self.reported)
+        )
 
-    def load(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[str, int, int, int, int]:
+    def load(
+        self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
+    ) -> tuple[str, int, int, int, int]:
         """Put a record into memory, and give the function and arguments that run it."""
         # Streamed samples start between two words, as a DMA block may.
         address = self._record + 2 * (entry == "stream")
@@ -69,12 +75,18 @@ class Ecu(Machine):
         self.emulator.write(self._blocks, blocks)
         return f"harness__{entry}", address, rpm, self._blocks, self._reported
 
-    def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
+    def call(
+        self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
+    ) -> tuple[Ints, Ints]:
         self.emulator.write(self._trace, np.full(self._traced_values, UNWRITTEN))
         self._calls[entry] += 1
         # Watching every access is slow, and alignment depends on the block sizes and not on the data.
-        watched = self.emulator.cpu.aligned and not self.traced and self._calls[entry] <= ALIGNMENT_CHECKS
-        (self.emulator.check_alignment if watched else self.emulator.call)(*self.load(entry, record, rpm, blocks))
+        watched = (
+            self.emulator.cpu.aligned and not self.traced and self._calls[entry] <= ALIGNMENT_CHECKS
+        )
+        (self.emulator.check_alignment if watched else self.emulator.call)(
+            *self.load(entry, record, rpm, blocks)
+        )
         return (
             self.emulator.read(self._reported, np.int32, self.reported).astype(np.int64),
             self.emulator.read(self._trace, np.int64, self._traced_values),

@@ -36,13 +36,23 @@ class Emulator:
         self.cpu = cpu
         # A big-endian Arm keeps its instructions little-endian.
         self.big_endian_code = cpu.big_endian and cpu.isa.arch != unicorn.UC_ARCH_ARM
-        endian = unicorn.UC_MODE_BIG_ENDIAN if self.big_endian_code else unicorn.UC_MODE_ARMBE8 * cpu.big_endian
+        endian = (
+            unicorn.UC_MODE_BIG_ENDIAN
+            if self.big_endian_code
+            else unicorn.UC_MODE_ARMBE8 * cpu.big_endian
+        )
         self._uc: Any = unicorn.Uc(cpu.isa.arch, cpu.isa.mode | endian)
         self._uc.ctl_set_cpu_model(cpu.model)
         elf = ELFFile(io.BytesIO(image))
-        sections = {section.name: section for section in elf.iter_sections() if section["sh_flags"] & 2}
-        self.sections = {name: range(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for name, s in sections.items()}
-        self._map(0, max(span.stop for span in self.sections.values() if span.start < RAM), writable=False)
+        sections = {
+            section.name: section for section in elf.iter_sections() if section["sh_flags"] & 2
+        }
+        self.sections = {
+            name: range(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for name, s in sections.items()
+        }
+        self._map(
+            0, max(span.stop for span in self.sections.values() if span.start < RAM), writable=False
+        )
         self._map(RAM, max(1, *(span.stop - RAM for span in self.sections.values())), writable=True)
         self._map(STACK_TOP - STACK_BYTES, STACK_BYTES, writable=True)
         for section in sections.values():
@@ -50,7 +60,11 @@ class Emulator:
         symbols: Any = elf.get_section_by_name(".symtab")
         self.functions = sorted(
             (
-                Function(symbol.name, symbol["st_value"] & ~1, (symbol["st_value"] & ~1) + symbol["st_size"])
+                Function(
+                    symbol.name,
+                    symbol["st_value"] & ~1,
+                    (symbol["st_value"] & ~1) + symbol["st_size"],
+                )
                 for symbol in symbols.iter_symbols()
                 if symbol["st_info"]["type"] == "STT_FUNC"
             ),
@@ -67,7 +81,9 @@ class Emulator:
 
     def _map(self, address: int, size: int, writable: bool) -> int:
         size = -(-size // PAGE) * PAGE
-        access = unicorn.UC_PROT_READ | (unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC)
+        access = unicorn.UC_PROT_READ | (
+            unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC
+        )
         self._uc.mem_map(address, size, access)
         return size
 
@@ -84,7 +100,9 @@ class Emulator:
 
     def read(self, address: int, dtype: Any, count: int) -> np.ndarray:
         ordered = self._ordered(dtype)
-        return np.frombuffer(self._uc.mem_read(address, count * ordered.itemsize), ordered).astype(dtype)
+        return np.frombuffer(self._uc.mem_read(address, count * ordered.itemsize), ordered).astype(
+            dtype
+        )
 
     def call(self, function: str, *arguments: int) -> int:
         self._watch_blocks(False)
@@ -110,15 +128,24 @@ class Emulator:
         uc.reg_write(isa.stack_pointer, STACK_TOP - 64)
         uc.reg_write(isa.return_address, RETURN | isa.thumb)
         try:
-            uc.emu_start(self.entries[function] | isa.thumb, RETURN, timeout=TIME_LIMIT_S * 1_000_000)
+            uc.emu_start(
+                self.entries[function] | isa.thumb, RETURN, timeout=TIME_LIMIT_S * 1_000_000
+            )
         except unicorn.UcError as error:
             raise FirmwareFault(f"it crashes on the emulated {self.cpu.name}: {error}") from None
         if uc.query(unicorn.UC_QUERY_TIMEOUT):
-            raise FirmwareFault(f"it does not finish on the emulated {self.cpu.name} within {TIME_LIMIT_S} s")
+            raise FirmwareFault(
+                f"it does not finish on the emulated {self.cpu.name} within {TIME_LIMIT_S} s"
+            )
         return int(uc.reg_read(isa.arguments[0]))
 
     def hooked(
-        self, hook: Any, function: str, *arguments: int, kind: int = unicorn.UC_HOOK_BLOCK, end: int = 0
+        self,
+        hook: Any,
+        function: str,
+        *arguments: int,
+        kind: int = unicorn.UC_HOOK_BLOCK,
+        end: int = 0,
     ) -> None:
         handle = self._uc.hook_add(kind, hook, end=end)
         self._uc.ctl_flush_tb()
@@ -148,14 +175,24 @@ class Emulator:
         self._uc.mem_write(STACK_TOP - STACK_BYTES, bytes([PAINT]) * STACK_BYTES)
         self.hooked(note, function, *arguments)
         written = np.flatnonzero(self.read(STACK_TOP - STACK_BYTES, np.uint8, STACK_BYTES) != PAINT)
-        return depths[0] - min(*depths, STACK_TOP - STACK_BYTES + int(written[0]) if len(written) else STACK_TOP)
+        return depths[0] - min(
+            *depths, STACK_TOP - STACK_BYTES + int(written[0]) if len(written) else STACK_TOP
+        )
 
     def in_harness(self, addresses: Ints) -> np.ndarray:
-        return (addresses >= self.sections[".harness"].start) & (addresses < self.sections[".harness"].stop)
+        return (addresses >= self.sections[".harness"].start) & (
+            addresses < self.sections[".harness"].stop
+        )
 
     def flash_reads(self, function: str, *arguments: int) -> int:
         reads: list[None] = []
-        self.hooked(lambda *_: reads.append(None), function, *arguments, kind=unicorn.UC_HOOK_MEM_READ, end=RAM - 1)
+        self.hooked(
+            lambda *_: reads.append(None),
+            function,
+            *arguments,
+            kind=unicorn.UC_HOOK_MEM_READ,
+            end=RAM - 1,
+        )
         return len(reads)
 
     def check_alignment(self, function: str, *arguments: int) -> None:
@@ -166,6 +203,10 @@ class Emulator:
             if address % min(size, 4):
                 unaligned.append(address)
 
-        self.hooked(note, function, *arguments, kind=unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE)
+        self.hooked(
+            note, function, *arguments, kind=unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
+        )
         if unaligned:
-            raise FirmwareFault(f"it makes an unaligned access at {unaligned[0]:#x}, which faults on {self.cpu.name}")
+            raise FirmwareFault(
+                f"it makes an unaligned access at {unaligned[0]:#x}, which faults on {self.cpu.name}"
+            )

@@ -17,16 +17,24 @@ from crankwise.sim.targets.compiler import compile_c, harnessed
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
 _FFI = cffi.FFI()
-_FFI.cdef("int32_t harness__init(void *trace, const void *words); int32_t harness__self_test(void);")
-_FFI.cdef("uint32_t harness__replay(const void *samples, uint32_t count, const void *calls, void *out);")
+_FFI.cdef(
+    "int32_t harness__init(void *trace, const void *words); int32_t harness__self_test(void);"
+)
+_FFI.cdef(
+    "uint32_t harness__replay(const void *samples, uint32_t count, const void *calls, void *out);"
+)
 for _entry in ("predict", "run", "stream"):
-    _FFI.cdef(f"void harness__{_entry}(const void *record, uint32_t rpm, const void *blocks, void *out);")
+    _FFI.cdef(
+        f"void harness__{_entry}(const void *record, uint32_t rpm, const void *blocks, void *out);"
+    )
 
 
 class Host(Machine):
     name = "host"
 
-    def __init__(self, program: Program, firmware: Path, traced: bool = False, cc: list[str] | None = None) -> None:
+    def __init__(
+        self, program: Program, firmware: Path, traced: bool = False, cc: list[str] | None = None
+    ) -> None:
         super().__init__(program, traced)
         self._scratch = tempfile.TemporaryDirectory(prefix="crankwise-", ignore_cleanup_errors=True)
         scratch = Path(self._scratch.name)
@@ -47,15 +55,21 @@ class Host(Machine):
 
     def play(self, replay: Replay) -> np.ndarray:
         out = np.zeros((len(replay.calls), 2 + self.reported), dtype=np.int32)
-        samples, calls = (_FFI.from_buffer(np.ascontiguousarray(own)) for own in (replay.counts, replay.calls))
+        samples, calls = (
+            _FFI.from_buffer(np.ascontiguousarray(own)) for own in (replay.counts, replay.calls)
+        )
         return out[: self._library.harness__replay(samples, len(out), calls, _FFI.from_buffer(out))]
 
-    def prepared(self, entry: str, record: np.ndarray, rpm: int = 0, blocks: Any = b"") -> Callable[[], None]:
+    def prepared(
+        self, entry: str, record: np.ndarray, rpm: int = 0, blocks: Any = b""
+    ) -> Callable[[], None]:
         """The bare call, for timing."""
         buffers = [_FFI.from_buffer(buffer) for buffer in (record, blocks, self._reported)]
         return partial(getattr(self._library, f"harness__{entry}"), buffers[0], rpm, *buffers[1:])
 
-    def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
+    def call(
+        self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
+    ) -> tuple[Ints, Ints]:
         self._trace[:] = UNWRITTEN
         self.prepared(entry, record, rpm, blocks)()
         return self._reported.astype(np.int64), self._trace.copy()

@@ -38,14 +38,29 @@ def _arm(address: int, name: str, operands: str) -> Meaning:
         conditional = bool(found[2]) or name.startswith("cb")
         if "#" not in operands:
             return Meaning("return" if found[1] == "bx" else "unknown", conditional=conditional)
-        return Meaning("call" if found[1].startswith("bl") else "jump", _last_number(operands), conditional)
+        return Meaning(
+            "call" if found[1].startswith("bl") else "jump", _last_number(operands), conditional
+        )
     meaning = Meaning("unknown" if operands.startswith("pc,") or name.startswith("tb") else "next")
     if name.startswith(("ld", "st", "pop", "push")):
-        words = operands.partition("{")[2].count(",") + 1 if "{" in operands else 1 + name.startswith(("ldrd", "strd"))
+        words = (
+            operands.partition("{")[2].count(",") + 1
+            if "{" in operands
+            else 1 + name.startswith(("ldrd", "strd"))
+        )
         on_stack = name[0] == "p" or "sp" in operands
-        meaning = replace(meaning, work="load" if name[:2] in ("ld", "po") else "store", words=words, on_stack=on_stack)
+        meaning = replace(
+            meaning,
+            work="load" if name[:2] in ("ld", "po") else "store",
+            words=words,
+            on_stack=on_stack,
+        )
         if "pc}" in operands or operands.startswith("pc, [sp]"):
-            return replace(meaning, flow="return", conditional=name.removesuffix(".w") not in ("pop", "ldr", "ldm"))
+            return replace(
+                meaning,
+                flow="return",
+                conditional=name.removesuffix(".w") not in ("pop", "ldr", "ldm"),
+            )
     elif name.startswith(("sdiv", "udiv")):
         return Meaning(work="divide")
     elif name.startswith(("mul", "ml", "sm", "um")):
@@ -58,10 +73,20 @@ def _riscv(address: int, name: str, operands: str) -> Meaning:
     if name == "ret" or (name == "jr" and operands == "ra"):
         return Meaning("return")
     if name in ("j", "jal") or name.startswith("b"):
-        return Meaning("call" if name == "jal" else "jump", address + _last_number(operands), name.startswith("b"))
+        return Meaning(
+            "call" if name == "jal" else "jump",
+            address + _last_number(operands),
+            name.startswith("b"),
+        )
     if re.fullmatch(r"[ls][bhw](u|sp)?", name):
         return Meaning(work="load" if name[0] == "l" else "store", on_stack="(sp)" in operands)
-    work: Work = "multiply" if name.startswith("mul") else "divide" if name.startswith(("div", "rem")) else "plain"
+    work: Work = (
+        "multiply"
+        if name.startswith("mul")
+        else "divide"
+        if name.startswith(("div", "rem"))
+        else "plain"
+    )
     return Meaning("unknown" if name in ("jr", "jalr") else "next", work=work)
 
 
@@ -70,10 +95,18 @@ def _powerpc(address: int, name: str, operands: str) -> Meaning:
     if name.endswith(("lr", "ctr")) and name.startswith("b"):
         return Meaning("return" if name.endswith("lr") else "unknown", conditional=name != "blr")
     if name.startswith("b"):
-        return Meaning("call" if name == "bl" else "jump", _last_number(operands), name not in ("b", "bl"))
+        return Meaning(
+            "call" if name == "bl" else "jump", _last_number(operands), name not in ("b", "bl")
+        )
     if re.match(r"l[bhwm]|st", name):
         return Meaning(work="load" if name[0] == "l" else "store", on_stack="(r1)" in operands)
-    return Meaning(work="multiply" if name.startswith("mul") else "divide" if name.startswith("div") else "plain")
+    return Meaning(
+        work="multiply"
+        if name.startswith("mul")
+        else "divide"
+        if name.startswith("div")
+        else "plain"
+    )
 
 
 @dataclass(frozen=True)
@@ -98,7 +131,10 @@ ARM = Isa(
     _arm,
 )
 THUMB = replace(
-    ARM, mode=unicorn.UC_MODE_THUMB, disassembler=(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB), thumb=True
+    ARM,
+    mode=unicorn.UC_MODE_THUMB,
+    disassembler=(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
+    thumb=True,
 )
 RISCV = Isa(
     unicorn.UC_ARCH_RISCV,

@@ -30,7 +30,9 @@ class Listing:
     def __init__(self, emulator: Emulator, wait_states: int = 0) -> None:
         self.emulator, self.wait_states, self.timings = emulator, wait_states, emulator.cpu.timings
         arch, mode = emulator.cpu.isa.disassembler
-        self._decoder = capstone.Cs(arch, mode | capstone.CS_MODE_BIG_ENDIAN * emulator.big_endian_code)
+        self._decoder = capstone.Cs(
+            arch, mode | capstone.CS_MODE_BIG_ENDIAN * emulator.big_endian_code
+        )
         self._starts = [function.start for function in emulator.functions]
         self._decoded: dict[int, Instruction] = {}
         self._spans: dict[tuple[int, int], list[Instruction]] = {}
@@ -43,11 +45,18 @@ class Listing:
             # Several at once, so that an IT instruction passes its conditions on.
             code, guarded = self.emulator.read(address, np.uint8, 20).tobytes(), 0
             for place, size, name, operands in self._decoder.disasm_lite(code, address):
-                meaning, function = self.emulator.cpu.isa.meaning(place, name, operands), self.function_at(place)
+                meaning, function = (
+                    self.emulator.cpu.isa.meaning(place, name, operands),
+                    self.function_at(place),
+                )
                 if meaning.flow == "call" and function.start < meaning.target < function.end:
                     meaning = replace(meaning, flow="jump")  # how Thumb-1 jumps far
                 self._decoded[place] = Instruction(place, size, meaning)
-                guarded = len(name) - 1 if name.startswith("it") and self.emulator.cpu.isa.thumb else guarded - 1
+                guarded = (
+                    len(name) - 1
+                    if name.startswith("it") and self.emulator.cpu.isa.thumb
+                    else guarded - 1
+                )
                 if guarded <= 0:
                     break
         return self._decoded[address]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.graph import CYLINDER, FEATURES, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.sim.replay import STATUS_COLUMN, Replay
 from crankwise.sim.targets.compiler import reported_words, stage_sizes
@@ -30,7 +30,9 @@ class Machine(ABC):
         self.reported = reported_words(program)
 
     @abstractmethod
-    def call(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> tuple[Ints, Ints]:
+    def call(
+        self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
+    ) -> tuple[Ints, Ints]:
         """Run a harness entry point, and give what it reported and its trace."""
 
     @abstractmethod
@@ -66,26 +68,39 @@ class Machine(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, inputs: Mapping[str, Any], blocks: list[np.ndarray] | None = None) -> dict[str, Ints]:
+    def run(
+        self, inputs: Mapping[str, Any], blocks: list[np.ndarray] | None = None
+    ) -> dict[str, Ints]:
         """The result's fields as `result.<field>`, after each stage's output where the build is traced.
 
         `blocks` has each record's block sizes, for the streaming interface.
         """
         program, whole = self.program, SAMPLES in inputs
         entry = "predict" if not whole else "run" if blocks is None else "stream"
-        records = np.ascontiguousarray(inputs[SAMPLES] if whole else inputs[FEATURES], np.int16 if whole else np.int32)
+        records = np.ascontiguousarray(
+            inputs[SAMPLES] if whole else inputs[FEATURES], np.int16 if whole else np.int32
+        )
         speeds = speed_words(inputs)
         answers = [
-            self.call(entry, record, int(speeds[i]), np.asarray(blocks[i] if blocks else [0], dtype=np.uint32))
+            self.call(
+                entry,
+                record,
+                int(speeds[i]),
+                np.asarray(blocks[i] if blocks else [0], dtype=np.uint32),
+            )
             for i, record in enumerate(records)
         ]
         reported, traces = (np.array(part, dtype=np.int64) for part in zip(*answers, strict=True))
         values = {}
         if self.traced:
             ran = {stage.name for stage in program.stages_for(inputs)}
-            parts = zip(program.stages, np.split(traces, np.cumsum(self.sizes)[:-1], axis=1), strict=True)
+            parts = zip(
+                program.stages, np.split(traces, np.cumsum(self.sizes)[:-1], axis=1), strict=True
+            )
             values = {stage.name: part for stage, part in parts if stage.name in ran}
         if whole and program.reports_features:
             values[f"result.{FEATURES}"] = reported[:, 1 + len(program.outputs) :]
         values[STATUS] = reported[:, :1]
-        return values | {f"result.{o.field}": reported[:, i : i + 1] for i, o in enumerate(program.outputs, 1)}
+        return values | {
+            f"result.{o.field}": reported[:, i : i + 1] for i, o in enumerate(program.outputs, 1)
+        }

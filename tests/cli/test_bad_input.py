@@ -51,7 +51,10 @@ def test_a_bad_config(study, old, new, message):
     [
         (lambda run: run["vibration"].__setitem__(99, np.nan), "'vibration' has NaN at sample 100"),
         (lambda run: run.update(vibr=run.pop("vibration")), "no channel 'vibration' for signal"),
-        (lambda run: run.update({name: run[name][:7000] for name in run}), "less than one whole cycle"),
+        (
+            lambda run: run.update({name: run[name][:7000] for name in run}),
+            "less than one whole cycle",
+        ),
         (lambda run: run.update(pressure=run["pressure"][:-5]), "differ in length"),
         (lambda run: run.update(pressure=np.array([{}])), "cannot be read"),
     ],

@@ -19,11 +19,21 @@ def saved(folder, file):
 @pytest.mark.parametrize("file", ["m.json", "m.ubj", "m.txt"])
 def test_a_model_file_becomes_verified_firmware(file, tmp_path):
     model, path = saved(tmp_path, file)
-    FRAME.assign(label=Y).iloc[:, ::-1].to_csv(tmp_path / "x.csv", index=False, sep=";", decimal=",")
-    done = document("convert", path, "--data", tmp_path / "x.csv", "--name", "wine", "--out", tmp_path / "c")
-    assert (done["verify"]["mismatches"], done["model"]["agreement_with_float"], done["classes"]) == (0, 1, [0, 1, 2])
+    FRAME.assign(label=Y).iloc[:, ::-1].to_csv(
+        tmp_path / "x.csv", index=False, sep=";", decimal=","
+    )
+    done = document(
+        "convert", path, "--data", tmp_path / "x.csv", "--name", "wine", "--out", tmp_path / "c"
+    )
+    assert (
+        done["verify"]["mismatches"],
+        done["model"]["agreement_with_float"],
+        done["classes"],
+    ) == (0, 1, [0, 1, 2])
     assert "v12" in (tmp_path / "c/wine.h").read_text()
-    assert (convert(path, X).predict(FRESH) == model.predict(pd.DataFrame(FRESH, columns=FRAME.columns))).mean() > 0.999
+    assert (
+        convert(path, X).predict(FRESH) == model.predict(pd.DataFrame(FRESH, columns=FRAME.columns))
+    ).mean() > 0.999
 
 
 @pytest.mark.parametrize("file", ["m.json", "m.txt"])
@@ -31,7 +41,9 @@ def test_bad_files_are_named(file, tmp_path):
     _, path = saved(tmp_path, file)
     np.save(tmp_path / "x.npy", X[:, :4])
     arguments = ["convert", path, "--data", tmp_path / "x.npy", "--out", tmp_path / "c"]
-    assert "x.npy: it has 4 columns, and the model takes 13" in crankwise(*arguments, status=2).stderr
+    assert (
+        "x.npy: it has 4 columns, and the model takes 13" in crankwise(*arguments, status=2).stderr
+    )
     path.write_bytes(path.read_bytes()[:3000])
     assert f"{file} cannot be read" in crankwise(*arguments, status=2).stderr
     pickled = path.rename(path.with_suffix(".joblib"))

@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from pya2l.parser import A2lParser
 
 from crankwise.codegen import Program
-from crankwise.codegen.status import Status
+from crankwise.codegen.ir.status import Status
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import load_config
 from crankwise.trainer.dataset import records
@@ -57,7 +57,9 @@ def test_calibration_undoes_another_front_end_and_init_guards_the_proof(either):
         assert (host.run(other)["result.class_index"] == before).mean() > 0.97
         for own in (own for own in program.parameters if own.high < 2**31 - 1):
             for value in (own.low - 1, own.high + 1):
-                assert host.calibrate({own.name: [*own.values[:-1], value]}) == Status.BAD_CALIBRATION
+                assert (
+                    host.calibrate({own.name: [*own.values[:-1], value]}) == Status.BAD_CALIBRATION
+                )
 
 
 def test_the_self_test_and_the_vectors_catch_a_wrong_table(demo, tmp_path):
@@ -84,14 +86,26 @@ def test_the_self_test_and_the_vectors_catch_a_wrong_table(demo, tmp_path):
 def test_verify_uses_the_users_compiler(study, compiler):
     tool(compiler.split()[0])
     assert document("verify", study, "--cc", compiler)["verify"]["mismatches"] == 0
-    assert document("verify", study, "--cc", f"{compiler} -Dint32_t=float", status=1)["verify"]["fault"]
-    assert "no program 'nosuchcc'" in crankwise("verify", study, "--cc", "nosuchcc", status=2).stderr
+    assert document("verify", study, "--cc", f"{compiler} -Dint32_t=float", status=1)["verify"][
+        "fault"
+    ]
+    assert (
+        "no program 'nosuchcc'" in crankwise("verify", study, "--cc", "nosuchcc", status=2).stderr
+    )
 
 
 def test_debouncing_and_the_can_frame(study):
-    edit(study / "crankwise.toml", "[target]", "[firmware]\ndebounce = [3, 2]\ncan_id = 0x18FF0010\n[target]")
+    edit(
+        study / "crankwise.toml",
+        "[target]",
+        "[firmware]\ndebounce = [3, 2]\ncan_id = 0x18FF0010\n[target]",
+    )
     edit(study / "crankwise.toml", '"very_late"', f"'{ODD}'")
-    crankwise("train", study), crankwise("generate", study), crankwise("predict", study, study / "runs/run_001.npz")
+    (
+        crankwise("train", study),
+        crankwise("generate", study),
+        crankwise("predict", study, study / "runs/run_001.npz"),
+    )
     firmware, verdicts = study / "build/firmware", [1, 1, 0, 2, -1, 1, 2, 0, 1, 0, -1, 0, 1]
     (study / "main.c").write_text(f"""
         #include <stdio.h>
@@ -105,17 +119,31 @@ def test_debouncing_and_the_can_frame(study):
                 for (unsigned b = 0; b < 8; b++) printf(b < 7 ? "%02x" : "%02x\\n", frame[b]);
             }}
             return 0;
-        }}""")  # noqa: E501
-    run(tool("gcc"), *STRICT, "-I", firmware, study / "main.c", *firmware.glob("*.c"), "-o", study / "main")
+        }}""")
+    run(
+        tool("gcc"),
+        *STRICT,
+        "-I",
+        firmware,
+        study / "main.c",
+        *firmware.glob("*.c"),
+        "-o",
+        study / "main",
+    )
     message = cantools.database.load_file(firmware / "hcci.dbc").messages[0]
     frames = [message.decode(bytes.fromhex(line)) for line in run(study / "main").split()]
     states = Program.load(study / "build/model.json").debounced(verdicts)
     assert [frame["fault"] for frame in frames] == states == [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0, 0]
     assert message.frame_id == 0x18FF0010 and message.is_extended_frame
-    assert [str(frames[4][key]) for key in ("status", "cylinder", "class_index")] == ["FLAT_SIGNAL", "3", "no decision"]
-    assert (str(frames[0]["class_index"]), frames[0]["confidence"]) == ("late", 9001) and "/end" in str(
-        frames[3]["class_index"]
-    )
+    assert [str(frames[4][key]) for key in ("status", "cylinder", "class_index")] == [
+        "FLAT_SIGNAL",
+        "3",
+        "no decision",
+    ]
+    assert (str(frames[0]["class_index"]), frames[0]["confidence"]) == (
+        "late",
+        9001,
+    ) and "/end" in str(frames[3]["class_index"])
     assert "fault" in pl.read_csv(study / "build/predictions.csv").columns
 
 
@@ -126,7 +154,14 @@ def test_the_a2l_points_at_each_value_in_the_users_image(demo, tmp_path):
     (folder / "build/model.json").write_text(program.to_json())
     program.save(firmware)
     (tmp_path / "main.c").write_text('#include "hcci.h"\nhcci_result mine = {{7}, 2, 33, -450};')
-    target = "-target", "armeb-freestanding-eabi", "-mcpu=cortex_r5", "-Wl,--no-gc-sections", "-Wl,-e,hcci_init", "-g"
+    target = (
+        "-target",
+        "armeb-freestanding-eabi",
+        "-mcpu=cortex_r5",
+        "-Wl,--no-gc-sections",
+        "-Wl,-e,hcci_init",
+        "-g",
+    )
     run(
         sys.executable,
         "-m",
@@ -144,7 +179,10 @@ def test_the_a2l_points_at_each_value_in_the_users_image(demo, tmp_path):
     assert "--result" in crankwise("a2l", folder, "--elf", tmp_path / "a.elf", status=2).stderr
     crankwise("a2l", folder, "--elf", tmp_path / "a.elf", "--result", "mine")
     with A2lParser() as parser, (tmp_path / "a.elf").open("rb") as file:
-        module, elf = parser.tree_from_a2l((folder / "build/hcci.a2l").read_bytes()).PROJECT.MODULE[0], ELFFile(file)
+        module, elf = (
+            parser.tree_from_a2l((folder / "build/hcci.a2l").read_bytes()).PROJECT.MODULE[0],
+            ELFFile(file),
+        )
 
         def word(address, size):
             file.seek(next(elf.address_offsets(address)))
@@ -153,12 +191,23 @@ def test_the_a2l_points_at_each_value_in_the_users_image(demo, tmp_path):
         stored = {c.Name.Value: word(c.Address.Value, 4) for c in module.CHARACTERISTIC}
         seen = {m.Name.Value: word(m.ECU_ADDRESS.Address.Value, 2) for m in module.MEASUREMENT}
     assert stored == {
-        f"hcci_calibration.{k}[{n}]": v for k, own in program.calibration.items() for n, v in enumerate(own)
+        f"hcci_calibration.{k}[{n}]": v
+        for k, own in program.calibration.items()
+        for n, v in enumerate(own)
     }
-    assert [seen[f"mine.{field}"] for field in ("class_index", "confidence", "ca50_centideg")] == [2, 33, -450]
-    angle = next(method for method in module.COMPU_METHOD if method.Name.Value == "mine.ca50_centideg")
+    assert [seen[f"mine.{field}"] for field in ("class_index", "confidence", "ca50_centideg")] == [
+        2,
+        33,
+        -450,
+    ]
+    angle = next(
+        method for method in module.COMPU_METHOD if method.Name.Value == "mine.ca50_centideg"
+    )
     assert (angle.Unit.Value, angle.COEFFS_LINEAR.A.Value) == ("deg", 0.01)
-    assert "cannot be read as ELF" in crankwise("a2l", folder, "--elf", tmp_path / "main.c", status=2).stderr
+    assert (
+        "cannot be read as ELF"
+        in crankwise("a2l", folder, "--elf", tmp_path / "main.c", status=2).stderr
+    )
 
 
 EVA_DRIVER = """
@@ -189,8 +238,12 @@ def eva(firmware):
         firmware / "driver.c",
         firmware / "hcci.c",
     ]
-    report = subprocess.run(command, capture_output=True, text=True, cwd=firmware, timeout=600).stdout
-    assert "alarm" in report.partition("ANALYSIS SUMMARY")[2] and "hcci_stage_verdict_finish" in report, report[-3000:]
+    report = subprocess.run(
+        command, capture_output=True, text=True, cwd=firmware, timeout=600
+    ).stdout
+    assert (
+        "alarm" in report.partition("ANALYSIS SUMMARY")[2] and "hcci_stage_verdict_finish" in report
+    ), report[-3000:]
     return re.findall(r"\[eva:alarm\] (.*\n.*)", report)
 
 
@@ -224,11 +277,25 @@ int main(void) {
 }"""
 
 
-def test_a_lost_block_gives_no_decision_if_the_model_needs_it_and_else_changes_nothing(either, tmp_path):
+def test_a_lost_block_gives_no_decision_if_the_model_needs_it_and_else_changes_nothing(
+    either, tmp_path
+):
     (program, inputs), firmware = opened(either), either / "build/firmware"
     rpm = inputs["rpm"][0, 0]
-    (tmp_path / "main.c").write_text(LOSES_A_BLOCK % (str(inputs["samples"][0].tolist())[1:-1], rpm, rpm))
+    (tmp_path / "main.c").write_text(
+        LOSES_A_BLOCK % (str(inputs["samples"][0].tolist())[1:-1], rpm, rpm)
+    )
     sources = "main.c", firmware / "hcci.c"
-    run(tool("gcc"), *STRICT, "-fsanitize=address,undefined", "-I", firmware, *sources, "-o", "main", cwd=tmp_path)
+    run(
+        tool("gcc"),
+        *STRICT,
+        "-fsanitize=address,undefined",
+        "-I",
+        firmware,
+        *sources,
+        "-o",
+        "main",
+        cwd=tmp_path,
+    )
     needed = range(program.front[0].start // 200 * 200, program.front[0].stop, 200)
     assert run(tmp_path / "main").split() == list(map(str, needed))

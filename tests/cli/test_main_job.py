@@ -15,7 +15,13 @@ def summary(folder):
 def test_the_demo_ends_with_one_screen(demo):
     result = demo[1]
     assert len(result.stdout.splitlines()) <= 24
-    for expected in ("simulated data", "very_late", "0 mismatches", "% of the cycle at 2300 rpm", "firmware"):
+    for expected in (
+        "simulated data",
+        "very_late",
+        "0 mismatches",
+        "% of the cycle at 2300 rpm",
+        "firmware",
+    ):
         assert expected in result.stdout
     assert "Verifying" in result.stderr
 
@@ -28,7 +34,9 @@ def test_the_summary(built_study):
     timing, memory = found["timing"], found["memory"]
     assert timing["instructions_max"] == sum(timing["instructions_by_stage"].values())
     assert timing["share_of_cycle"] == pytest.approx(timing["time_us"] / (120e6 / 2300))
-    assert memory["ram_bytes"] == memory["state_bytes"] + memory["stack_bytes"] > memory["state_bytes"]
+    assert (
+        memory["ram_bytes"] == memory["state_bytes"] + memory["stack_bytes"] > memory["state_bytes"]
+    )
 
 
 def test_the_steps_one_by_one_give_the_same_firmware(built_study, study):
@@ -41,9 +49,13 @@ def test_the_steps_one_by_one_give_the_same_firmware(built_study, study):
 
 def test_a_hand_edited_table_is_caught_at_its_stage(study):
     tables = study / "build/firmware/hcci_tables.h"
-    tables.write_text(re.sub(r"(dense_2_weights\[.*\s+)-?\d+", r"\g<1>12345", tables.read_text(), count=1))
+    tables.write_text(
+        re.sub(r"(dense_2_weights\[.*\s+)-?\d+", r"\g<1>12345", tables.read_text(), count=1)
+    )
     failure = crankwise("verify", study, status=1).stderr
-    assert re.search(r"first at stage 'dense_2', cycle \d+ of runs/run_\d+.npz, index 0: the reference", failure)
+    assert re.search(
+        r"first at stage 'dense_2', cycle \d+ of runs/run_\d+.npz, index 0: the reference", failure
+    )
     assert summary(study)["verify"]["mismatches"] > 0
     assert "timing" not in summary(study), "it was measured on other files"
 
@@ -52,7 +64,12 @@ def test_a_hand_edited_table_is_caught_at_its_stage(study):
     ("file", "old", "new", "message"),
     [
         ("hcci_dsp.h", '"smmlar %0', '"smmla %0', "the C on cortex-m4"),
-        ("hcci_adc.h", "(int32_t)half_range - 1)", "(int32_t)half_range)", "stage 'adc', hostile cycle"),
+        (
+            "hcci_adc.h",
+            "(int32_t)half_range - 1)",
+            "(int32_t)half_range)",
+            "stage 'adc', hostile cycle",
+        ),
         ("hcci.c", "#include", "#inclde", "does not compile"),
         ("hcci.c", "#include", "/* mine */\n#include", "hcci.c in"),
     ],
@@ -98,4 +115,11 @@ def test_a_model_generates_without_its_recordings(built_study, study):
 
 def test_help_imports_nothing_heavy():
     heavy = "{'numpy', 'pydantic', 'polars', 'sklearn'}"
-    assert run(sys.executable, "-c", f"import sys, crankwise.cli.main; print({heavy} & set(sys.modules))") == "set()\n"
+    assert (
+        run(
+            sys.executable,
+            "-c",
+            f"import sys, crankwise.cli.main; print({heavy} & set(sys.modules))",
+        )
+        == "set()\n"
+    )

@@ -29,7 +29,9 @@ class Page(HTMLParser):
 
 def test_class_channel_unit_and_file_names_stay_text(tmp_path):
     for number in range(9):
-        with (tmp_path / f"=cmd|'é\" <script> {number}.csv").open("w", encoding="utf-8", newline="") as file:
+        with (tmp_path / f"=cmd|'é\" <script> {number}.csv").open(
+            "w", encoding="utf-8", newline=""
+        ) as file:
             waves = np.random.default_rng(number).normal(0, 1 + number % 3, (256, 2)).round(3)
             header = [*(f'{name} [*/ "µ"]' for name in CHANNELS), "label"]
             csv.writer(file).writerows([header, *([*row, CLASSES[number % 3]] for row in waves)])
@@ -43,18 +45,34 @@ def test_class_channel_unit_and_file_names_stay_text(tmp_path):
         compare.models = [{{kind = "lda", name = "=name"}}]
         """
     )
-    for command in (["build", "--jobs", 1], ["compare", "--jobs", 1], ["explain"], ["predict", tmp_path / "*.csv"]):
+    for command in (
+        ["build", "--jobs", 1],
+        ["compare", "--jobs", 1],
+        ["explain"],
+        ["predict", tmp_path / "*.csv"],
+    ):
         crankwise(command[0], tmp_path, *command[1:])
     firmware = tmp_path / "build/firmware"
 
     run(tool("gcc"), *STRICT, "-I.", "-c", *firmware.rglob("*.c"), cwd=firmware)
     page = Page((tmp_path / "build/report.html").read_text("utf-8"))
-    assert not {"script", "onerror"} & set(page.tags) and all(name in page.text for name in CLASSES + CHANNELS)
+    assert not {"script", "onerror"} & set(page.tags) and all(
+        name in page.text for name in CLASSES + CHANNELS
+    )
     for name in ("labels", "predictions", "compare"):
-        cells = {cell for row in csv.reader((tmp_path / f"build/{name}.csv").open(encoding="utf-8")) for cell in row}
-        assert not [cell for cell in cells if cell.startswith(("=", "@"))] and any(cell[:2] == "'=" for cell in cells)
+        cells = {
+            cell
+            for row in csv.reader((tmp_path / f"build/{name}.csv").open(encoding="utf-8"))
+            for cell in row
+        }
+        assert not [cell for cell in cells if cell.startswith(("=", "@"))] and any(
+            cell[:2] == "'=" for cell in cells
+        )
     signals = cantools.database.load_file(firmware / "engine.dbc").messages[0].signals
-    assert len(next(signal for signal in signals if signal.name == "class_index").choices) == len(CLASSES) + 1
+    assert (
+        len(next(signal for signal in signals if signal.name == "class_index").choices)
+        == len(CLASSES) + 1
+    )
     with A2lParser() as parser:
         module = parser.tree_from_a2l((firmware / "engine.a2l").read_bytes()).PROJECT.MODULE[0]
     assert len(module.MEASUREMENT) == 2 * 9 + 2

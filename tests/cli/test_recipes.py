@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from crankwise.codegen import convert
-from crankwise.codegen.graph import CYLINDER, FEATURES
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.trainer.config import load_config
 from crankwise.trainer.explanation import lime
@@ -26,7 +26,15 @@ def studies(tmp_path_factory):
     pytest.importorskip("torch")
     found = {}
     for recipe, runs, cycles in (("cylinder-cutoff", 30, 10), ("rail-pressure", 35, 20)):
-        crankwise("simulate", recipe, folder := tmp_path_factory.mktemp(recipe), "--runs", runs, "--cycles", cycles)
+        crankwise(
+            "simulate",
+            recipe,
+            folder := tmp_path_factory.mktemp(recipe),
+            "--runs",
+            runs,
+            "--cycles",
+            cycles,
+        )
         found[recipe] = open_study(load_config(folder))
     return found
 
@@ -35,18 +43,26 @@ def studies(tmp_path_factory):
     ("recipe", "kind", "parameters"),
     [
         *(("cylinder-cutoff", kind, {}) for kind in ("dnn", "cnn", "transformer", "hybrid")),
-        *(("rail-pressure", kind, {"units": [8, 8], "steps": 10}) for kind in ("cnn", "gru", "lstm", "bilstm")),
+        *(
+            ("rail-pressure", kind, {"units": [8, 8], "steps": 10})
+            for kind in ("cnn", "gru", "lstm", "bilstm")
+        ),
         ("rail-pressure", "transformer", {"steps": 5}),
     ],
 )
 def test_every_network_ends_as_firmware(studies, recipe, kind, parameters, tmp_path):
     study = studies[recipe]
-    trained = fit_program(study, study.config.changed(model={"kind": kind, "parameters": parameters | {"epochs": 15}}))
+    trained = fit_program(
+        study, study.config.changed(model={"kind": kind, "parameters": parameters | {"epochs": 15}})
+    )
     assert trained.agreement() >= 0.99
     assert len(set(trained.verdicts)) > 1
     assert recipe == "rail-pressure" or trained.scores(study.data.train)["accuracy"] > 0.5
     inputs = {name: rows[::90] for name, rows in study.kept_records(study.data.train)[1].items()}
-    batch, firmware = Batch(["record"] * len(inputs[CYLINDER]), inputs), trained.program.save(tmp_path)
+    batch, firmware = (
+        Batch(["record"] * len(inputs[CYLINDER]), inputs),
+        trained.program.save(tmp_path),
+    )
     for cpu in ("cortex-m4", "powerpc-e500"):
         outcome = verify_batches(trained.program, firmware, [batch], cpu)
         assert outcome.passed, outcome.fault or str(outcome.first)
@@ -55,7 +71,11 @@ def test_every_network_ends_as_firmware(studies, recipe, kind, parameters, tmp_p
 def test_five_speeds_stack_as_channels_and_stretches_are_explained(tmp_path):
     pytest.importorskip("torch")
     crankwise("simulate", "rail-pressure", tmp_path, "--runs", 21, "--cycles", 10, "--stacked")
-    edit(tmp_path / "crankwise.toml", 'kind = "cnn"', 'kind = "cnn"\nparameters = {epochs = 5, units = [8]}')
+    edit(
+        tmp_path / "crankwise.toml",
+        'kind = "cnn"',
+        'kind = "cnn"\nparameters = {epochs = 5, units = [8]}',
+    )
     assert document("train", tmp_path) == document("train", tmp_path)
     names = [part["name"] for part in document("explain", tmp_path, "--stretches", 2)["parts"]]
     assert len(names) == 10 and "rail_900, 125.0 to 250.0 ms" in names
@@ -75,11 +95,17 @@ def test_compare_goes_load_by_load(studies, tmp_path):
 
 def test_the_audio_pipeline_hears_a_phone_at_another_rate(tmp_path):
     crankwise("simulate", "engine-audio", tmp_path, "--runs", 18, "--cycles", 8)
-    for old, new in {"depth = 6": "depth = 3", "kernels = 980": "kernels = 84", "trials = 10": "trials = 2"}.items():
+    for old, new in {
+        "depth = 6": "depth = 3",
+        "kernels = 980": "kernels = 84",
+        "trials = 10": "trials = 2",
+    }.items():
         edit(tmp_path / "crankwise.toml", old, new)
     built = document("build", tmp_path, "--jobs", 1)
     assert built["verify"]["mismatches"] == 0 and built["timing"]["share_of_cycle"] < 1
-    sound, rate = soundfile.read(original := tmp_path / "runs/intake_hose_off/vehicle_1_microphone_1.wav")
+    sound, rate = soundfile.read(
+        original := tmp_path / "runs/intake_hose_off/vehicle_1_microphone_1.wav"
+    )
     soundfile.write(tmp_path / "phone.flac", resample_poly(sound, 320, 147), rate * 320 // 147)
     files = document("predict", tmp_path, original, tmp_path / "phone.flac")["files"]
     windows = pl.read_csv(tmp_path / "build/predictions.csv")
@@ -87,18 +113,26 @@ def test_the_audio_pipeline_hears_a_phone_at_another_rate(tmp_path):
     assert (windows["confidence"][:8] - windows["confidence"][8:]).abs().median() < 0.02
 
 
-@pytest.mark.parametrize("model", [LogisticRegression(C=100), DecisionTreeClassifier(max_depth=6, random_state=0)])
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(C=100), DecisionTreeClassifier(max_depth=6, random_state=0)]
+)
 def test_lime_finds_what_a_model_truly_depends_on(model):
     X = np.random.default_rng(0).normal(size=(3000, 6))
     program = convert(model.fit(X, 2 * X[:, 1] - X[:, 4] > 0), X)
     record = {FEATURES: program.quantize([[2, 1.2, -2, 2, 1.0, 2]]), CYLINDER: np.ones((1, 1))}
     found = lime(program, record, FEATURES, program.quantize(X), np.arange(6), 1)
-    assert found.weights.argmax() == 1 and found.weights[4] < 0 and np.abs(found.weights[[1, 4]]).sum() > 0.8
+    assert (
+        found.weights.argmax() == 1
+        and found.weights[4] < 0
+        and np.abs(found.weights[[1, 4]]).sum() > 0.8
+    )
     assert found.fit > 0.5
 
 
 def test_explain_names_the_features_and_refuses_a_cycle_that_is_not_there(study):
     printed = crankwise("explain", study, study / "runs/run_002.npz", "--cycle", 3).stdout
-    assert "cycle 3 of runs/run_002.npz" in printed and "window_energy" in printed and "R²" in printed
+    assert (
+        "cycle 3 of runs/run_002.npz" in printed and "window_energy" in printed and "R²" in printed
+    )
     assert (study / "build/explanation.png").stat().st_size > 5000
     assert "has cycles 1 to 12" in crankwise("explain", study, "--cycle", 99, status=2).stderr

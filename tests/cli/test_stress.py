@@ -26,23 +26,40 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def outputs(study):
-    files = (path for path in (study / "build").rglob("*") if path.is_file() and not path.name.startswith("."))
+    files = (
+        path
+        for path in (study / "build").rglob("*")
+        if path.is_file() and not path.name.startswith(".")
+    )
     return {path: path.read_bytes() for path in files}
 
 
 def test_a_killed_build_leaves_whole_files_and_two_at_once_recover(study):
     edit(study / "crankwise.toml", "[target]", "[training]\nseed = 1\n[target]")
     for watched in ("model.json", "firmware/hcci.c", "firmware/vectors"):
-        before, process = (study / "build" / watched).stat().st_mtime_ns, subprocess.Popen([*BUILD, study], **QUIET)
+        before, process = (
+            (study / "build" / watched).stat().st_mtime_ns,
+            subprocess.Popen([*BUILD, study], **QUIET),
+        )
         while process.poll() is None and (study / "build" / watched).stat().st_mtime_ns == before:
             time.sleep(0.001)
         process.kill()
         process.wait()
-        Program.load(study / "build/model.json"), json.loads((study / "build/summary.json").read_text())
-        assert all(path.read_text().endswith(("}\n", "#endif\n")) for path in study.glob("build/firmware/*.[ch]"))
+        (
+            Program.load(study / "build/model.json"),
+            json.loads((study / "build/summary.json").read_text()),
+        )
+        assert all(
+            path.read_text().endswith(("}\n", "#endif\n"))
+            for path in study.glob("build/firmware/*.[ch]")
+        )
     (study / "build/firmware/.hcci.c.1.part").write_text("half")
-    assert [process.wait() for process in [subprocess.Popen([*BUILD, study], **QUIET) for _ in range(2)]] == [0, 0]
-    assert document("verify", study)["verify"]["mismatches"] == 0 and not list(study.glob("build/firmware/.*.part"))
+    assert [
+        process.wait() for process in [subprocess.Popen([*BUILD, study], **QUIET) for _ in range(2)]
+    ] == [0, 0]
+    assert document("verify", study)["verify"]["mismatches"] == 0 and not list(
+        study.glob("build/firmware/.*.part")
+    )
 
 
 def test_a_full_disk_is_a_clear_error_and_costs_no_output(study):
@@ -61,10 +78,17 @@ def test_a_full_disk_is_a_clear_error_and_costs_no_output(study):
 
 @given(st.data())
 def test_any_change_to_a_model_is_refused(tmp_path_factory, data):
-    text, path = (FIXTURE / "model-1.json").read_text(), tmp_path_factory.getbasetemp() / "mutant.json"
-    token = data.draw(st.sampled_from(list(re.finditer(r'-?\d+|"\w+"|true|false|null|[\[\]{}]', text))))
+    text, path = (
+        (FIXTURE / "model-1.json").read_text(),
+        tmp_path_factory.getbasetemp() / "mutant.json",
+    )
+    token = data.draw(
+        st.sampled_from(list(re.finditer(r'-?\d+|"\w+"|true|false|null|[\[\]{}]', text)))
+    )
     new = data.draw(
-        st.sampled_from(["", "7", "-1", "1e99", '"x"', "null", "[]", "{}"]).filter(lambda own: own != token[0])
+        st.sampled_from(["", "7", "-1", "1e99", '"x"', "null", "[]", "{}"]).filter(
+            lambda own: own != token[0]
+        )
     )
     path.write_text(text[: token.start()] + new + text[token.end() :])
     try:
@@ -107,7 +131,9 @@ def test_any_value_in_a_config_works_or_is_refused_clearly(tmp_path_factory, key
         edit(folder / "crankwise.toml", '"mlp"', '"ridge"')
     text = re.sub(rf"(?m)^{key[1]} = .*\n", "", (folder / "crankwise.toml").read_text())
     text += f"[{key[0]}]\n" * (f"[{key[0]}]\n" not in text)
-    (path := folder / "other.toml").write_text(text.replace(f"[{key[0]}]\n", f"[{key[0]}]\n{key[1]} = {value}\n"))
+    (path := folder / "other.toml").write_text(
+        text.replace(f"[{key[0]}]\n", f"[{key[0]}]\n{key[1]} = {value}\n")
+    )
     result = crankwise("train", path, "--jobs", 1, status=(0, 2))
     assert result.exit_code == 0 or str(folder) in result.stderr
 
@@ -116,7 +142,10 @@ def test_a_model_of_format_1_still_gives_its_verdicts():
     program = Program.load(FIXTURE / "model-1.json")
     stored = json.loads((FIXTURE / "model-1-answers.json").read_text())
     assert program.answers(hostile_records(program.signal)[1]).tolist() == stored["hostile"]
-    assert program.predict(rows := np.array(stored["features"]), cylinder=2).tolist() == stored["labels"]
+    assert (
+        program.predict(rows := np.array(stored["features"]), cylinder=2).tolist()
+        == stored["labels"]
+    )
     assert verify(program, rows).passed
 
 

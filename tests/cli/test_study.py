@@ -10,14 +10,14 @@ import optuna
 import polars as pl
 import pytest
 
-from crankwise.cli.commands import comparison
 from crankwise.codegen import Program
 from crankwise.codegen.errors import InputError
+from crankwise.project import comparison
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.trainer.config import load_config
-from crankwise.trainer.sections import Rival
+from crankwise.trainer.config.learning import Rival
 from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
 
 
@@ -26,8 +26,13 @@ def test_the_demo_estimates_ca50_early_and_cheaply(demo):
         json.loads((demo[0] / "build/summary.json").read_text()),
         Program.load(demo[0] / "build/model.json"),
     )
-    assert summary["test"]["ca50_rms_deg"] < 1.5 and summary["test"]["accuracy"] > summary["baseline"]["accuracy"]
-    assert summary["timing"]["instructions_max"] <= 10_000 and summary["memory"]["ram_bytes"] <= 1000
+    assert (
+        summary["test"]["ca50_rms_deg"] < 1.5
+        and summary["test"]["accuracy"] > summary["baseline"]["accuracy"]
+    )
+    assert (
+        summary["timing"]["instructions_max"] <= 10_000 and summary["memory"]["ram_bytes"] <= 1000
+    )
     assert (program.front[0].stop - 3600) / 10 <= 60
 
 
@@ -48,7 +53,9 @@ def test_calibrated_limits_decide_the_class(demo, tmp_path):
             own.ca50_limits_centideg[1] -= 1;
             return hcci_init(&state, &own) != HCCI_BAD_CALIBRATION;
         }""")
-    scale = next(stage for stage in Program.load(demo[0] / "build/model.json").model if stage.name == "scale")
+    scale = next(
+        stage for stage in Program.load(demo[0] / "build/model.json").model if stage.name == "scale"
+    )
     typical = "-DTYPICAL=" + ",".join(map(str, scale.rows[:, 3]))
     run(tool("gcc"), *STRICT, typical, "main.c", "hcci.c", "-o", "main", cwd=tmp_path)
     assert run(tmp_path / "main") == ""
@@ -56,9 +63,24 @@ def test_calibrated_limits_decide_the_class(demo, tmp_path):
 
 def test_a_misfire_is_never_called_normal_even_if_training_had_none(demo, tmp_path):
     folder = shutil.copytree(demo[0], tmp_path / "demo")
-    crankwise("simulate", "hcci", tmp_path / "new", "--runs", 12, "--cycles", 20, "--misfires", 0.5, "--seed", 5)
+    crankwise(
+        "simulate",
+        "hcci",
+        tmp_path / "new",
+        "--runs",
+        12,
+        "--cycles",
+        20,
+        "--misfires",
+        0.5,
+        "--seed",
+        5,
+    )
     crankwise("predict", folder, tmp_path / "new/runs/*.npz")
-    found, truth = pl.read_csv(folder / "build/predictions.csv"), pl.read_csv(tmp_path / "new/truth.csv")
+    found, truth = (
+        pl.read_csv(folder / "build/predictions.csv"),
+        pl.read_csv(tmp_path / "new/truth.csv"),
+    )
     assert "normal" not in found["label"].filter(truth["ca50"].is_null()).to_list()
     assert (found["ca50"] - truth["ca50"]).abs().median() < 0.6
 
@@ -72,7 +94,9 @@ def test_a_misfire_is_a_verdict_where_training_had_some(tmp_path):
 
 
 # On the damped block a slow, late burn is below the noise, so those few cycles are far off whatever the model.
-@pytest.mark.parametrize(("block", "most_rms"), list(zip(OTHER_BLOCKS, [1.8, 2.2, 0.7], strict=True)))
+@pytest.mark.parametrize(
+    ("block", "most_rms"), list(zip(OTHER_BLOCKS, [1.8, 2.2, 0.7], strict=True))
+)
 def test_phasing_works_on_other_engines(block, most_rms, tmp_path):
     write_recipe(Hcci(runs=30, cycles=14, seed=7, block=OTHER_BLOCKS[block]), tmp_path)
     crankwise("train", tmp_path, "--jobs", 1), crankwise("generate", tmp_path)
@@ -99,9 +123,16 @@ def test_each_search_picks_its_best_trial_and_repeats_itself(study, method, tria
 
 
 def test_two_workers_share_a_search_which_then_resumes(study):
-    tuned(study, "gradient_boosting", 'method = "tpe"\ntrials = 16\nfolds = 4\nstorage = "sqlite:///search.db"')
+    tuned(
+        study,
+        "gradient_boosting",
+        'method = "tpe"\ntrials = 16\nfolds = 4\nstorage = "sqlite:///search.db"',
+    )
     command = [sys.executable, "-m", "crankwise.cli", "train", study, "--jobs", "1"]
-    workers = [subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in range(2)]
+    workers = [
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        for _ in range(2)
+    ]
     assert [worker.wait() for worker in workers] == [0, 0]
 
     def trials():
@@ -122,10 +153,19 @@ def test_a_storages_password_is_never_shown(study):
 
 def test_auto_takes_the_best_kind_that_fits(study):
     tuned(study, "auto", "folds = 3")
-    edit(study / "crankwise.toml", 'set = "spectral"', 'set = "spectral"\nselect = "anova"\nkeep = 2')
+    edit(
+        study / "crankwise.toml", 'set = "spectral"', 'set = "spectral"\nselect = "anova"\nkeep = 2'
+    )
     free = document("build", study, "--jobs", 1)
-    assert free["model"]["kind"] == free["candidates"][0]["kind"] and len(free["model"]["features"]) == 2
-    edit(study / "crankwise.toml", "[target]", f"[target]\nmax_flash_bytes = {free['memory']['flash_bytes'] - 1}")
+    assert (
+        free["model"]["kind"] == free["candidates"][0]["kind"]
+        and len(free["model"]["features"]) == 2
+    )
+    edit(
+        study / "crankwise.toml",
+        "[target]",
+        f"[target]\nmax_flash_bytes = {free['memory']['flash_bytes'] - 1}",
+    )
     bounded = document("build", study, "--jobs", 1)
     assert bounded["memory"]["flash_bytes"] < free["memory"]["flash_bytes"]
     assert bounded["model"]["kind"] != free["model"]["kind"]
@@ -141,7 +181,9 @@ def test_compare_sets_models_and_splits_side_by_side(study):
     printed = crankwise("compare", study, "--jobs", 1).stdout
     table = pl.read_csv(study / "build/compare.csv")
     assert table["name", "features", "fits"].rows() == [
-        (name, features, name == "knn") for features in ("spectral", "spectral, pca") for name in ("knn", "big")
+        (name, features, name == "knn")
+        for features in ("spectral", "spectral, pca")
+        for name in ("knn", "big")
     ]
     assert table["instructions"].min() > 100_000 and table["random_0.2_accuracy"].min() > 0.8
     assert "80/20" in printed and "too big" in " ".join(table["remark"].fill_null(""))
@@ -176,11 +218,20 @@ def test_the_report_in_a_browser(study):
         page.on("dialog", dialogs.append)
         page.goto((study / "build/report.html").as_uri())
         verdict, text = page.locator("#verdict"), page.inner_text("body")
-        assert f"{built['test']['accuracy']:.1%}" in verdict.inner_text() and "0 mismatches" in verdict.inner_text()
+        assert (
+            f"{built['test']['accuracy']:.1%}" in verdict.inner_text()
+            and "0 mismatches" in verdict.inner_text()
+        )
         assert verdict.bounding_box()["y"] < 300
         assert np.min(page.eval_on_selector_all("img", "all => all.map(i => i.naturalWidth)")) > 300
         assert page.locator("img").count() == 5 and page.locator("script").count() == 0
-        for expected in ("<script>alert(1)</script>", "without peaks", "6 trials", "fft", "simulated"):
+        for expected in (
+            "<script>alert(1)</script>",
+            "without peaks",
+            "6 trials",
+            "fft",
+            "simulated",
+        ):
             assert expected in text
         page.set_viewport_size({"width": 380, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 380

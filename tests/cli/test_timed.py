@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from crankwise.codegen import Program
-from crankwise.codegen.status import Status
+from crankwise.codegen.ir.status import Status
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import POLL, replay_of, turning
 from crankwise.sim.targets.host import Host
@@ -62,20 +62,31 @@ def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(fou
     table = pl.read_csv(folder / "build/predictions.csv").join(
         pl.read_csv(folder / "truth.csv"), ["file", "cycle", "cylinder"]
     )
-    errors = dict(table.group_by("cylinder").agg((pl.col("ca50") - pl.col("ca50_right")).abs().median()).rows())
+    errors = dict(
+        table.group_by("cylinder")
+        .agg((pl.col("ca50") - pl.col("ca50_right")).abs().median())
+        .rows()
+    )
     assert errors.pop(2) is None and max(errors.values()) < 0.6
     assert set(table.filter(cylinder=2)["no_decision"]) == {Status.NO_MODEL.meaning}
 
 
 def test_a_big_endian_cpu_agrees_the_whole_way(four, program, stream, tmp_path):
-    inputs = {name: rows[:4] for name, rows in next(records(load_config(four), program.signal))[1].items()}
-    outcome = verify_batches(program, program.save(tmp_path), [Batch("abcd", inputs, None, stream)], "cortex-r5-be")
+    inputs = {
+        name: rows[:4] for name, rows in next(records(load_config(four), program.signal))[1].items()
+    }
+    outcome = verify_batches(
+        program, program.save(tmp_path), [Batch("abcd", inputs, None, stream)], "cortex-r5-be"
+    )
     assert outcome.passed, outcome.fault or str(outcome.first)
 
 
 def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, program, stream):
     broken = replace(
-        stream, teeth=np.delete(stream.teeth, 700), marks=np.delete(stream.marks, 700), lost=((9000, 9128),)
+        stream,
+        teeth=np.delete(stream.teeth, 700),
+        marks=np.delete(stream.marks, 700),
+        lost=((9000, 9128),),
     )
     with Host(program, four / "build/firmware") as host:
         for seed in range(40):
@@ -99,19 +110,40 @@ def test_a_tone_keeps_its_angle_through_a_ramp_and_one_that_would_alias_is_gone(
     wave = np.round(2000 * np.sin(np.radians(20 * (degrees - 6))))[:, None].astype(np.int16)
     firings = list(timed.firings(replace(steady, counts=wave, teeth=teeth)))[:12]
     for firing in firings:
-        angles = timed.tdc_deg[firing.cylinder - 1] + (np.arange(timed.start, timed.stop) / timed.samples - 0.5) * 720
-        assert np.abs(firing.samples[:, 0] - 2000 * np.sin(np.radians(20 * angles))).max() < 60  # 0.09 degrees
-    slow, grid_hz = turning(timed, timed.lowest_rpm * 1.01, 2, wave), timed.lowest_rpm * timed.samples / 120
+        angles = (
+            timed.tdc_deg[firing.cylinder - 1]
+            + (np.arange(timed.start, timed.stop) / timed.samples - 0.5) * 720
+        )
+        assert (
+            np.abs(firing.samples[:, 0] - 2000 * np.sin(np.radians(20 * angles))).max() < 60
+        )  # 0.09 degrees
+    slow, grid_hz = (
+        turning(timed, timed.lowest_rpm * 1.01, 2, wave),
+        timed.lowest_rpm * timed.samples / 120,
+    )
     for hertz in np.linspace(0.7 * grid_hz, 25_000, 7):
-        tone = np.round(20_000 * np.sin(2 * np.pi * hertz * np.arange(len(slow.counts)) / 50_000 + 1))[:, None]
-        assert next(timed.firings(replace(slow, counts=tone.astype(np.int16)))).samples.std() < 20_000 / 2**0.5 / 150
+        tone = np.round(
+            20_000 * np.sin(2 * np.pi * hertz * np.arange(len(slow.counts)) / 50_000 + 1)
+        )[:, None]
+        assert (
+            next(timed.firings(replace(slow, counts=tone.astype(np.int16)))).samples.std()
+            < 20_000 / 2**0.5 / 150
+        )
 
 
 @pytest.mark.parametrize("fault", ["noise", "flat", "clipped"])
 def test_a_broken_sensor_gets_no_verdict(program, stream, fault):
     noise = np.random.default_rng(0).normal(size=stream.counts.shape)
-    counts = {"noise": 100 * noise, "flat": 0.6 * noise, "clipped": np.clip(200.0 * stream.counts, -2048, 2047)}[fault]
-    assert replay_of(program, replace(stream, counts=counts.round().astype(np.int16))).verdicts[:, 2].all()
+    counts = {
+        "noise": 100 * noise,
+        "flat": 0.6 * noise,
+        "clipped": np.clip(200.0 * stream.counts, -2048, 2047),
+    }[fault]
+    assert (
+        replay_of(program, replace(stream, counts=counts.round().astype(np.int16)))
+        .verdicts[:, 2]
+        .all()
+    )
 
 
 def test_recordings_clocked_by_angle_are_converted(tmp_path):
@@ -134,20 +166,29 @@ def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path
     config = load_config(example("wheel", "crank-wheel", tmp_path))
     timed = program.signal.timed
     timed = type(timed).model_validate(timed.model_dump() | {"highest_rpm": 4000})
-    program = program.model_copy(update={"signal": program.signal.model_copy(update={"timed": timed})})
+    program = program.model_copy(
+        update={"signal": program.signal.model_copy(update={"timed": timed})}
+    )
     program = Program.model_validate_json(program.model_dump_json())
     with Host(program, program.save(tmp_path / "c")) as host:
         for path in sorted((tmp_path / "data").glob("E0*.txt")):
             crank = layouts.by_wheel(Picker(config, read(path, None), False, False)).crank
             seconds = np.arange(crank.edges[0] - 0.01, crank.edges[-1] + 0.01, 2e-5)
             wave = 30_000 * np.sin(np.radians(4 * np.interp(seconds, crank.times, crank.angles)))
-            marks = np.isin(crank.edges, crank.times[np.abs(crank.angles / 720 - np.round(crank.angles / 720)) < 1e-9])
+            marks = np.isin(
+                crank.edges,
+                crank.times[np.abs(crank.angles / 720 - np.round(crank.angles / 720)) < 1e-9],
+            )
             teeth = np.round((crank.edges - seconds[0]) * 1e7).astype(int)
             real = replace(turning(timed, 2000, 1, np.zeros((1, 1))), teeth=teeth, marks=marks)
             real = replace(real, counts=wave.round().astype(np.int16)[:, None])
             replay = replay_of(program, real, np.random.default_rng(0))
             found = host.replayed(replay)
-            assert len(found) > 40 and np.array_equal(found, replay.verdicts) and Status.TOOTH_FAULT not in found[:, 2]
+            assert (
+                len(found) > 40
+                and np.array_equal(found, replay.verdicts)
+                and Status.TOOTH_FAULT not in found[:, 2]
+            )
             for firing in list(timed.firings(real))[:-1]:
                 angles = (
                     timed.tdc_deg[firing.cylinder - 1]
@@ -158,7 +199,10 @@ def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path
 
 
 def test_the_vectors_run_clean_under_the_sanitizers(four, tmp_path):
-    sources = [*(four / "build/firmware").glob("*.c"), *(four / "build/firmware/vectors").glob("*.c")]
+    sources = [
+        *(four / "build/firmware").glob("*.c"),
+        *(four / "build/firmware/vectors").glob("*.c"),
+    ]
     run(
         tool("gcc"),
         *STRICT,
@@ -177,7 +221,12 @@ def test_the_real_time_example_keeps_its_deadlines_until_it_is_overloaded(four, 
     for load in (30, 95):
         command = [sys.executable, ROOT / "examples/ecu/run.py", folder, str(load)]
         done = subprocess.run(command, capture_output=True, text=True)
-        figures[load] = {k: int(v) for k, v in re.findall(r"(?m)^([a-z ]+) (\d+)$", done.stdout + done.stderr)}
+        figures[load] = {
+            k: int(v) for k, v in re.findall(r"(?m)^([a-z ]+) (\d+)$", done.stdout + done.stderr)
+        }
         assert done.returncode == (load == 95), done.stderr
-    assert figures[30]["verdicts"] >= 40 and figures[30]["mismatches"] == figures[30]["missed deadlines"] == 0
+    assert (
+        figures[30]["verdicts"] >= 40
+        and figures[30]["mismatches"] == figures[30]["missed deadlines"] == 0
+    )
     assert figures[95]["missed deadlines"] > 0

@@ -9,7 +9,9 @@ from crankwise.codegen import fixed
 from crankwise.codegen.stages.verdict import odds
 
 
-@pytest.mark.parametrize(("value", "expected"), [(5, 1), (6, 2), (-5, -1), (-6, -1), (-7, -2), (-2, 0), (2, 1)])
+@pytest.mark.parametrize(
+    ("value", "expected"), [(5, 1), (6, 2), (-5, -1), (-6, -1), (-7, -2), (-2, 0), (2, 1)]
+)
 def test_halves_round_towards_plus_infinity(value, expected):
     assert fixed.round_shift(value, 2) == expected == fixed.nearest(value / 4)
 

@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from crankwise.codegen import Program, convert
 from crankwise.codegen.emit.firmware import estimated_flash_bytes
-from crankwise.codegen.graph import FEATURES
+from crankwise.codegen.ir.graph import FEATURES
 from crankwise.sim import timing, verify
 from support import STRICT, run, tool
 from zoo import CLASSIFIERS, TREES, bundled, fitted
@@ -33,8 +33,12 @@ def agreement(model, rows=X, fresh=FRESH, **options):
     return (convert(model, rows, **options).predict(fresh) == model.predict(fresh)).mean()
 
 
-@pytest.mark.parametrize("labels", [[10, 20, 30], ["b", "a", "c"], [True, False, True], [-1.0, 1.0, 1.0]])
-@pytest.mark.parametrize("kind", ["random forest", "logistic", "SVC, rbf", "kNN, k = 5", "LightGBM"])
+@pytest.mark.parametrize(
+    "labels", [[10, 20, 30], ["b", "a", "c"], [True, False, True], [-1.0, 1.0, 1.0]]
+)
+@pytest.mark.parametrize(
+    "kind", ["random forest", "logistic", "SVC, rbf", "kNN, k = 5", "LightGBM"]
+)
 def test_labels_come_back_as_they_went_in(kind, labels, tmp_path):
     model = fitted(CLASSIFIERS[kind], X, np.array(labels)[Y])
     (tmp_path / "model.json").write_text(convert(model, X).to_json())
@@ -57,7 +61,9 @@ def test_inputs_at_and_beside_a_threshold_take_the_estimators_branch(kind, step)
 def test_the_c_splits_exactly_at_the_threshold(backend):
     program = convert(DecisionTreeClassifier().fit([[2], [4]], [0, 1]), [[2], [4]], backend=backend)
     at = program.model[0].thresholds[0]
-    rows = (np.array([[at - 1], [at], [at + 1]]) * program.features[0].scale) + program.features[0].offset
+    rows = (np.array([[at - 1], [at], [at + 1]]) * program.features[0].scale) + program.features[
+        0
+    ].offset
     assert program.predict([[3]]) == 0 and program.predict(rows).tolist() == [0, 0, 1]
     assert verify(program, rows).passed
 
@@ -89,7 +95,12 @@ def test_of_two_equally_near_rows_the_earlier_wins(labels):
 def test_ties_on_a_grid_are_no_reason_to_refuse():
     rng = np.random.default_rng(0)
     rows = rng.integers(0, 4, (300, 2))
-    assert convert(KNeighborsClassifier(3).fit(rows, rng.integers(0, 2, 300)), rows).origin["agreement"] > 0.3
+    assert (
+        convert(KNeighborsClassifier(3).fit(rows, rng.integers(0, 2, 300)), rows).origin[
+            "agreement"
+        ]
+        > 0.3
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,23 +113,34 @@ def test_ties_on_a_grid_are_no_reason_to_refuse():
         [preprocessing.StandardScaler(with_mean=False), PCA(4)],
         [PCA(5, whiten=True)],
         [VarianceThreshold(0.2), SelectKBest(k=4), preprocessing.StandardScaler()],
-        [ColumnTransformer([("a", PCA(2), [12, 4, 3]), ("b", "passthrough", [6, 0]), ("c", "drop", [1])])],
+        [
+            ColumnTransformer(
+                [("a", PCA(2), [12, 4, 3]), ("b", "passthrough", [6, 0]), ("c", "drop", [1])]
+            )
+        ],
     ],
     ids=str,
 )
-@pytest.mark.parametrize("last", [LogisticRegression(), ensemble.RandomForestClassifier(9), SVC()], ids=str)
+@pytest.mark.parametrize(
+    "last", [LogisticRegression(), ensemble.RandomForestClassifier(9), SVC()], ids=str
+)
 def test_transformers_are_folded_in(steps, last):
     assert agreement(fitted(make_pipeline(*steps, last), X, Y)) >= 0.995
 
 
 def test_a_search_converts_as_its_best_estimator():
-    assert agreement(GridSearchCV(CLASSIFIERS["SVC, rbf"], {"svc__C": [0.01, 5]}, cv=2).fit(X, Y)) >= 0.995
+    assert (
+        agreement(GridSearchCV(CLASSIFIERS["SVC, rbf"], {"svc__C": [0.01, 5]}, cv=2).fit(X, Y))
+        >= 0.995
+    )
 
 
 @pytest.mark.parametrize("kind", ["logistic", "XGBoost", "LightGBM", "by name"])
 def test_columns_are_matched_by_name(kind):
     frame = pd.DataFrame(X, columns=[f"the {n}" for n in range(13)])
-    by_name = make_pipeline(ColumnTransformer([("a", preprocessing.StandardScaler(), ["the 12", "the 6"])]), SVC())
+    by_name = make_pipeline(
+        ColumnTransformer([("a", preprocessing.StandardScaler(), ["the 12", "the 6"])]), SVC()
+    )
     model = fitted(CLASSIFIERS.get(kind, by_name), frame, Y)
     program = convert(model, frame.iloc[:, ::-1])
     assert (program.predict(frame.iloc[:, ::-1]) == model.predict(frame)).all()
@@ -162,10 +184,12 @@ def test_boosters_keep_early_stopping_and_base_scores(labels):
     for model in (
         stopped,
         light.fit(**fit, callbacks=[lightgbm.early_stopping(25, verbose=False)]),
-        xgboost.XGBClassifier(n_estimators=2, base_score=0.9, num_parallel_tree=3, subsample=0.5).fit(X, noisy),
-        lightgbm.LGBMClassifier(boosting_type="rf", subsample=0.5, subsample_freq=1, n_estimators=5, verbose=-1).fit(
-            X, noisy
-        ),
+        xgboost.XGBClassifier(
+            n_estimators=2, base_score=0.9, num_parallel_tree=3, subsample=0.5
+        ).fit(X, noisy),
+        lightgbm.LGBMClassifier(
+            boosting_type="rf", subsample=0.5, subsample_freq=1, n_estimators=5, verbose=-1
+        ).fit(X, noisy),
     ):
         assert agreement(model) >= 0.999
 
@@ -185,8 +209,16 @@ WHOLE = np.column_stack([Y, X[:, 0]]).astype(int)
         (KNeighborsClassifier(p=3), {}, "minkowski"),
         (KNeighborsClassifier(weights=np.ones_like), {}, "weights"),
         (ensemble.BaggingClassifier(SVC()), {}, "SVC"),
-        (ensemble.GradientBoostingClassifier(init=LogisticRegression(), n_estimators=2), {}, "init"),
-        (ensemble.HistGradientBoostingClassifier(categorical_features=[0], max_iter=2), {}, "categorical"),
+        (
+            ensemble.GradientBoostingClassifier(init=LogisticRegression(), n_estimators=2),
+            {},
+            "init",
+        ),
+        (
+            ensemble.HistGradientBoostingClassifier(categorical_features=[0], max_iter=2),
+            {},
+            "categorical",
+        ),
         (ensemble.HistGradientBoostingRegressor(loss="poisson", max_iter=2), {}, "poisson"),
         (xgboost.XGBClassifier(booster="gblinear"), {}, "gblinear"),
         (xgboost.XGBClassifier(missing=0), {}, "missing"),
@@ -213,8 +245,14 @@ def test_other_refusals():
         (lambda: convert(network, X, backend="emlern"), "Did you mean 'emlearn'"),
         (lambda: convert(network, X, backend="emlearn"), "MLPClassifier"),
         (lambda: convert(LinearRegression().fit(X, X[:, :2]), X), "several outputs"),
-        (lambda: convert(fitted(MLPClassifier((3,), max_iter=2), X, np.eye(3)[Y]), X), "several outputs"),
-        (lambda: convert(fitted(TREES["tree"], X, Y), np.vstack([X, X[:1] * 1e12])), r"only .*99\.5% is required"),
+        (
+            lambda: convert(fitted(MLPClassifier((3,), max_iter=2), X, np.eye(3)[Y]), X),
+            "several outputs",
+        ),
+        (
+            lambda: convert(fitted(TREES["tree"], X, Y), np.vstack([X, X[:1] * 1e12])),
+            r"only .*99\.5% is required",
+        ),
         (lambda: convert(network.set_params(activation="softplus"), X), "softplus"),
     ]:
         with pytest.raises(ValueError, match=named):
@@ -224,16 +262,24 @@ def test_other_refusals():
 def test_a_flash_budget_tables_the_trees_or_refuses_with_both_sizes():
     model = fitted(ensemble.ExtraTreesClassifier(30), X, Y)
     small = estimated_flash_bytes(convert(model, X, trees="table"))
-    assert convert(model, X, flash_bytes=small).model[0].form == "table" != convert(model, X).model[0].form
+    assert (
+        convert(model, X, flash_bytes=small).model[0].form
+        == "table"
+        != convert(model, X).model[0].form
+    )
     with pytest.raises(ValueError, match=f"about {small} bytes of flash, and the budget is 4000"):
         convert(model, X, flash_bytes=4000)
 
 
-@pytest.mark.parametrize("kind", ["random forest", "XGBoost", "SVC, rbf", "kNN, k = 100, by distance", "MLP, tanh"])
+@pytest.mark.parametrize(
+    "kind", ["random forest", "XGBoost", "SVC, rbf", "kNN, k = 100, by distance", "MLP, tanh"]
+)
 def test_the_flash_estimate_is_never_too_low(kind, tmp_path):
     program = convert(fitted(CLASSIFIERS[kind], X, Y), X)
     for cpu in ("cortex-m0plus", "cortex-m4"):
-        cost = timing.measure(program, program.save(tmp_path), {FEATURES: program.quantize(X[:1])}, cpu)
+        cost = timing.measure(
+            program, program.save(tmp_path), {FEATURES: program.quantize(X[:1])}, cpu
+        )
         assert cost.flash_bytes <= estimated_flash_bytes(program) <= 3 * cost.flash_bytes
 
 
@@ -241,17 +287,26 @@ def test_emlearn_takes_a_hard_vote_and_says_how_often_that_differs(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     errors, model = np.geterr(), fitted(ensemble.RandomForestClassifier(6, max_depth=2), X, Y)
     program = convert(model, FRESH, backend="emlearn")
-    votes = np.eye(3)[np.array([tree.predict(FRESH) for tree in model.estimators_], dtype=int)].sum(axis=0)
+    votes = np.eye(3)[np.array([tree.predict(FRESH) for tree in model.estimators_], dtype=int)].sum(
+        axis=0
+    )
     assert (program.predict(FRESH) == votes.argmax(axis=1)).all()
-    assert program.origin["agreement"] == (votes.argmax(axis=1) == model.predict(FRESH)).mean() < 0.995
+    assert (
+        program.origin["agreement"] == (votes.argmax(axis=1) == model.predict(FRESH)).mean() < 0.995
+    )
     assert verify(program, FRESH[:200]).passed
     assert np.geterr() == errors and not list(tmp_path.iterdir())
 
 
 def test_all_families_link_into_one_image_without_any_library(tmp_path):
     forest = fitted(TREES["random forest"], X, Y)
-    programs = [convert(fitted(model, X, Y), X, f"m{n}") for n, model in enumerate(CLASSIFIERS.values())]
-    programs += [convert(forest, X, "tabled", trees="table"), convert(forest, X, "voted", backend="emlearn")]
+    programs = [
+        convert(fitted(model, X, Y), X, f"m{n}") for n, model in enumerate(CLASSIFIERS.values())
+    ]
+    programs += [
+        convert(forest, X, "tabled", trees="table"),
+        convert(forest, X, "voted", backend="emlearn"),
+    ]
     sources = [program.save(tmp_path) / f"{program.name}.c" for program in programs]
     # No FPU and no libraries, so a call to either leaves a symbol undefined.
     flags = ["-mcpu=cortex-m4", "-mfloat-abi=soft", "-O2", "-nostdlib", "-r"]

@@ -52,8 +52,12 @@ def firmware(built_study, tmp_path):
 def test_it_compiles_cleanly_and_needs_no_library(firmware, optimisation):
     run(tool("gcc"), *STRICT, optimisation, "-fno-stack-protector", "-c", "hcci.c", cwd=firmware)
     symbols = run(tool("nm"), "hcci.o", cwd=firmware).splitlines()
-    assert not [line for line in symbols if line.split()[-2] in "UBbC"], "an import or a mutable global"
-    assert all(line.split()[-1].startswith("hcci_") for line in symbols if line.split()[-2].isupper())
+    assert not [line for line in symbols if line.split()[-2] in "UBbC"], (
+        "an import or a mutable global"
+    )
+    assert all(
+        line.split()[-1].startswith("hcci_") for line in symbols if line.split()[-2].isupper()
+    )
 
 
 def test_the_tuned_kernels_compile_cleanly_with_clang(firmware):
@@ -63,14 +67,31 @@ def test_the_tuned_kernels_compile_cleanly_with_clang(firmware):
 
 @pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
 def test_the_tuned_kernels_compile_cleanly_with_gcc(firmware, optimisation):
-    run(tool("arm-none-eabi-gcc"), "-mcpu=cortex-m4", *STRICT, optimisation, "-c", "hcci.c", cwd=firmware)
+    run(
+        tool("arm-none-eabi-gcc"),
+        "-mcpu=cortex-m4",
+        *STRICT,
+        optimisation,
+        "-c",
+        "hcci.c",
+        cwd=firmware,
+    )
     assert run("arm-none-eabi-nm", "-u", "hcci.o", cwd=firmware) == ""
 
 
 def test_calls_out_of_order_give_no_decision(tmp_path):
     front_program(make_front(make_signal(360))).save(tmp_path)
     (tmp_path / "main.c").write_text(PROTOCOL)
-    run(tool("gcc"), *STRICT, "-fsanitize=address,undefined", "main.c", "front.c", "-o", "main", cwd=tmp_path)
+    run(
+        tool("gcc"),
+        *STRICT,
+        "-fsanitize=address,undefined",
+        "main.c",
+        "front.c",
+        "-o",
+        "main",
+        cwd=tmp_path,
+    )
     assert run(tmp_path / "main") == ""
 
 

@@ -7,17 +7,25 @@ from crankwise.codegen import Program
 from crankwise.codegen.emit.firmware import firmware_files
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
-from crankwise.codegen.graph import FEATURES, Graph, any_int32
-from crankwise.codegen.ranges import Bounds
+from crankwise.codegen.ir.graph import FEATURES, Graph, any_int32
+from crankwise.codegen.ir.ranges import Bounds
+from crankwise.codegen.ir.storage import text_of
 from crankwise.codegen.stages.fft import Fft
 from crankwise.codegen.stages.linear import Affine
-from crankwise.codegen.storage import text_of
 from support import front_program, make_front, make_signal
 
 
 def test_a_sum_that_could_wrap_is_refused():
     def layer(weight):
-        return Affine(name="layer", inputs=(FEATURES,), weights=[[weight] * 4], bias=[0], shifts=[0], low=-9, high=9)
+        return Affine(
+            name="layer",
+            inputs=(FEATURES,),
+            weights=[[weight] * 4],
+            bias=[0],
+            shifts=[0],
+            low=-9,
+            high=9,
+        )
 
     Graph({FEATURES: any_int32(4)}).add(layer(2**30 - 1))
     with pytest.raises(InputError, match=r"'layer' could overflow: a partial sum"):
@@ -26,13 +34,17 @@ def test_a_sum_that_could_wrap_is_refused():
 
 def test_an_fft_without_headroom_is_refused():
     with pytest.raises(InputError, match="a butterfly"):
-        Graph({"x": Bounds.each(-(2**26), 2**26, 1800)}).add(Fft(name="fft", inputs=("x",), length=1800))
+        Graph({"x": Bounds.each(-(2**26), 2**26, 1800)}).add(
+            Fft(name="fft", inputs=("x",), length=1800)
+        )
 
 
 def test_model_json_gives_the_same_c(built_study):
     program = Program.load(built_study / "build/model.json")
     assert program.to_json() == (built_study / "build/model.json").read_text()
-    on_disk = {path.name: path.read_text() for path in (built_study / "build/firmware").glob("*.[ch]")}
+    on_disk = {
+        path.name: path.read_text() for path in (built_study / "build/firmware").glob("*.[ch]")
+    }
     assert on_disk.items() <= firmware_files(program).items()
     assert not any(str(built_study) in text for text in [*on_disk.values(), program.to_json()])
 
@@ -43,7 +55,12 @@ def test_model_json_gives_the_same_c(built_study):
         (lambda stored: stored.update(format_version=99), "format_version 99"),
         (lambda stored: stored.update(classes=["only"]), "a name for each class"),
         (lambda stored: stored["model"][0].update(inputs=["nowhere"]), "earlier stages"),
-        (lambda stored: stored["model"][1].update(bias=[2**63 - 1] * len(stored["model"][1]["bias"])), "overflow"),
+        (
+            lambda stored: stored["model"][1].update(
+                bias=[2**63 - 1] * len(stored["model"][1]["bias"])
+            ),
+            "overflow",
+        ),
         (lambda stored: stored["model"][1].update(weights=[[1.5]]), "table of integers"),
     ],
 )

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.graph import FEATURES, Graph
-from crankwise.codegen.ranges import Bounds, exact
+from crankwise.codegen.ir.graph import FEATURES, Graph
+from crankwise.codegen.ir.ranges import Bounds, exact
 from crankwise.codegen.stages.distances import Distance, Nearest, Quadratic
 from crankwise.codegen.stages.linear import Affine, Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup, Multiply
@@ -31,7 +31,9 @@ def random_stage(kind, rng, source=FEATURES, name="stage"):
     low, high = np.sort(table(2, 3), axis=0)
     fields = {
         Join: lambda: {},
-        Rescale: lambda: {"rows": np.stack([[5, 0, 5], low, high, table(3), table(3), rng.integers(20, 63, 3)], 1)},
+        Rescale: lambda: {
+            "rows": np.stack([[5, 0, 5], low, high, table(3), table(3), rng.integers(20, 63, 3)], 1)
+        },
         Affine: lambda: {
             "weights": table(3, WIDTH),
             "bias": table(3, bits=62),
@@ -55,7 +57,11 @@ def random_stage(kind, rng, source=FEATURES, name="stage"):
             "weighted": bool(number(1)),
             "boost": number(20),
         },
-        Quadratic: lambda: {"bias": np.abs(table(2, bits=62)), "drop": number(8), "shift": number(30)},
+        Quadratic: lambda: {
+            "bias": np.abs(table(2, bits=62)),
+            "drop": number(8),
+            "shift": number(30),
+        },
         Trees: lambda: {
             "columns": [number(5), LEAF, number(5), LEAF, LEAF, LEAF],
             "thresholds": table(6),
@@ -89,7 +95,19 @@ def provable(kind, rng):
     raise AssertionError("the proof accepts nothing")
 
 
-KINDS = [Join, Rescale, Affine, Lookup, Multiply, Distance, Nearest, Quadratic, Trees, Duels, Decide]
+KINDS = [
+    Join,
+    Rescale,
+    Affine,
+    Lookup,
+    Multiply,
+    Distance,
+    Nearest,
+    Quadratic,
+    Trees,
+    Duels,
+    Decide,
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -104,7 +122,9 @@ def test_outputs_stay_within_their_bounds(kind, seed):
     if kind in (Rescale, Multiply, Quadratic):
         assert (found == stage.reference(*[exact(x)] * len(stage.inputs))).all()
     if kind is Affine:
-        sums = exact(x) @ exact(stage.weights.T) + exact(stage.bias) + (1 << exact(stage.shifts)) // 2
+        sums = (
+            exact(x) @ exact(stage.weights.T) + exact(stage.bias) + (1 << exact(stage.shifts)) // 2
+        )
         assert (found == np.clip(sums >> exact(stage.shifts), stage.low, stage.high)).all()
 
 
@@ -116,6 +136,8 @@ def test_random_stages_that_are_proved_give_the_same_bits_in_c(cpu, tmp_path):
         rows = np.stack([np.arange(WIDTH), low, high, 0 * low, 0 * low + 1, 0 * low], axis=1)
         stages.append(Rescale(name=f"clamp{number}", inputs=(FEATURES,), rows=rows))
         inputs = (stages[-1].name,) * len(graph.stages[0].inputs)
-        stages.append(graph.stages[0].model_copy(update={"name": f"stage{number}", "inputs": inputs}))
+        stages.append(
+            graph.stages[0].model_copy(update={"name": f"stage{number}", "inputs": inputs})
+        )
     x = rng.integers(-(2**31), 2**31, (150, WIDTH)) >> rng.integers(0, 31, (150, 1))
     assert_equivalent(model_program(stages, WIDTH), {FEATURES: x}, tmp_path, cpu)

@@ -13,7 +13,9 @@ from support import as_inputs, assert_equivalent, edit, front_program, make_fron
 @pytest.mark.parametrize("cpu", CPUS)
 def test_the_main_job(cpu, plain, built_study, tmp_path):
     counts = np.random.default_rng(0).integers(-300, 300, (3, 7200))
-    assert_equivalent(Program.load(built_study / "build/model.json"), as_inputs(counts), tmp_path, cpu, plain)
+    assert_equivalent(
+        Program.load(built_study / "build/model.json"), as_inputs(counts), tmp_path, cpu, plain
+    )
 
 
 def test_an_unaligned_load_is_a_fault_where_silicon_would_fault(tmp_path):

@@ -44,7 +44,11 @@ def test_simulating_again_gives_the_same_files_and_keeps_the_users(tmp_path):
     edit(tmp_path / "crankwise.toml", "clock_mhz = 80", "clock_mhz = 48")
     crankwise("simulate", "hcci", tmp_path, "--runs", 2, "--cycles", 2)
     assert (tmp_path / "runs/run_001.npz").read_bytes() == first
-    assert sorted(path.name for path in tmp_path.glob("runs/*")) == ["mine.npz", "run_001.npz", "run_002.npz"]
+    assert sorted(path.name for path in tmp_path.glob("runs/*")) == [
+        "mine.npz",
+        "run_001.npz",
+        "run_002.npz",
+    ]
     assert "clock_mhz = 48" in (tmp_path / "crankwise.toml").read_text()
 
 

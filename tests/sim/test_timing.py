@@ -9,7 +9,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from crankwise.codegen import Program, convert
-from crankwise.codegen.graph import FEATURES
+from crankwise.codegen.ir.graph import FEATURES
 from crankwise.sim import timing
 from crankwise.sim.hostile import hostile_features
 from crankwise.sim.targets.cpus import CPUS
@@ -34,7 +34,10 @@ def spectral_case(samples, **bins):
 
 CASES = {
     **{f"spectral 7200 on {cpu}": (cpu, lambda: spectral_case(7200)) for cpu in CPUS},
-    **{f"spectral {n} on cortex-m4": ("cortex-m4", lambda n=n: spectral_case(n)) for n in (3600, 1440, 500)},
+    **{
+        f"spectral {n} on cortex-m4": ("cortex-m4", lambda n=n: spectral_case(n))
+        for n in (3600, 1440, 500)
+    },
     **{
         f"{kind} on {cpu}": (cpu, lambda kind=kind: model_case(kind))
         for kind in ("MLP, relu", "XGBoost", "SVC, rbf", "kNN, k = 5")
@@ -53,7 +56,9 @@ def test_no_count_grows_by_more_than_3_percent(case, tmp_path):
         RECORDED.read_text(),
     )
     if os.environ.get("RECORD_COUNTS"):
-        RECORDED.write_text(recorded := json.dumps(json.loads(recorded) | {case: count}, indent=1) + "\n")
+        RECORDED.write_text(
+            recorded := json.dumps(json.loads(recorded) | {case: count}, indent=1) + "\n"
+        )
     assert count <= 1.03 * json.loads(recorded)[case]
     assert count >= 0.9 * json.loads(recorded)[case], "record the gain, so that it is kept"
 
@@ -73,7 +78,8 @@ def costliest_found(program, folder, cpu, entry, seeds, mutate, wait_states, ste
         call = ecu.load(entry, record, 0, np.zeros(1, np.uint32))
         blocks = ecu.emulator.blocks(*call)
         instructions, cycles = (
-            int(part[~ecu.emulator.in_harness(blocks[:, 0])].sum()) for part in listing.costs(blocks)
+            int(part[~ecu.emulator.in_harness(blocks[:, 0])].sum())
+            for part in listing.costs(blocks)
         )
         return cycles, instructions
 
@@ -88,7 +94,9 @@ def costliest_found(program, folder, cpu, entry, seeds, mutate, wait_states, ste
 def descending_neighbours():
     """Each training row is nearer to the far right than all before it."""
     rows = np.arange(120.0)[:, None]
-    program = convert(KNeighborsClassifier(30, weights="distance").fit(rows, np.arange(120) % 3), rows)
+    program = convert(
+        KNeighborsClassifier(30, weights="distance").fit(rows, np.arange(120) % 3), rows
+    )
     return program, {FEATURES: program.quantize(rows[:40])}
 
 
@@ -100,7 +108,9 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m0plus", "cortex-r5-be", "rv32imc", "powerpc-e500"])
+@pytest.mark.parametrize(
+    "cpu", ["cortex-m4", "cortex-m0plus", "cortex-r5-be", "rv32imc", "powerpc-e500"]
+)
 @pytest.mark.parametrize("model", MODELS)
 def test_no_features_exceed_the_bound(model, cpu, tmp_path):
     program, inputs = MODELS[model]()
@@ -121,7 +131,9 @@ def test_no_signal_exceeds_the_bound(cpu, tmp_path):
     cost = timing.measure(program, program.save(tmp_path), inputs, cpu)
     # Every other bin is a peak, and each is higher than the last.
     comb = np.fft.irfft(np.arange(181) * (np.arange(181) % 2) * np.exp(1j * np.arange(181) ** 2))
-    seeds = [np.round(comb / np.abs(comb).max() * size).astype(np.int16) for size in (20, 2000, 30000)]
+    seeds = [
+        np.round(comb / np.abs(comb).max() * size).astype(np.int16) for size in (20, 2000, 30000)
+    ]
 
     def mutate(record, rng):
         return np.where(rng.random(360) < 0.02, rng.integers(-32768, 32767, 360), record)
@@ -139,7 +151,12 @@ def test_wait_states_and_small_blocks_cost_time(built_study):
     )
     assert max(usual.instructions) < usual.cycles < min(waiting.cycles, small.cycles)
     assert all(cost.cycles <= cost.cycles_bound for cost in (usual, waiting, small))
-    assert small.streamed.block_cycles < usual.streamed.block_cycles < usual.streamed.latency_cycles < usual.cycles
+    assert (
+        small.streamed.block_cycles
+        < usual.streamed.block_cycles
+        < usual.streamed.latency_cycles
+        < usual.cycles
+    )
 
 
 def test_each_budget_fails_bench_and_names_its_costliest_stage(study):

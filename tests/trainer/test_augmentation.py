@@ -23,14 +23,22 @@ def at(rows, angles):
 
 def shaken(rpm, phasing):
     """Pressure, and the vibration that it alone causes."""
-    block, firing = Block(noise=0.0), hcci.Hcci(cycles=4).firing(np.random.default_rng(rpm), rpm, 12.0, phasing)
+    block, firing = (
+        Block(noise=0.0),
+        hcci.Hcci(cycles=4).firing(np.random.default_rng(rpm), rpm, 12.0, phasing),
+    )
     shaker, pressure = Shaker(block, np.random.default_rng(0)), bar(firing)
-    rings = [shaker.ring(block.forces(np.diff(row, prepend=row[0]), 0 * row), rpm * 60) for row in pressure]
+    rings = [
+        shaker.ring(block.forces(np.diff(row, prepend=row[0]), 0 * row), rpm * 60)
+        for row in pressure
+    ]
     return at(pressure, ANGLES), 100 * at(rings, FITTED_DEG)[:, :, None], np.full(4, rpm / 2300)
 
 
 def test_the_response_holds_at_a_speed_and_phasing_that_it_never_saw():
-    pressure, waves, speeds = map(np.concatenate, zip(*(shaken(rpm, 4.0) for rpm in (1000, 1400, 2300)), strict=True))
+    pressure, waves, speeds = map(
+        np.concatenate, zip(*(shaken(rpm, 4.0) for rpm in (1000, 1400, 2300)), strict=True)
+    )
     response = Response.fitted(pressure, speeds, waves)
     pressure, waves, speeds = shaken(1900, 14.0)
     assert (response.to(pressure, speeds, FITTED_DEG) - waves).std() < 0.1 * waves.std()
@@ -40,7 +48,12 @@ def test_the_response_holds_at_a_speed_and_phasing_that_it_never_saw():
 def test_a_moved_burn_has_the_pressure_of_one_that_burns_there(heat):
     early = hcci.Hcci(cycles=3).firing(np.random.default_rng(0), 1500, 12.0, 4.0)
     late = replace(early, ca50=early.ca50 + 12, duration_deg=1.5 * early.duration_deg)
-    before, wanted = at(bar(early), ANGLES), at(bar(replace(late, burnt_share=heat * late.burnt_share)), ANGLES)
+    before, wanted = (
+        at(bar(early), ANGLES),
+        at(bar(replace(late, burnt_share=heat * late.burnt_share)), ANGLES),
+    )
     config = Config.model_validate({"data": {"files": "none", "layout": "rows"}, "engine": ENGINE})
-    found = moved(config, before, early.ca50[:, 0], late.ca50[:, 0], np.full(3, 1.5), np.full(3, heat))
+    found = moved(
+        config, before, early.ca50[:, 0], late.ca50[:, 0], np.full(3, 1.5), np.full(3, heat)
+    )
     assert np.abs(found - wanted).max() < 0.12 * np.abs(before - wanted).max()

@@ -44,13 +44,19 @@ def test_public_files_give_their_values(file):
 
 def test_a_laboratorys_workbook_opens():
     channels = document("inspect", shared("data/cfr-pressure/CFR_CH4_scheme.xls"))["channels"]
-    assert (channels[4]["name"], channels[4]["unit"], channels[4]["shape"]) == ("Torque", "Nm", [31])
+    assert (channels[4]["name"], channels[4]["unit"], channels[4]["shape"]) == (
+        "Torque",
+        "Nm",
+        [31],
+    )
     assert channels[4]["first"] == [27.308, 29.113, 30.309]
 
 
 def save_tdms(path, channels):
     with TdmsWriter(path) as writer:
-        writer.write_segment([ChannelObject("bench", n, v, {"wf_increment": 1e-5}) for n, v in channels.items()])
+        writer.write_segment(
+            [ChannelObject("bench", n, v, {"wf_increment": 1e-5}) for n, v in channels.items()]
+        )
 
 
 def save_hdf5_mat(path, channels):
@@ -64,7 +70,9 @@ def save_hdf5_mat(path, channels):
 def save_mdf(path, channels):
     asammdf = pytest.importorskip("asammdf")
     with asammdf.MDF(version="4.10" if path.suffix == ".mf4" else "3.30") as file:
-        file.append([asammdf.Signal(v, np.arange(len(v)) / 1e5, name=name) for name, v in channels.items()])
+        file.append(
+            [asammdf.Signal(v, np.arange(len(v)) / 1e5, name=name) for name, v in channels.items()]
+        )
         file.save(path, overwrite=True)
 
 
@@ -72,7 +80,11 @@ def save_workbook(path, channels, title=(), cell=float, corner=0):
     with xlsxwriter.Workbook(path) as book:
         book.add_worksheet("Notes").write(0, 0, "Test 7")
         sheet = book.add_worksheet("Data")
-        rows = [*title, list(channels), *([cell(v) for v in row] for row in zip(*channels.values(), strict=True))]
+        rows = [
+            *title,
+            list(channels),
+            *([cell(v) for v in row] for row in zip(*channels.values(), strict=True)),
+        ]
         for number, row in enumerate(rows):
             sheet.write_row(number + corner, corner, row)
 
@@ -87,8 +99,12 @@ SAVERS = {
     "mf4": save_mdf,
     "mdf": save_mdf,
     "xlsx": save_workbook,
-    "wav": lambda path, channels: soundfile.write(path, np.column_stack([*channels.values()]), 10**5, "DOUBLE"),
-    "flac": lambda path, channels: soundfile.write(path, np.column_stack([*channels.values()]), 96000, "PCM_24"),
+    "wav": lambda path, channels: soundfile.write(
+        path, np.column_stack([*channels.values()]), 10**5, "DOUBLE"
+    ),
+    "flac": lambda path, channels: soundfile.write(
+        path, np.column_stack([*channels.values()]), 96000, "PCM_24"
+    ),
 }
 
 
@@ -100,7 +116,11 @@ def original(tmp_path_factory):
     stored = np.load(folder / "runs/run_001.npz")
     channels = {name: stored[name][::10].astype(float) / 128 for name in ("pressure", "vibration")}
     np.savez(folder / "runs/run_001.npz", **channels)
-    edit(folder / "crankwise.toml", 'speed = "rpm"\nsamples_per_cycle = 7200', "samples_per_cycle = 720")
+    edit(
+        folder / "crankwise.toml",
+        'speed = "rpm"\nsamples_per_cycle = 7200',
+        "samples_per_cycle = 720",
+    )
     edit(folder / "crankwise.toml", '"phasing"', '"spectral"')
     edit(folder / "crankwise.toml", "[data]", "[data]\nbar_per_unit = 128\nspeed_rpm = 917")
     edit(folder / "crankwise.toml", "[12, 20]", f"[{labels(folder)['ca50'].median():.3f}, 40]")
@@ -112,7 +132,12 @@ def built(folder):
     crankwise("generate", folder)
     stages = json.loads((folder / "build/model.json").read_text())
     source = (folder / "build/firmware/hcci.c").read_text()
-    return pl.read_csv(folder / "build/labels.csv").drop("file").rows(), stages["front"], stages["model"], source
+    return (
+        pl.read_csv(folder / "build/labels.csv").drop("file").rows(),
+        stages["front"],
+        stages["model"],
+        source,
+    )
 
 
 @pytest.mark.parametrize("suffix", SAVERS)
@@ -164,7 +189,13 @@ def test_a_matlab_matrix_gives_its_columns_and_rate(tmp_path):
 def test_invalid_samples_in_mdf_are_reported_and_not_dropped(tmp_path):
     asammdf = pytest.importorskip("asammdf")
     with asammdf.MDF() as file:
-        file.append([asammdf.Signal(np.arange(10.0), np.arange(10.0), name="p", invalidation_bits=np.arange(10) == 4)])
+        file.append(
+            [
+                asammdf.Signal(
+                    np.arange(10.0), np.arange(10.0), name="p", invalidation_bits=np.arange(10) == 4
+                )
+            ]
+        )
         file.save(tmp_path / "a.mf4")
     recording = read(tmp_path / "a.mf4")
     with pytest.raises(ValueError, match="NaN at sample 5"):
@@ -174,7 +205,10 @@ def test_invalid_samples_in_mdf_are_reported_and_not_dropped(tmp_path):
 def test_limits_refuse_before_reading(tmp_path):
     with (tmp_path / "a.csv").open("wb") as file:
         file.truncate(readers.TEXT[1] + 10**6)
-    assert "the limit for its format is 1000 MB" in crankwise("inspect", tmp_path / "a.csv", status=2).stderr
+    assert (
+        "the limit for its format is 1000 MB"
+        in crankwise("inspect", tmp_path / "a.csv", status=2).stderr
+    )
     (tmp_path / "a.csv").write_text(("1.5," * 200_000 + "1\n") * 3)
     assert "the limit is 70000" in crankwise("inspect", tmp_path / "a.csv", status=2).stderr
 
@@ -185,24 +219,34 @@ def test_what_phones_record_opens_whole(name, tmp_path, monkeypatch):
     # Silence comes first, which misleads a guess of the length from the bit rate.
     wave = np.append(np.zeros(96_000), 0.5 * np.sin(np.arange(96_000) / 10)).astype(np.float32)
     with av.open(str(tmp_path / name), "w") as file:
-        stream = file.add_stream("libopus" if name == "a.opus" else "aac", rate=48_000, layout="mono")
+        stream = file.add_stream(
+            "libopus" if name == "a.opus" else "aac", rate=48_000, layout="mono"
+        )
         frame = av.AudioFrame.from_ndarray(wave[None], format="fltp", layout="mono")
         frame.sample_rate = 48_000
         file.mux([*stream.encode(frame), *stream.encode(None)])
     (found,) = read(Path(name)).channels
-    assert (len(found.values), found.values.std()) == pytest.approx((len(wave), wave.std()), rel=0.03)
+    assert (len(found.values), found.values.std()) == pytest.approx(
+        (len(wave), wave.std()), rel=0.03
+    )
 
 
-@pytest.mark.parametrize(("axis", "rate"), [("s", 50), ("ms", 50_000), ("°CA", None), ("deg", None)])
+@pytest.mark.parametrize(
+    ("axis", "rate"), [("s", 50), ("ms", 50_000), ("°CA", None), ("deg", None)]
+)
 def test_a_tdms_waveforms_axis_has_a_unit(axis, rate, tmp_path):
     with TdmsWriter(tmp_path / "a.tdms") as writer:
-        writer.write_segment([ChannelObject("a", "p", np.ones(9), {"wf_increment": 0.02, "wf_xunit_string": axis})])
+        writer.write_segment(
+            [ChannelObject("a", "p", np.ones(9), {"wf_increment": 0.02, "wf_xunit_string": axis})]
+        )
     assert read(tmp_path / "a.tdms").channels[0].sample_rate_hz == pytest.approx(rate)
 
 
 def test_an_mdf_group_that_is_clocked_by_angle_has_no_rate(tmp_path):
     asammdf = pytest.importorskip("asammdf")
     with asammdf.MDF(version="4.10") as file:
-        file.append([asammdf.Signal(np.ones(720), np.arange(720.0), name="p", master_metadata=("angle", 2))])
+        file.append(
+            [asammdf.Signal(np.ones(720), np.arange(720.0), name="p", master_metadata=("angle", 2))]
+        )
         file.save(tmp_path / "a.mf4")
     assert read(tmp_path / "a.mf4").channel("p", "").sample_rate_hz is None

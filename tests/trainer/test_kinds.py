@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from crankwise.codegen import graph
+from crankwise.codegen.ir import graph
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.trainer.config import Config
 from crankwise.trainer.labelling.labels import untracked
@@ -17,7 +17,10 @@ SHALLOW = [name for name, kind in KINDS.items() if not kind.deep]
 
 def task_for(kind, **sections):
     return Task(
-        Config.model_validate({"data": {"files": "none", "layout": "rows"}, "model": {"kind": kind}, **sections}), 4
+        Config.model_validate(
+            {"data": {"files": "none", "layout": "rows"}, "model": {"kind": kind}, **sections}
+        ),
+        4,
     )
 
 
@@ -25,7 +28,14 @@ def wine(present=(0, 1, 2)):
     X, y, _ = bundled("wine")
     ones = np.ones(len(y), dtype=int)
     classes = np.array(present)[y % len(present)]
-    return Examples(np.round(X * 1000).astype(int), classes, ones * np.nan, np.arange(len(y)) // 10, ones, ones == 1)
+    return Examples(
+        np.round(X * 1000).astype(int),
+        classes,
+        ones * np.nan,
+        np.arange(len(y)) // 10,
+        ones,
+        ones == 1,
+    )
 
 
 @pytest.mark.parametrize(("present", "balance"), [([0, 2], "undersample"), ([0, 1, 3], "weights")])
@@ -33,8 +43,12 @@ def wine(present=(0, 1, 2)):
 def test_every_kind_learns_and_keeps_the_class_indices(kind, present, balance):
     examples = wine(present)
     fitted = fit(task_for(kind, training={"balance": balance}), examples[:90])
-    lowered = lower_model(fitted.model, input_tensor(examples.features[:90]), classes=fitted.classes)
-    verdicts = graph.trace(lowered.stages, {graph.FEATURES: examples.features[90:]})[lowered.outputs[0].stage][:, 0]
+    lowered = lower_model(
+        fitted.model, input_tensor(examples.features[:90]), classes=fitted.classes
+    )
+    verdicts = graph.trace(lowered.stages, {graph.FEATURES: examples.features[90:]})[
+        lowered.outputs[0].stage
+    ][:, 0]
     assert (verdicts == examples.classes[90:]).mean() > 0.75
 
 
@@ -49,9 +63,10 @@ def test_a_cost_matrix_makes_the_costly_class_the_safer_guess():
     examples = wine([0, 1])
     blurred = examples.with_columns([2])
     cheap, costly = (
-        fit(task_for("logistic", training={"balance": "costs", "costs": [[0, 1], [cost, 0]]}), blurred).predict(
-            blurred.features
-        )[0]
+        fit(
+            task_for("logistic", training={"balance": "costs", "costs": [[0, 1], [cost, 0]]}),
+            blurred,
+        ).predict(blurred.features)[0]
         for cost in (1, 20)
     )
     assert cheap.mean() < 0.5 and costly.mean() > 0.9

@@ -54,9 +54,13 @@ def test_a_ca50_on_a_limit_is_in_the_earlier_class(built_study):
 def test_pressure_offset_unit_and_starting_point_do_not_matter(small):
     folder, expected, channels = small
     channels["pressure"] = (channels["pressure"].astype(float) + 7) / 10
-    np.savez(folder / "runs/run_001.npz", **{name: values[4600:] for name, values in channels.items()})
+    np.savez(
+        folder / "runs/run_001.npz", **{name: values[4600:] for name, values in channels.items()}
+    )
     edit(folder / "crankwise.toml", "tdc_deg = 360.0", "tdc_deg = 260.0\nbar_per_unit = 10")
-    assert labels(folder)["ca50"].to_list() == pytest.approx(expected["ca50"][1:].to_list(), abs=0.002)
+    assert labels(folder)["ca50"].to_list() == pytest.approx(
+        expected["ca50"][1:].to_list(), abs=0.002
+    )
 
 
 def test_csv_gives_the_same_labels(small):
@@ -69,7 +73,11 @@ def test_csv_gives_the_same_labels(small):
 def test_rows_give_the_same_labels(small, suffix):
     folder, expected, channels = small
     rows = np.roll(channels["pressure"].reshape(-1, 7200), -1800, axis=1)
-    save = {"npz": lambda path, rows: np.savez(path, pressure=rows), "npy": np.save, "txt": np.savetxt}[suffix]
+    save = {
+        "npz": lambda path, rows: np.savez(path, pressure=rows),
+        "npy": np.save,
+        "txt": np.savetxt,
+    }[suffix]
     save(folder / f"rows.{suffix}", rows)
     data = f'[data]\nfiles = "rows.{suffix}"\nlayout = "rows"\ntdc_deg = 180\n'
     config = folder / "crankwise.toml"
@@ -101,17 +109,27 @@ def test_labels_from_a_column_have_one_spelling_and_sort_by_value(tmp_path):
 def test_settings_move_ca50_by_what_they_should(small, section, setting, least, most):
     folder, expected, _ = small
     edit(folder / "crankwise.toml", f"[{section}]", f"[{section}]\n{setting}")
-    assert least <= (labels(folder)["ca50"] - expected["ca50"].head(7 + (section != "data"))).abs().mean() <= most
+    assert (
+        least
+        <= (labels(folder)["ca50"] - expected["ca50"].head(7 + (section != "data"))).abs().mean()
+        <= most
+    )
 
 
 def test_an_early_class_and_uncertain_cycles(small):
     folder, expected, _ = small
     low, high = expected["ca50"].sort()[[1, 5]]
-    edit(folder / "crankwise.toml", '["normal", "late", "very_late"]', '["early", "normal", "late", "very_late"]')
+    edit(
+        folder / "crankwise.toml",
+        '["normal", "late", "very_late"]',
+        '["early", "normal", "late", "very_late"]',
+    )
     edit(folder / "crankwise.toml", "[12, 20]", f"[{low}, {high}, 40]")
     found = document("label", folder)
     assert found["classes"] == {"early": 2, "normal": 4, "late": 2, "very_late": 0}
-    assert found["uncertain"] == sum(min(abs(c - low), abs(c - high)) <= 1 for c in expected["ca50"])
+    assert found["uncertain"] == sum(
+        min(abs(c - low), abs(c - high)) <= 1 for c in expected["ca50"]
+    )
 
 
 def test_imep_against_ca50_shows_where_efficiency_falls():

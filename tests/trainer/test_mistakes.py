@@ -16,9 +16,18 @@ def replace_run(folder, channels, **changes):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        *(("tdc_deg = 360.0", f"tdc_deg = {360 + error}", "tdc_deg") for error in (-90, -30, -15, 15, 30, 180)),
-        *(("= 7200", f"= {samples}", "repeats every 7200") for samples in (3600, 7000, 7180, 14400)),
-        *(("[data]", f"[data]\nbar_per_unit = {gain}", "not in bar") for gain in (0.1, 14.5, 100, 1e5)),
+        *(
+            ("tdc_deg = 360.0", f"tdc_deg = {360 + error}", "tdc_deg")
+            for error in (-90, -30, -15, 15, 30, 180)
+        ),
+        *(
+            ("= 7200", f"= {samples}", "repeats every 7200")
+            for samples in (3600, 7000, 7180, 14400)
+        ),
+        *(
+            ("[data]", f"[data]\nbar_per_unit = {gain}", "not in bar")
+            for gain in (0.1, 14.5, 100, 1e5)
+        ),
         ("[data]", "[data]\nbar_per_unit = -1", "negate [data] bar_per_unit"),
         ('pressure = "pressure"', 'pressure = "vibration"', "no compression"),
         ('pressure = "pressure"', 'pressure = "rpm"', "no compression"),
@@ -53,7 +62,10 @@ def test_clipped_and_dead_pressure_cycles_are_listed(small):
     replace_run(folder, channels)
     assert "clipped: runs/run_001.npz, 3." in crankwise("label", folder).stdout
     found = labels(folder)
-    assert found.drop_nulls("excluded")["cycle", "label", "ca50"].rows() == [(3, None, None), (6, None, None)]
+    assert found.drop_nulls("excluded")["cycle", "label", "ca50"].rows() == [
+        (3, None, None),
+        (6, None, None),
+    ]
     assert (found["ca50"] == expected["ca50"]).sum() == 6
 
 
@@ -73,7 +85,9 @@ def test_clipped_and_dead_vibration_is_not_trained_on(study):
 def test_a_copy_of_a_run_is_never_on_both_sides(study):
     shutil.copy(study / "runs/run_001.npz", study / "runs/run_099.npz")
     assert "run_099.npz does runs/run_001.npz" in " ".join(document("train", study)["notes"])
-    pl.DataFrame(dict(np.load(study / "runs/run_002.npz")))[7200:].write_parquet(study / "held.parquet")
+    pl.DataFrame(dict(np.load(study / "runs/run_002.npz")))[7200:].write_parquet(
+        study / "held.parquet"
+    )
     edit(study / "crankwise.toml", "[data]", '[data]\ntest_files = "held.parquet"')
     assert "held.parquet holds the same cycles as" in crankwise("train", study, status=2).stderr
 
@@ -81,6 +95,8 @@ def test_a_copy_of_a_run_is_never_on_both_sides(study):
 def test_a_gap_in_time_is_named(tmp_path):
     times = np.delete(np.arange(3000), range(1000, 1010)) / 1000
     pl.DataFrame({"t": times, "acc": np.sin(times * 900)}).write_csv(tmp_path / "a.csv")
-    config = '[data]\nfiles = "a.csv"\nsignal = "acc"\nwindow_samples = 500\n[labels]\nfrom = "file"'
+    config = (
+        '[data]\nfiles = "a.csv"\nsignal = "acc"\nwindow_samples = 500\n[labels]\nfrom = "file"'
+    )
     (tmp_path / "crankwise.toml").write_text(config)
     assert "jumps or stalls at sample 1001" in crankwise("label", tmp_path, status=2).stderr

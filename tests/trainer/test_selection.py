@@ -25,7 +25,9 @@ def test_mrmr_passes_over_a_copy_that_anova_takes():
     y = rng.integers(4, size=900)
     strong, weak = 3 * (y // 2) + rng.normal(size=900), 2 * (y % 2) + rng.normal(size=900)
     X = noisy(strong, strong + 0.01 * rng.normal(size=900), weak)
-    assert select("anova", 2, X, y, RUNS, 0).tolist() == [0, 1] and 2 in select("mrmr", 2, X, y, RUNS, 0)
+    assert select("anova", 2, X, y, RUNS, 0).tolist() == [0, 1] and 2 in select(
+        "mrmr", 2, X, y, RUNS, 0
+    )
 
 
 def test_relieff_sees_features_that_only_matter_together():

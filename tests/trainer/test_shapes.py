@@ -25,21 +25,30 @@ def test_real_wheel_recordings_give_their_speeds(tmp_path):
 def test_real_diesel_columns_give_ca50_imep_and_the_tdc_error(tmp_path):
     found = document("label", example("diesel", "diesel-pressure", tmp_path))
     fired, motored = found["files"]
-    assert fired["ca50"] == pytest.approx(14.6, abs=1.5) and fired["imep_bar"] == pytest.approx(4.77, rel=0.02)
+    assert fired["ca50"] == pytest.approx(14.6, abs=1.5) and fired["imep_bar"] == pytest.approx(
+        4.77, rel=0.02
+    )
     assert (fired["cycles"], motored["ca50"], found["classes"]) == (60, None, {"misfire": 60})
     assert found["tdc_error_deg"] == {motored["file"]: pytest.approx(-2, abs=0.5)}
 
 
 def test_real_windows_build_from_labels_by_file(tmp_path):
     built = document("build", example("windows", "diesel-vibration", tmp_path))
-    assert (built["classes"], built["verify"]["mismatches"]) == (["1500", "1800", "2100", "2300"], 0)
+    assert (built["classes"], built["verify"]["mismatches"]) == (
+        ["1500", "1800", "2100", "2300"],
+        0,
+    )
     assert built["timing"]["deadline_us"] == 51200 and "blocks" in built["test"]["held_out"]
 
 
-@pytest.mark.parametrize("angles", [np.arange(-180, 540, 0.1), np.arange(-360, 360.05, 0.1), np.arange(0, 720, 0.1)])
+@pytest.mark.parametrize(
+    "angles", [np.arange(-180, 540, 0.1), np.arange(-360, 360.05, 0.1), np.arange(0, 720, 0.1)]
+)
 def test_columns_give_the_same_labels(small, angles):
     folder, expected, channels = small
-    cycles = channels["pressure"].reshape(-1, 7200)[:, np.round(angles * 10 + 3600).astype(int) % 7200]
+    cycles = channels["pressure"].reshape(-1, 7200)[
+        :, np.round(angles * 10 + 3600).astype(int) % 7200
+    ]
     np.savetxt(folder / "columns.txt", np.column_stack([angles, cycles.T]))
     configure(folder, 'files = "columns.txt"\nlayout = "columns"\nangle = 1')
     assert labels(folder)["ca50"].to_list() == pytest.approx(expected["ca50"].to_list(), abs=0.002)
@@ -71,21 +80,40 @@ def test_any_wheel_follows_a_changing_speed(small, wheel):
     }
     pl.DataFrame(columns).filter(angles < 5750).write_parquet(folder / "timed.parquet")
     index = "" if missing else 'index = "index"'
-    configure(folder, f'files = "timed.parquet"\ncrank = 2\nwheel = "{wheel}"\ntdc_deg = 100\npressure = "p"\n{index}')
+    configure(
+        folder,
+        f'files = "timed.parquet"\ncrank = 2\nwheel = "{wheel}"\ntdc_deg = 100\npressure = "p"\n{index}',
+    )
     found = labels(folder)
     assert found["ca50"].to_list() == pytest.approx(expected["ca50"][1:7].to_list(), abs=0.1)
-    assert found["rpm"].to_list() == pytest.approx(120 / np.diff(np.interp(720 * np.arange(1, 8), angles, times)), 1e-3)
+    assert found["rpm"].to_list() == pytest.approx(
+        120 / np.diff(np.interp(720 * np.arange(1, 8), angles, times)), 1e-3
+    )
 
 
 def test_resampling_to_angle_does_not_alias():
     times = np.arange(20000) / 1e5
     crank = Crank(times[::100], 6000 * times[::100], np.zeros(199, dtype=bool), times[::100])
-    kept, folded = (crank.resample(np.sin(2 * np.pi * hz * times), 1e5, 0, 0, 1.0, 1100)[50:-50] for hz in (900, 5000))
+    kept, folded = (
+        crank.resample(np.sin(2 * np.pi * hz * times), 1e5, 0, 0, 1.0, 1100)[50:-50]
+        for hz in (900, 5000)
+    )
     assert kept.std() == pytest.approx(0.707, abs=0.005) and folded.std() < 1e-3
 
 
 def test_lost_teeth_leave_out_their_cycles_and_no_others(tmp_path):
-    options = "--runs", 1, "--cycles", 40, "--sample-rate-hz", 50000, "--ramp", 1000, "--lost-teeth", 0.002
+    options = (
+        "--runs",
+        1,
+        "--cycles",
+        40,
+        "--sample-rate-hz",
+        50000,
+        "--ramp",
+        1000,
+        "--lost-teeth",
+        0.002,
+    )
     crankwise("simulate", "hcci", tmp_path, *options)
     assert "teeth are lost" in crankwise("label", tmp_path).stdout
     found, truth = labels(tmp_path), pl.read_csv(tmp_path / "truth.csv")
@@ -99,7 +127,9 @@ def test_lost_teeth_leave_out_their_cycles_and_no_others(tmp_path):
 def sounds(folder, *names, rate=8000):
     for name in names:
         (folder / name).parent.mkdir(exist_ok=True)
-        soundfile.write(folder / name, np.random.default_rng(len(name)).normal(size=(rate, 2)) / 9, rate)
+        soundfile.write(
+            folder / name, np.random.default_rng(len(name)).normal(size=(rate, 2)) / 9, rate
+        )
 
 
 @pytest.mark.parametrize(
@@ -128,21 +158,37 @@ def test_files_whose_rates_differ_are_refused_or_resampled(tmp_path):
 @pytest.mark.parametrize(
     ("text", "settings"),
     [
-        ("file,cycle,ca50\nruns/run_001.npz,1,5.5\nruns/run_001.npz,2,12.5\nruns/run_001.npz,3,\n", ""),
+        (
+            "file,cycle,ca50\nruns/run_001.npz,1,5.5\nruns/run_001.npz,2,12.5\nruns/run_001.npz,3,\n",
+            "",
+        ),
         ("Analyser export\n\nCycle No.;MFB50 [°CA]\n-;deg\n0;5,5\n1;12,5\nmean;9\n", ""),
-        ("Run\tcycle\tphase\nRUN_001\t1\t365.5\nRUN_001\t2\t372.5\n", 'column = "phase"\ntable_tdc_deg = 360'),
+        (
+            "Run\tcycle\tphase\nRUN_001\t1\t365.5\nRUN_001\t2\t372.5\n",
+            'column = "phase"\ntable_tdc_deg = 360',
+        ),
     ],
 )
 def test_ca50_from_a_table(small, text, settings):
     folder = small[0]
     (folder / "ca50.csv").write_text(text, encoding="utf-8")
-    edit(folder / "crankwise.toml", "[labels]", f'[labels]\nfrom = "table"\ntable = "ca50.csv"\n{settings}')
-    assert labels(folder)["ca50", "label"].rows() == [(5.5, "normal"), (12.5, "late"), *[(None, None)] * 6]
+    edit(
+        folder / "crankwise.toml",
+        "[labels]",
+        f'[labels]\nfrom = "table"\ntable = "ca50.csv"\n{settings}',
+    )
+    assert labels(folder)["ca50", "label"].rows() == [
+        (5.5, "normal"),
+        (12.5, "late"),
+        *[(None, None)] * 6,
+    ]
 
 
 def test_a_table_of_whole_files_reports_rows_that_match_nothing(tmp_path):
     sounds(tmp_path, "a.wav", "b.wav")
     (tmp_path / "t.csv").write_text("File,Class\na,good\nb.wav,bad\nc.wav,bad\n")
-    configure(tmp_path, 'files = "*"\nwindow_samples = 2000', '[labels]\nfrom = "table"\ntable = "t.csv"')
+    configure(
+        tmp_path, 'files = "*"\nwindow_samples = 2000', '[labels]\nfrom = "table"\ntable = "t.csv"'
+    )
     found = document("label", tmp_path)
     assert found["classes"] == {"bad": 4, "good": 4} and "c.wav" in found["notes"][0]

@@ -3,10 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crankwise.codegen import graph
+from crankwise.codegen.ir import graph
 from crankwise.sim.hostile import hostile_records
 from crankwise.trainer.features.spectral import float_features
-from support import as_inputs, assert_equivalent, engine_like, front_program, make_front, make_signal, physical
+from support import (
+    as_inputs,
+    assert_equivalent,
+    engine_like,
+    front_program,
+    make_front,
+    make_signal,
+    physical,
+)
 
 STABLE = [0, 3, 4, 5]  # rounding may swap the second and third peak
 
@@ -23,11 +31,17 @@ def test_features_are_close_to_floating_point(samples, amplitude):
 def test_known_tones():
     time = np.arange(7200) / 7200
     tones = {1: 300, 40: 500, 512: 400, 700: 600}
-    counts = np.round(100 + sum(size * np.cos(2 * np.pi * k * time) for k, size in tones.items()))[None]
+    counts = np.round(100 + sum(size * np.cos(2 * np.pi * k * time) for k, size in tones.items()))[
+        None
+    ]
     features = physical(make_front(make_signal(7200)), counts)[0]
     assert features[:3] == pytest.approx([3600 * 500, 3600 * 400, 3600 * 300], rel=1e-3)
-    assert features[3] == pytest.approx(np.sqrt(sum(size**2 / 2 for size in tones.values())), rel=1e-3)
-    assert features[4] == pytest.approx(((counts[0, 3500:4100] - counts.mean()) ** 2).sum(), rel=1e-4)
+    assert features[3] == pytest.approx(
+        np.sqrt(sum(size**2 / 2 for size in tones.values())), rel=1e-3
+    )
+    assert features[4] == pytest.approx(
+        ((counts[0, 3500:4100] - counts.mean()) ** 2).sum(), rel=1e-4
+    )
     assert features[5] == pytest.approx(3600 * 800, rel=2e-3)
 
 
@@ -50,11 +64,15 @@ def test_a_few_counts_do_not_collapse():
 
 @given(st.integers(16, 400), st.integers(8, 16), st.integers(1, 200))
 def test_every_value_stays_within_its_proved_bounds(samples, bits, highest):
-    front = make_front(make_signal(samples, bits=bits), peak_bins=(1, highest), low_bins=(1, highest))
+    front = make_front(
+        make_signal(samples, bits=bits), peak_bins=(1, highest), low_bins=(1, highest)
+    )
     bounds = front_program(front).prove().bounds
     inputs = {graph.SAMPLES: hostile_records(front.signal)[1][graph.SAMPLES]}
     for name, values in graph.trace(front.stages, inputs).items():
-        assert (bounds[name].low <= values.min(axis=0)).all() and (values.max(axis=0) <= bounds[name].high).all()
+        assert (bounds[name].low <= values.min(axis=0)).all() and (
+            values.max(axis=0) <= bounds[name].high
+        ).all()
 
 
 @pytest.mark.parametrize(
@@ -70,10 +88,14 @@ def test_every_value_stays_within_its_proved_bounds(samples, bits, highest):
 )
 def test_the_c_gives_the_same_bits(signal, settings, plain, tmp_path):
     counts = engine_like(signal.samples * len(signal.channels), 500, 4) + signal.middle
-    assert_equivalent(front_program(make_front(signal, **settings)), as_inputs(counts), tmp_path, plain=plain)
+    assert_equivalent(
+        front_program(make_front(signal, **settings)), as_inputs(counts), tmp_path, plain=plain
+    )
 
 
-@pytest.mark.parametrize(("samples", "highest"), [(7200, 512), (7200, 100), (3600, 512), (1440, 200)])
+@pytest.mark.parametrize(
+    ("samples", "highest"), [(7200, 512), (7200, 100), (3600, 512), (1440, 200)]
+)
 def test_a_tone_that_would_fold_into_the_bins_is_60_db_down(samples, highest):
     front = make_front(make_signal(samples, bits=16), peak_bins=(1, highest), low_bins=(1, 20))
     tones = np.arange(highest + 2, samples // 2 + 1, 3)[:, None]
@@ -84,4 +106,6 @@ def test_a_tone_that_would_fold_into_the_bins_is_60_db_down(samples, highest):
 
 def test_the_largest_window_energy_is_not_saturated():
     counts = np.where((np.arange(7200) >= 3500) & (np.arange(7200) < 4100), 2047, -2048)[None]
-    assert physical(make_front(make_signal(7200)), counts)[0, 4] == pytest.approx(float_features(counts)[0, 4], 1e-6)
+    assert physical(make_front(make_signal(7200)), counts)[0, 4] == pytest.approx(
+        float_features(counts)[0, 4], 1e-6
+    )

@@ -6,7 +6,9 @@ import pytest
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.readers import read
 
-VALUES = np.array([[0.5, -1.25, 1500], [1234.5, 2e-5, 1501], [-0.75, 3, 1502], [8.125, 4.5, 1503]] * 3)
+VALUES = np.array(
+    [[0.5, -1.25, 1500], [1234.5, 2e-5, 1501], [-0.75, 3, 1502], [8.125, 4.5, 1503]] * 3
+)
 ROWS = [[repr(float(a)), repr(float(b)), str(int(c))] for a, b, c in VALUES]
 HEADER = ["pressure", "vibration", "rpm"]
 
@@ -31,13 +33,19 @@ FORMS = {
     "decimal commas": commas(joined([HEADER, *ROWS], ";")),
     "decimal commas and tabs": commas(joined([HEADER, *ROWS], "\t")),
     "decimal commas and spaces": commas(joined([HEADER, *ROWS], " ")),
-    "decimal commas in quotes": joined([[f'"{commas(cell)}"' for cell in row] for row in [HEADER, *ROWS]]),
-    "thousands": commas(joined([HEADER, *ROWS], ";")).replace("1234", "1.234").replace(";15", ";1.5"),
+    "decimal commas in quotes": joined(
+        [[f'"{commas(cell)}"' for cell in row] for row in [HEADER, *ROWS]]
+    ),
+    "thousands": commas(joined([HEADER, *ROWS], ";"))
+    .replace("1234", "1.234")
+    .replace(";15", ";1.5"),
     "title": "Test 7, 12.03.2026\nSpeed,1500\n\n" + joined([HEADER, *ROWS]),
     "sep line": "sep=;\n" + joined([HEADER, *ROWS], ";"),
     "units row": joined([HEADER, ["bar", "m/s²", "1/min"], *ROWS]),
     "units in names": joined([["Pressure [bar]", "VIBRATION (g)", " RPM "], *ROWS]),
-    "empty rows": joined([HEADER, [""], *ROWS[:3], ["", "", ""], [" "], *ROWS[3:], [""], ["", "", ""]]),
+    "empty rows": joined(
+        [HEADER, [""], *ROWS[:3], ["", "", ""], [" "], *ROWS[3:], [""], ["", "", ""]]
+    ),
     "trailing separator": joined([HEADER, *ROWS], ending=",\n"),
     "footer": joined([HEADER, *ROWS]) + "\nEnd of export\n",
     "numpy comment": "# " + joined([HEADER, *ROWS], " "),
@@ -65,7 +73,9 @@ def test_units_are_kept(form, unit, tmp_path):
 
 
 def test_a_windows_code_page_in_the_header_is_harmless(tmp_path):
-    assert np.array_equal(columns(opened(tmp_path, FORMS["units row"], encoding="cp1252"), HEADER), VALUES)
+    assert np.array_equal(
+        columns(opened(tmp_path, FORMS["units row"], encoding="cp1252"), HEADER), VALUES
+    )
 
 
 @pytest.mark.parametrize("header", ["", "0,1,2\n"])
@@ -74,7 +84,12 @@ def test_columns_are_numbered_from_one(header, tmp_path):
 
 
 def test_one_column_with_decimal_commas(tmp_path):
-    assert columns(opened(tmp_path, "0,048\n-0,5\n1,25\n0,07\n"), [1]).ravel().tolist() == [0.048, -0.5, 1.25, 0.07]
+    assert columns(opened(tmp_path, "0,048\n-0,5\n1,25\n0,07\n"), [1]).ravel().tolist() == [
+        0.048,
+        -0.5,
+        1.25,
+        0.07,
+    ]
 
 
 def test_an_ambiguous_comma_is_not_guessed(tmp_path):
@@ -92,7 +107,9 @@ def test_an_ambiguous_comma_is_not_guessed(tmp_path):
 def test_a_bad_cell_is_reported_with_its_line(row, cell, tmp_path):
     rows = [list(cells) for cells in ROWS]
     rows[row][1] = cell
-    with pytest.raises(InputError, match=rf"run.csv: channel 'vibration' has .* at line {row + 2}\b"):
+    with pytest.raises(
+        InputError, match=rf"run.csv: channel 'vibration' has .* at line {row + 2}\b"
+    ):
         columns(opened(tmp_path, joined([HEADER, *rows])), HEADER)
 
 

@@ -44,7 +44,14 @@ def test_undersampling_keeps_all_of_the_rare_classes():
 
 
 def test_scores():
-    found = scores(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1]), ["a", "b", "c"], np.zeros(4), [], np.full(4, np.nan))
+    found = scores(
+        np.array([0, 0, 0, 1]),
+        np.array([0, 0, 1, 1]),
+        ["a", "b", "c"],
+        np.zeros(4),
+        [],
+        np.full(4, np.nan),
+    )
     assert found["accuracy"] == 0.75
     assert found["f1"] == {"a": 0.8, "b": pytest.approx(2 / 3), "c": None}
     assert (found["precision"]["b"], found["recall"]["b"]) == (0.5, 1)
@@ -52,8 +59,15 @@ def test_scores():
 
 def test_no_decision_is_a_miss_and_costs_the_most():
     costs, errors = [[0, 1], [5, 0]], np.array([1, -1, np.nan, np.nan])
-    found = scores(np.array([0, 0, 1, 1]), np.array([0, 1, -1, 1]), ["a", "b"], np.zeros(4), costs, errors)
-    assert [found[key] for key in ("accuracy", "no_decision", "total_cost", "ca50_rms_deg")] == [0.5, 0.25, 6, 1]
+    found = scores(
+        np.array([0, 0, 1, 1]), np.array([0, 1, -1, 1]), ["a", "b"], np.zeros(4), costs, errors
+    )
+    assert [found[key] for key in ("accuracy", "no_decision", "total_cost", "ca50_rms_deg")] == [
+        0.5,
+        0.25,
+        6,
+        1,
+    ]
 
 
 def test_intervals_come_from_whole_runs():
@@ -64,7 +78,9 @@ def test_intervals_come_from_whole_runs():
         for runs in (np.arange(1000) // 100, np.arange(1000) % 10)
     )
     assert clustered == [0.7, 1.0]
-    assert spread == pytest.approx([0.88, 0.918], abs=1e-3)  # no narrower than 1000 independent cycles allow
+    assert spread == pytest.approx(
+        [0.88, 0.918], abs=1e-3
+    )  # no narrower than 1000 independent cycles allow
 
 
 def test_a_class_in_one_run_gives_no_interval_of_f1():
@@ -87,7 +103,10 @@ def test_training_again_gives_the_same_model(study):
 
 @pytest.mark.parametrize(
     "features",
-    ['"phasing"', '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2'],
+    [
+        '"phasing"',
+        '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2',
+    ],
 )
 def test_the_test_runs_have_no_say_in_the_model(study, features):
     edit(study / "crankwise.toml", '"spectral"', features)
@@ -101,7 +120,11 @@ def test_the_test_runs_have_no_say_in_the_model(study, features):
         channels = dict(np.load(path))
         np.savez(
             path,
-            **channels | {"vibration": channels["vibration"][::-1] * 9, "pressure": np.roll(channels["pressure"], 20)},
+            **channels
+            | {
+                "vibration": channels["vibration"][::-1] * 9,
+                "pressure": np.roll(channels["pressure"], 20),
+            },
         )
     crankwise("train", study, "--jobs", 1)
     assert Program.load(study / "build/model.json").identifier == before
@@ -111,8 +134,14 @@ def test_shuffled_labels_give_chance(tmp_path):
     """Many features, selection and tuning give any leak room to show."""
     rng = np.random.default_rng(0)
     for run in range(30):
-        rows = rng.normal(size=(40, 128)) * rng.uniform(1, 2) + np.sin(np.arange(128) * rng.uniform(0, 3))
-        np.savetxt(tmp_path / f"{run}.txt", np.column_stack([rng.permutation(np.arange(40) % 2), rows]), "%.4f")
+        rows = rng.normal(size=(40, 128)) * rng.uniform(1, 2) + np.sin(
+            np.arange(128) * rng.uniform(0, 3)
+        )
+        np.savetxt(
+            tmp_path / f"{run}.txt",
+            np.column_stack([rng.permutation(np.arange(40) % 2), rows]),
+            "%.4f",
+        )
     (tmp_path / "crankwise.toml").write_text(
         '[data]\nfiles = "*.txt"\nlayout = "rows"\n[labels]\nfrom = "column"\ncolumn = 1\n'
         '[features]\nset = ["wavelet", "statistics"]\nselect = "anova"\nkeep = 20\n[model]\nkind = "knn"\n'
@@ -127,7 +156,11 @@ def test_no_run_is_on_both_sides(built_study):
     summary = json.loads((built_study / "build/summary.json").read_text())
     table = pl.read_csv(built_study / "build/labels.csv")
     mixed = table.group_by("file").agg(pl.col("split").n_unique())["split"].max() > 1
-    assert mixed == (summary["test"]["held_out"] != "unseen runs") == any("Too few runs" in n for n in summary["notes"])
+    assert (
+        mixed
+        == (summary["test"]["held_out"] != "unseen runs")
+        == any("Too few runs" in n for n in summary["notes"])
+    )
 
 
 def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
@@ -141,12 +174,18 @@ def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
     assert built["verify"]["mismatches"] == 0
 
 
-def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model(study, monkeypatch):
+def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model(
+    study, monkeypatch
+):
     config = load_config(study).changed(features={"set": ["spectral"]}, model={"kind": "ridge"})
     opened = open_study(config)
-    monkeypatch.setattr("crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.987))
+    monkeypatch.setattr(
+        "crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.987)
+    )
     assert train_on(opened, config).scores(opened.data.test)["accuracy"] > 0.6
-    monkeypatch.setattr("crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.97))
+    monkeypatch.setattr(
+        "crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.97)
+    )
     with pytest.raises(InputError, match=r"RidgeClassifier agrees with itself on only 97\.0%"):
         train_on(opened, config)
 

@@ -41,7 +41,11 @@ def cut_run(
         for pressure in clocked.pressures.values():
             check_period(config, picker.recording, pressure, clocked.samples)
     try:
-        tdc, was_open = (clocked.samples // 2, False) if clocked.tdc is None else firing_tdc(config, clocked, templates)
+        tdc, was_open = (
+            (clocked.samples // 2, False)
+            if clocked.tdc is None
+            else firing_tdc(config, clocked, templates)
+        )
     except Unclear as doubt:
         raise picker.recording.error(
             f"it is unclear which revolution fires: {doubt}. Check [data] tdc_deg and the sensor, or record the "
@@ -50,12 +54,21 @@ def cut_run(
     return _records(picker, source, clocked, tdc, profiles(clocked, tdc) if was_open else {})
 
 
-def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found: dict[str, Any]) -> Run:
+def _records(
+    picker: Picker, source: Source, clocked: Clocked, tdc: float, found: dict[str, Any]
+) -> Run:
     config, samples = picker.config, clocked.samples
     length = len(next(iter(clocked.faults.values())))
-    delays = {cylinder: round(angle / config.cycle_deg * samples) for cylinder, angle in config.firing_deg.items()}
+    delays = {
+        cylinder: round(angle / config.cycle_deg * samples)
+        for cylinder, angle in config.firing_deg.items()
+    }
     start = (round(tdc) - samples // 2) % samples
-    count = length // samples if clocked.wraps else (length - start - max(delays.values()) - samples) // clocked.hop + 1
+    count = (
+        length // samples
+        if clocked.wraps
+        else (length - start - max(delays.values()) - samples) // clocked.hop + 1
+    )
     if count < 1:
         raise picker.recording.error(
             f"its {length} samples hold less than one whole {'window' if clocked.tdc is None else 'cycle'} of "
@@ -71,7 +84,11 @@ def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found
     def rows(each: Any) -> np.ndarray:
         """Cycle by cycle, and within one in firing order."""
         parts = [each(cylinder) for cylinder in delays]
-        return parts[0] if len(parts) == 1 else np.stack(parts, axis=1).reshape(-1, *parts[0].shape[1:])
+        return (
+            parts[0]
+            if len(parts) == 1
+            else np.stack(parts, axis=1).reshape(-1, *parts[0].shape[1:])
+        )
 
     def speeds(cylinder: int) -> np.ndarray:
         if clocked.speed is None:
@@ -86,7 +103,11 @@ def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found
         changes = np.append(False, clocked.labels[1:] != clocked.labels[:-1])
         if clocked.wraps:
             return clocked.labels[::samples]
-        return np.where(cut(changes, cylinder)[:, 1:].any(axis=1), np.array(None), cut(clocked.labels, cylinder)[:, 0])
+        return np.where(
+            cut(changes, cylinder)[:, 1:].any(axis=1),
+            np.array(None),
+            cut(clocked.labels, cylinder)[:, 0],
+        )
 
     cylinders = np.tile(list(delays), count)
     excluded = np.full(len(cylinders), None, dtype=object)
@@ -101,8 +122,12 @@ def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found
         np.repeat(np.arange(1, count + 1), len(delays)),
         cylinders,
         excluded.tolist(),
-        pressure_bar=rows(lambda c: cut(clocked.pressures.get(c, unmeasured), c)) if clocked.pressures else None,
-        signal=rows(lambda c: np.stack([cut(s, c) for s in clocked.signals], axis=-1)) if clocked.signals else None,
+        pressure_bar=rows(lambda c: cut(clocked.pressures.get(c, unmeasured), c))
+        if clocked.pressures
+        else None,
+        signal=rows(lambda c: np.stack([cut(s, c) for s in clocked.signals], axis=-1))
+        if clocked.signals
+        else None,
         channels=clocked.channels,
         rpm=rows(speeds) if clocked.speed is not None or config.data.speed_rpm else None,
         labels=None if clocked.labels is None else rows(label).tolist(),
@@ -110,5 +135,7 @@ def _records(picker: Picker, source: Source, clocked: Clocked, tdc: float, found
         profiles=found,
     )
     return (
-        replace(run, in_time=in_time(config, clocked, start, run)) if config.target.wheel and clocked.signals else run
+        replace(run, in_time=in_time(config, clocked, start, run))
+        if config.target.wheel and clocked.signals
+        else run
     )

@@ -26,7 +26,9 @@ LOOKED_AT = 1_000_000
 
 
 def _has_compression(values: np.ndarray) -> bool:
-    low, middle, high = np.nanpercentile(uniform_filter1d(values.ravel()[:LOOKED_AT] * 1.0, 5), [0.5, 50, 99.5])
+    low, middle, high = np.nanpercentile(
+        uniform_filter1d(values.ravel()[:LOOKED_AT] * 1.0, 5), [0.5, 50, 99.5]
+    )
     return bool(high - middle > 3 * (middle - low))
 
 
@@ -37,7 +39,11 @@ def _looks_the_part(role: str, channel: Channel, longest: int) -> bool:
     if channel.values.size < longest / 20 or not np.isfinite(channel.values).any():
         return False
     spread = float(np.nanmax(channel.values) - np.nanmin(channel.values))
-    return _has_compression(channel.values) if role == "pressure" else spread > (300 if role == "angle" else 0)
+    return (
+        _has_compression(channel.values)
+        if role == "pressure"
+        else spread > (300 if role == "angle" else 0)
+    )
 
 
 def _by_shape(recording: Recording, channel: Channel) -> str | None:
@@ -60,11 +66,18 @@ def roles_of(recording: Recording) -> dict[str, list[Channel]]:
     longest = max(channel.values.size for channel in recording.channels)
     for channel in recording.channels:
         texts = plain(channel.name), channel.unit.lower()
-        named = [role for n, text in enumerate(texts) for role in ROLES if text and re.fullmatch(ROLES[role][n], text)]
+        named = [
+            role
+            for n, text in enumerate(texts)
+            for role in ROLES
+            if text and re.fullmatch(ROLES[role][n], text)
+        ]
         role = next((role for role in named if _looks_the_part(role, channel, longest)), None)
         if role or (not named and channel.values.size >= longest / 20):
             roles[role or _by_shape(recording, channel) or "other"].append(channel)
-    roles["pressure"].sort(key=lambda channel: [int(digits) for digits in re.findall(r"\d+", channel.name)])
+    roles["pressure"].sort(
+        key=lambda channel: [int(digits) for digits in re.findall(r"\d+", channel.name)]
+    )
     return roles
 
 
@@ -74,7 +87,13 @@ def firing_order(pressures: list[Channel]) -> list[int] | None:
     if not (period := period_of(likeness_by_lag(series[0]))):
         return None
     first = int(series[0][: round(period)].argmax())
-    delays = [0, *(own[first : first + round(period)].argmax() if len(own) > first else 0 for own in series[1:])]
+    delays = [
+        0,
+        *(
+            own[first : first + round(period)].argmax() if len(own) > first else 0
+            for own in series[1:]
+        ),
+    ]
     return (np.argsort(delays, kind="stable") + 1).tolist()
 
 
@@ -85,4 +104,7 @@ def peak_after_gap_deg(crank: Channel, pressure: Channel) -> float | None:
     if not decoded or crank.values.shape != pressure.values.shape:
         return None
     first, last = (round(decoded.times[end]) for end in (0, -1))
-    return float(np.interp(first + np.nanargmax(pressure.values[first:last]), decoded.times, decoded.angles) % 360)
+    return float(
+        np.interp(first + np.nanargmax(pressure.values[first:last]), decoded.times, decoded.angles)
+        % 360
+    )

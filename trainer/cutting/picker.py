@@ -3,11 +3,19 @@
 import numpy as np
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.readers import Channel, Recording
 from crankwise.trainer.readers.recording import SECONDS_PER, even_rate, with_time_column
 
-BAR_PER = {"pa": 1e-5, "hpa": 1e-3, "mbar": 1e-3, "kpa": 0.01, "mpa": 10.0, "psi": 0.0689476, "atm": 1.01325}
+BAR_PER = {
+    "pa": 1e-5,
+    "hpa": 1e-3,
+    "mbar": 1e-3,
+    "kpa": 0.01,
+    "mpa": 10.0,
+    "psi": 0.0689476,
+    "atm": 1.01325,
+}
 RPM_PER = {"hz": 60.0, "1/s": 60.0, "rps": 60.0, "rad/s": 30 / np.pi}
 
 Faults = dict[tuple[str, int | None], np.ndarray]
@@ -16,13 +24,17 @@ Faults = dict[tuple[str, int | None], np.ndarray]
 class Picker:
     """With `optional`, channels that only training needs may be absent."""
 
-    def __init__(self, config: Config, recording: Recording, with_signal: bool, optional: bool) -> None:
+    def __init__(
+        self, config: Config, recording: Recording, with_signal: bool, optional: bool
+    ) -> None:
         self.config, self.data, self.recording = config, config.data, with_time_column(recording)
         self.with_signal, self.optional = with_signal, optional
 
     def find(self, wanted: int | str | None, key: str) -> Channel | None:
         if not wanted or (
-            self.optional and key in ("pressure", "cam", "speed", "column") and self._absent(wanted, key)
+            self.optional
+            and key in ("pressure", "cam", "speed", "column")
+            and self._absent(wanted, key)
         ):
             return None
         return self.recording.channel(wanted, key)
@@ -43,7 +55,10 @@ class Picker:
         return self.numbers(channel)
 
     def pressures(self) -> dict[int, Channel]:
-        found = {number: self.find(wanted, "pressure") for number, wanted in enumerate(self.data.pressure, 1)}
+        found = {
+            number: self.find(wanted, "pressure")
+            for number, wanted in enumerate(self.data.pressure, 1)
+        }
         return {number: channel for number, channel in found.items() if channel}
 
     def in_bar(self, values: Floats, unit: str) -> Floats:
@@ -60,7 +75,7 @@ class Picker:
         if not self.data.signal and len(channels) == 1:
             return channels
         if not self.data.signal:
-            raise self.config.error("the vibration is needed. Name its channel as [data] signal.")
+            raise SettingError("the vibration is needed. Name its channel as [data] signal.")
         return [self.recording.channel(wanted, "signal") for wanted in self.data.signal]
 
     def speed(self) -> tuple[Channel, Floats] | None:
@@ -74,38 +89,60 @@ class Picker:
         return channel, rpm
 
     def label(self) -> Channel | None:
-        return self.find(self.config.labels.column, "column") if self.config.labels.source == "column" else None
+        return (
+            self.find(self.config.labels.column, "column")
+            if self.config.labels.source == "column"
+            else None
+        )
 
     def label_texts(self, channel: Channel) -> np.ndarray:
         """Labels as text, with numbers in one spelling, so that 1 and 1.0 are one class."""
         numbers, which = np.unique(channel.values, return_inverse=True)
-        texts = np.array([f"{number:.15g}" for number in numbers.tolist()], dtype=object)[which.ravel()]
+        texts = np.array([f"{number:.15g}" for number in numbers.tolist()], dtype=object)[
+            which.ravel()
+        ]
         words, cells = np.flatnonzero(~np.isfinite(channel.values)), channel.cells
         if len(words):
             written = np.array(cells() if cells else [None] * len(texts), dtype=object)[words]
             tidy = {cell: " ".join(str(cell or "").split()) for cell in set(written)}
             if garbled := next((text for text in tidy.values() if "\ufffd" in text), None):
-                raise self.recording.error(f"the label {garbled!r} is not UTF-8 text. Save the file as UTF-8.")
-            texts[words] = [None if tidy[cell].lower() in ("", "nan") else tidy[cell] for cell in written]
+                raise self.recording.error(
+                    f"the label {garbled!r} is not UTF-8 text. Save the file as UTF-8."
+                )
+            texts[words] = [
+                None if tidy[cell].lower() in ("", "nan") else tidy[cell] for cell in written
+            ]
         return texts
 
     def timing(self, channel: Channel) -> tuple[float, float]:
         """The channel's sample rate, and the time of its first sample."""
-        rate, start, gap, given = channel.sample_rate_hz, channel.start_s, channel.gap_at, self.data.sample_rate_hz
+        rate, start, gap, given = (
+            channel.sample_rate_hz,
+            channel.start_s,
+            channel.gap_at,
+            self.data.sample_rate_hz,
+        )
         if time := self.find(self.data.time, "time"):
-            (rate, gap), start = even_rate(self.series(time) * SECONDS_PER.get(time.unit.lower(), 1.0)), 0.0
+            (rate, gap), start = (
+                even_rate(self.series(time) * SECONDS_PER.get(time.unit.lower(), 1.0)),
+                0.0,
+            )
         if gap is not None:
             raise self.recording.error(
                 f"its time jumps or stalls at sample {gap + 1}, so samples are missing there. Split the recording."
             )
         if not (rate or given):
-            raise self.recording.error("it states no sample rate. Set [data] sample_rate_hz, or name its time channel.")
+            raise self.recording.error(
+                "it states no sample rate. Set [data] sample_rate_hz, or name its time channel."
+            )
         if rate and given and abs(rate / given - 1) > 1e-3 and not self.optional:
             raise self.recording.error(
                 f"it is sampled at {rate:.6g} Hz, and [data] sample_rate_hz is {given:g}. Leave that key out; "
                 "resample_hz brings files to one rate."
             )
-        return given if given and (not rate or abs(rate / given - 1) <= 1e-3) else rate or 0.0, start
+        return given if given and (
+            not rate or abs(rate / given - 1) <= 1e-3
+        ) else rate or 0.0, start
 
 
 def _in_runs(flags: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +174,10 @@ def _railed(values: Floats) -> np.ndarray:
 
 def signal_faults(name: str, values: Floats, samples: float) -> Faults:
     stuck = _marked(len(values), *_in_runs(values[1:] == values[:-1], max(32, int(samples) // 2)))
-    return {(f"{name} is dead", None): stuck, (f"{name} is clipped", None): _railed(values) & ~stuck}
+    return {
+        (f"{name} is dead", None): stuck,
+        (f"{name} is clipped", None): _railed(values) & ~stuck,
+    }
 
 
 def pressure_faults(cylinder: int, values: Floats) -> Faults:
@@ -145,7 +185,10 @@ def pressure_faults(cylinder: int, values: Floats) -> Faults:
     starts, ends = _in_runs(values == values.max(), 3)
     if len(starts):
         step, widths = np.diff(np.unique(values)).min(initial=np.inf), ends - starts
-        flanks = values[np.maximum(starts - widths, 0)], values[np.minimum(ends + widths, len(values) - 1)]
+        flanks = (
+            values[np.maximum(starts - widths, 0)],
+            values[np.minimum(ends + widths, len(values) - 1)],
+        )
         steep = values.max() - np.maximum(*flanks) > max(30 * step, 0.004 * np.ptp(values))
         starts, ends = starts[steep], ends[steep]
     return {("the pressure is clipped", cylinder): _marked(len(values), starts, ends)}

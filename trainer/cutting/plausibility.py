@@ -76,7 +76,9 @@ def check_period(config: Config, recording: Recording, pressure: Floats, samples
         drift = (_flank(late, rise) - _flank(early, rise) + samples / 2) % samples - samples / 2
         wrong = abs(drift) * config.cycle_deg / samples > MAX_DRIFT_DEG
     if wrong:
-        keys = "[data] wheel and [engine] strokes" if config.data.crank else "[data] samples_per_cycle"
+        keys = (
+            "[data] wheel and [engine] strokes" if config.data.crank else "[data] samples_per_cycle"
+        )
         raise recording.error(
             f"its pressure repeats every {fitted:.0f} samples, and a cycle is set to {samples}. Check {keys}; a "
             f"recording that is clocked in time needs its crank signal. {ADVICE}"

@@ -25,14 +25,18 @@ def _folded(clocked: Clocked, values: Floats, tdc: float) -> Floats:
     """The mean in each 10 degrees, from this TDC on."""
     cycles = max(len(values) // clocked.samples, 1)
     mean = np.resize(values, (cycles, clocked.samples)).mean(axis=0)
-    bins = ((np.arange(clocked.samples) - tdc) % clocked.samples * BINS / clocked.samples).astype(np.int64) % BINS
+    bins = ((np.arange(clocked.samples) - tdc) % clocked.samples * BINS / clocked.samples).astype(
+        np.int64
+    ) % BINS
     return np.bincount(bins, mean, BINS) / np.maximum(np.bincount(bins, minlength=BINS), 1)
 
 
 def profiles(clocked: Clocked, tdc: float) -> dict[str, Floats]:
     found = {}
     if clocked.cam is not None:
-        found["cam"] = _folded(clocked, (clocked.cam - clocked.cam.mean()) / (clocked.cam.std() or 1), tdc)
+        found["cam"] = _folded(
+            clocked, (clocked.cam - clocked.cam.mean()) / (clocked.cam.std() or 1), tdc
+        )
     if clocked.signals:
         power = _folded(clocked, (clocked.signals[0] - clocked.signals[0].mean()) ** 2, tdc)
         logs = np.log(power + 1e-3 * power.mean() + 1e-300)
@@ -60,21 +64,31 @@ def firing_tdc(config: Config, clocked: Clocked, templates: Templates | None) ->
     if clocked.pressures:
         lead = 0.0
         for cylinder, pressure in clocked.pressures.items():
-            mean = _folded(clocked, pressure, tdc + config.firing_deg[cylinder] / 720 * clocked.samples)
-            lead += np.abs(mean - np.median(mean))[np.arange(-3, 3) + np.array([[0], [BINS // 2]])].sum(axis=1) @ [
+            mean = _folded(
+                clocked, pressure, tdc + config.firing_deg[cylinder] / 720 * clocked.samples
+            )
+            lead += np.abs(mean - np.median(mean))[
+                np.arange(-3, 3) + np.array([[0], [BINS // 2]])
+            ].sum(axis=1) @ [
                 1,
                 -1,
             ]
         return tdc + half * (lead < 0), True
     if clocked.cam is not None and config.data.cam_deg is not None:
-        offsets = np.cos(2 * np.pi * ((edges(clocked.cam) - tdc) / clocked.samples - config.data.cam_deg / 720))
+        offsets = np.cos(
+            2 * np.pi * ((edges(clocked.cam) - tdc) / clocked.samples - config.data.cam_deg / 720)
+        )
         if not len(offsets) or np.abs(offsets.mean()) < 0.5:
             raise Unclear("the cam does not rise once a cycle near cam_deg")
         return tdc + half * (offsets.mean() < 0), True
     if templates is None:
         return tdc, clocked.crank is not None
     own = profiles(clocked, tdc)
-    scores = [likeness(own[key], templates[key]) for key in ("cam", "signal") if key in own and key in templates]
+    scores = [
+        likeness(own[key], templates[key])
+        for key in ("cam", "signal")
+        if key in own and key in templates
+    ]
     clear = [score for score in scores if abs(score) >= LIKENESS]
     if not clear:
         raise Unclear("its two revolutions look alike, or unlike those that were learnt")

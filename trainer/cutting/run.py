@@ -80,5 +80,9 @@ class Run:
     def rpm_at_start(self) -> np.ndarray:
         """What an ECU knows as each cycle starts: the speed of the one before."""
         each = int((self.cycles == self.cycles[0]).sum())
-        speeds = np.zeros(self.count) if self.rpm is None else np.append(self.rpm[:each], self.rpm[:-each])
+        speeds = (
+            np.zeros(self.count)
+            if self.rpm is None
+            else np.append(self.rpm[:each], self.rpm[:-each])
+        )
         return nearest(np.clip(speeds, 0, 65535))[:, None]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from crankwise.codegen.fixed import Floats, nearest
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.cutting.run import Clocked, InTime, Run
 from crankwise.trainer.cutting.wheel import Crank
 
@@ -37,7 +37,10 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
     assert rate and target.wheel and run.signal is not None
     step, crank = config.cycle_deg / samples, clocked.crank
     if crank:
-        angles, times = crank.angles - clocked.first_deg - (start + samples // 2) * step, crank.times
+        angles, times = (
+            crank.angles - clocked.first_deg - (start + samples // 2) * step,
+            crank.times,
+        )
         values, first = _by_wheel(clocked, rate)
     else:
         if (
@@ -46,14 +49,24 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
             or run.rpm.min() <= 0
             or (clocked.wraps and len(config.firing_deg) > 1)
         ):
-            raise config.error(
+            raise SettingError(
                 f"[target] sample_rate_hz needs the crank angle and speed of one unbroken recording, and "
                 f"{run.source.name} lacks them. Set [data] speed or speed_rpm, and tdc_deg."
             )
-        signals = run.signal.reshape(-1, len(run.channels)).T if clocked.wraps else np.array(clocked.signals)
+        signals = (
+            run.signal.reshape(-1, len(run.channels)).T
+            if clocked.wraps
+            else np.array(clocked.signals)
+        )
         places = np.arange(signals.shape[1], dtype=np.float64)
-        speed = np.maximum(np.broadcast_to(run.rpm[0] if clocked.speed is None else clocked.speed, len(places)), 1.0)
-        angles, times = (places - start * (not clocked.wraps)) * step + run.angles[0], np.cumsum(step / 6 / speed)
+        speed = np.maximum(
+            np.broadcast_to(run.rpm[0] if clocked.speed is None else clocked.speed, len(places)),
+            1.0,
+        )
+        angles, times = (
+            (places - start * (not clocked.wraps)) * step + run.angles[0],
+            np.cumsum(step / 6 / speed),
+        )
         first, count = times[0], math.floor(np.ptp(times) * rate)
         values = np.column_stack(
             [_mapping(places, times).resample(s, 1.0, 0.0, first, 1 / rate, count) for s in signals]
@@ -61,11 +74,15 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
 
     def time_at(at: Floats) -> Floats:
         """Beyond the recording, the engine goes on at its mean speed."""
-        return np.interp(at, angles, times) + (at - np.clip(at, angles[0], angles[-1])) * np.ptp(times) / np.ptp(angles)
+        return np.interp(at, angles, times) + (at - np.clip(at, angles[0], angles[-1])) * np.ptp(
+            times
+        ) / np.ptp(angles)
 
     positions, missing = target.wheel
     turns = np.arange(-2 * config.cycle_deg // 360, angles[-1] // 360 + 4)
-    at = (360 * (turns[:, None] + np.arange(positions - missing) / positions) - config.target_tdc_deg).ravel()
+    at = (
+        360 * (turns[:, None] + np.arange(positions - missing) / positions) - config.target_tdc_deg
+    ).ravel()
     at = at[at < angles[-1] + 360 * (missing + 2) / positions]
     teeth = time_at(at)
     if crank and config.data.wheel == target.wheel and target.tdc_deg is None:
@@ -77,7 +94,15 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
     )
     marks = np.isin(np.arange(len(teeth)), nearest(np.interp(starts, teeth, np.arange(len(teeth)))))
     after = max(0, math.ceil((teeth[-1] - first) * rate) - len(values)) + MARGIN_SAMPLES
-    before = max(0, math.ceil((first - time_at(angles[:1] - 360 * (missing + 2) / positions)[0]) * rate)) + 64
-    tdcs = (run.cycles - 1) * config.cycle_deg + np.array([config.firing_deg[c] for c in run.cylinders])
-    ticks = [nearest(((own - first) * rate + before) * config.ticks_per_sample) for own in (teeth, time_at(tdcs))]
+    before = (
+        max(0, math.ceil((first - time_at(angles[:1] - 360 * (missing + 2) / positions)[0]) * rate))
+        + 64
+    )
+    tdcs = (run.cycles - 1) * config.cycle_deg + np.array(
+        [config.firing_deg[c] for c in run.cylinders]
+    )
+    ticks = [
+        nearest(((own - first) * rate + before) * config.ticks_per_sample)
+        for own in (teeth, time_at(tdcs))
+    ]
     return InTime(np.pad(values, ((before, after), (0, 0)), "edge"), ticks[0], marks, ticks[1])

@@ -26,14 +26,26 @@ class Crank:
         return np.interp(angles, self.angles, self.times)
 
     def resample(
-        self, values: Floats, rate_hz: float, start_s: float, first_deg: float, step: float, count: int
+        self,
+        values: Floats,
+        rate_hz: float,
+        start_s: float,
+        first_deg: float,
+        step: float,
+        count: int,
     ) -> Floats:
         """Interpolated at least as finely as it was recorded, then filtered down, so that nothing aliases."""
         slowest = np.percentile(np.diff(self.times) / np.diff(self.angles), 99.5)
         finer = max(1, math.ceil(1.25 * slowest * step * rate_hz))
-        places = (self.time_at(first_deg + np.arange(count * finer) * step / finer) - start_s) * rate_hz
+        places = (
+            self.time_at(first_deg + np.arange(count * finer) * step / finer) - start_s
+        ) * rate_hz
         fine = ndimage.map_coordinates(values, [places], order=5, mode="nearest")
-        return fine if finer == 1 else signal.resample_poly(fine, 1, finer, window=("kaiser", 9.0), padtype="edge")
+        return (
+            fine
+            if finer == 1
+            else signal.resample_poly(fine, 1, finer, window=("kaiser", 9.0), padtype="edge")
+        )
 
 
 def edges(values: Floats, falling: bool = False) -> Floats:
@@ -86,16 +98,23 @@ def decode(times: Floats, positions: int, missing: int, index_times: Floats | No
     starts = marks[:-1][sound]
     durations = times[starts + teeth] - times[starts]
     # Across a doubtful stretch, count revolutions by the speed on either side.
-    skipped = np.round((times[starts[1:]] - times[starts[:-1] + teeth]) / ((durations[1:] + durations[:-1]) / 2))
+    skipped = np.round(
+        (times[starts[1:]] - times[starts[:-1] + teeth]) / ((durations[1:] + durations[:-1]) / 2)
+    )
     turns = np.append(0, np.cumsum(skipped.astype(np.int64) + 1))
     numbers = np.append(
-        starts[:, None] + np.arange(teeth + 1), _loose_ends(starts[0], starts[-1] + teeth, teeth, faults, marks)
+        starts[:, None] + np.arange(teeth + 1),
+        _loose_ends(starts[0], starts[-1] + teeth, teeth, faults, marks),
     )
     numbers = np.unique(numbers)
     own = np.maximum(np.searchsorted(starts, numbers, side="right") - 1, 0)
     later, tooth = np.divmod(numbers - starts[own], teeth)
     angles = 360.0 * (turns[own] + later + tooth / positions)
-    doubtful = (np.diff(numbers) > 1) | (faults[numbers[1:]] > faults[numbers[:-1]]) | (np.diff(angles) > 180)
+    doubtful = (
+        (np.diff(numbers) > 1)
+        | (faults[numbers[1:]] > faults[numbers[:-1]])
+        | (np.diff(angles) > 180)
+    )
     return Crank(times[numbers], angles, doubtful, times)
 
 
@@ -103,4 +122,6 @@ def _loose_ends(first: int, last: int, teeth: int, faults: Ints, marks: Ints) ->
     """The part revolutions before the first whole one and after the last, as far as they are sound."""
     before = np.arange(max(first - teeth + 1, *marks[marks < first][-1:], 0), first)
     after = np.arange(last + 1, min(last + teeth, *marks[marks > last][:1], len(faults)))
-    return np.concatenate([before[faults[before] == faults[first]], after[faults[after] == faults[last]]])
+    return np.concatenate(
+        [before[faults[before] == faults[first]], after[faults[after] == faults[last]]]
+    )

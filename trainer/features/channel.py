@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from crankwise.codegen.graph import Graph
+from crankwise.codegen.ir.graph import Graph
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.ratios import LOG_UNIT, Ratio
 from crankwise.codegen.stages.records import Store
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,20 @@ class Feature:
     """The group is one quantity against angle."""
 
 
-def feature(stage: str, column: int, name: str, unit: str = "", scale: float = 1.0, group: str = "") -> Feature:
+def feature(
+    stage: str, column: int, name: str, unit: str = "", scale: float = 1.0, group: str = ""
+) -> Feature:
     return Feature(stage, column, Quantity(name=name, unit=unit, scale=scale), group or name)
 
 
 def log_feature(stage: str, column: int, name: str, root_scale: float, group: str) -> Feature:
     """An energy in decibels above one count squared, from the `Logarithm` of its root."""
-    meaning = Quantity(name=name, unit="dB", scale=20 * math.log10(2) / LOG_UNIT, offset=20 * math.log10(root_scale))
+    meaning = Quantity(
+        name=name,
+        unit="dB",
+        scale=20 * math.log10(2) / LOG_UNIT,
+        offset=20 * math.log10(root_scale),
+    )
     return Feature(stage, column, meaning, group)
 
 
@@ -42,7 +49,7 @@ def window_of(config: Config, samples: int) -> tuple[int, int]:
         for angle in config.features.window_deg
     )
     if start == stop:
-        raise config.error("[features] window_deg holds no sample. Widen it.")
+        raise SettingError("[features] window_deg holds no sample. Widen it.")
     return start, stop
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.ratios import Logarithm
 from crankwise.codegen.stages.records import MAX_SEGMENT, Segments
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.features.channel import ChannelFeatures, Feature, log_feature
 
 WINDOW_DEG = (-11.2, 57.2)  # the verdict is then ready by 60 degrees
@@ -16,7 +16,12 @@ FRACTION = 11
 def choices(config: Config, samples: int) -> list[list[dict[str, Any]]]:
     """A block that rings slowly needs only means. One that rings fast needs finer segments, or their envelopes."""
     plans = [(SEGMENT_DEG, False), (SEGMENT_DEG, True), (SEGMENT_DEG / 2, False)]
-    return [[{"segment_deg": size, "envelopes": wanted, "window_deg": WINDOW_DEG} for size, wanted in plans]]
+    return [
+        [
+            {"segment_deg": size, "envelopes": wanted, "window_deg": WINDOW_DEG}
+            for size, wanted in plans
+        ]
+    ]
 
 
 def phasing(config: Config, channel: ChannelFeatures) -> list[Feature]:
@@ -27,8 +32,16 @@ def phasing(config: Config, channel: ChannelFeatures) -> list[Feature]:
     start += late
     count, envelopes = (stop - start) // length, bool(settings.envelopes)
     if count < 3:
-        raise config.error("[features] window_deg holds fewer than three segments. Widen it, or lessen segment_deg.")
-    shape = {"start": start, "length": length, "steps": STEPS, "count": count, "envelopes": envelopes}
+        raise SettingError(
+            "[features] window_deg holds fewer than three segments. Widen it, or lessen segment_deg."
+        )
+    shape = {
+        "start": start,
+        "length": length,
+        "steps": STEPS,
+        "count": count,
+        "envelopes": envelopes,
+    }
     segments = channel.add(Segments, "segments", channel.adc, **shape)
     # A segment that holds all the energy is the root of their count times the window's RMS.
     shares, root = channel.standardised(segments, FRACTION, STEPS * count**0.5)
@@ -36,12 +49,17 @@ def phasing(config: Config, channel: ChannelFeatures) -> list[Feature]:
 
     def share(kind: str, column: int, centre: float, scale: float) -> Feature:
         angle = settings.window_deg[0] + (late + centre) / channel.samples_a_degree
-        meaning = Quantity(name=f"{kind}_at_{angle:.1f}", unit="of the RMS", scale=scale * 2**-FRACTION)
+        meaning = Quantity(
+            name=f"{kind}_at_{angle:.1f}", unit="of the RMS", scale=scale * 2**-FRACTION
+        )
         return Feature(shares, column, meaning, f"{kind}s", on_curve=True)
 
     return [
         # The first mean is left out, since it joins the window's two ends.
         *(share("mean", n, n * length + length / STEPS / 2, 1 / STEPS) for n in range(1, count)),
-        *(share("envelope", count + n, n * length + length / 2, 1) for n in range(count * envelopes)),
+        *(
+            share("envelope", count + n, n * length + length / 2, 1)
+            for n in range(count * envelopes)
+        ),
         log_feature(level, 0, "level", 1 / (count * length), "level"),
     ]

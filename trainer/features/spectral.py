@@ -6,7 +6,7 @@ from crankwise.codegen.fixed import Floats, shift_to_fit
 from crankwise.codegen.spectrum import add_spectrum
 from crankwise.codegen.stages.bins import MagnitudeSum, Peaks, highest_magnitudes
 from crankwise.codegen.stages.samples import Energy, Moments
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.features.channel import ChannelFeatures, Feature, feature
 
 
@@ -14,7 +14,9 @@ def _bins(config: Config, key: str, samples: int) -> tuple[int, int]:
     first, last = getattr(config.features, key)
     first, last = max(first, 1), min(last, samples // 2)
     if first > last:
-        raise config.error(f"[features] {key} must include one of the bins 1 to {samples // 2} that a record has.")
+        raise SettingError(
+            f"[features] {key} must include one of the bins 1 to {samples // 2} that a record has."
+        )
     return first, last
 
 
@@ -27,14 +29,21 @@ def spectral(config: Config, channel: ChannelFeatures) -> list[Feature]:
     whole = channel.add(Moments, "moments", channel.adc, start=0, stop=samples)
     window = channel.add(Moments, "window_moments", channel.adc, start=start, stop=stop)
     spectrum = add_spectrum(graph, channel.adc, max(peak_bins[1] + 1, low_bins[1]))
-    peaks = channel.add(Peaks, "peaks", spectrum.name, bins=spectrum.bins(peak_bins[0] - 1, peak_bins[1] + 1))
+    peaks = channel.add(
+        Peaks, "peaks", spectrum.name, bins=spectrum.bins(peak_bins[0] - 1, peak_bins[1] + 1)
+    )
     low = spectrum.bins(*low_bins)
     shift = shift_to_fit(int(highest_magnitudes(low, graph.bounds(spectrum.name).peak).sum()))
     low_sum = channel.add(MagnitudeSum, "low_band_sum", spectrum.name, bins=low, shift=shift)
     rms = Energy.widest(graph.unused("rms"), (whole, whole), (samples, samples), peak, root=True)
-    energy = Energy.widest(graph.unused("window_energy"), (whole, window), (samples, stop - start), peak, root=False)
+    energy = Energy.widest(
+        graph.unused("window_energy"), (whole, window), (samples, stop - start), peak, root=False
+    )
     return [
-        *(feature(peaks, rank, f"peak{rank + 1}", "counts", 1 / spectrum.gain, "peaks") for rank in range(3)),
+        *(
+            feature(peaks, rank, f"peak{rank + 1}", "counts", 1 / spectrum.gain, "peaks")
+            for rank in range(3)
+        ),
         feature(graph.add(rms), 0, "rms", "counts", 1 / (rms.gain * samples**0.5)),
         feature(graph.add(energy), 0, "window_energy", "counts^2", 1 / energy.gain),
         feature(low_sum, 0, "low_band_sum", "counts", 2**shift / spectrum.gain),

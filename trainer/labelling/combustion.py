@@ -6,7 +6,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 
 GEOMETRY = ("bore_mm", "stroke_mm", "rod_mm", "compression_ratio")
 JOULES_PER_BAR_CM3 = 0.1
@@ -17,7 +17,9 @@ AT_BDC = (-180.0, -170.0)
 def volume_cm3(config: Config, angles: Floats) -> tuple[Floats, float]:
     """The cylinder's volume at each angle, and its swept volume."""
     if missing := [key for key in GEOMETRY if getattr(config.engine, key) is None]:
-        raise config.error(f"labels from CA50 need the engine's geometry. Add {', '.join(missing)} under [engine].")
+        raise SettingError(
+            f"labels from CA50 need the engine's geometry. Add {', '.join(missing)} under [engine]."
+        )
     bore, stroke, rod, ratio = (getattr(config.engine, key) for key in GEOMETRY)
     area, crank, offset = np.pi / 4 * bore**2 / 1000, stroke / 2, config.engine.pin_offset_mm
     # With an offset pin, the piston is highest when crank and rod are in line, a little off the vertical.
@@ -30,7 +32,9 @@ def volume_cm3(config: Config, angles: Floats) -> tuple[Floats, float]:
 def _within(config: Config, angles: Floats, span: tuple[float, float], key: str) -> np.ndarray:
     inside = (angles >= span[0]) & (angles <= span[1])
     if inside.sum() < 4:
-        raise config.error(f"[labels] {key} holds fewer than 4 samples. Widen it, or check samples_per_cycle.")
+        raise SettingError(
+            f"[labels] {key} holds fewer than 4 samples. Widen it, or check samples_per_cycle."
+        )
     return inside
 
 
@@ -61,11 +65,15 @@ def released_heat(config: Config, pressure: Floats, angles: Floats, volume: Floa
         per_kelvin = np.maximum(product[:, start : start + 8].mean(axis=1, keepdims=True), 1e-9)
         per_kelvin /= config.labels.charge_temperature_k
         kelvin = np.arange(0.0, 3001, 10)
-        stored = cumulative_trapezoid(1 / (0.338 - 6e-5 * kelvin + 1e-8 * kelvin**2), kelvin, initial=0)
+        stored = cumulative_trapezoid(
+            1 / (0.338 - 6e-5 * kelvin + 1e-8 * kelvin**2), kelvin, initial=0
+        )
         energy = per_kelvin * make_interp_spline(kelvin, stored, k=1)(product / per_kelvin)
     heat = energy + cumulative_trapezoid(pressure, volume, initial=0)
     if config.labels.smoothing_deg:
-        heat = gaussian_filter1d(heat, config.labels.smoothing_deg / (angles[1] - angles[0]), mode="nearest")
+        heat = gaussian_filter1d(
+            heat, config.labels.smoothing_deg / (angles[1] - angles[0]), mode="nearest"
+        )
     return heat * JOULES_PER_BAR_CM3
 
 
@@ -82,7 +90,8 @@ def _burn_angles(heat: Floats, angles: Floats) -> tuple[Floats, Floats]:
         after = np.maximum(((burnt >= share) & (places >= start[:, None])).argmax(axis=1), 1)
         below, above = burnt[rows, after - 1], burnt[rows, after]
         crossings.append(
-            angles[after - 1] + (angles[1] - angles[0]) * (share - below) / np.maximum(above - below, 1e-30)
+            angles[after - 1]
+            + (angles[1] - angles[0]) * (share - below) / np.maximum(above - below, 1e-30)
         )
     return np.array(crossings), rise
 
@@ -92,12 +101,19 @@ def analyse(config: Config, pressure_bar: Floats, angles: Floats) -> dict[str, F
     volume, swept = volume_cm3(config, angles)
     pressure = peg(config, pressure_bar, angles, volume)
     window = _within(config, angles, config.labels.burn_window_deg, "burn_window_deg")
-    closed = (angles >= min(config.compression_deg[0], angles[window][0])) & (angles <= angles[window][-1])
+    closed = (angles >= min(config.compression_deg[0], angles[window][0])) & (
+        angles <= angles[window][-1]
+    )
     heat = released_heat(config, pressure[:, closed], angles[closed], volume[closed])
     burn, rise = _burn_angles(heat[:, window[closed]], angles[window])
     # Against the energy of the compressed charge, the test suits any engine size, boost and pressure unit.
-    gamma, compression = polytropic_exponent(config), _within(config, angles, config.compression_deg, "pegging_deg")
-    unfired_bar = (pressure[:, compression] * (volume[compression] / volume.min()) ** gamma).mean(axis=1)
+    gamma, compression = (
+        polytropic_exponent(config),
+        _within(config, angles, config.compression_deg, "pegging_deg"),
+    )
+    unfired_bar = (pressure[:, compression] * (volume[compression] / volume.min()) ** gamma).mean(
+        axis=1
+    )
     charge = np.abs(unfired_bar) * volume.min() / (gamma - 1) * JOULES_PER_BAR_CM3
     ca10, ca50, ca90 = np.where(rise > config.labels.misfire_heat * charge, burn, np.nan)
     return {

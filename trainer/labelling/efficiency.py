@@ -34,5 +34,9 @@ def imep_by_ca50(table: pl.DataFrame) -> dict[str, Any]:
         best = np.clip(-slope / (2 * curve), ca50.min(), ca50.max())
         angles = np.arange(best, ca50.max(), 0.1)
         loss = 1 - np.exp(slope * (angles - best) + curve * (angles**2 - best**2))
-        falls = {f"{share:.0%}": round(float(angles[loss >= share][0]), 1) for share in LOSSES if (loss >= share).any()}
+        falls = {
+            f"{share:.0%}": round(float(angles[loss >= share][0]), 1)
+            for share in LOSSES
+            if (loss >= share).any()
+        }
     return {"bands": bands.to_dicts(), "falls": falls}

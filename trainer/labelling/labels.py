@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.cutting.revolution import LIKENESS, likeness
 from crankwise.trainer.labelling import combustion
 from crankwise.trainer.labelling.pressure_checks import check_pressure, without_compression
 from crankwise.trainer.labelling.sources import LabelTable, labels_from_names
-from crankwise.trainer.sections import MISFIRE
 from crankwise.trainer.sources import Source, find_sources
 
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
@@ -47,12 +47,14 @@ class Labeller:
     def __init__(self, config: Config) -> None:
         source, data = config.labels.source, config.data
         if source == "ca50" and not data.pressure and data.layout == "continuous":
-            raise config.error(
+            raise SettingError(
                 "labels from CA50 need cylinder pressure. Name its channel as [data] pressure, or set [labels] from."
             )
         self.config, self.sources = config, find_sources(config)
         self.table = LabelTable(config, self.sources) if source == "table" else None
-        self._names = labels_from_names(config, self.sources) if source in ("file", "folder") else {}
+        self._names = (
+            labels_from_names(config, self.sources) if source in ("file", "folder") else {}
+        )
         self._first: dict[str, Any] | None = None
         self.tdc_errors: dict[str, float] = {}
 
@@ -74,23 +76,44 @@ class Labeller:
         columns = combustion.analyse(config, np.nan_to_num(pressure), run.angles)
         for cylinder in np.unique(run.cylinders[measured]) if config.labels.check_pressure else []:
             own = np.flatnonzero(run.cylinders == cylinder)
-            excluded[own[without_compression(pressure[own], run.angles)]] = "the pressure shows no compression"
+            excluded[own[without_compression(pressure[own], run.angles)]] = (
+                "the pressure shows no compression"
+            )
             sound = own[np.equal(excluded[own], np.array(None))]
             checked = sound if len(sound) else own
             motored = bool(np.isnan(columns["ca50"][checked]).all())
-            if (error := check_pressure(config, run.source, pressure[checked], run.angles, motored)) is not None:
+            if (
+                error := check_pressure(config, run.source, pressure[checked], run.angles, motored)
+            ) is not None:
                 self.tdc_errors[run.source.name] = round(error, 2)
-        return {name: np.where(np.equal(excluded, np.array(None)), values, np.nan) for name, values in columns.items()}
+        return {
+            name: np.where(np.equal(excluded, np.array(None)), values, np.nan)
+            for name, values in columns.items()
+        }
 
     def label(self, run: Run) -> pl.DataFrame:
-        config, nothing, excluded = self.config, np.full(run.count, np.nan), np.array(run.excluded, dtype=object)
-        columns: dict[str, Any] = {"ca50": nothing, "imep_bar": nothing, "rpm": nothing if run.rpm is None else run.rpm}
+        config, nothing, excluded = (
+            self.config,
+            np.full(run.count, np.nan),
+            np.array(run.excluded, dtype=object),
+        )
+        columns: dict[str, Any] = {
+            "ca50": nothing,
+            "imep_bar": nothing,
+            "rpm": nothing if run.rpm is None else run.rpm,
+        }
         labels = run.labels or [self._names.get(run.source.name)] * run.count
         if config.labels.source == "ca50":
             columns |= self._from_pressure(run, excluded)
         elif self.table:
-            entries = [self.table.entry(run.source, *place) for place in zip(run.cycles, run.cylinders, strict=True)]
-            columns["ca50"], labels = np.array([e[0] for e in entries], dtype=np.float64), [e[1] for e in entries]
+            entries = [
+                self.table.entry(run.source, *place)
+                for place in zip(run.cycles, run.cylinders, strict=True)
+            ]
+            columns["ca50"], labels = (
+                np.array([e[0] for e in entries], dtype=np.float64),
+                [e[1] for e in entries],
+            )
         # Rounded first, so that a label always follows from the CA50 that is written beside it.
         columns = {name: np.round(values, DECIMALS) for name, values in columns.items()}
         if config.labels.source == "ca50":
@@ -98,7 +121,10 @@ class Labeller:
         elif self.table and config.labels.ca50_limits_deg:
             # A table's gap is a misfire only where it says so.
             found = zip(classify(config, columns["ca50"]), labels, strict=True)
-            labels = [own if own != MISFIRE or (given or "").lower() == MISFIRE else None for own, given in found]
+            labels = [
+                own if own != MISFIRE or (given or "").lower() == MISFIRE else None
+                for own, given in found
+            ]
         first = {key: columns.pop(key) for key in ("ca50", "imep_bar", "rpm")}
         usable = [None if reason else label for label, reason in zip(labels, excluded, strict=True)]
         return pl.DataFrame(
@@ -121,12 +147,18 @@ def places(config: Config, run: Run) -> dict[str, Any]:
 def classify(config: Config, ca50: np.ndarray) -> list[str | None]:
     limits, classes = config.labels.ca50_limits_deg, config.labels.classes
     return [
-        MISFIRE if np.isnan(angle) else classes[np.searchsorted(limits, angle, side="left")] if limits else None
+        MISFIRE
+        if np.isnan(angle)
+        else classes[np.searchsorted(limits, angle, side="left")]
+        if limits
+        else None
         for angle in ca50
     ]
 
 
-def label_all(config: Config, track: Track = untracked, watch: Callable[[Run], None] | None = None) -> Labelled:
+def label_all(
+    config: Config, track: Track = untracked, watch: Callable[[Run], None] | None = None
+) -> Labelled:
     """Label a file at a time. With `watch`, the signal is read too, and each run is shown to it."""
     labeller, tables, profiles, first = Labeller(config), [], [], None
     for source in track(labeller.sources, "Labelling", len(labeller.sources)):
@@ -143,7 +175,9 @@ def label_all(config: Config, track: Track = untracked, watch: Callable[[Run], N
             watch(run)
     table = pl.concat(tables)
     if table["excluded"].null_count() == 0:
-        raise InputError(f"{labeller.sources[0].path}: no cycle can be used, since {table['excluded'][0]}. Check it.")
+        raise InputError(
+            f"{labeller.sources[0].path}: no cycle can be used, since {table['excluded'][0]}. Check it."
+        )
     if not config.by_ca50:
         table = _one_spelling(table)
     notes = [*_exclusion_notes(table), *(labeller.table.notes() if labeller.table else [])]
@@ -160,16 +194,27 @@ def _templates(profiles: list[dict[str, Any]]) -> dict[str, list[float]] | None:
     """The runs' mean profiles, but for any that would have misled on one of those very runs."""
     if not profiles[0]:
         return None
-    means = {key: np.mean([profile[key] for profile in profiles], axis=0).round(3) for key in profiles[0]}
-    return {k: m.tolist() for k, m in means.items() if min(likeness(p[k], m) for p in profiles) > -LIKENESS / 3}
+    means = {
+        key: np.mean([profile[key] for profile in profiles], axis=0).round(3) for key in profiles[0]
+    }
+    return {
+        k: m.tolist()
+        for k, m in means.items()
+        if min(likeness(p[k], m) for p in profiles) > -LIKENESS / 3
+    }
 
 
 def _exclusion_notes(table: pl.DataFrame) -> list[str]:
     notes = []
     for (reason,), rows in table.drop_nulls("excluded").group_by("excluded", maintain_order=True):
-        file, cycles = rows["file"][0], rows.filter(pl.col("file") == rows["file"][0])["cycle"].unique().sort()
+        file, cycles = (
+            rows["file"][0],
+            rows.filter(pl.col("file") == rows["file"][0])["cycle"].unique().sort(),
+        )
         listed = ", ".join(map(str, cycles[:6])) + ", ..." * (len(cycles) > 6)
-        notes.append(f"{rows.height} cycles are left out, since {reason}: {file}, {listed}. labels.csv lists them all.")
+        notes.append(
+            f"{rows.height} cycles are left out, since {reason}: {file}, {listed}. labels.csv lists them all."
+        )
     return notes
 
 
@@ -192,6 +237,14 @@ def class_names(config: Config, table: pl.DataFrame) -> list[str]:
     """CA50 classes in their own order, or others sorted: numbers by value, then words."""
     present = set(table["label"].drop_nulls())
     if config.by_ca50:
-        return config.labels.classes * bool(config.labels.ca50_limits_deg) + [MISFIRE] * (MISFIRE in present)
-    numbers = dict(zip(present, pl.Series(list(present), dtype=pl.String).cast(pl.Float64, strict=False), strict=True))
+        return config.labels.classes * bool(config.labels.ca50_limits_deg) + [MISFIRE] * (
+            MISFIRE in present
+        )
+    numbers = dict(
+        zip(
+            present,
+            pl.Series(list(present), dtype=pl.String).cast(pl.Float64, strict=False),
+            strict=True,
+        )
+    )
     return sorted(present, key=lambda label: (numbers[label] is None, numbers[label] or 0, label))

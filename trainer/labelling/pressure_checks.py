@@ -18,7 +18,9 @@ FIRED_TDC_ERRORS, MOTORED_TDC_ERRORS = (-7.0, 15.0), (-5.0, 5.0)
 
 def without_compression(pressure: Floats, angles: Floats) -> np.ndarray:
     """Even a misfire has its compression, so these cycles are the sensor's fault."""
-    rise = pressure[:, np.abs(angles + 15) <= 10].mean(axis=1) - pressure[:, np.abs(angles + 110) <= 20].mean(axis=1)
+    rise = pressure[:, np.abs(angles + 15) <= 10].mean(axis=1) - pressure[
+        :, np.abs(angles + 110) <= 20
+    ].mean(axis=1)
     return rise < 0.25 * np.percentile(rise, 75)
 
 
@@ -35,13 +37,17 @@ def _compression_fit(config: Config, mean: Floats, angles: Floats) -> tuple[floa
     within = (angles >= peak + config.compression_deg[0] - 15) & (angles <= peak - 42)
     fits = []
     for shift in np.arange(round(peak) - 42.0, peak + 30):
-        volume = volume_cm3(config, angles[within] - shift)[0] / volume_cm3(config, np.array([180.0]))[0]
+        volume = (
+            volume_cm3(config, angles[within] - shift)[0] / volume_cm3(config, np.array([180.0]))[0]
+        )
         (scale, _), residual, *_ = np.polyfit(volume**-1.32, mean[within], 1, full=True)
         fits.append((residual[0], shift, scale))
     return min(fits)[2], min(fits)[1]
 
 
-def check_pressure(config: Config, source: Source, pressure: Floats, angles: Floats, motored: bool) -> float | None:
+def check_pressure(
+    config: Config, source: Source, pressure: Floats, angles: Floats, motored: bool
+) -> float | None:
     """Stop at a likely mistake in one cylinder's cycles. A motored run gives its TDC error."""
     mean = pressure.mean(axis=0)
     check_shape(Recording(source.path, []), mean)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.readers import opening
 from crankwise.trainer.readers.recording import plain, split_unit
 from crankwise.trainer.readers.text import text_of
@@ -26,17 +26,24 @@ Key = tuple[str, int | None, int | None]
 def labels_from_names(config: Config, sources: list[Source]) -> dict[str, str]:
     labels = config.labels
     names = {
-        s.name: (s.path.absolute().parent.name if labels.source == "folder" else s.path.stem).strip() for s in sources
+        s.name: (
+            s.path.absolute().parent.name if labels.source == "folder" else s.path.stem
+        ).strip()
+        for s in sources
     }
     if labels.pattern:
         found = {key: re.search(labels.pattern, name) for key, name in names.items()}
         for key in (key for key, match in found.items() if not match):
-            raise config.error(f"[labels] pattern finds no label in {key}. Change it, or leave that file out.")
+            raise SettingError(
+                f"[labels] pattern finds no label in {key}. Change it, or leave that file out."
+            )
         return {key: match[match.lastindex or 0] for key, match in found.items() if match}
     if labels.source == "folder":
         return names
     # knock_01 and knock (2) are takes of knock, unless the numbers are all that tells the files apart.
-    takes = {key: re.sub(r"(?<=[^\W\d_])[ _\-]+\(?\d+\)?$", "", name) for key, name in names.items()}
+    takes = {
+        key: re.sub(r"(?<=[^\W\d_])[ _\-]+\(?\d+\)?$", "", name) for key, name in names.items()
+    }
     return takes if len(set(takes.values())) > 1 else names
 
 
@@ -54,10 +61,17 @@ class LabelTable:
         from_zero = any(self._whole(line, row.get("cycle")) == 0 for line, row in rows)
         for line, row in rows:
             cycle, cylinder = (self._whole(line, row.get(key)) for key in ("cycle", "cylinder"))
-            key = self._file(line, row.get("file")), None if cycle is None else cycle + from_zero, cylinder
+            key = (
+                self._file(line, row.get("file")),
+                None if cycle is None else cycle + from_zero,
+                cylinder,
+            )
             entry = self._ca50(line, row.get("ca50", "")), row.get("label") or None
             if self._rows.setdefault(key, entry) != entry:
-                raise self._error(line, "it repeats an earlier row's file and cycle. Check the file and cycle columns.")
+                raise self._error(
+                    line,
+                    "it repeats an earlier row's file and cycle. Check the file and cycle columns.",
+                )
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {message}")
@@ -68,7 +82,10 @@ class LabelTable:
                 grids = list(sheets(self.path, self._config.data.decimal).values())
             else:
                 lines = text_of(self.path).split("\n")
-                grids = [list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in ";\t,| "]
+                grids = [
+                    list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
+                    for mark in ";\t,| "
+                ]
         yield from grids
 
     def _read(self) -> Iterator[tuple[int, dict[str, str]]]:
@@ -76,9 +93,17 @@ class LabelTable:
         value = "ca50" if labels.ca50_limits_deg else "label"
 
         def meaning(column: int, cell: str) -> str | None:
-            if labels.column in (column + 1, cell) or plain(str(labels.column)) == plain(split_unit(cell)[0]):
-                return "ca50" if re.fullmatch(HEADINGS["ca50"], plain(split_unit(cell)[0])) else value
-            known = (key for key, form in HEADINGS.items() if re.fullmatch(form, plain(split_unit(cell)[0])))
+            if labels.column in (column + 1, cell) or plain(str(labels.column)) == plain(
+                split_unit(cell)[0]
+            ):
+                return (
+                    "ca50" if re.fullmatch(HEADINGS["ca50"], plain(split_unit(cell)[0])) else value
+                )
+            known = (
+                key
+                for key, form in HEADINGS.items()
+                if re.fullmatch(form, plain(split_unit(cell)[0]))
+            )
             return next((key for key in known if not (labels.column and key == value)), None)
 
         for grid in self._grids():
@@ -86,7 +111,9 @@ class LabelTable:
                 keys = [meaning(column, cell.strip()) for column, cell in enumerate(headings)]
                 if {"file", "cycle"} & set(keys) and {"ca50", "label"} & set(keys):
                     for line, cells in enumerate(grid[first + 1 :], first + 2):
-                        row = {key: cell.strip() for key, cell in zip(keys, cells, strict=False) if key}
+                        row = {
+                            key: cell.strip() for key, cell in zip(keys, cells, strict=False) if key
+                        }
                         place = row.get("cycle", "1") if "cycle" in row or row.get("file") else ""
                         if re.search(r"\d", place):  # not a row of units, a total or an empty one
                             yield line, row
@@ -98,7 +125,9 @@ class LabelTable:
 
     def _whole(self, line: int, cell: str | None) -> int | None:
         if cell and not re.fullmatch(r"\d+([.,]0*)?", cell):
-            raise self._error(line, f"{cell!r} is no number of a cycle or cylinder. Repair that line.")
+            raise self._error(
+                line, f"{cell!r} is no number of a cycle or cylinder. Repair that line."
+            )
         return int(re.split("[.,]", cell)[0]) if cell else None
 
     def _ca50(self, line: int, cell: str) -> float | None:
@@ -109,32 +138,44 @@ class LabelTable:
         angle = float(cell.replace(",", ".").replace("−", "-")) - self._config.labels.table_tdc_deg
         if abs(angle) > 120:
             raise self._error(
-                line, f"a CA50 of {cell} is not near TDC. If it calls TDC 360, set [labels] table_tdc_deg."
+                line,
+                f"a CA50 of {cell} is not near TDC. If it calls TDC 360, set [labels] table_tdc_deg.",
             )
         return angle
 
     def _file(self, line: int, cell: str | None) -> str:
         """The recording that a cell means: by its path, its name, or its name without a suffix."""
         if cell is None and len(self._sources) > 1:
-            raise self._error(line, "there are several recordings, so the table needs a column called file.")
+            raise self._error(
+                line, "there are several recordings, so the table needs a column called file."
+            )
         if cell is not None and cell not in self._files:
             wanted = PurePosixPath(cell.removeprefix("'").replace("\\", "/").casefold())
-            paths = [(PurePosixPath(source.name.casefold()), source.name) for source in self._sources]
+            paths = [
+                (PurePosixPath(source.name.casefold()), source.name) for source in self._sources
+            ]
             tests = (
                 lambda p: p == wanted,
                 lambda p: p.name == wanted.name,
                 lambda p: p.stem in (wanted.name, wanted.stem),
             )
-            found = next(filter(None, ([name for path, name in paths if test(path)] for test in tests)), [cell])
+            found = next(
+                filter(None, ([name for path, name in paths if test(path)] for test in tests)),
+                [cell],
+            )
             if len(found) > 1:
-                raise self._error(line, f"{cell!r} fits both {found[0]} and {found[1]}. Give its folder too.")
+                raise self._error(
+                    line, f"{cell!r} fits both {found[0]} and {found[1]}. Give its folder too."
+                )
             self._files[cell] = found[0]
         return self._sources[0].name if cell is None else self._files[cell]
 
     def entry(self, source: Source, cycle: int, cylinder: int) -> tuple[float | None, str | None]:
         """A CA50 belongs to one cylinder, so with several only a row that names it counts."""
         for key in ((source.name, n, c) for n in (cycle, None) for c in (cylinder, None)):
-            if key in self._rows and (key[2] or self._rows[key][0] is None or len(self._config.firing_deg) == 1):
+            if key in self._rows and (
+                key[2] or self._rows[key][0] is None or len(self._config.firing_deg) == 1
+            ):
                 self._used.add(key)
                 return self._rows[key]
         return None, None

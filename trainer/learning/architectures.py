@@ -29,7 +29,9 @@ class Entry(nn.Module):
     def _shaped(self, x: torch.Tensor) -> torch.Tensor:
         samples = x[:, : self.own * self.length].reshape(-1, self.own, self.length)
         return (
-            torch.cat([samples, x[:, -self.extras :, None].expand(-1, -1, self.length)], 1) if self.extras else samples
+            torch.cat([samples, x[:, -self.extras :, None].expand(-1, -1, self.length)], 1)
+            if self.extras
+            else samples
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -46,7 +48,9 @@ class Steps(nn.Module):
         self.width = self.patch * entry.channels
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x[:, :, : self.steps * self.patch].transpose(1, 2).reshape(-1, self.steps, self.width)
+        return (
+            x[:, :, : self.steps * self.patch].transpose(1, 2).reshape(-1, self.steps, self.width)
+        )
 
 
 class Residual(nn.Sequential):
@@ -68,7 +72,9 @@ class Positions(nn.Module):
 
     def __init__(self, steps: int) -> None:
         super().__init__()
-        angles = torch.arange(steps)[:, None] * torch.exp(-math.log(10000) * torch.arange(0, WIDTH, 2) / WIDTH)
+        angles = torch.arange(steps)[:, None] * torch.exp(
+            -math.log(10000) * torch.arange(0, WIDTH, 2) / WIDTH
+        )
         self.register_buffer("table", torch.stack([angles.sin(), angles.cos()], 2).flatten(1))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -82,7 +88,8 @@ class Recurrence(nn.Module):
         super().__init__()
         inputs = [sizes[0], *(size * (1 + both) for size in sizes[1:-1])]
         self.cells = nn.ModuleList(
-            cell(i, size, batch_first=True, bidirectional=both) for i, size in zip(inputs, sizes[1:], strict=True)
+            cell(i, size, batch_first=True, bidirectional=both)
+            for i, size in zip(inputs, sizes[1:], strict=True)
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -92,7 +99,11 @@ class Recurrence(nn.Module):
 
 
 def _dense(*sizes: int, dropout: float) -> list[nn.Module]:
-    hidden = [part for pair in pairwise(sizes[:-1]) for part in (nn.Linear(*pair), nn.ReLU(), nn.Dropout(dropout))]
+    hidden = [
+        part
+        for pair in pairwise(sizes[:-1])
+        for part in (nn.Linear(*pair), nn.ReLU(), nn.Dropout(dropout))
+    ]
     return [*hidden, nn.Linear(sizes[-2], sizes[-1])]
 
 
@@ -115,7 +126,14 @@ def _cnn_on_features(entry: Entry, classes: int, settings: Any) -> list[nn.Modul
         return [nn.Conv1d(inputs, 16, 3, padding=1), nn.BatchNorm1d(16), nn.ReLU()]
 
     return [
-        *(nn.Flatten(), nn.Linear(entry.length, 144), nn.ReLU(), nn.Unflatten(1, (8, 18)), *block(8), nn.AvgPool1d(2)),
+        *(
+            nn.Flatten(),
+            nn.Linear(entry.length, 144),
+            nn.ReLU(),
+            nn.Unflatten(1, (8, 18)),
+            *block(8),
+            nn.AvgPool1d(2),
+        ),
         *(
             Residual(*block(16), *block(16)),
             nn.AvgPool1d(2),
@@ -141,7 +159,12 @@ def _cnn_on_samples(entry: Entry, classes: int, settings: Any) -> list[nn.Module
         length = (length + 1 - settings.kernel % 2) // pool
     if settings.global_pool:
         return [*blocks, Mean(2), nn.Dropout(settings.dropout), nn.Linear(sizes[-1], classes)]
-    return [*blocks, nn.Flatten(), nn.Dropout(settings.dropout), *_dense(sizes[-1] * length, 64, classes, dropout=0)]
+    return [
+        *blocks,
+        nn.Flatten(),
+        nn.Dropout(settings.dropout),
+        *_dense(sizes[-1] * length, 64, classes, dropout=0),
+    ]
 
 
 def _transformer(entry: Entry, classes: int, settings: Any, samples: bool) -> list[nn.Module]:
@@ -162,17 +185,27 @@ def _transformer(entry: Entry, classes: int, settings: Any, samples: bool) -> li
 
 
 def _recurrent(entry: Entry, classes: int, settings: Any, samples: bool) -> list[nn.Module]:
-    steps, both = Steps(entry, settings.steps or (50 if samples else 1)), settings.architecture == "bilstm"
+    steps, both = (
+        Steps(entry, settings.steps or (50 if samples else 1)),
+        settings.architecture == "bilstm",
+    )
     sizes = [steps.width, *(settings.units or (32, 64))]
     cells = Recurrence(nn.GRU if settings.architecture == "gru" else nn.LSTM, sizes, both)
-    return [steps, cells, nn.Dropout(settings.dropout), *_dense(sizes[-1] * (1 + both), 64, classes, dropout=0)]
+    return [
+        steps,
+        cells,
+        nn.Dropout(settings.dropout),
+        *_dense(sizes[-1] * (1 + both), 64, classes, dropout=0),
+    ]
 
 
 def build(settings: Any, X: torch.Tensor, classes: int, channels: int, extras: int) -> nn.Module:
     """`channels` is 0 where the rows are features and not samples."""
     entry, name = Entry(X, channels, extras), settings.architecture
     if name in ("dnn", "cnn"):
-        body = (_dnn if name == "dnn" else _cnn_on_samples if channels else _cnn_on_features)(entry, classes, settings)
+        body = (_dnn if name == "dnn" else _cnn_on_samples if channels else _cnn_on_features)(
+            entry, classes, settings
+        )
     else:
         body = (_transformer if name in ("transformer", "hybrid") else _recurrent)(
             entry, classes, settings, bool(channels)

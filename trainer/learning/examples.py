@@ -31,7 +31,9 @@ class Examples:
         return replace(self, **{name: getattr(self, name)[rows] for name in BY_ROW})
 
     def __add__(self, other: "Examples") -> "Examples":
-        joined: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in BY_ROW}
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in BY_ROW
+        }
         return replace(self, **joined)
 
     def with_columns(self, columns: Ints) -> "Examples":

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.labelling.labels import Track, untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of, make_estimator
@@ -64,7 +64,8 @@ def prepare(task: Task, examples: Examples) -> Prepared:
     columns = np.arange(X.shape[1])
     if settings.select == "pca":
         steps += make_pipeline(
-            StandardScaler(), PCA(min(settings.keep, *X.shape) if settings.keep else 0.95, svd_solver="full")
+            StandardScaler(),
+            PCA(min(settings.keep, *X.shape) if settings.keep else 0.95, svd_solver="full"),
         ).fit(X)
     elif settings.select != "none":
         columns = select(settings.select, settings.keep, X, real.classes, real.runs, seed)
@@ -85,19 +86,26 @@ def undersample(classes: Ints, seed: int) -> Ints:
     counts = np.bincount(classes)
     majority = np.flatnonzero(classes == counts.argmax())
     surplus = max(0, len(majority) - MAJORITY_LIMIT * (len(classes) - len(majority)))
-    return np.delete(np.arange(len(classes)), np.random.default_rng(seed).choice(majority, surplus, replace=False))
+    return np.delete(
+        np.arange(len(classes)),
+        np.random.default_rng(seed).choice(majority, surplus, replace=False),
+    )
 
 
 def _rebalanced(config: Config, classes: Ints, takes_weights: bool) -> tuple[Ints, Floats | None]:
     """Rows and their weights. A model that takes no weights gets rows repeated in proportion."""
     training, rows = config.training, np.arange(len(classes))
     if training.balance in ("undersample", "none"):
-        return undersample(classes, training.seed) if training.balance == "undersample" else rows, None
+        return undersample(
+            classes, training.seed
+        ) if training.balance == "undersample" else rows, None
     costs = np.sum(training.costs, axis=1)[classes] if training.balance == "costs" else None
     weights = compute_sample_weight("balanced", classes) if costs is None else costs / costs.mean()
     if takes_weights:
         return rows, weights
-    return np.repeat(rows, np.clip(np.round(weights / weights.min()), 1, 100).astype(np.int64)), None
+    return np.repeat(
+        rows, np.clip(np.round(weights / weights.min()), 1, 100).astype(np.int64)
+    ), None
 
 
 @dataclass(frozen=True)
@@ -118,32 +126,43 @@ class Fitted:
             found = self.model.predict(X)
         if self.limits is None:
             return self.classes[found], np.full(len(X), np.nan)
-        unburnt = np.zeros(len(X), dtype=bool) if self.misfire is None else self.misfire.predict(X) == 1
-        return np.where(unburnt, len(self.limits) + 1, np.searchsorted(self.limits, found)), np.where(
-            unburnt, np.nan, found
+        unburnt = (
+            np.zeros(len(X), dtype=bool) if self.misfire is None else self.misfire.predict(X) == 1
         )
+        return np.where(
+            unburnt, len(self.limits) + 1, np.searchsorted(self.limits, found)
+        ), np.where(unburnt, np.nan, found)
 
 
 def fit(task: Task, examples: Examples) -> Fitted:
     """On one thread, so that the result does not depend on the number of cores."""
     config = task.config
-    estimator, scaler = make_estimator(config), StandardScaler() if kind_of(config).standardised else "passthrough"
+    estimator, scaler = (
+        make_estimator(config),
+        StandardScaler() if kind_of(config).standardised else "passthrough",
+    )
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         try:
-            fitted = (_fit_ca50 if estimates_ca50(config) else _fit_classes)(task, examples, scaler, estimator)
+            fitted = (_fit_ca50 if estimates_ca50(config) else _fit_classes)(
+                task, examples, scaler, estimator
+            )
             fitted.predict(examples.features[:1])  # some check their parameters only now
         except (InputError, MemoryError):
             raise
         except Exception as error:  # each library has its own
             cause = str(error).partition("\n")[0].rstrip(".")
-            raise config.error(f"{config.model.kind} cannot be fitted: {cause}. Check [model.parameters].") from None
+            raise SettingError(
+                f"{config.model.kind} cannot be fitted: {cause}. Check [model.parameters]."
+            ) from None
     return fitted
 
 
 def _fit_classes(task: Task, examples: Examples, scaler: Any, estimator: Any) -> Fitted:
     examples = examples[examples.real]
     present, classes = np.unique(examples.classes, return_inverse=True)
-    rows, weights = _rebalanced(task.config, examples.classes, has_fit_parameter(estimator, "sample_weight"))
+    rows, weights = _rebalanced(
+        task.config, examples.classes, has_fit_parameter(estimator, "sample_weight")
+    )
     extras: dict[str, Any] = {} if weights is None else {"model__sample_weight": weights}
     if has_fit_parameter(estimator, "runs"):
         samples = task.config.features.keeps_samples and "rocket" not in task.config.features.set
@@ -169,17 +188,32 @@ def _fit_ca50(task: Task, examples: Examples, scaler: Any, estimator: Any) -> Fi
     limits, X = np.array(task.config.labels.ca50_limits_deg), examples.features
     if scaler != "passthrough":
         X = _scaled_by_curve(scaler, examples).transform(X)
-    X, misfired = X.astype(np.float32) if np.abs(X).max() < 2**24 else X, examples.classes == len(limits) + 1
-    target = np.where(np.isnan(examples.ca50), limits[-1] + UNBURNT_MARGIN_DEG, examples.ca50).astype(np.float32)
+    X, misfired = (
+        X.astype(np.float32) if np.abs(X).max() < 2**24 else X,
+        examples.classes == len(limits) + 1,
+    )
+    target = np.where(
+        np.isnan(examples.ca50), limits[-1] + UNBURNT_MARGIN_DEG, examples.ca50
+    ).astype(np.float32)
     # With no made-up cycles to teach it that faint means late, the regressor takes misfires as very late.
     rows = ~misfired | examples.real.all()
-    regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler()).fit(X[rows], target[rows])
+    regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler()).fit(
+        X[rows], target[rows]
+    )
     burnt, misfire = examples.real & ~misfired, None
     error = float(np.std(regressor.predict(X[burnt]) - target[burnt]))
     if misfired.any():
         own = _scaled_by_curve(StandardScaler(), examples)
-        network = MLPClassifier((10,), "tanh", solver="lbfgs", alpha=5.0, random_state=task.config.training.seed)
+        network = MLPClassifier(
+            (10,), "tanh", solver="lbfgs", alpha=5.0, random_state=task.config.training.seed
+        )
         network.fit(own.transform(examples.features).astype(np.float32), misfired.astype(np.int64))
         network.intercepts_[-1] += np.log(MISSED_MISFIRE_COST)
         misfire = make_pipeline(own, network)
-    return Fitted(Pipeline([("scale", scaler), ("model", regressor)]), np.arange(task.classes), limits, misfire, error)
+    return Fitted(
+        Pipeline([("scale", scaler), ("model", regressor)]),
+        np.arange(task.classes),
+        limits,
+        misfire,
+        error,
+    )

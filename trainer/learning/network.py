@@ -39,8 +39,18 @@ class Network(ClassifierMixin, BaseEstimator):
         random_state: int = 0,
     ) -> None:
         self.architecture, self.units, self.kernel, self.pool = architecture, units, kernel, pool
-        self.global_pool, self.steps, self.dropout, self.learning_rate = global_pool, steps, dropout, learning_rate
-        self.batch_size, self.epochs, self.patience, self.random_state = batch_size, epochs, patience, random_state
+        self.global_pool, self.steps, self.dropout, self.learning_rate = (
+            global_pool,
+            steps,
+            dropout,
+            learning_rate,
+        )
+        self.batch_size, self.epochs, self.patience, self.random_state = (
+            batch_size,
+            epochs,
+            patience,
+            random_state,
+        )
 
     def fit(
         self,
@@ -56,13 +66,21 @@ class Network(ClassifierMixin, BaseEstimator):
             import onnx
             import torch
         except ImportError:
-            raise InputError(f"the kind {self.architecture} needs torch and onnx. {INSTALL}") from None
+            raise InputError(
+                f"the kind {self.architecture} needs torch and onnx. {INSTALL}"
+            ) from None
         from crankwise.trainer.learning.architectures import build
 
         self.classes_, self.n_features_in_ = np.unique(y), X.shape[1]
-        held = hold_out(np.arange(len(y)) if runs is None else runs, y, VALIDATION_SHARE, self.random_state).test
+        held = hold_out(
+            np.arange(len(y)) if runs is None else runs, y, VALIDATION_SHARE, self.random_state
+        ).test
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        data = [torch.tensor(X, dtype=torch.float32), torch.tensor(y), torch.tensor(weights, dtype=torch.float32)]
+        data = [
+            torch.tensor(X, dtype=torch.float32),
+            torch.tensor(y),
+            torch.tensor(weights, dtype=torch.float32),
+        ]
         threads = torch.get_num_threads()
         try:
             with torch.random.fork_rng():
@@ -70,7 +88,9 @@ class Network(ClassifierMixin, BaseEstimator):
                 torch.manual_seed(self.random_state)
                 self.module_ = build(self, data[0][~held], len(self.classes_), *samples)
                 self._train(
-                    [part[~held] for part in data], [part[held if held.any() else ~held] for part in data], track
+                    [part[~held] for part in data],
+                    [part[held if held.any() else ~held] for part in data],
+                    track,
                 )
         finally:
             torch.set_num_threads(threads)
@@ -83,7 +103,9 @@ class Network(ClassifierMixin, BaseEstimator):
         import torch
 
         def loss(x: Any, y: Any, weights: Any) -> Any:
-            return (torch.nn.functional.cross_entropy(self.module_(x), y, reduction="none") * weights).sum()
+            return (
+                torch.nn.functional.cross_entropy(self.module_(x), y, reduction="none") * weights
+            ).sum()
 
         optimiser = torch.optim.AdamW(self.module_.parameters(), self.learning_rate, foreach=True)
         schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
@@ -93,7 +115,9 @@ class Network(ClassifierMixin, BaseEstimator):
         for epoch in track(range(self.epochs), "Epochs", self.epochs):
             self.module_.train()
             # Even batches, since batch normalisation cannot take a last one of a single row.
-            for rows in torch.randperm(len(training[0])).tensor_split(max(1, len(training[0]) // self.batch_size)):
+            for rows in torch.randperm(len(training[0])).tensor_split(
+                max(1, len(training[0]) // self.batch_size)
+            ):
                 optimiser.zero_grad()
                 (loss(*(part[rows] for part in training)) / len(rows)).backward()
                 torch.nn.utils.clip_grad_norm_(self.module_.parameters(), 2.0)
@@ -101,7 +125,8 @@ class Network(ClassifierMixin, BaseEstimator):
             self.module_.eval()
             with torch.no_grad():
                 found = sum(
-                    float(loss(*batch)) for batch in zip(*(part.split(AT_ONCE) for part in validation), strict=True)
+                    float(loss(*batch))
+                    for batch in zip(*(part.split(AT_ONCE) for part in validation), strict=True)
                 )
             schedule.step(found)
             if found < best:
@@ -114,5 +139,7 @@ class Network(ClassifierMixin, BaseEstimator):
         import torch
 
         with torch.no_grad():
-            scores = torch.cat([self.module_(rows) for rows in torch.tensor(X, dtype=torch.float32).split(AT_ONCE)])
+            scores = torch.cat(
+                [self.module_(rows) for rows in torch.tensor(X, dtype=torch.float32).split(AT_ONCE)]
+            )
         return self.classes_[scores.argmax(1).numpy()]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crankwise.trainer.sections import Features, Rival
+from crankwise.trainer.config.learning import Features, Rival
 
 
 def _rival(name: str, kind: str, **parameters: Any) -> Rival:
@@ -42,6 +42,8 @@ RIVALS = {
         ),
         *_plain("dnn cnn transformer hybrid"),
     ],
-    "engine_audio": _plain("ridge qda naive_bayes knn svm mlp random_forest extra_trees gradient_boosting lightgbm"),
+    "engine_audio": _plain(
+        "ridge qda naive_bayes knn svm mlp random_forest extra_trees gradient_boosting lightgbm"
+    ),
     "rail_pressure": _plain("cnn gru lstm bilstm"),
 }

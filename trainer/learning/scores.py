@@ -20,7 +20,11 @@ def confusion(truth: Ints, verdicts: Ints, classes: int) -> Ints:
 
 def _rates(matrix: np.ndarray) -> dict[str, Floats]:
     """For one confusion matrix or a stack of them. NaN where a rate has no meaning."""
-    right, actual, called = np.diagonal(matrix, 0, -2, -1), matrix.sum(axis=-1), matrix.sum(axis=-2)[..., :-1]
+    right, actual, called = (
+        np.diagonal(matrix, 0, -2, -1),
+        matrix.sum(axis=-1),
+        matrix.sum(axis=-2)[..., :-1],
+    )
     with np.errstate(invalid="ignore"):
         f1 = 2 * right / (actual + called)
         macro_f1 = np.where(actual > 0, f1, 0).sum(axis=-1) / (actual > 0).sum(axis=-1)
@@ -50,15 +54,24 @@ def figures(
     }
 
 
-def intervals(truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, errors: Floats) -> dict[str, Any] | None:
+def intervals(
+    truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, errors: Floats
+) -> dict[str, Any] | None:
     """95 % intervals from resampling whole runs, since the cycles of one run are no independent evidence."""
     distinct = np.unique(runs)
     if len(distinct) < FEWEST_RUNS:
         return None
-    draws = np.random.default_rng(0).multinomial(len(distinct), np.ones(len(distinct)) / len(distinct), RESAMPLES)
-    matrices = np.array([confusion(truth[runs == run], verdicts[runs == run], len(classes)) for run in distinct])
+    draws = np.random.default_rng(0).multinomial(
+        len(distinct), np.ones(len(distinct)) / len(distinct), RESAMPLES
+    )
+    matrices = np.array(
+        [confusion(truth[runs == run], verdicts[runs == run], len(classes)) for run in distinct]
+    )
     rates = _rates(np.tensordot(draws, matrices, 1))
-    sums = draws @ [(np.nansum(errors[runs == run] ** 2), np.isfinite(errors[runs == run]).sum()) for run in distinct]
+    sums = draws @ [
+        (np.nansum(errors[runs == run] ** 2), np.isfinite(errors[runs == run]).sum())
+        for run in distinct
+    ]
 
     def interval(values: Floats) -> list[float] | None:
         return np.nanpercentile(values, [2.5, 97.5]).tolist() if np.isfinite(values).any() else None
@@ -70,19 +83,32 @@ def intervals(truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, error
     holding = [len(set(runs[truth == n])) for n in range(len(classes))]
     return {
         "accuracy": [float(min(low, exact.low)), float(max(high, exact.high))],
-        "macro_f1": interval(rates["macro_f1"]) if min(filter(None, holding)) >= FEWEST_RUNS else None,
+        "macro_f1": interval(rates["macro_f1"])
+        if min(filter(None, holding)) >= FEWEST_RUNS
+        else None,
         "f1": {
-            name: interval(rates["f1"][:, n]) if holding[n] >= FEWEST_RUNS else None for n, name in enumerate(classes)
+            name: interval(rates["f1"][:, n]) if holding[n] >= FEWEST_RUNS else None
+            for n, name in enumerate(classes)
         },
-        "ca50_rms_deg": interval(np.sqrt(sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan))),
+        "ca50_rms_deg": interval(
+            np.sqrt(sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan))
+        ),
     }
 
 
 def scores(
-    truth: Ints, verdicts: Ints, classes: list[str], runs: Ints, costs: Sequence[Sequence[float]], errors: Floats
+    truth: Ints,
+    verdicts: Ints,
+    classes: list[str],
+    runs: Ints,
+    costs: Sequence[Sequence[float]],
+    errors: Floats,
 ) -> dict[str, Any]:
     """Figures by class name are None where they have no meaning, such as the recall of a class that is absent."""
-    matrix, found = confusion(truth, verdicts, len(classes)), figures(truth, verdicts, len(classes), costs, errors)
+    matrix, found = (
+        confusion(truth, verdicts, len(classes)),
+        figures(truth, verdicts, len(classes), costs, errors),
+    )
     return {
         "cycles": len(truth),
         **{

@@ -28,10 +28,13 @@ def _anova(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
 
 def _chi2(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
     """Pearson's statistic between the class and the feature's deciles, so that features may be negative."""
-    deciles, classes = (stats.rankdata(X, "min", axis=0).astype(np.int64) - 1) * BINS // len(X), y.max() + 1
-    counts = np.array([np.bincount(own * classes + y, minlength=BINS * classes) for own in deciles.T]).reshape(
-        -1, BINS, classes
+    deciles, classes = (
+        (stats.rankdata(X, "min", axis=0).astype(np.int64) - 1) * BINS // len(X),
+        y.max() + 1,
     )
+    counts = np.array(
+        [np.bincount(own * classes + y, minlength=BINS * classes) for own in deciles.T]
+    ).reshape(-1, BINS, classes)
     expected = counts.sum(axis=2, keepdims=True) * counts.sum(axis=1, keepdims=True) / len(X)
     return ((counts - expected) ** 2 / np.maximum(expected, 1e-12)).sum(axis=(1, 2))
 
@@ -54,7 +57,10 @@ def _mrmr(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
 
 def _relieff(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
     X, shares = X / np.maximum(np.ptp(X, axis=0), 1e-300), np.bincount(y) / len(y)
-    rows, scores = np.random.default_rng(seed).permutation(len(X))[:RELIEF_ROWS], np.zeros(X.shape[1])
+    rows, scores = (
+        np.random.default_rng(seed).permutation(len(X))[:RELIEF_ROWS],
+        np.zeros(X.shape[1]),
+    )
     distances = cdist(X[rows], X, "cityblock")
     distances[np.arange(len(rows)), rows] = np.inf
     for c in np.unique(y):
@@ -65,7 +71,11 @@ def _relieff(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
 
 
 def _forest(X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
-    return RandomForestClassifier(60, class_weight="balanced", random_state=seed).fit(X, y).feature_importances_
+    return (
+        RandomForestClassifier(60, class_weight="balanced", random_state=seed)
+        .fit(X, y)
+        .feature_importances_
+    )
 
 
 def _shuffling_losses(X: Floats, shuffled: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
@@ -74,15 +84,19 @@ def _shuffling_losses(X: Floats, shuffled: Floats, y: Ints, runs: Ints, seed: in
     groups = runs if len(set(runs)) >= FOLDS else np.arange(len(y))
     for train, test in GroupKFold(FOLDS, shuffle=True, random_state=seed).split(X, y, groups):
         test = rng.permutation(test)[:TESTED_ROWS]
-        forest = ExtraTreesClassifier(30, max_features=0.5, min_samples_leaf=3, random_state=seed).fit(
-            X[train], y[train]
-        )
+        forest = ExtraTreesClassifier(
+            30, max_features=0.5, min_samples_leaf=3, random_state=seed
+        ).fit(X[train], y[train])
         losses.append(np.zeros((len(test), X.shape[1])))
         for columns in np.array_split(np.arange(X.shape[1]), 1 + X.shape[1] ** 2 // 8000):
             for others in rng.integers(len(X), size=(SHUFFLES, len(test))):
                 trials = np.tile(X[test].astype(np.float32), (len(columns) + 1, 1, 1))
-                trials[np.arange(len(columns)), :, columns] += (shuffled[others] - shuffled[test])[:, columns].T
-                chances = forest.predict_proba(trials.reshape(-1, X.shape[1])).reshape(len(trials), len(test), -1)
+                trials[np.arange(len(columns)), :, columns] += (shuffled[others] - shuffled[test])[
+                    :, columns
+                ].T
+                chances = forest.predict_proba(trials.reshape(-1, X.shape[1])).reshape(
+                    len(trials), len(test), -1
+                )
                 errors = ((chances - (y[test, None] == forest.classes_)) ** 2).sum(axis=2)
                 losses[-1][:, columns] += (errors[:-1] - errors[-1]).T
     return np.vstack(losses)
@@ -106,9 +120,13 @@ RANKERS: dict[str, Ranker] = {
 def ranks(method: str, X: Floats, y: Ints, runs: Ints, seed: int) -> Floats:
     """1 for the best feature. `combined` ranks by the mean of all the others' ranks."""
     if method == "combined":
-        return stats.rankdata(np.mean([ranks(other, X, y, runs, seed) for other in RANKERS], axis=0), "ordinal")
+        return stats.rankdata(
+            np.mean([ranks(other, X, y, runs, seed) for other in RANKERS], axis=0), "ordinal"
+        )
     with warnings.catch_warnings(action="ignore"):  # constant features score NaN
-        return stats.rankdata(-np.nan_to_num(RANKERS[method](X, y, runs, seed), nan=-np.inf), "ordinal")
+        return stats.rankdata(
+            -np.nan_to_num(RANKERS[method](X, y, runs, seed), nan=-np.inf), "ordinal"
+        )
 
 
 def markov_blanket(X: Floats, y: Ints, runs: Ints, seed: int) -> Ints:
@@ -136,7 +154,9 @@ def markov_blanket(X: Floats, y: Ints, runs: Ints, seed: int) -> Ints:
         if not len(doubtful):
             return blanket[np.argsort(-loss, kind="stable")]
         # Only the weakest go at once, since two that repeat each other both look doubtful.
-        blanket = np.delete(blanket, doubtful[np.argsort(loss[doubtful], kind="stable")][: (len(doubtful) + 2) // 3])
+        blanket = np.delete(
+            blanket, doubtful[np.argsort(loss[doubtful], kind="stable")][: (len(doubtful) + 2) // 3]
+        )
 
 
 def select(method: str, keep: int | None, X: Floats, y: Ints, runs: Ints, seed: int) -> Ints:

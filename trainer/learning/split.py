@@ -17,7 +17,9 @@ class Split:
     """The classes that had too few runs, so that the runs which hold them were cut into contiguous blocks."""
 
 
-def _best_choice(units: Ints, classes: Ints, share: float, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
+def _best_choice(
+    units: Ints, classes: Ints, share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[int]]:
     """The units that hold out nearest to the share of every class, and the classes for which that is not fair."""
     _, units = np.unique(units, return_inverse=True)
     counts = np.zeros((units.max() + 1, classes.max() + 1))
@@ -31,7 +33,11 @@ def _best_choice(units: Ints, classes: Ints, share: float, rng: np.random.Genera
         ranks = rng.permuted(np.tile(np.arange(len(members)), (TRIALS, 1)), axis=1)
         trials[:, members] = ranks < np.floor(share * len(members) + rng.random((TRIALS, 1)))
     shares = trials @ counts / np.maximum(counts.sum(axis=0), 1)
-    unfair = np.where(splittable, (shares < min(FAIR_SHARES[0], share / 2)) | (shares > FAIR_SHARES[1]), shares > 0)
+    unfair = np.where(
+        splittable,
+        (shares < min(FAIR_SHARES[0], share / 2)) | (shares > FAIR_SHARES[1]),
+        shares > 0,
+    )
     best = (10 * unfair + np.abs(shares - share) * splittable).sum(axis=1).argmin()
     return trials[best][units], np.flatnonzero(unfair[best] & splittable).tolist()
 
@@ -40,7 +46,9 @@ def hold_out(runs: Ints, classes: Ints, share: float, seed: int) -> Split:
     """`runs` numbers each cycle's run, whose cycles are in order. Only labels are looked at."""
     rng = np.random.default_rng(seed)
     _, runs, lengths = np.unique(runs, return_inverse=True, return_counts=True)
-    progress = (np.argsort(np.argsort(runs, kind="stable")) - (np.cumsum(lengths) - lengths)[runs]) / lengths[runs]
+    progress = (
+        np.argsort(np.argsort(runs, kind="stable")) - (np.cumsum(lengths) - lengths)[runs]
+    ) / lengths[runs]
     blocks = np.ones(len(lengths), dtype=np.int64)
     in_blocks: set[int] = set()
     while True:

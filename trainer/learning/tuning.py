@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.errors import InputError
+from crankwise.trainer.config import SettingError
 from crankwise.trainer.labelling.labels import Track
 from crankwise.trainer.learning.fitting import Task
 from crankwise.trainer.learning.kinds import Space, Span, estimator_of
@@ -29,13 +30,25 @@ class Search:
 
 def _grid(space: Space, trials: int) -> dict[str, list[Any]]:
     """As fine as fits into the trials, with at least two points an axis."""
-    listed = {key: [str(option) for option in axis] for key, axis in space.items() if isinstance(axis, list)}
+    listed = {
+        key: [str(option) for option in axis]
+        for key, axis in space.items()
+        if isinstance(axis, list)
+    }
     spans = {key: axis for key, axis in space.items() if isinstance(axis, Span)}
-    points = max(2, int((trials / np.prod([len(axis) for axis in listed.values()])) ** (1 / max(len(spans), 1)) + 1e-9))
+    points = max(
+        2,
+        int(
+            (trials / np.prod([len(axis) for axis in listed.values()])) ** (1 / max(len(spans), 1))
+            + 1e-9
+        ),
+    )
     grid: dict[str, list[Any]] = dict(listed)
     for key, span in spans.items():
         values = (np.geomspace if span.logarithmic else np.linspace)(span.low, span.high, points)
-        grid[key] = sorted({round(value) if isinstance(span.low, int) else value for value in values.tolist()})
+        grid[key] = sorted(
+            {round(value) if isinstance(span.low, int) else value for value in values.tolist()}
+        )
     return grid
 
 
@@ -56,9 +69,13 @@ def _open_study(task: Task, space: Space, name: str) -> tuple[Any, int]:
     storage = config.tuning.storage
     # Workers that share a search must not all make the same suggestions.
     seed = int.from_bytes(os.urandom(4)) if storage else config.training.seed
-    sampler: Any = optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(3, min(10, trials // 3)))
+    sampler: Any = optuna.samplers.TPESampler(
+        seed=seed, n_startup_trials=max(3, min(10, trials // 3))
+    )
     if config.tuning.method == "grid":
-        sampler = optuna.samplers.GridSampler(grid := _grid(space, trials), seed=config.training.seed)
+        sampler = optuna.samplers.GridSampler(
+            grid := _grid(space, trials), seed=config.training.seed
+        )
         trials = int(np.prod([len(axis) for axis in grid.values()]))
     elif config.tuning.method == "random":
         sampler = optuna.samplers.RandomSampler(seed)
@@ -66,12 +83,17 @@ def _open_study(task: Task, space: Space, name: str) -> tuple[Any, int]:
         storage = f"sqlite:///{config.path.parent / file[1]}"
     for patience in range(5, -1, -1):  # two workers may both be creating the database's tables
         try:
-            settings = {"storage": storage, "sampler": sampler, "study_name": name, "load_if_exists": True}
+            settings = {
+                "storage": storage,
+                "sampler": sampler,
+                "study_name": name,
+                "load_if_exists": True,
+            }
             return optuna.create_study(direction="maximize", **settings), trials
         except Exception as error:  # each database has its own
             if not patience:
                 cause = re.sub(r"//[^/@\s]*@", "//", str(error).partition("\n")[0])
-                raise config.error(
+                raise SettingError(
                     f"[tuning] storage cannot be opened: {cause}. Check the URL and its driver."
                 ) from None
             time.sleep(0.3)
@@ -99,12 +121,19 @@ def search(task: Task, validator: Validator, name: str, track: Track) -> Search:
         return merit(task, found)
 
     for _ in track(range(wanted), "Tuning", wanted):
-        if sum(trial.state.is_finished() and trial.state.name != "FAIL" for trial in study.trials) < wanted:
+        if (
+            sum(trial.state.is_finished() and trial.state.name != "FAIL" for trial in study.trials)
+            < wanted
+        ):
             with warnings.catch_warnings(action="ignore"):
                 study.optimize(objective, n_trials=1)
     done = [trial for trial in study.trials if trial.state.name == "COMPLETE"]
     if not done:
-        raise refusals[0] if refusals else task.config.error("no trial of the stored search succeeded. Check [model].")
+        raise (
+            refusals[0]
+            if refusals
+            else SettingError("no trial of the stored search succeeded. Check [model].")
+        )
     importance = {}
     if len({trial.value for trial in done}) > 2:
         with warnings.catch_warnings(action="ignore"):

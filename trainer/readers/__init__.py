@@ -35,24 +35,33 @@ def format_of(path: Path) -> tuple[Reader, int]:
     if path.suffix.lower() == ".dat":  # INCA's name for MDF 3, and everyone's for text
         with path.open("rb") as file:
             return FORMATS[".mdf .mf4"] if file.read(8) == b"MDF     " else TEXT
-    return next((entry for suffixes, entry in FORMATS.items() if path.suffix.lower() in suffixes.split()), TEXT)
+    return next(
+        (entry for suffixes, entry in FORMATS.items() if path.suffix.lower() in suffixes.split()),
+        TEXT,
+    )
 
 
 @contextmanager
 def opening(path: Path) -> Iterator[Reader]:
     """The reader for a file that is within its limit. Whatever goes wrong meanwhile is put down to the file."""
     if not path.is_file():
-        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}. Check the path.")
+        raise InputError(
+            f"{path} {'is a folder' if path.is_dir() else 'does not exist'}. Check the path."
+        )
     (reader, limit), size = format_of(path), path.stat().st_size
     if size > limit:
-        raise InputError(f"{path} has {size // MB} MB, and the limit for its format is {limit // MB} MB. Split it.")
+        raise InputError(
+            f"{path} has {size // MB} MB, and the limit for its format is {limit // MB} MB. Split it."
+        )
     try:
         yield reader
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has its own ways to say that a file is damaged
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise InputError(f"{path} cannot be read: {cause}. If it is cut short or damaged, export it again.") from error
+        raise InputError(
+            f"{path} cannot be read: {cause}. If it is cut short or damaged, export it again."
+        ) from error
 
 
 def read(path: Path, decimal: str | None = None) -> Recording:

@@ -10,7 +10,12 @@ import numpy as np
 from crankwise.trainer.readers.arrays import array_channel, named_arrays
 from crankwise.trainer.readers.recording import Recording, check_size
 
-NUMERIC = {"double", "single", "logical", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+NUMERIC = {
+    "double",
+    "single",
+    "logical",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 
 
 def _classic(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
@@ -30,7 +35,11 @@ def _hdf5(path: Path, group: Any, prefix: str = "") -> Iterator[tuple[str, np.nd
         if hasattr(item, "items"):
             if kind == b"struct":
                 yield from _hdf5(path, item, f"{prefix}{name}.")
-        elif kind.decode() in NUMERIC and item.dtype.kind in "fiu" and not item.attrs.get("MATLAB_empty"):
+        elif (
+            kind.decode() in NUMERIC
+            and item.dtype.kind in "fiu"
+            and not item.attrs.get("MATLAB_empty")
+        ):
             check_size(path, item.size, 1)
             yield prefix + name, item[()].T
 
@@ -44,10 +53,19 @@ def read_matlab(path: Path, decimal: str | None) -> Recording:
         with h5py.File(path) as file:
             arrays = list(_hdf5(path, file))
     else:
-        arrays = [found for name, value in loadmat(path).items() if name[0] != "_" for found in _classic(name, value)]
+        arrays = [
+            found
+            for name, value in loadmat(path).items()
+            if name[0] != "_"
+            for found in _classic(name, value)
+        ]
     # Small whole doubles are stored as bytes, in which 1 - 2 would be 255.
     channels = [
-        replace(array_channel(name, array.astype(np.float64)), shape=array.shape, aliases=(name.rpartition(".")[2],))
+        replace(
+            array_channel(name, array.astype(np.float64)),
+            shape=array.shape,
+            aliases=(name.rpartition(".")[2],),
+        )
         for name, array in arrays
     ]
     return named_arrays(path, channels)

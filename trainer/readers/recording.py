@@ -65,7 +65,9 @@ class Recording:
 
     def _column(self, matrix: Channel, number: int, key: str) -> Channel:
         """Of a matrix that may lie either way round. Its channels are the fewer."""
-        columns = matrix.values.T if matrix.values.shape[0] >= matrix.values.shape[-1] else matrix.values
+        columns = (
+            matrix.values.T if matrix.values.shape[0] >= matrix.values.shape[-1] else matrix.values
+        )
         if matrix.values.ndim != 2 or not 1 <= number <= len(columns):
             raise self.error(
                 f"{key} asks for column {number} of {matrix.name!r}, whose shape is {matrix.values.shape}."
@@ -79,14 +81,20 @@ class Recording:
             return self._column(long[0], wanted, key)
         if isinstance(wanted, int):
             if wanted > len(self.channels):
-                raise self.error(f"{key} = {wanted}, but there are only {len(self.channels)} columns.")
+                raise self.error(
+                    f"{key} = {wanted}, but there are only {len(self.channels)} columns."
+                )
             return self.channels[wanted - 1]
         for same in (str, plain, lambda name: plain(split_unit(name)[0])):
             found = [c for c in self.channels if same(wanted) in map(same, (c.name, *c.aliases))]
             if len(found) == 1:
                 return found[0]
             if found:
-                numbers = [str(n) for n, c in enumerate(self.channels, 1) if any(c is other for other in found)]
+                numbers = [
+                    str(n)
+                    for n, c in enumerate(self.channels, 1)
+                    if any(c is other for other in found)
+                ]
                 raise self.error(
                     f"{key} = {wanted!r} fits channels {' and '.join(numbers)} "
                     f"({', '.join(c.name for c in found)}). Give the full name or the number."
@@ -104,7 +112,11 @@ class Recording:
         if not finite.all():
             place = tuple(np.argwhere(~finite)[0])
             cell = channel.cells()[place[0]] if channel.cells else channel.values[place]
-            where = f"line {self.lines[place[0]]}" if self.lines is not None else f"sample {place[0] + 1}"
+            where = (
+                f"line {self.lines[place[0]]}"
+                if self.lines is not None
+                else f"sample {place[0] + 1}"
+            )
             found = (
                 "nothing"
                 if cell in (None, "")
@@ -122,9 +134,13 @@ class Recording:
 def check_size(path: Path, values: int, channels: int) -> None:
     """Before reading, since a small compressed file can hold a great deal."""
     if channels > MAX_CHANNELS:
-        raise InputError(f"{path} has {channels} channels, and the limit is {MAX_CHANNELS}. Export fewer.")
+        raise InputError(
+            f"{path} has {channels} channels, and the limit is {MAX_CHANNELS}. Export fewer."
+        )
     if values > MAX_VALUES:
-        raise InputError(f"{path} holds {values:,} values, and the limit is {MAX_VALUES:,}. Split it.")
+        raise InputError(
+            f"{path} holds {values:,} values, and the limit is {MAX_VALUES:,}. Split it."
+        )
 
 
 def even_rate(times: np.ndarray) -> tuple[float | None, int | None]:
@@ -144,7 +160,10 @@ def even_rate(times: np.ndarray) -> tuple[float | None, int | None]:
 
 def with_time_column(recording: Recording) -> Recording:
     """A table's channels with the rate that its column of time gives, if it has one."""
-    time = next((c for c in recording.channels if re.fullmatch(TIME, plain(c.name)) and c.values.ndim == 1), None)
+    time = next(
+        (c for c in recording.channels if re.fullmatch(TIME, plain(c.name)) and c.values.ndim == 1),
+        None,
+    )
     if not time or time.sample_rate_hz or not np.isfinite(time.values).all():
         return recording
     rate, gap = even_rate(time.values * SECONDS_PER.get(time.unit.lower(), 1.0))

@@ -32,7 +32,10 @@ def decimal_mark(path: Path, cells: Iterable[str | None]) -> str:
     """Whether these cells use a decimal point or comma. `1,234` alone could be either."""
     numbers = [cell.strip() for cell in cells if cell and is_number(cell)]
     votes = {
-        mark: sum(n.rfind(mark) > n.rfind(other) and not re.match(_grouped(mark) + "$", n) for n in numbers)
+        mark: sum(
+            n.rfind(mark) > n.rfind(other) and not re.match(_grouped(mark) + "$", n)
+            for n in numbers
+        )
         for mark, other in (".,", ",.")
     }
     doubtful = next((number for number in numbers if "," in number), None)
@@ -57,8 +60,15 @@ def _numbers(text: pl.DataFrame, decimal: str) -> np.ndarray:
     grouped = cell.str.contains(_grouped(groups) + rf"(?:[{decimal}]\d*)?$")
     cell = pl.when(grouped).then(cell.str.replace_all(f"[{groups}]", "")).otherwise(cell)
     if decimal == ",":
-        cell = pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".", literal=True))
-    return cells.select(cell.cast(pl.Float64, strict=False)).to_series().to_numpy().reshape(text.width, -1)
+        cell = pl.when(~cell.str.contains(".", literal=True)).then(
+            cell.str.replace(",", ".", literal=True)
+        )
+    return (
+        cells.select(cell.cast(pl.Float64, strict=False))
+        .to_series()
+        .to_numpy()
+        .reshape(text.width, -1)
+    )
 
 
 def _counts_columns(cells: Sequence[str]) -> bool:
@@ -71,7 +81,11 @@ def _counts_columns(cells: Sequence[str]) -> bool:
 def first_data_row(rows: Iterable[Sequence[str]], typical: Sequence[Sequence[str]]) -> int | None:
     """The first row that has numbers where the typical rows do. A damaged one counts, so that it is reported."""
     width = max(map(len, typical))
-    numeric = [c for c in range(width) if 2 * sum(c < len(r) and is_number(r[c]) for r in typical) >= len(typical)]
+    numeric = [
+        c
+        for c in range(width)
+        if 2 * sum(c < len(r) and is_number(r[c]) for r in typical) >= len(typical)
+    ]
     damaged = None
     for number, row in enumerate(rows):
         cells = [row[column] if column < len(row) else None for column in numeric]
@@ -91,14 +105,20 @@ def _headings(preamble: Sequence[Sequence[str]], width: int) -> tuple[list[list[
     """The rows of names, nearest first, and the units."""
     rows = [[*row, *[""] * width][:width] for row in preamble if any(row)][::-1]
     units = [""] * width
-    like_units = len(rows) > 1 and 3 * sum(bool(_UNITS.fullmatch(cell)) for cell in rows[0]) > 2 * width
+    like_units = (
+        len(rows) > 1 and 3 * sum(bool(_UNITS.fullmatch(cell)) for cell in rows[0]) > 2 * width
+    )
     if like_units and sum(map(bool, rows[1])) >= max(sum(map(bool, rows[0])), (width + 1) // 2):
         units = [cell.strip("[]() ") for cell in rows.pop(0)]
     return [row for row in rows[:3] if 2 * sum(map(bool, row)) > width or width <= 2], units
 
 
 def table_recording(
-    path: Path, preamble: Sequence[Sequence[str]], text: pl.DataFrame, lines: np.ndarray, decimal: str
+    path: Path,
+    preamble: Sequence[Sequence[str]],
+    text: pl.DataFrame,
+    lines: np.ndarray,
+    decimal: str,
 ) -> Recording:
     """`text` has the cells from the first row of data on, and `lines` their places in the file."""
     values = _numbers(text, decimal)
@@ -109,7 +129,11 @@ def table_recording(
     if not kept.all():
         text, values, lines = text.filter(kept), values[:, kept], lines[kept]
     width = text.width
-    while width > 1 and np.isnan(values[width - 1]).all() and not any(text.to_series(width - 1).str.strip_chars()):
+    while (
+        width > 1
+        and np.isnan(values[width - 1]).all()
+        and not any(text.to_series(width - 1).str.strip_chars())
+    ):
         width -= 1
     names, units = _headings(preamble, width)
     channels = []
@@ -117,5 +141,9 @@ def table_recording(
         headings = [row[column].lstrip("#% ") for row in names if row[column].lstrip("#% ")]
         name, unit = split_unit(headings[0]) if headings else (str(column + 1), "")
         cells = text.to_series(column).to_list
-        channels.append(Channel(name, values[column], unit or units[column], aliases=tuple(headings), cells=cells))
+        channels.append(
+            Channel(
+                name, values[column], unit or units[column], aliases=tuple(headings), cells=cells
+            )
+        )
     return Recording(path, channels, lines)

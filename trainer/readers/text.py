@@ -9,7 +9,13 @@ import polars as pl
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.readers.recording import Recording, check_size
-from crankwise.trainer.readers.tables import MAX_PREAMBLE, decimal_mark, first_data_row, is_number, table_recording
+from crankwise.trainer.readers.tables import (
+    MAX_PREAMBLE,
+    decimal_mark,
+    first_data_row,
+    is_number,
+    table_recording,
+)
 
 SPACES = " "
 ONE_COLUMN = "\x1f"
@@ -18,8 +24,14 @@ ONE_COLUMN = "\x1f"
 def _cells(line: str, separator: str) -> list[str]:
     if separator == SPACES:
         # A unit in brackets stays with its name, and a comment mark is no column.
-        return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: [\[(][^\])]*[\])])?', line.lstrip("#% "))]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        return [
+            cell.strip('"')
+            for cell in re.findall(r'"[^"]*"|\S+(?: [\[(][^\])]*[\])])?', line.lstrip("#% "))
+        ]
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    ]
 
 
 def _separator(path: Path, typical: list[str], top: list[str], decimal: str | None) -> str:
@@ -29,11 +41,15 @@ def _separator(path: Path, typical: list[str], top: list[str], decimal: str | No
         return 2 * sum(bool(re.search(pattern, line)) for line in unquoted) > len(unquoted)
 
     def numbers(separator: str) -> int:
-        return sum(is_number(cell.strip()) for line in unquoted[:20] for cell in line.split(separator, 50))
+        return sum(
+            is_number(cell.strip()) for line in unquoted[:20] for cell in line.split(separator, 50)
+        )
 
     for separator in ";\t|":
         # In a file of commas, a label or a remark may hold any of these.
-        if most(re.escape(separator)) and (numbers(separator) or not numbers(",") or separator == "\t"):
+        if most(re.escape(separator)) and (
+            numbers(separator) or not numbers(",") or separator == "\t"
+        ):
             # Columns that are lined up with a mix of tabs and spaces.
             return SPACES if separator == "\t" and most(r"[\d.] +[-+]?\d*[.,]\d") else separator
     if most(r"^[-+\d,.eE]*\d(?: +[-+]?\d[-+\d,.eE]*(?<!,))+$") or not most(","):
@@ -54,7 +70,11 @@ def _separator(path: Path, typical: list[str], top: list[str], decimal: str | No
 
 def _typical_lines(lines: list[str]) -> list[str]:
     """Lines from all over the latter part of the file, which is past any title."""
-    latter = [line for line in lines[len(lines) // 3 :][:: 1 + len(lines) // 3000 * 2] if re.search(r"\d", line)]
+    latter = [
+        line
+        for line in lines[len(lines) // 3 :][:: 1 + len(lines) // 3000 * 2]
+        if re.search(r"\d", line)
+    ]
     wanted = max(10, min(200, 200_000 // max(map(len, latter), default=1)))
     return latter[:: 1 + len(latter) // wanted]
 
@@ -71,13 +91,23 @@ def read_text(path: Path, decimal: str | None) -> Recording:
     lines = text_of(path).split("\n")
     typical = _typical_lines(lines)
     if not typical:
-        raise InputError(f"{path} has no rows of numbers. Check that it is the recording you meant.")
-    check_size(path, 0, max(typical[0].count(mark) for mark in ";\t|") or len(re.split(", *| +", typical[0])) // 2)
-    separator = _separator(path, typical, [line for line in lines[:MAX_PREAMBLE] if line.strip()], decimal)
+        raise InputError(
+            f"{path} has no rows of numbers. Check that it is the recording you meant."
+        )
+    check_size(
+        path,
+        0,
+        max(typical[0].count(mark) for mark in ";\t|") or len(re.split(", *| +", typical[0])) // 2,
+    )
+    separator = _separator(
+        path, typical, [line for line in lines[:MAX_PREAMBLE] if line.strip()], decimal
+    )
     sample = [_cells(line, separator) for line in typical]
     first = first_data_row((_cells(line, separator) for line in lines[:MAX_PREAMBLE]), sample)
     if first is None:
-        raise InputError(f"{path} has no table of numbers in its first {MAX_PREAMBLE} lines. Check the export.")
+        raise InputError(
+            f"{path} has no table of numbers in its first {MAX_PREAMBLE} lines. Check the export."
+        )
     body = pl.Series("line", lines[first:])
     if separator == SPACES:
         body = body.str.strip_chars().str.replace_all(r"\s+", SPACES)
@@ -98,4 +128,6 @@ def read_text(path: Path, decimal: str | None) -> Recording:
             f"{path}: line {numbers[surplus[0]]} has more than the {width} columns of the others. Repair that line."
         )
     decimal = decimal or decimal_mark(path, (cell for row in sample for cell in row[:200]))
-    return table_recording(path, [_cells(line, separator) for line in lines[:first]], text[:, :width], numbers, decimal)
+    return table_recording(
+        path, [_cells(line, separator) for line in lines[:first]], text[:, :width], numbers, decimal
+    )

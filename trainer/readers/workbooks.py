@@ -8,7 +8,13 @@ import polars as pl
 
 from crankwise.trainer.readers.loggers import grouped
 from crankwise.trainer.readers.recording import Recording
-from crankwise.trainer.readers.tables import MAX_PREAMBLE, decimal_mark, first_data_row, is_number, table_recording
+from crankwise.trainer.readers.tables import (
+    MAX_PREAMBLE,
+    decimal_mark,
+    first_data_row,
+    is_number,
+    table_recording,
+)
 
 
 def sheets(path: Path, decimal: str | None) -> dict[str, list[list[str]]]:
@@ -16,16 +22,30 @@ def sheets(path: Path, decimal: str | None) -> dict[str, list[list[str]]]:
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as book:
-        stored = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-        grids: dict[str, list[Any]] = {
-            name: [[]] * sheet.start[0] + sheet.to_python() for name, sheet in stored.items() if sheet.start
+        stored = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
         }
-    typed = (cell for grid in grids.values() for row in grid[:2000] for cell in row[:200] if isinstance(cell, str))
+        grids: dict[str, list[Any]] = {
+            name: [[]] * sheet.start[0] + sheet.to_python()
+            for name, sheet in stored.items()
+            if sheet.start
+        }
+    typed = (
+        cell
+        for grid in grids.values()
+        for row in grid[:2000]
+        for cell in row[:200]
+        if isinstance(cell, str)
+    )
     comma = (decimal or decimal_mark(path, typed)) == ","
 
     def text(cell: Any) -> str:
         if isinstance(cell, str):
-            return cell.strip().replace(".", "").replace(",", ".") if comma and is_number(cell) else cell.strip()
+            return (
+                cell.strip().replace(".", "").replace(",", ".")
+                if comma and is_number(cell)
+                else cell.strip()
+            )
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
     return {name: [list(map(text, row)) for row in grid] for name, grid in grids.items()}
@@ -34,10 +54,16 @@ def sheets(path: Path, decimal: str | None) -> dict[str, list[list[str]]]:
 def read_workbook(path: Path, decimal: str | None) -> Recording:
     tables = {}
     for name, grid in sheets(path, decimal).items():
-        typical = [row for row in grid[len(grid) // 3 :][:: 1 + len(grid) // 400] if any(map(is_number, row))]
+        typical = [
+            row
+            for row in grid[len(grid) // 3 :][:: 1 + len(grid) // 400]
+            if any(map(is_number, row))
+        ]
         if typical and (first := first_data_row(grid[:MAX_PREAMBLE], typical)) is not None:
             cells = pl.DataFrame(grid[first:], orient="row")
-            tables[name] = table_recording(path, grid[:first], cells, np.arange(first, len(grid)) + 1, ".")
+            tables[name] = table_recording(
+                path, grid[:first], cells, np.arange(first, len(grid)) + 1, "."
+            )
     if len(tables) == 1:
         return next(iter(tables.values()))
     # The longest first, so that columns keep their numbers beside a sheet of notes.

@@ -9,20 +9,12 @@ from pydantic import AfterValidator, BaseModel, PrivateAttr, ValidationError, mo
 
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError, suggestion
-from crankwise.trainer.sections import (
-    Compare,
-    Data,
-    Engine,
-    Features,
-    Firmware,
-    Labels,
-    Model,
-    Report,
-    Section,
-    Target,
-    Training,
-    Tuning,
-)
+from crankwise.trainer.config.data import Data
+from crankwise.trainer.config.ecu import Firmware, Target
+from crankwise.trainer.config.engine import Engine
+from crankwise.trainer.config.labels import Labels
+from crankwise.trainer.config.learning import Compare, Features, Model, Report, Training, Tuning
+from crankwise.trainer.config.section import Section
 
 
 class Config(Section):
@@ -49,11 +41,17 @@ class Config(Section):
                 f"[data] pressure names {len(data.pressure)} channels, so [engine] needs their firing_order"
             )
         if data.window_samples and (self.labels.source == "ca50" or cylinders > 1):
-            raise ValueError("windows have no crank angle, so no CA50 and no cylinders: set [labels] from")
+            raise ValueError(
+                "windows have no crank angle, so no CA50 and no cylinders: set [labels] from"
+            )
         if data.window_samples and self.target.wheel:
-            raise ValueError("windows have no crank angle: leave out [target] wheel, and set the rate by resample_hz")
+            raise ValueError(
+                "windows have no crank angle: leave out [target] wheel, and set the rate by resample_hz"
+            )
         if data.crank and data.pressure and "tdc_deg" not in data.model_fields_set:
-            raise ValueError("[data] tdc_deg is missing: give the degrees from the first tooth after the gap to a TDC")
+            raise ValueError(
+                "[data] tdc_deg is missing: give the degrees from the first tooth after the gap to a TDC"
+            )
         return self
 
     @property
@@ -67,7 +65,9 @@ class Config(Section):
     @property
     def target_tdc_deg(self) -> float:
         """From the tooth that starts the ECU's cycle."""
-        return (self.tdc_deg if self.target.tdc_deg is None else self.target.tdc_deg) % self.cycle_deg
+        return (
+            self.tdc_deg if self.target.tdc_deg is None else self.target.tdc_deg
+        ) % self.cycle_deg
 
     @property
     def ticks_per_sample(self) -> int:
@@ -78,8 +78,16 @@ class Config(Section):
     def firing_deg(self) -> dict[int, float]:
         """How long after cylinder 1 each cylinder fires, in that order."""
         order = self.engine.firing_order
-        angles = [0.0, *accumulate(self.engine.firing_intervals_deg or [self.cycle_deg / len(order)] * len(order))]
-        delays = {c: (angle - angles[order.index(1)]) % self.cycle_deg for c, angle in zip(order, angles, strict=False)}
+        angles = [
+            0.0,
+            *accumulate(
+                self.engine.firing_intervals_deg or [self.cycle_deg / len(order)] * len(order)
+            ),
+        ]
+        delays = {
+            c: (angle - angles[order.index(1)]) % self.cycle_deg
+            for c, angle in zip(order, angles, strict=False)
+        }
         return dict(sorted(delays.items(), key=lambda item: item[1]))
 
     @property
@@ -96,7 +104,9 @@ class Config(Section):
     @property
     def by_ca50(self) -> bool:
         """The classes follow from CA50 and its limits."""
-        return self.labels.source == "ca50" or (self.labels.source == "table" and bool(self.labels.ca50_limits_deg))
+        return self.labels.source == "ca50" or (
+            self.labels.source == "table" and bool(self.labels.ca50_limits_deg)
+        )
 
     @property
     def path(self) -> Path:
@@ -109,17 +119,18 @@ class Config(Section):
     def changed(self, **sections: dict[str, Any]) -> "Config":
         """A copy with some keys of some sections replaced."""
         return self.model_copy(
-            update={key: getattr(self, key).model_copy(update=keys) for key, keys in sections.items()}
+            update={
+                key: getattr(self, key).model_copy(update=keys) for key, keys in sections.items()
+            }
         )
-
-    def error(self, message: str) -> InputError:
-        return InputError(f"{self._path}: {message}")
 
 
 def load_config(path: Path) -> Config:
     path = path / "crankwise.toml" if path.is_dir() else path
     if not path.is_file():
-        raise InputError(f"{path} does not exist. Name a config file, or try `crankwise demo` for an example.")
+        raise InputError(
+            f"{path} does not exist. Name a config file, or try `crankwise demo` for an example."
+        )
     try:
         config = Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
@@ -135,8 +146,15 @@ def load_config(path: Path) -> Config:
 
 
 def _sections() -> dict[str, type[BaseModel]]:
-    kinds = {key: (get_args(field.annotation) or [field.annotation])[0] for key, field in Config.model_fields.items()}
-    return {key: kind for key, kind in kinds.items() if isinstance(kind, type) and issubclass(kind, Section)}
+    kinds = {
+        key: (get_args(field.annotation) or [field.annotation])[0]
+        for key, field in Config.model_fields.items()
+    }
+    return {
+        key: kind
+        for key, kind in kinds.items()
+        if isinstance(kind, type) and issubclass(kind, Section)
+    }
 
 
 def _keys(section: type[BaseModel]) -> list[str]:
@@ -150,7 +168,11 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "extra_forbidden":
         homes = [f"under [{name}]" for name, other in sections.items() if place[0] in _keys(other)]
         homes += ["above the first section"] * (place[0] == "name")
-        advice = f"It belongs {homes[0]}." if homes else suggestion(place[0], _keys(sections.get(section, Config)))
+        advice = (
+            f"It belongs {homes[0]}."
+            if homes
+            else suggestion(place[0], _keys(sections.get(section, Config)))
+        )
         return f"{where} is an unknown key. {advice}"
     if problem["type"] == "missing" and len(place) <= 1:
         return f"{where} is missing. Add it."

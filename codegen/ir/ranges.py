@@ -76,7 +76,13 @@ class Proof:
 
     def fits(self, what: str, value: Bounds | int, bits: int) -> None:
         """Record that a value, given by its bounds or its largest magnitude, fits a signed word."""
-        peak = max(-int(value.low.min()) - 1, int(value.high.max())) if isinstance(value, Bounds) else int(value)
+        peak = (
+            max(-int(value.low.min()) - 1, int(value.high.max()))
+            if isinstance(value, Bounds)
+            else int(value)
+        )
         if peak >= 2 ** (bits - 1):
-            raise InputError(f"stage {self.stage!r} could overflow: {what} reaches {peak}, past {bits} bits")
+            raise InputError(
+                f"stage {self.stage!r} could overflow: {what} reaches {peak}, past {bits} bits"
+            )
         self.claims.append(Claim(self.stage, what, peak, bits))

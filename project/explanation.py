@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.cli.commands.prediction import new_runs
-from crankwise.cli.outputs import Outputs
-from crankwise.cli.plots import reasons
 from crankwise.cli.terminal import Document
-from crankwise.codegen import graph
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
+from crankwise.codegen.ir import graph
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
-from crankwise.codegen.status import Status
+from crankwise.project.outputs import Outputs
+from crankwise.project.plots import reasons
+from crankwise.project.prediction import new_runs
 from crankwise.trainer.config import Config
 from crankwise.trainer.dataset import records
 from crankwise.trainer.explanation import lime
@@ -28,7 +28,9 @@ def _others(config: Config, program: Program, cylinder: int) -> dict[str, Any]:
     assert program.signal
     parts = [
         {name: rows[run.cylinders == cylinder][:OTHERS_A_RUN] for name, rows in inputs.items()}
-        for run, inputs in records(config, program.signal, -(-len(find_sources(config)) // OTHER_RUNS))
+        for run, inputs in records(
+            config, program.signal, -(-len(find_sources(config)) // OTHER_RUNS)
+        )
     ]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -42,14 +44,20 @@ def _stretches(config: Config, program: Program, count: int) -> tuple[list[str],
     if signal.sample_rate_hz:
         places, unit = 1000 * edges / signal.sample_rate_hz, " ms"
     spans = [f"{places[n]:.1f} to {places[n + 1]:.1f}{unit}" for n in range(len(edges) - 1)]
-    names = [f"{name}, " * (len(signal.channels) > 1) + span for name in signal.channels for span in spans]
+    names = [
+        f"{name}, " * (len(signal.channels) > 1) + span
+        for name in signal.channels
+        for span in spans
+    ]
     own = np.searchsorted(edges, np.arange(signal.samples), "right")[:, None] - 1
     return names, np.where(
         (own >= 0) & (own < len(spans)), own + len(spans) * np.arange(len(signal.channels)), -1
     ).ravel()
 
 
-def explain(config: Config, file: Path | None, cycle: int | None, cylinder: int, stretches: int | None) -> Document:
+def explain(
+    config: Config, file: Path | None, cycle: int | None, cylinder: int, stretches: int | None
+) -> Document:
     program = Outputs(config).current_program()
     assert program.signal
     file = file or config.path.parent / program.origin["results"]["test"]["files"][0]
@@ -60,21 +68,47 @@ def explain(config: Config, file: Path | None, cycle: int | None, cylinder: int,
             f"{file} has cycles {run.cycles.min()} to {run.cycles.max()}, and cylinders 1 to {program.cylinders}. "
             "Choose --cycle and --cylinder among them."
         )
-    record, others = {name: values[rows[:1]] for name, values in inputs.items()}, _others(config, program, cylinder)
+    record, others = (
+        {name: values[rows[:1]] for name, values in inputs.items()},
+        _others(config, program, cylinder),
+    )
     result, key = program.run(record), graph.SAMPLES
     if status := Status(result[graph.STATUS][0]):
-        raise InputError(f"cycle {run.cycles[rows[0]]} of {file} has no verdict: {status.meaning}. Choose another.")
+        raise InputError(
+            f"cycle {run.cycles[rows[0]]} of {file} has no verdict: {status.meaning}. Choose another."
+        )
     verdict = int(result["class_index"][0])
     if stretches or not program.signal.summarised:
         names, parts = _stretches(config, program, stretches or STRETCHES)
-        signal = record[key][0].reshape(program.signal.samples, -1), parts.reshape(program.signal.samples, -1)
+        signal = (
+            record[key][0].reshape(program.signal.samples, -1),
+            parts.reshape(program.signal.samples, -1),
+        )
     else:
         key, signal, names = graph.FEATURES, None, [feature.name for feature in program.features]
-        own, others = (graph.evaluate(program.front, some, [key], program.calibration) for some in (record, others))
+        own, others = (
+            graph.evaluate(program.front, some, [key], program.calibration)
+            for some in (record, others)
+        )
         record, parts = own | {graph.CYLINDER: record[graph.CYLINDER]}, np.arange(len(names))
-    found, path = lime(program, record, key, others[key], parts, verdict), config.build / "explanation.png"
+    found, path = (
+        lime(program, record, key, others[key], parts, verdict),
+        config.build / "explanation.png",
+    )
     title = f"Why cycle {run.cycles[rows[0]]} of {run.source.name} is {program.classes[verdict]}"
-    title += f" in cylinder {cylinder}" * (program.cylinders > 1) + " (simulated)" * config.data.simulated
+    title += (
+        f" in cylinder {cylinder}" * (program.cylinders > 1)
+        + " (simulated)" * config.data.simulated
+    )
     write_files({path: reasons(f"{title}; R² {found.fit:.2f}", names, found.weights, signal)})
-    ranked = [{"name": names[n], "weight": found.weights[n]} for n in np.argsort(-np.abs(found.weights), kind="stable")]
-    return {"title": title, "verdict": program.classes[verdict], "parts": ranked, "fit": found.fit, "plot": str(path)}
+    ranked = [
+        {"name": names[n], "weight": found.weights[n]}
+        for n in np.argsort(-np.abs(found.weights), kind="stable")
+    ]
+    return {
+        "title": title,
+        "verdict": program.classes[verdict],
+        "parts": ranked,
+        "fit": found.fit,
+        "plot": str(path),
+    }

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from crankwise.cli.budgets import deadline_rpm, fits_budgets, measured, overruns
-from crankwise.cli.outputs import Outputs, csv_text, json_text
 from crankwise.cli.terminal import Document, track
 from crankwise.codegen.emit.firmware import GUIDE, guide, save_firmware
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
+from crankwise.project.budgets import deadline_rpm, fits_budgets, measured, overruns
+from crankwise.project.outputs import Outputs, csv_text, json_text
 from crankwise.sim import timing
 from crankwise.sim.equivalence import Batch, failures_of, verify_batches
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import cpu_named
-from crankwise.trainer.config import Config, load_config
+from crankwise.trainer.config import Config, SettingError, load_config
 from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.labelling.efficiency import imep_by_ca50
 from crankwise.trainer.labelling.labels import Labeller, class_names, label_all, uncertain_cycles
@@ -40,7 +40,7 @@ def open_config(path: Path, storage: str | None = None) -> Config:
     try:
         cpu_named(config.target.cpu)
     except InputError as error:
-        raise config.error(f"[target] cpu: {error}") from None
+        raise SettingError(f"[target] cpu: {error}") from None
     return config
 
 
@@ -58,17 +58,21 @@ def label(config: Config) -> Document:
     table = labelled.table
     efficiency, files = imep_by_ca50(table), {outputs.labels: csv_text(table).encode()}
     if efficiency["bands"]:
-        from crankwise.cli.plots import imep_against_ca50
+        from crankwise.project.plots import imep_against_ca50
 
         efficiency["plot"] = str(outputs.labels.with_name("imep_against_ca50.png"))
-        files[Path(efficiency["plot"])] = imep_against_ca50(table, config.labels.ca50_limits_deg, config.data.simulated)
+        files[Path(efficiency["plot"])] = imep_against_ca50(
+            table, config.labels.ca50_limits_deg, config.data.simulated
+        )
     write_files(files)
     means = pl.len().alias("cycles"), pl.col("ca50", "imep_bar", "rpm").mean()
     return {
         "labels": str(outputs.labels),
         "simulated": config.data.simulated,
         "cycles": table.height,
-        "classes": {name: int((table["label"] == name).sum()) for name in class_names(config, table)},
+        "classes": {
+            name: int((table["label"] == name).sum()) for name in class_names(config, table)
+        },
         "unlabelled": table["label"].null_count(),
         "files": table.group_by("file", maintain_order=True).agg(*means).to_dicts(),
         "limits_deg": config.labels.ca50_limits_deg,
@@ -113,7 +117,11 @@ def generate(config: Config, program: Program | None = None) -> Document:
     save_firmware(program, outputs.firmware, alone=True)
     outputs.record(program, {})
     claims = program.prove().claims
-    return {"firmware": str(outputs.firmware), "header": f"{program.name}.h", "proof": {"bounds": len(claims)}}
+    return {
+        "firmware": str(outputs.firmware),
+        "header": f"{program.name}.h",
+        "proof": {"bounds": len(claims)},
+    }
 
 
 def _batches(config: Config, program: Program) -> Iterator[Batch]:
@@ -141,7 +149,10 @@ def _timed_records(config: Config, program: Program) -> dict[str, Any]:
     assert program.signal
     files = len(find_sources(config))
     parts = [
-        {name: rows[:: -(-run.count * min(files, TIMED_RUNS) // TIMED_CYCLES) | 1] for name, rows in inputs.items()}
+        {
+            name: rows[:: -(-run.count * min(files, TIMED_RUNS) // TIMED_CYCLES) | 1]
+            for name, rows in inputs.items()
+        }
         for run, inputs in records(config, program.signal, -(-files // TIMED_RUNS))
     ]
     parts.append(hostile_records(program.signal)[1])
@@ -173,7 +184,7 @@ def build(config: Config, jobs: int = 1) -> Document:
 
 @_exclusive
 def _finish_build(config: Config, trained: "Trained") -> Document:
-    from crankwise.cli.report import report_html
+    from crankwise.project.report import report_html
     from crankwise.trainer.insight import insight
 
     outputs, program = Outputs(config), trained.program

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crankwise.cli.outputs import Outputs, csv_text
 from crankwise.cli.terminal import Document, track
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
-from crankwise.codegen.graph import RPM, STATUS
+from crankwise.codegen.ir.graph import RPM, STATUS
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.verdict import NO_CA50
-from crankwise.codegen.status import Status
+from crankwise.project.outputs import Outputs, csv_text
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
@@ -24,13 +24,17 @@ from crankwise.trainer.labelling.labels import places
 from crankwise.trainer.sources import named_files, source_at
 
 
-def new_runs(config: Config, program: Program, files: list[Path]) -> Iterator[tuple[Run, dict[str, Any]]]:
+def new_runs(
+    config: Config, program: Program, files: list[Path]
+) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Recordings that need no pressure or labels, as the firmware's inputs."""
     signal = program.signal
     assert signal
     for path in track(paths := named_files(files), "Predicting", len(paths)):
         source = source_at(config, path)
-        run = cut_run(config, source, True, program.origin.get("templates"), True, signal.sample_rate_hz)
+        run = cut_run(
+            config, source, True, program.origin.get("templates"), True, signal.sample_rate_hz
+        )
         assert run.signal is not None
         if run.signal.shape[1] != signal.samples:
             raise InputError(
@@ -39,9 +43,13 @@ def new_runs(config: Config, program: Program, files: list[Path]) -> Iterator[tu
             )
         for (name, unit), trained in zip(run.channels, signal.units, strict=True):
             if unit and trained and _spelling(unit) != _spelling(trained):
-                raise InputError(f"{path}: {name!r} is in {unit}, and the model was trained on {trained}. Convert it.")
+                raise InputError(
+                    f"{path}: {name!r} is in {unit}, and the model was trained on {trained}. Convert it."
+                )
         if run.rpm is None and any(RPM in stage.inputs for stage in program.front):
-            raise InputError(f"{path} has no speed, and the model needs it. Add the channel {config.data.speed!r}.")
+            raise InputError(
+                f"{path} has no speed, and the model needs it. Add the channel {config.data.speed!r}."
+            )
         yield run, firmware_inputs(run, signal)
 
 
@@ -54,7 +62,9 @@ def predict(config: Config, files: list[Path]) -> Document:
     program = outputs.current_program(recordings_needed=False)
     firmware, tables = outputs.current_firmware(program), []
     if edited := edited_files(program, firmware):
-        raise InputError(f"{firmware / edited[0]} is not as generated. Run `crankwise generate` to restore it.")
+        raise InputError(
+            f"{firmware / edited[0]} is not as generated. Run `crankwise generate` to restore it."
+        )
     with Host(program, firmware) as host:
         for run, inputs in new_runs(config, program, files):
             tables.append(_verdicts(config, program, run, host.run(inputs), inputs))
@@ -76,20 +86,34 @@ def _verdicts(
     # A timed front end has reasons of its own, which the C that took the record does not know.
     statuses = program.run(inputs)[STATUS] if STATUS in inputs else found[STATUS][:, 0]
     reasons = [
-        Status(status).meaning if status else reason for status, reason in zip(statuses, run.excluded, strict=True)
+        Status(status).meaning if status else reason
+        for status, reason in zip(statuses, run.excluded, strict=True)
     ]
     indices, ca50 = found["result.class_index"][:, 0], found.get("result.ca50_centideg")
     columns = {
         "label": np.array(program.classes)[indices],
-        **({"ca50": np.where(ca50 == NO_CA50, np.nan, ca50 / 100)[:, 0]} if ca50 is not None else {}),
+        **(
+            {"ca50": np.where(ca50 == NO_CA50, np.nan, ca50 / 100)[:, 0]}
+            if ca50 is not None
+            else {}
+        ),
         "confidence": found["result.confidence"][:, 0] / 10000,
     }
-    table = pl.DataFrame(places(config, run) | columns | {"no_decision": pl.Series(reasons, dtype=pl.String)})
-    table = table.fill_nan(None).with_columns(pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns)))
+    table = pl.DataFrame(
+        places(config, run) | columns | {"no_decision": pl.Series(reasons, dtype=pl.String)}
+    )
+    table = table.fill_nan(None).with_columns(
+        pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns))
+    )
     if program.healthy:
-        faults, decided = np.zeros(run.count, dtype=bool), np.where(table["label"].is_null(), -1, indices)
+        faults, decided = (
+            np.zeros(run.count, dtype=bool),
+            np.where(table["label"].is_null(), -1, indices),
+        )
         for cylinder in np.unique(run.cylinders):
-            faults[run.cylinders == cylinder] = program.debounced(decided[run.cylinders == cylinder])
+            faults[run.cylinders == cylinder] = program.debounced(
+                decided[run.cylinders == cylinder]
+            )
         table = table.with_columns(fault=faults)
     return table
 
@@ -106,4 +130,6 @@ def _by_cylinder(program: Program, rows: pl.DataFrame) -> Document:
     if "cylinder" not in rows.columns:
         return {}
     groups = rows.sort("cylinder").group_by("cylinder", maintain_order=True)
-    return {"cylinders": [{"cylinder": number, **_summed(program, own)} for (number,), own in groups]}
+    return {
+        "cylinders": [{"cylinder": number, **_summed(program, own)} for (number,), own in groups]
+    }

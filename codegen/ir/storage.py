@@ -25,7 +25,11 @@ def text_of(fields: dict[str, Any]) -> str:
     lines = []
     for key, value in (fields | {"checksum": _checksum(fields)}).items():
         if key in LISTS and value:
-            text = "[\n" + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value) + "\n ]"
+            text = (
+                "[\n"
+                + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value)
+                + "\n ]"
+            )
         else:
             text = json.dumps(value)
         lines.append(f' "{key}": {text}')
@@ -44,7 +48,9 @@ def load(path: Path, kind: type[Stored]) -> Stored:
             "Upgrade crankwise if the file comes from a newer one; otherwise train again."
         )
     if stored.pop("checksum", None) != _checksum(stored):
-        raise InputError(f"{path} has changed since it was written, as its checksum shows. {REMEDY}")
+        raise InputError(
+            f"{path} has changed since it was written, as its checksum shows. {REMEDY}"
+        )
     try:
         return kind.model_validate(stored)
     except ValidationError as error:

@@ -20,7 +20,9 @@ def _described(channel: Channel) -> Document:
         "shape": list(channel.shape or channel.values.shape),
         "sample_rate_hz": channel.sample_rate_hz,
         **{key: float(figure(finite)) if finite.size else None for key, figure in figures.items()},
-        "first": [float(v) if np.isfinite(v) else None for v in channel.values.ravel(order="F")[:3]],
+        "first": [
+            float(v) if np.isfinite(v) else None for v in channel.values.ravel(order="F")[:3]
+        ],
         "missing": int(channel.values.size - finite.size),
         "also_called": [alias for alias in channel.aliases if alias != channel.name],
     }
@@ -28,9 +30,12 @@ def _described(channel: Channel) -> Document:
 
 def inspect(path: Path, decimal: str | None, plot: Path | None) -> Document:
     channels = with_time_column(read(path, decimal)).channels
-    document: Document = {"file": str(path), "channels": [_described(channel) for channel in channels]}
+    document: Document = {
+        "file": str(path),
+        "channels": [_described(channel) for channel in channels],
+    }
     if plot:
-        from crankwise.cli.plots import channel_traces
+        from crankwise.project.plots import channel_traces
 
         if plot.suffix.lower() != ".png":
             plot = plot.with_name(f"{plot.name}.png")

@@ -37,29 +37,56 @@ def _reference(channels: list[Channel]) -> Any:
 
 
 def _shape(recording: Recording, roles: dict[str, list[Channel]]) -> list[str]:
-    channels, time, crank, pressure = recording.channels, roles["time"], roles["crank"], roles["pressure"]
+    channels, time, crank, pressure = (
+        recording.channels,
+        roles["time"],
+        roles["crank"],
+        roles["pressure"],
+    )
     if len(channels) > guesses.TOO_WIDE or (
         roles["angle"] and len(channels) > 4 and np.ptp(roles["angle"][0].values) < 730
     ):
         if roles["angle"]:
-            return [_line("layout", "columns"), _line("angle", _reference(roles["angle"][:1]), "degrees after TDC")]
+            return [
+                _line("layout", "columns"),
+                _line("angle", _reference(roles["angle"][:1]), "degrees after TDC"),
+            ]
         return [_line("layout", "rows", "a record a row")]
     rate = next((channel.sample_rate_hz for channel in channels if channel.sample_rate_hz), None)
-    lines = [_line("time", _reference(time[:1]))] if time else [f"# The files state {rate:.6g} Hz."] if rate else []
+    lines = (
+        [_line("time", _reference(time[:1]))]
+        if time
+        else [f"# The files state {rate:.6g} Hz."]
+        if rate
+        else []
+    )
     if crank or not pressure:
         lines = lines or [_todo("sample_rate_hz", 50000, "the files state no rate")]
     if crank:
         guess = wheel.guess_wheel(wheel.edges(crank[0].values))
         teeth = (
-            _line("wheel", "{}-{}".format(*guess)) if guess else _todo("wheel", "60-2", "positions and missing teeth")
+            _line("wheel", "{}-{}".format(*guess))
+            if guess
+            else _todo("wheel", "60-2", "positions and missing teeth")
         )
         peak = guesses.peak_after_gap_deg(crank[0], pressure[0]) if pressure else None
         hint = "" if peak is None else f". Its pressure peaks at {peak:.0f}, a little after"
-        tdc = _todo("tdc_deg", 90.0, f"from the first tooth after the gap to cylinder 1's TDC{hint}")
+        tdc = _todo(
+            "tdc_deg", 90.0, f"from the first tooth after the gap to cylinder 1's TDC{hint}"
+        )
         return [*lines, _line("crank", _reference(crank[:1])), teeth, tdc]
     if not pressure:
-        lines = [_line("resample_hz", round(rate), "for files at other rates")] if recording.sound and rate else lines
-        return [*lines, _line("window_samples", 4096 if recording.sound else 1024, "each window gets a verdict")]
+        lines = (
+            [_line("resample_hz", round(rate), "for files at other rates")]
+            if recording.sound and rate
+            else lines
+        )
+        return [
+            *lines,
+            _line(
+                "window_samples", 4096 if recording.sound else 1024, "each window gets a verdict"
+            ),
+        ]
     values = pressure[0].values.ravel()[: guesses.LOOKED_AT].astype(float)
     period = period_of(likeness_by_lag(values)) or 0.0
     samples = round(period / 360) * 360
@@ -68,16 +95,22 @@ def _shape(recording: Recording, roles: dict[str, list[Channel]]) -> list[str]:
             _todo("samples_per_cycle", 7200, "samples in 720 degrees"),
             _todo("tdc_deg", 360.0, "first sample to a TDC"),
         ]
-    peak = np.resize(values, (len(values) // samples, samples)).mean(axis=0).argmax() * 720 / samples
+    peak = (
+        np.resize(values, (len(values) // samples, samples)).mean(axis=0).argmax() * 720 / samples
+    )
     return [
         _line("samples_per_cycle", samples, "from the period of the pressure"),
         _todo(
-            "tdc_deg", 360.0, f"from the first sample to a TDC. The pressure peaks at {peak:.1f}, a little after one"
+            "tdc_deg",
+            360.0,
+            f"from the first sample to a TDC. The pressure peaks at {peak:.1f}, a little after one",
         ),
     ]
 
 
-def _data(recording: Recording, roles: dict[str, list[Channel]], patterns: list[str]) -> tuple[list[str], bool]:
+def _data(
+    recording: Recording, roles: dict[str, list[Channel]], patterns: list[str]
+) -> tuple[list[str], bool]:
     """The keys of [data], and whether there is cylinder pressure."""
     lines = [_line("files", patterns, "one file is one run"), *_shape(recording, roles)]
     if any(line.startswith("layout") for line in lines):
@@ -86,13 +119,19 @@ def _data(recording: Recording, roles: dict[str, list[Channel]], patterns: list[
     if signals and not recording.sound:
         lines.append(_line("signal", _reference(signals[:8])))
     elif not recording.sound:
-        lines.append(_todo("signal", "vibration", "the accelerometer's channel; `label` can do without"))
+        lines.append(
+            _todo("signal", "vibration", "the accelerometer's channel; `label` can do without")
+        )
     if pressure := roles["pressure"]:
         lines.append(_line("pressure", _reference(pressure), "by cylinder" * (len(pressure) > 1)))
         if pressure[0].unit.lower() not in ("bar", *BAR_PER):
             lines.append(_todo("bar_per_unit", 1.0, "the gain, unless the pressure is in bar"))
     lines += [_line("cam", _reference(roles["cam"][:1]))] if roles["cam"] else []
-    lines += [_line("speed", _reference(roles["speed"][:1]))] if roles["speed"] and not roles["crank"] else []
+    lines += (
+        [_line("speed", _reference(roles["speed"][:1]))]
+        if roles["speed"] and not roles["crank"]
+        else []
+    )
     if pressure and not roles["speed"] and not roles["crank"]:
         lines.append(_todo("speed_rpm", 1500, "the engine's speed"))
     return lines, bool(pressure)
@@ -103,7 +142,9 @@ def _patterns(files: list[Path], folder: Path) -> list[str]:
     patterns = []
     for file in files:
         relative = Path(os.path.relpath(file, folder))
-        whole = {p for p in file.parent.iterdir() if p.suffix == file.suffix} <= set(files) and len(files) > 1
+        whole = {p for p in file.parent.iterdir() if p.suffix == file.suffix} <= set(files) and len(
+            files
+        ) > 1
         pattern = Path(glob.escape(relative.parent.as_posix())) / f"*{file.suffix}"
         patterns.append((pattern if whole else relative).as_posix())
     return list(dict.fromkeys(patterns))
@@ -119,11 +160,16 @@ def init(given: list[Path], out: Path, decimal: str | None) -> Document:
     data, has_pressure = _data(recording, roles, _patterns(files, out.parent))
     if has_pressure:
         examples = {"bore_mm": 84.0, "stroke_mm": 90.0, "rod_mm": 159.0, "compression_ratio": 11.5}
-        engine = ["[engine]", *(_todo(key, value, "your engine's") for key, value in examples.items())]
+        engine = [
+            "[engine]",
+            *(_todo(key, value, "your engine's") for key, value in examples.items()),
+        ]
         if (cylinders := len(roles["pressure"])) > 1 and not roles["angle"]:
             order = guesses.firing_order(roles["pressure"])
             engine.append(
-                _line("firing_order", order, "from the peaks; add any cylinders that have no pressure")
+                _line(
+                    "firing_order", order, "from the peaks; add any cylinders that have no pressure"
+                )
                 if order
                 else _todo("firing_order", list(range(1, cylinders + 1)), "your engine's")
             )
@@ -132,17 +178,34 @@ def init(given: list[Path], out: Path, decimal: str | None) -> Document:
             _todo("ca50_limits_deg", [12, 20], "`crankwise label` helps to choose them"),
         ]
     elif roles["label"] or 'layout = "rows"' in data[1]:
-        labels = [_line("from", "column"), _line("column", _reference(roles["label"][:1] or recording.channels[:1]))]
+        labels = [
+            _line("from", "column"),
+            _line("column", _reference(roles["label"][:1] or recording.channels[:1])),
+        ]
     else:
         source = "folder" if len({file.parent for file in files}) > 1 else "file"
         labels = [_line("from", source, "its name is the class; or column, table")]
     sections = [
-        [f"# Fill in each {MARK}, and remove the # before it.", _line("name", "engine", "the prefix of the C")],
+        [
+            f"# Fill in each {MARK}, and remove the # before it.",
+            _line("name", "engine", "the prefix of the C"),
+        ],
         engine,
         ["[data]", *data, *[_line("decimal", decimal)] * bool(decimal)],
         ["[labels]", *labels],
-        ["[features]", _line("set", "phasing" if has_pressure else "bands"), "", "[model]", _line("kind", "mlp")],
-        ["[target]", _line("cpu", "cortex-m4"), _line("clock_mhz", 80), *TIMED * bool(roles["crank"])],
+        [
+            "[features]",
+            _line("set", "phasing" if has_pressure else "bands"),
+            "",
+            "[model]",
+            _line("kind", "mlp"),
+        ],
+        [
+            "[target]",
+            _line("cpu", "cortex-m4"),
+            _line("clock_mhz", 80),
+            *TIMED * bool(roles["crank"]),
+        ],
     ]
     text = "\n\n".join("\n".join(section) for section in sections if section) + "\n"
     write_files({out: text})

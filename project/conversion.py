@@ -34,7 +34,9 @@ def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
     return rows
 
 
-def convert(path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str | None, **options: Any) -> Document:
+def convert(
+    path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str | None, **options: Any
+) -> Document:
     check_name(name)
     cpu = cpu_named(cpu).name
     neural = conversion.is_onnx(path)
@@ -49,7 +51,10 @@ def convert(path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str
     document = {
         "name": name,
         "classes": list(program.classes),
-        "model": {"agreement_with_float": program.origin["agreement"], "word_bits": program.origin["word_bits"]},
+        "model": {
+            "agreement_with_float": program.origin["agreement"],
+            "word_bits": program.origin["word_bits"],
+        },
         "proof": {"bounds": len(program.prove().claims)},
         "firmware": str(out),
         "header": f"{name}.h",

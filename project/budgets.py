@@ -12,7 +12,7 @@ from crankwise.codegen.program import Program
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.timing import Cost, measure
-from crankwise.trainer.config import Config
+from crankwise.trainer.config import Config, SettingError
 
 LARGEST_FLASH = 4_000_000
 
@@ -20,7 +20,9 @@ LARGEST_FLASH = 4_000_000
 def deadline_rpm(config: Config, program: Program) -> float | None:
     highest, wanted = program.origin.get("highest_rpm"), config.target.max_rpm
     if wanted and highest and wanted < highest:
-        raise config.error(f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it.")
+        raise SettingError(
+            f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it."
+        )
     return wanted or highest
 
 
@@ -31,7 +33,10 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
     clocks = (cost.cycles_bound + cost.trim_cycles) * program.cylinders + cost.timed[1]
     time_us, deadline_us = clocks / target.clock_mhz, None
     if signal.sample_rate_hz:
-        rpm, deadline_us = (None, 1e6 * (config.data.hop_samples or signal.samples) / signal.sample_rate_hz)
+        rpm, deadline_us = (
+            None,
+            1e6 * (config.data.hop_samples or signal.samples) / signal.sample_rate_hz,
+        )
     elif rpm:
         deadline_us = 1e6 * signal.cycle_deg / (6 * rpm)
     timing = {
@@ -62,14 +67,27 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
         }
     tables, state = memory_by_stage(program)
     flash = {stage: cost.code_by_stage.get(stage, 0) + size for stage, size in tables.items()}
-    return {"timing": timing, "memory": cost.memory | {"flash_by_stage": flash, "ram_by_stage": state}}
+    return {
+        "timing": timing,
+        "memory": cost.memory | {"flash_by_stage": flash, "ram_by_stage": state},
+    }
 
 
 def overruns(config: Config, figures: Document) -> list[str]:
     target, timing, memory = config.target, figures["timing"], figures["memory"]
     budgets = [
-        ("max_share_of_cycle", timing["share_of_cycle"], "up to {:.1%} of the cycle", timing["instructions_by_stage"]),
-        ("max_instructions", timing["instructions_max"], "{} instructions", timing["instructions_by_stage"]),
+        (
+            "max_share_of_cycle",
+            timing["share_of_cycle"],
+            "up to {:.1%} of the cycle",
+            timing["instructions_by_stage"],
+        ),
+        (
+            "max_instructions",
+            timing["instructions_max"],
+            "{} instructions",
+            timing["instructions_by_stage"],
+        ),
         ("max_flash_bytes", memory["flash_bytes"], "{} bytes of flash", memory["flash_by_stage"]),
         ("max_ram_bytes", memory["ram_bytes"], "{} bytes of RAM", memory["ram_by_stage"]),
     ]
@@ -83,7 +101,9 @@ def overruns(config: Config, figures: Document) -> list[str]:
 
 def measured(config: Config, program: Program, firmware: Path, inputs: dict[str, Any]) -> Document:
     target, rpm = config.target, deadline_rpm(config, program)
-    cost = measure(program, firmware, inputs, target.cpu, target.flash_wait_states, target.block_samples, rpm)
+    cost = measure(
+        program, firmware, inputs, target.cpu, target.flash_wait_states, target.block_samples, rpm
+    )
     return cost_figures(config, program, cost)
 
 

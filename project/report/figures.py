@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import find_peaks
 from sklearn.metrics import auc, roc_curve
 
-from crankwise.cli.plots import COLOURS, picture
+from crankwise.project.plots import COLOURS, picture
 from crankwise.trainer.insight import Insight
 from crankwise.trainer.learning.tuning import Search
 from crankwise.trainer.training import Trained
@@ -36,7 +36,9 @@ def spectra(found: Insight, trained: Trained) -> bytes:
         for name, spectrum in found.spectra.items():
             shown = spectrum[: None if rate else int(1.25 * last)]
             colour, peaks = _colour(data.classes, name), find_peaks(shown)[0]
-            lines += axes.semilogy(step * np.arange(1, len(shown)), np.maximum(shown[1:], 1e-3), color=colour, lw=0.8)
+            lines += axes.semilogy(
+                step * np.arange(1, len(shown)), np.maximum(shown[1:], 1e-3), color=colour, lw=0.8
+            )
             peaks = peaks if rate else peaks[(peaks >= first) & (peaks <= last)]
             peaks = peaks[np.argsort(shown[peaks])[-3:]]
             axes.plot(step * peaks, shown[peaks], "v", color=colour, ms=5, mec="white", mew=0.4)
@@ -50,7 +52,10 @@ def estimates(trained: Trained) -> bytes:
     labelled = data.labelled.table["ca50"].cast(float).to_numpy()
     with picture(size=SQUARE) as drawn:
         (axes,) = drawn.axes
-        for rows, colour, name in ((data.train, "#c4c4c4", "training"), (data.test, COLOURS[0], "test")):
+        for rows, colour, name in (
+            (data.train, "#c4c4c4", "training"),
+            (data.test, COLOURS[0], "test"),
+        ):
             axes.scatter(labelled[rows], trained.ca50[rows], 7, colour, lw=0, label=name)
         for limit in trained.config.labels.ca50_limits_deg:
             axes.axvline(limit, color="black", lw=0.5, ls="--")
@@ -72,7 +77,10 @@ def roc(found: Insight, trained: Trained) -> bytes:
                 axes.plot(false, true, color=_colour(data.classes, name), lw=1.4)
                 names.append(f"{name}, area {auc(false, true):.3f}")
         axes.legend(axes.lines, names, loc="lower right")
-        axes.set(xlabel="Share of the other cycles that is flagged", ylabel="Share of the class that is found")
+        axes.set(
+            xlabel="Share of the other cycles that is flagged",
+            ylabel="Share of the class that is found",
+        )
     return drawn.png
 
 
@@ -81,7 +89,12 @@ def search_history(search: Search, objective: str) -> bytes:
     with picture(1, 2, WIDE) as drawn:
         history, importance = drawn.axes
         history.plot(np.arange(len(merits)) + 1, np.abs(merits), "o", ms=3)
-        history.step(np.arange(len(merits)) + 1, np.abs(np.maximum.accumulate(merits)), where="post", color=COLOURS[2])
+        history.step(
+            np.arange(len(merits)) + 1,
+            np.abs(np.maximum.accumulate(merits)),
+            where="post",
+            color=COLOURS[2],
+        )
         history.set(xlabel="Trial", ylabel=objective.replace("_", " "))
         importance.barh(list(search.importance)[::-1], list(search.importance.values())[::-1], 0.5)
         importance.set(xlabel="Importance (share of variance)")
@@ -89,13 +102,20 @@ def search_history(search: Search, objective: str) -> bytes:
 
 
 def search_slices(search: Search, objective: str) -> bytes:
-    keys, merits = list(search.trials[0]["parameters"]), np.abs([trial["merit"] for trial in search.trials])
+    keys, merits = (
+        list(search.trials[0]["parameters"]),
+        np.abs([trial["merit"] for trial in search.trials]),
+    )
     with picture(1, len(keys), WIDE) as drawn:
         for axes, key in zip(drawn.axes, keys, strict=True):
             values = [trial["parameters"][key] for trial in search.trials]
             numeric = all(isinstance(value, int | float) for value in values)
             axes.scatter(
-                values if numeric else list(map(str, values)), merits, 12, np.arange(len(merits)), cmap="viridis_r"
+                values if numeric else list(map(str, values)),
+                merits,
+                12,
+                np.arange(len(merits)),
+                cmap="viridis_r",
             )
             if numeric and 0 < 10 * min(values) < max(values):
                 axes.set_xscale("log")

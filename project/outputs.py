@@ -23,7 +23,9 @@ def csv_text(table: pl.DataFrame) -> str:
     """CSV in which no text is a formula to a spreadsheet."""
     text = pl.col(pl.String)
     formula = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^[+\-]?\d+(\.\d+)?$")
-    return table.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)).write_csv()
+    return table.with_columns(
+        pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)
+    ).write_csv()
 
 
 def json_text(document: Document) -> str:
@@ -48,17 +50,23 @@ class Outputs:
         """Waits for any other command that writes the model or its firmware. A killed one holds no lock."""
         self.config.build.mkdir(parents=True, exist_ok=True)
         with FileLock(self.config.build.absolute() / ".lock", is_singleton=True):
-            for draft in [*self.firmware.rglob(".*.part"), *self.config.build.glob(".model.json.*.part")]:
+            for draft in [
+                *self.firmware.rglob(".*.part"),
+                *self.config.build.glob(".model.json.*.part"),
+            ]:
                 draft.unlink()
             yield
 
     def current_program(self, recordings_needed: bool = True) -> Program:
         """The trained program, provided that nothing it was trained from has changed since."""
         if not self.model.is_file():
-            raise InputError(f"{self.model} does not exist. Run `crankwise train` first, or `crankwise build`.")
+            raise InputError(
+                f"{self.model} does not exist. Run `crankwise train` first, or `crankwise build`."
+            )
         program, config = Program.load(self.model), self.config
         changed = [
-            f"{key} in {config.path}" for key in _changed(program.origin.get("config", {}), config_digests(config))
+            f"{key} in {config.path}"
+            for key in _changed(program.origin.get("config", {}), config_digests(config))
         ]
         trained = program.origin.get("recordings", {})
         if not changed and recordings_needed:
@@ -78,17 +86,25 @@ class Outputs:
 
     def current_firmware(self, program: Program) -> Path:
         header = self.firmware / f"{program.name}.h"
-        if not header.is_file() or f"0x{program.identifier:08X}" not in header.read_text("utf-8", "replace"):
+        if not header.is_file() or f"0x{program.identifier:08X}" not in header.read_text(
+            "utf-8", "replace"
+        ):
             state = "was generated from another model" if header.is_file() else "does not exist"
             raise InputError(f"{header} {state}. Run `crankwise generate` first.")
         return self.firmware
 
     def fresh_summary(self, program: Program) -> Document:
-        return {"name": program.name, "classes": list(program.classes), **program.origin.get("results", {})}
+        return {
+            "name": program.name,
+            "classes": list(program.classes),
+            **program.origin.get("results", {}),
+        }
 
     def record(self, program: Program, checks: Document) -> Document:
         """Add these checks to the summary. Earlier ones stay only if they were of the same files and target."""
-        digest = hashlib.sha256(f"{program.identifier}{self.config.target.model_dump_json()}".encode())
+        digest = hashlib.sha256(
+            f"{program.identifier}{self.config.target.model_dump_json()}".encode()
+        )
         for path in sorted(self.firmware.glob("*.[ch]")):
             digest.update(path.read_bytes())
         summary = self.fresh_summary(program) | {"firmware_digest": digest.hexdigest()[:16]}

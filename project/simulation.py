@@ -24,10 +24,15 @@ RECIPES: dict[str, tuple[Any, list[str]]] = {
 def simulate(name: str, folder: Path, form: str | None, **settings: Any) -> Document:
     if (key := name.lower().replace("_", "-")) not in RECIPES:
         raise InputError(f"there is no recipe {name!r}. {suggestion(name, RECIPES)}")
-    (kind, forms), given = RECIPES[key], {key: value for key, value in settings.items() if value is not None}
+    (kind, forms), given = (
+        RECIPES[key],
+        {key: value for key, value in settings.items() if value is not None},
+    )
     if (form := (form or forms[0]).lower()) not in forms:
         raise InputError(f"--format cannot be {form!r}. {suggestion(form, forms)}")
     for key in given.keys() - {field.name for field in fields(kind)}:
-        raise InputError(f"the recipe {name} has no setting --{key.replace('_', '-')}. Leave it out.")
+        raise InputError(
+            f"the recipe {name} has no setting --{key.replace('_', '-')}. Leave it out."
+        )
     recipe = kind(**given)
     return {"config": str(write_recipe(recipe, folder, form, track)), "runs": recipe.runs}

@@ -1,1 +1,0 @@
-"""What each command does. Each gives the document that `--json` prints."""

@@ -1,0 +1,1 @@
+"""How the ECU's inputs reach the stages."""

@@ -1,0 +1,1 @@
+"""The integer program as plain data: its graph, ranges, proof and storage."""

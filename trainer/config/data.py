@@ -1,0 +1,98 @@
+"""`[data]`: the recordings, their channels and their layout."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from crankwise.trainer.config.section import (
+    AsList,
+    Channel,
+    Degrees,
+    Length,
+    LowerCase,
+    Positive,
+    Section,
+)
+from crankwise.trainer.config.wheel import Wheel
+
+MAX_SIGNALS = 16
+
+
+class Data(Section):
+    files: Annotated[list[str], AsList, Field(min_length=1)]
+    test_files: Annotated[list[str], AsList] = []
+    simulated: bool = False
+    layout: Annotated[Literal["continuous", "rows", "columns"], LowerCase] = "continuous"
+    decimal: Literal[".", ","] | None = None
+    signal: Annotated[list[Channel], AsList, Field(max_length=MAX_SIGNALS)] = []
+    counts_per_unit: Annotated[list[Positive], AsList] = []
+    counts_at_zero: Annotated[int, Field(ge=0)] = 0
+    adc_bits: Annotated[int, Field(ge=8, le=16)] = 12
+    pressure: Annotated[list[Channel | Literal[0]], AsList] = []
+    bar_per_unit: float = 1.0
+    speed: Channel | None = None
+    speed_rpm: Annotated[float, Field(gt=0, le=65535)] | None = None
+    samples_per_cycle: Length | None = None
+    tdc_deg: float = 360.0
+    tdc_offset_deg: Degrees = 0.0
+    angle: Channel | None = None
+    time: Channel | None = None
+    sample_rate_hz: Positive | None = None
+    crank: Channel | None = None
+    wheel: Wheel | None = None
+    crank_edge: Annotated[Literal["rising", "falling"], LowerCase] = "rising"
+    index: Channel | None = None
+    cam: Channel | None = None
+    cam_deg: float | None = None
+    window_samples: Length | None = None
+    hop_samples: Annotated[int, Field(ge=1)] | None = None
+    resample_hz: Positive | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.speed is not None and self.speed_rpm is not None:
+            raise ValueError("give either speed or speed_rpm, not both")
+        if len(self.counts_per_unit) not in (0, 1, len(self.signal)):
+            raise ValueError("counts_per_unit needs one value, or one for each signal channel")
+        if self.counts_at_zero and self.adc_bits == 16:
+            raise ValueError(
+                "an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0"
+            )
+        if self.counts_at_zero >= 2**self.adc_bits - 1:
+            raise ValueError(
+                f"counts_at_zero must lie within the range of a {self.adc_bits}-bit ADC"
+            )
+        if self.bar_per_unit == 0:
+            raise ValueError("bar_per_unit must not be 0")
+        return self
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        needs = {"crank": "wheel", "wheel": "crank", "index": "crank", "cam_deg": "cam"}
+        for key, other in (
+            needs | dict.fromkeys(("hop_samples", "resample_hz"), "window_samples")
+        ).items():
+            if getattr(self, key) is not None and getattr(self, other) is None:
+                raise ValueError(f"{key} needs the key {other}")
+        if self.wheel and bool(self.wheel[1]) == bool(self.index):
+            raise ValueError(
+                "a wheel needs either missing teeth or an index channel, to mark each revolution"
+            )
+        if (self.layout == "columns") != bool(self.angle):
+            raise ValueError('layout = "columns" and the key angle go together')
+        if self.window_samples and (
+            self.crank or self.samples_per_cycle or self.layout != "continuous"
+        ):
+            raise ValueError(
+                "window_samples is for recordings with no crank angle: leave it or the other keys out"
+            )
+        if self.crank and self.layout != "continuous":
+            raise ValueError("a recording with a crank signal has no layout: leave that key out")
+        if self.layout == "continuous" and not (
+            self.samples_per_cycle or self.crank or self.window_samples
+        ):
+            raise ValueError(
+                "samples_per_cycle is missing: give the samples in 720 degrees, or else crank and wheel, "
+                "window_samples, or a layout"
+            )
+        return self

@@ -1,0 +1,68 @@
+"""`[labels]`: where labels come from, and how pressure is analysed."""
+
+import re
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    model_validator,
+)
+
+from crankwise.trainer.config.section import (
+    AsList,
+    Channel,
+    LowerCase,
+    Positive,
+    Section,
+    Window,
+)
+
+MISFIRE = "misfire"
+
+
+class Labels(Section):
+    source: Annotated[Literal["ca50", "column", "file", "folder", "table"], LowerCase] = Field(
+        default="ca50", alias="from"
+    )
+    column: Channel | None = None
+    pattern: re.Pattern[str] | None = None
+    table: str | None = None
+    table_tdc_deg: float = 0.0
+    classes: list[Annotated[str, Field(min_length=1)]] = []
+    ca50_limits_deg: Annotated[list[float], AsList] = []
+    gamma: Annotated[
+        Annotated[float, Field(gt=1.1, lt=1.7)] | Literal["temperature"], LowerCase
+    ] = 1.32
+    charge_temperature_k: Annotated[float, Field(ge=200, le=1500)] = 400.0
+    pegging: Annotated[Literal["polytropic", "fixed", "none"], LowerCase] = "polytropic"
+    pegging_deg: Window | None = None
+    pegging_bar: Positive = 1.0
+    burn_window_deg: Window = (-60.0, 90.0)
+    smoothing_deg: Annotated[float, Field(ge=0, le=10)] = 0.6
+    misfire_heat: Annotated[float, Field(ge=0)] = 0.2
+    loss_angle_deg: Annotated[float, Field(ge=0, le=3)] = 0.7
+    check_pressure: bool = True
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        limits = self.ca50_limits_deg
+        if self.source in ("column", "table") and getattr(self, self.source) is None:
+            raise ValueError(f'from = "{self.source}" needs the key {self.source}')
+        if any(earlier >= later for earlier, later in pairwise(limits)):
+            raise ValueError("ca50_limits_deg must rise")
+        if any(abs(limit) > 180 for limit in limits):
+            raise ValueError(
+                "ca50_limits_deg counts from firing TDC: where that is called 360, write 372 as 12"
+            )
+        if limits and len(self.classes) != len(limits) + 1:
+            raise ValueError(
+                f"{len(limits)} ca50_limits_deg need {len(limits) + 1} classes, from early to late"
+            )
+        if len(set(self.classes)) != len(self.classes):
+            raise ValueError("classes must all differ")
+        if limits and MISFIRE in self.classes:
+            raise ValueError(
+                f"{MISFIRE!r} is added by itself where cycles do not burn: leave it out of classes"
+            )
+        return self
