@@ -18,7 +18,7 @@ from crankwise.project.outputs import Outputs, csv_text
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
-from crankwise.trainer.cutting import Run, cut_run
+from crankwise.trainer.cutting import Run, cut_run, cutting_plan
 from crankwise.trainer.dataset import firmware_inputs
 from crankwise.trainer.labelling.labels import places
 from crankwise.trainer.sources import named_files, source_at
@@ -33,7 +33,12 @@ def new_runs(
     for path in track(paths := named_files(files), "Predicting", len(paths)):
         source = source_at(config, path)
         run = cut_run(
-            config, source, True, program.origin.get("templates"), True, signal.sample_rate_hz
+            cutting_plan(config),
+            source,
+            True,
+            program.origin.get("templates"),
+            True,
+            signal.sample_rate_hz,
         )
         assert run.signal is not None
         if run.signal.shape[1] != signal.samples:

@@ -17,7 +17,7 @@ from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import POLL, replay_of, turning
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import load_config
-from crankwise.trainer.cutting import layouts
+from crankwise.trainer.cutting import cutting_plan, layouts
 from crankwise.trainer.cutting.picker import Picker
 from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.readers import read
@@ -172,7 +172,9 @@ def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path
     program = Program.model_validate_json(program.model_dump_json())
     with Host(program, program.save(tmp_path / "c")) as host:
         for path in sorted((tmp_path / "data").glob("E0*.txt")):
-            crank = layouts.by_wheel(Picker(config, read(path, None), False, False)).crank
+            crank = layouts.by_wheel(
+                Picker(cutting_plan(config), read(path, None), False, False)
+            ).crank
             seconds = np.arange(crank.edges[0] - 0.01, crank.edges[-1] + 0.01, 2e-5)
             wave = 30_000 * np.sin(np.radians(4 * np.interp(seconds, crank.times, crank.angles)))
             marks = np.isin(

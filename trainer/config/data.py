@@ -18,16 +18,12 @@ from crankwise.trainer.config.wheel import Wheel
 MAX_SIGNALS = 16
 
 
-class Data(Section):
-    files: Annotated[list[str], AsList, Field(min_length=1)]
-    test_files: Annotated[list[str], AsList] = []
-    simulated: bool = False
+class Layout(Section):
+    """The keys that say what a recording holds, and how to cut it into records."""
+
     layout: Annotated[Literal["continuous", "rows", "columns"], LowerCase] = "continuous"
     decimal: Literal[".", ","] | None = None
     signal: Annotated[list[Channel], AsList, Field(max_length=MAX_SIGNALS)] = []
-    counts_per_unit: Annotated[list[Positive], AsList] = []
-    counts_at_zero: Annotated[int, Field(ge=0)] = 0
-    adc_bits: Annotated[int, Field(ge=8, le=16)] = 12
     pressure: Annotated[list[Channel | Literal[0]], AsList] = []
     bar_per_unit: float = 1.0
     speed: Channel | None = None
@@ -52,16 +48,6 @@ class Data(Section):
     def _consistent(self) -> Self:
         if self.speed is not None and self.speed_rpm is not None:
             raise ValueError("give either speed or speed_rpm, not both")
-        if len(self.counts_per_unit) not in (0, 1, len(self.signal)):
-            raise ValueError("counts_per_unit needs one value, or one for each signal channel")
-        if self.counts_at_zero and self.adc_bits == 16:
-            raise ValueError(
-                "an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0"
-            )
-        if self.counts_at_zero >= 2**self.adc_bits - 1:
-            raise ValueError(
-                f"counts_at_zero must lie within the range of a {self.adc_bits}-bit ADC"
-            )
         if self.bar_per_unit == 0:
             raise ValueError("bar_per_unit must not be 0")
         return self
@@ -94,5 +80,30 @@ class Data(Section):
             raise ValueError(
                 "samples_per_cycle is missing: give the samples in 720 degrees, or else crank and wheel, "
                 "window_samples, or a layout"
+            )
+        return self
+
+
+class Data(Layout):
+    """Adds which files there are, and how the ECU's ADC counts the signal."""
+
+    files: Annotated[list[str], AsList, Field(min_length=1)]
+    test_files: Annotated[list[str], AsList] = []
+    simulated: bool = False
+    counts_per_unit: Annotated[list[Positive], AsList] = []
+    counts_at_zero: Annotated[int, Field(ge=0)] = 0
+    adc_bits: Annotated[int, Field(ge=8, le=16)] = 12
+
+    @model_validator(mode="after")
+    def _fits_the_adc(self) -> Self:
+        if len(self.counts_per_unit) not in (0, 1, len(self.signal)):
+            raise ValueError("counts_per_unit needs one value, or one for each signal channel")
+        if self.counts_at_zero and self.adc_bits == 16:
+            raise ValueError(
+                "an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0"
+            )
+        if self.counts_at_zero >= 2**self.adc_bits - 1:
+            raise ValueError(
+                f"counts_at_zero must lie within the range of a {self.adc_bits}-bit ADC"
             )
         return self

@@ -1,5 +1,6 @@
 """`[engine]`: the geometry and the firing order."""
 
+from itertools import accumulate
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
@@ -37,3 +38,16 @@ class Engine(Section):
                 f"firing_intervals_deg needs one after each firing, {180 * self.strokes} in all"
             )
         return self
+
+    @property
+    def cycle_deg(self) -> Literal[360, 720]:
+        return 720 if self.strokes == 4 else 360
+
+    @property
+    def firing_deg(self) -> dict[int, float]:
+        """How many degrees after cylinder 1 each cylinder fires, earliest first."""
+        order = self.firing_order
+        intervals = self.firing_intervals_deg or [self.cycle_deg / len(order)] * len(order)
+        angles = dict(zip(order, accumulate(intervals[:-1], initial=0.0), strict=True))
+        delays = {cylinder: (angles[cylinder] - angles[1]) % self.cycle_deg for cylinder in order}
+        return dict(sorted(delays.items(), key=lambda item: item[1]))

@@ -1,7 +1,6 @@
 """`crankwise.toml` as a whole: the checks between its sections, what follows from them, and its errors."""
 
 import tomllib
-from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -56,7 +55,7 @@ class Config(Section):
 
     @property
     def cycle_deg(self) -> Literal[360, 720]:
-        return 720 if self.engine.strokes == 4 else 360
+        return self.engine.cycle_deg
 
     @property
     def tdc_deg(self) -> float:
@@ -77,18 +76,7 @@ class Config(Section):
     @property
     def firing_deg(self) -> dict[int, float]:
         """How long after cylinder 1 each cylinder fires, in that order."""
-        order = self.engine.firing_order
-        angles = [
-            0.0,
-            *accumulate(
-                self.engine.firing_intervals_deg or [self.cycle_deg / len(order)] * len(order)
-            ),
-        ]
-        delays = {
-            c: (angle - angles[order.index(1)]) % self.cycle_deg
-            for c, angle in zip(order, angles, strict=False)
-        }
-        return dict(sorted(delays.items(), key=lambda item: item[1]))
+        return self.engine.firing_deg
 
     @property
     def compression_deg(self) -> tuple[float, float]:

@@ -9,6 +9,8 @@ from pydantic import (
 
 
 def _wheel(text: Any) -> Any:
+    if isinstance(text, tuple | list):
+        text = "-".join(map(str, text))
     found = re.fullmatch(r"(\d+)(?: *[-–−] *(\d+))?", str(text).strip())
     if not found or not 4 <= int(found[1]) <= 7200 or 4 * int(found[2] or 0) > int(found[1]):
         raise ValueError(

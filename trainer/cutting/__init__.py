@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import layouts
 from crankwise.trainer.cutting.picker import Picker
+from crankwise.trainer.cutting.plan import CuttingPlan, cutting_plan
 from crankwise.trainer.cutting.plausibility import check_period
 from crankwise.trainer.cutting.revolution import Templates, Unclear, firing_tdc, profiles
 from crankwise.trainer.cutting.run import Clocked, Run
@@ -16,35 +16,35 @@ from crankwise.trainer.cutting.timed import in_time
 from crankwise.trainer.readers import read
 from crankwise.trainer.sources import Source
 
-__all__ = ["Run", "cut_run"]
+__all__ = ["CuttingPlan", "Run", "cut_run", "cutting_plan"]
 
 
 def cut_run(
-    config: Config,
+    plan: CuttingPlan,
     source: Source,
     with_signal: bool,
     templates: Templates | None = None,
     predicting: bool = False,
     rate_hz: float | None = None,
 ) -> Run:
-    data = config.data
+    data = plan.data
     # With a wheel and nothing else, the vibration is the only sign of which revolution fires.
     with_signal = with_signal or bool(data.crank and data.signal and not data.pressure)
-    picker = Picker(config, read(source.path, data.decimal), with_signal, optional=predicting)
+    picker = Picker(plan, read(source.path, data.decimal), with_signal, optional=predicting)
     if data.layout != "continuous":
         clocked = layouts.in_matrices(picker)
     elif data.window_samples:
         clocked = layouts.in_windows(picker, rate_hz)
     else:
         clocked = layouts.by_wheel(picker) if data.crank else layouts.by_angle(picker)
-    if config.labels.check_pressure and not clocked.wraps and clocked.tdc is not None:
+    if plan.check_pressure and not clocked.wraps and clocked.tdc is not None:
         for pressure in clocked.pressures.values():
-            check_period(config, picker.recording, pressure, clocked.samples)
+            check_period(plan, picker.recording, pressure, clocked.samples)
     try:
         tdc, was_open = (
             (clocked.samples // 2, False)
             if clocked.tdc is None
-            else firing_tdc(config, clocked, templates)
+            else firing_tdc(plan, clocked, templates)
         )
     except Unclear as doubt:
         raise picker.recording.error(
@@ -57,11 +57,11 @@ def cut_run(
 def _records(
     picker: Picker, source: Source, clocked: Clocked, tdc: float, found: dict[str, Any]
 ) -> Run:
-    config, samples = picker.config, clocked.samples
+    plan, samples = picker.plan, clocked.samples
     length = len(next(iter(clocked.faults.values())))
     delays = {
-        cylinder: round(angle / config.cycle_deg * samples)
-        for cylinder, angle in config.firing_deg.items()
+        cylinder: round(angle / plan.engine.cycle_deg * samples)
+        for cylinder, angle in plan.engine.firing_deg.items()
     }
     start = (round(tdc) - samples // 2) % samples
     count = (
@@ -92,7 +92,7 @@ def _records(
 
     def speeds(cylinder: int) -> np.ndarray:
         if clocked.speed is None:
-            return np.full(count, config.data.speed_rpm)
+            return np.full(count, plan.data.speed_rpm)
         # Against angle, the mean speed is the harmonic one.
         within = cut(clocked.speed, cylinder)
         return 1 / (1 / within).mean(axis=1) if clocked.crank else within.mean(axis=1)
@@ -118,7 +118,7 @@ def _records(
     unmeasured = np.broadcast_to(np.nan, length)
     run = Run(
         source,
-        (np.arange(samples) - samples // 2 + round(tdc) - tdc) * config.cycle_deg / samples,
+        (np.arange(samples) - samples // 2 + round(tdc) - tdc) * plan.engine.cycle_deg / samples,
         np.repeat(np.arange(1, count + 1), len(delays)),
         cylinders,
         excluded.tolist(),
@@ -129,13 +129,13 @@ def _records(
         if clocked.signals
         else None,
         channels=clocked.channels,
-        rpm=rows(speeds) if clocked.speed is not None or config.data.speed_rpm else None,
+        rpm=rows(speeds) if clocked.speed is not None or plan.data.speed_rpm else None,
         labels=None if clocked.labels is None else rows(label).tolist(),
         sample_rate_hz=clocked.sample_rate_hz,
         profiles=found,
     )
     return (
-        replace(run, in_time=in_time(config, clocked, start, run))
-        if config.target.wheel and clocked.signals
+        replace(run, in_time=in_time(plan, clocked, start, run))
+        if plan.ecu and clocked.signals
         else run
     )

@@ -76,7 +76,8 @@ def _on_one_clock(picker: Picker, clocked: Clocked) -> Clocked:
 def by_angle(picker: Picker) -> Clocked:
     samples = picker.data.samples_per_cycle or 0
     return _on_one_clock(
-        picker, Clocked(samples, picker.config.tdc_deg / picker.config.cycle_deg * samples, samples)
+        picker,
+        Clocked(samples, picker.plan.tdc_deg / picker.plan.engine.cycle_deg * samples, samples),
     )
 
 
@@ -136,15 +137,15 @@ def _crank(picker: Picker) -> wheel.Crank:
 
 
 def by_wheel(picker: Picker) -> Clocked:
-    config, crank = picker.config, _crank(picker)
+    plan, crank = picker.plan, _crank(picker)
     samples = (
-        config.data.samples_per_cycle
-        or (TIMED_SAMPLES_A_DEGREE if config.target.wheel else SAMPLES_A_DEGREE) * config.cycle_deg
+        plan.data.samples_per_cycle
+        or (TIMED_SAMPLES_A_DEGREE if plan.ecu else SAMPLES_A_DEGREE) * plan.engine.cycle_deg
     )
-    step = config.cycle_deg / samples
+    step = plan.engine.cycle_deg / samples
     # The grid has a sample on TDC, so that no fraction of one is left over.
-    tdc = math.floor((config.tdc_deg - crank.angles[0]) / step)
-    first = config.tdc_deg - tdc * step
+    tdc = math.floor((plan.tdc_deg - crank.angles[0]) / step)
+    first = plan.tdc_deg - tdc * step
     count = math.floor((crank.angles[-1] - first) / step)
     times = crank.time_at(first + np.arange(count + 1) * step)
     clocked = Clocked(
@@ -176,7 +177,7 @@ def by_wheel(picker: Picker) -> Clocked:
         }
         return crank.resample(values, *picker.timing(channel), first, step, count)
 
-    signals, cam, label = picker.signals(), picker.find(config.data.cam, "cam"), picker.label()
+    signals, cam, label = picker.signals(), picker.find(plan.data.cam, "cam"), picker.label()
     clocked.pressures = {
         n: picker.in_bar(resampled(c, n), c.unit) for n, c in picker.pressures().items()
     }
@@ -190,7 +191,7 @@ def by_wheel(picker: Picker) -> Clocked:
 
 def _column_angles(picker: Picker, angle: Channel) -> tuple[Floats, Floats]:
     """The stated angles, and an even grid over one cycle at their finest step."""
-    angles, cycle = picker.series(angle), picker.config.cycle_deg
+    angles, cycle = picker.series(angle), picker.plan.engine.cycle_deg
     steps = np.diff(angles)
     if (
         len(angles) < 8
@@ -208,7 +209,7 @@ def _column_angles(picker: Picker, angle: Channel) -> tuple[Floats, Floats]:
 
 def in_matrices(picker: Picker) -> Clocked:
     """A record a row, or a cycle a column."""
-    config, data, recording = picker.config, picker.data, picker.recording
+    plan, data, recording = picker.plan, picker.data, picker.recording
     label, speed, angle = picker.label(), picker.speed(), picker.find(data.angle, "angle")
     others = [
         c
@@ -244,7 +245,7 @@ def in_matrices(picker: Picker) -> Clocked:
 
     named = picker.pressures()
     pressures = {n: picker.in_bar(matrix(c, "pressure"), c.unit) for n, c in named.items()}
-    if not data.pressure and config.labels.source == "ca50" and not picker.optional:
+    if not data.pressure and plan.labels_from_pressure and not picker.optional:
         pressures = {1: picker.in_bar(matrix(None, "pressure"), others[0].unit if others else "")}
     names = (
         picker.signals() if data.signal else [Channel("signal", np.zeros(0))] * picker.with_signal
@@ -268,12 +269,13 @@ def in_matrices(picker: Picker) -> Clocked:
         raise recording.error(
             f"its records have {samples} samples, not {expected}. Check layout and samples_per_cycle."
         )
-    tdc_deg = config.tdc_deg if grid is None else data.tdc_offset_deg - grid[0]
-    by_crank = (
-        bool(pressures or data.pressure) or grid is not None or "tdc_deg" in data.model_fields_set
-    )
+    tdc_deg = plan.tdc_deg if grid is None else data.tdc_offset_deg - grid[0]
+    by_crank = bool(pressures or data.pressure) or grid is not None or plan.states_tdc
     clocked = Clocked(
-        samples, tdc_deg / config.cycle_deg * samples if by_crank else None, samples, wraps=True
+        samples,
+        tdc_deg / plan.engine.cycle_deg * samples if by_crank else None,
+        samples,
+        wraps=True,
     )
     clocked.sample_rate_hz = None if by_crank else data.sample_rate_hz
     clocked.faults["", None] = np.zeros(count * samples, dtype=bool)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.cutting.plan import CuttingPlan
 from crankwise.trainer.readers import Channel, Recording
 from crankwise.trainer.readers.recording import SECONDS_PER, even_rate, with_time_column
 
@@ -25,9 +26,9 @@ class Picker:
     """With `optional`, channels that only training needs may be absent."""
 
     def __init__(
-        self, config: Config, recording: Recording, with_signal: bool, optional: bool
+        self, plan: CuttingPlan, recording: Recording, with_signal: bool, optional: bool
     ) -> None:
-        self.config, self.data, self.recording = config, config.data, with_time_column(recording)
+        self.plan, self.data, self.recording = plan, plan.data, with_time_column(recording)
         self.with_signal, self.optional = with_signal, optional
 
     def find(self, wanted: int | str | None, key: str) -> Channel | None:
@@ -62,8 +63,7 @@ class Picker:
         return {number: channel for number, channel in found.items() if channel}
 
     def in_bar(self, values: Floats, unit: str) -> Floats:
-        stated = "bar_per_unit" in self.data.model_fields_set
-        return values * (self.data.bar_per_unit if stated else BAR_PER.get(unit.lower(), 1.0))
+        return values * (self.plan.bar_per_unit or BAR_PER.get(unit.lower(), 1.0))
 
     def signals(self) -> list[Channel]:
         if not self.with_signal:
@@ -89,11 +89,7 @@ class Picker:
         return channel, rpm
 
     def label(self) -> Channel | None:
-        return (
-            self.find(self.config.labels.column, "column")
-            if self.config.labels.source == "column"
-            else None
-        )
+        return self.find(self.plan.label_column, "column")
 
     def label_texts(self, channel: Channel) -> np.ndarray:
         """Labels as text, with numbers in one spelling, so that 1 and 1.0 are one class."""

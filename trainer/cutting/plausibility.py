@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import fftconvolve, find_peaks
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.config import Config
+from crankwise.trainer.cutting.plan import CuttingPlan
 from crankwise.trainer.readers import Recording
 
 ADVICE = "If the recording is right as it is, set [labels] check_pressure = false."
@@ -51,7 +51,7 @@ def check_shape(recording: Recording, pressure: Floats) -> None:
         )
 
 
-def check_period(config: Config, recording: Recording, pressure: Floats, samples: int) -> None:
+def check_period(plan: CuttingPlan, recording: Recording, pressure: Floats, samples: int) -> None:
     if len(pressure) < samples:
         return
     check_shape(recording, pressure)
@@ -74,10 +74,10 @@ def check_period(config: Config, recording: Recording, pressure: Floats, samples
         early, late = (np.median(part, axis=0) for part in (folded[:third], folded[-third:]))
         rise = 0.2 * min(mean.max() - np.median(mean) for mean in (early, late))
         drift = (_flank(late, rise) - _flank(early, rise) + samples / 2) % samples - samples / 2
-        wrong = abs(drift) * config.cycle_deg / samples > MAX_DRIFT_DEG
+        wrong = abs(drift) * plan.engine.cycle_deg / samples > MAX_DRIFT_DEG
     if wrong:
         keys = (
-            "[data] wheel and [engine] strokes" if config.data.crank else "[data] samples_per_cycle"
+            "[data] wheel and [engine] strokes" if plan.data.crank else "[data] samples_per_cycle"
         )
         raise recording.error(
             f"its pressure repeats every {fitted:.0f} samples, and a cycle is set to {samples}. Check {keys}; a "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.config import Config
+from crankwise.trainer.cutting.plan import CuttingPlan
 from crankwise.trainer.cutting.run import Clocked
 from crankwise.trainer.cutting.wheel import edges
 
@@ -52,20 +52,22 @@ def likeness(profile: Floats, template: Any) -> float:
     return float(np.corrcoef(ours, theirs)[0, 1])
 
 
-def firing_tdc(config: Config, clocked: Clocked, templates: Templates | None) -> tuple[float, bool]:
+def firing_tdc(
+    plan: CuttingPlan, clocked: Clocked, templates: Templates | None
+) -> tuple[float, bool]:
     """The sample of one of cylinder 1's firing TDCs, and whether the config alone left that open.
 
     Without `templates`, a recording that has no other evidence is taken as it comes.
     """
     assert clocked.tdc is not None
     tdc, half = clocked.tdc, clocked.samples / 2
-    if config.engine.strokes == 2:
+    if plan.engine.strokes == 2:
         return tdc, False
     if clocked.pressures:
         lead = 0.0
         for cylinder, pressure in clocked.pressures.items():
             mean = _folded(
-                clocked, pressure, tdc + config.firing_deg[cylinder] / 720 * clocked.samples
+                clocked, pressure, tdc + plan.engine.firing_deg[cylinder] / 720 * clocked.samples
             )
             lead += np.abs(mean - np.median(mean))[
                 np.arange(-3, 3) + np.array([[0], [BINS // 2]])
@@ -74,9 +76,9 @@ def firing_tdc(config: Config, clocked: Clocked, templates: Templates | None) ->
                 -1,
             ]
         return tdc + half * (lead < 0), True
-    if clocked.cam is not None and config.data.cam_deg is not None:
+    if clocked.cam is not None and plan.data.cam_deg is not None:
         offsets = np.cos(
-            2 * np.pi * ((edges(clocked.cam) - tdc) / clocked.samples - config.data.cam_deg / 720)
+            2 * np.pi * ((edges(clocked.cam) - tdc) / clocked.samples - plan.data.cam_deg / 720)
         )
         if not len(offsets) or np.abs(offsets.mean()) < 0.5:
             raise Unclear("the cam does not rise once a cycle near cam_deg")

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from crankwise.codegen.fixed import Floats, nearest
-from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.cutting.plan import CuttingPlan
 from crankwise.trainer.cutting.run import Clocked, InTime, Run
 from crankwise.trainer.cutting.wheel import Crank
 
@@ -31,11 +32,12 @@ def _by_wheel(clocked: Clocked, rate: float) -> tuple[Floats, float]:
     return np.column_stack(series), first
 
 
-def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
+def in_time(plan: CuttingPlan, clocked: Clocked, start: int, run: Run) -> InTime:
     """`start` is the first sample of the first record. Angles here count from its firing TDC."""
-    target, samples, rate = config.target, clocked.samples, config.target.sample_rate_hz
-    assert rate and target.wheel and run.signal is not None
-    step, crank = config.cycle_deg / samples, clocked.crank
+    target, samples = plan.ecu, clocked.samples
+    assert target and run.signal is not None
+    rate = target.sample_rate_hz
+    step, crank = plan.engine.cycle_deg / samples, clocked.crank
     if crank:
         angles, times = (
             crank.angles - clocked.first_deg - (start + samples // 2) * step,
@@ -47,7 +49,7 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
             clocked.tdc is None
             or run.rpm is None
             or run.rpm.min() <= 0
-            or (clocked.wraps and len(config.firing_deg) > 1)
+            or (clocked.wraps and len(plan.engine.firing_deg) > 1)
         ):
             raise SettingError(
                 f"[target] sample_rate_hz needs the crank angle and speed of one unbroken recording, and "
@@ -79,18 +81,19 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
         ) / np.ptp(angles)
 
     positions, missing = target.wheel
-    turns = np.arange(-2 * config.cycle_deg // 360, angles[-1] // 360 + 4)
+    turns = np.arange(-2 * plan.engine.cycle_deg // 360, angles[-1] // 360 + 4)
     at = (
-        360 * (turns[:, None] + np.arange(positions - missing) / positions) - config.target_tdc_deg
+        360 * (turns[:, None] + np.arange(positions - missing) / positions) - target.tdc_deg
     ).ravel()
     at = at[at < angles[-1] + 360 * (missing + 2) / positions]
     teeth = time_at(at)
-    if crank and config.data.wheel == target.wheel and target.tdc_deg is None:
+    if crank and target.shares_bench_wheel:
         real = crank.edges[(crank.edges >= times[0]) & (crank.edges <= times[-1])]
         teeth = np.concatenate([teeth[at < angles[0] - 0.01], real, teeth[at > angles[-1] + 0.01]])
     starts = time_at(
-        np.arange(-2, (at[-1] + config.target_tdc_deg) / config.cycle_deg + 1e-9) * config.cycle_deg
-        - config.target_tdc_deg
+        np.arange(-2, (at[-1] + target.tdc_deg) / plan.engine.cycle_deg + 1e-9)
+        * plan.engine.cycle_deg
+        - target.tdc_deg
     )
     marks = np.isin(np.arange(len(teeth)), nearest(np.interp(starts, teeth, np.arange(len(teeth)))))
     after = max(0, math.ceil((teeth[-1] - first) * rate) - len(values)) + MARGIN_SAMPLES
@@ -98,11 +101,11 @@ def in_time(config: Config, clocked: Clocked, start: int, run: Run) -> InTime:
         max(0, math.ceil((first - time_at(angles[:1] - 360 * (missing + 2) / positions)[0]) * rate))
         + 64
     )
-    tdcs = (run.cycles - 1) * config.cycle_deg + np.array(
-        [config.firing_deg[c] for c in run.cylinders]
+    tdcs = (run.cycles - 1) * plan.engine.cycle_deg + np.array(
+        [plan.engine.firing_deg[c] for c in run.cylinders]
     )
     ticks = [
-        nearest(((own - first) * rate + before) * config.ticks_per_sample)
+        nearest(((own - first) * rate + before) * target.ticks_per_sample)
         for own in (teeth, time_at(tdcs))
     ]
     return InTime(np.pad(values, ((before, after), (0, 0)), "edge"), ticks[0], marks, ticks[1])

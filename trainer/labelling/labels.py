@@ -10,7 +10,7 @@ import polars as pl
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.labels import MISFIRE
-from crankwise.trainer.cutting import Run, cut_run
+from crankwise.trainer.cutting import Run, cut_run, cutting_plan
 from crankwise.trainer.cutting.revolution import LIKENESS, likeness
 from crankwise.trainer.labelling import combustion
 from crankwise.trainer.labelling.pressure_checks import check_pressure, without_compression
@@ -63,7 +63,7 @@ class Labeller:
         data = self.config.data
         if data.crank and not data.pressure and self._first is None and source != self.sources[0]:
             self.cut(self.sources[0], with_signal)
-        run = cut_run(self.config, source, with_signal, self._first)
+        run = cut_run(cutting_plan(self.config), source, with_signal, self._first)
         if data.crank and not data.pressure and run.profiles:
             self._first = self._first or run.profiles
         return run
