@@ -18,9 +18,9 @@ from crankwise.codegen.program import Program
 from crankwise.project.budgets import overruns, rough_figures
 from crankwise.project.outputs import csv_text
 from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.labelling.labels import untracked
 from crankwise.trainer.learning.papers import RIVALS
 from crankwise.trainer.learning.split import hold_out
+from crankwise.trainer.progress import untracked
 from crankwise.trainer.study import Study
 from crankwise.trainer.training import check_model, open_study, train_on
 

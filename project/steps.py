@@ -25,6 +25,7 @@ from crankwise.trainer.config import Config, SettingError, load_config
 from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.labelling.efficiency import imep_by_ca50
 from crankwise.trainer.labelling.labels import Labeller, class_names, label_all, uncertain_cycles
+from crankwise.trainer.labelling.plan import label_plan
 from crankwise.trainer.sources import find_sources
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _exclusive(step: Callable[..., Document]) -> Callable[..., Document]:
 
 
 def label(config: Config) -> Document:
-    labelled, outputs = label_all(config, track), Outputs(config)
+    labelled, outputs = label_all(label_plan(config), find_sources(config), track), Outputs(config)
     table = labelled.table
     efficiency, files = imep_by_ca50(table), {outputs.labels: csv_text(table).encode()}
     if efficiency["bands"]:
@@ -71,12 +72,13 @@ def label(config: Config) -> Document:
         "simulated": config.data.simulated,
         "cycles": table.height,
         "classes": {
-            name: int((table["label"] == name).sum()) for name in class_names(config, table)
+            name: int((table["label"] == name).sum())
+            for name in class_names(label_plan(config), table)
         },
         "unlabelled": table["label"].null_count(),
         "files": table.group_by("file", maintain_order=True).agg(*means).to_dicts(),
         "limits_deg": config.labels.ca50_limits_deg,
-        "uncertain": uncertain_cycles(config, table),
+        "uncertain": uncertain_cycles(config.labels, table),
         "imep_by_ca50": efficiency,
         "tdc_error_deg": labelled.tdc_errors,
         "notes": labelled.notes,
@@ -126,7 +128,7 @@ def generate(config: Config, program: Program | None = None) -> Document:
 
 def _batches(config: Config, program: Program) -> Iterator[Batch]:
     assert program.signal
-    labeller = Labeller(config)
+    labeller = Labeller(label_plan(config), find_sources(config))
     for run, inputs in track(records(config, program.signal), "Verifying", len(labeller.sources)):
         names = [f"cycle {cycle} of {run.source.name}" for cycle in run.cycles]
         stream = stream_of(run, program.signal) if program.signal.timed else None

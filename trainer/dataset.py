@@ -20,9 +20,11 @@ from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.features import phasing, span_of
-from crankwise.trainer.labelling.labels import Labelled, Labeller, Track, class_names, label_all
+from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
+from crankwise.trainer.labelling.plan import label_plan
 from crankwise.trainer.learning.split import hold_out
-from crankwise.trainer.sources import Source
+from crankwise.trainer.progress import Track
+from crankwise.trainer.sources import Source, find_sources
 
 MIN_MISFIRES = 10
 GAIN_HEADROOM = 1.5
@@ -96,7 +98,7 @@ def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
 def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Each run, or each `every`-th, as the firmware's inputs, a file at a time."""
     labeller = Labeller(
-        config.changed(labels={"check_pressure": False})
+        label_plan(config.changed(labels={"check_pressure": False})), find_sources(config)
     )  # labelling has checked it
     for source in labeller.sources[::every]:
         run = labeller.cut(source, with_signal=True)
@@ -113,7 +115,7 @@ class _Survey:
         """For each run, the first run with the same records, which is most often itself."""
         self._seen: dict[bytes, int] = {}
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Run, rows: pl.DataFrame) -> None:
         assert run.signal is not None
         self.first = self.first or replace(run, signal=None, pressure_bar=None, in_time=None)
         if len(run.angles) != len(self.first.angles):
@@ -175,7 +177,7 @@ def load_dataset(config: Config, track: Track) -> Dataset:
     ):
         raise SettingError("training needs the vibration. Name its channel as [data] signal.")
     survey = _Survey()
-    labelled = label_all(config, track, survey)
+    labelled = label_all(label_plan(config), find_sources(config), track, survey)
     table, notes = labelled.table, list(labelled.notes)
     numbers = {source.name: number for number, source in enumerate(labelled.sources)}
     runs = table["file"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
@@ -217,7 +219,7 @@ def load_dataset(config: Config, track: Track) -> Dataset:
 def _learnable_classes(
     config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]
 ) -> list[str]:
-    classes, labels = class_names(config, table), table["label"].filter(~given_test)
+    classes, labels = class_names(label_plan(config), table), table["label"].filter(~given_test)
     if config.by_ca50 and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
         classes.remove(MISFIRE)
         count = (table["label"] == MISFIRE).sum()

@@ -14,8 +14,10 @@ from crankwise.trainer.config.learning import Features, Model, Tuning
 from crankwise.trainer.explanation import evidence
 from crankwise.trainer.labelling import combustion
 from crankwise.trainer.labelling.labels import Labeller
+from crankwise.trainer.labelling.plan import label_plan, pressure_plan
 from crankwise.trainer.learning.kinds import kind_of
 from crankwise.trainer.learning.selection import ranks
+from crankwise.trainer.sources import find_sources
 from crankwise.trainer.training import Trained, fit_program
 
 RANKED_BY = ("anova", "kruskal", "forest")
@@ -35,7 +37,8 @@ class Insight:
 
 
 def _pressures(config: Config, trained: Trained) -> dict[str, tuple[Floats, Floats, Floats]]:
-    found, labeller = {}, Labeller(config)
+    found, labeller = {}, Labeller(label_plan(config), find_sources(config))
+    plan = pressure_plan(config)
     table = trained.study.data.labelled.table.with_columns(row=pl.int_range(pl.len()).over("file"))
     for name in trained.study.data.classes:
         own = table.filter(pl.col("label") == name).sort("ca50")
@@ -46,14 +49,12 @@ def _pressures(config: Config, trained: Trained) -> dict[str, tuple[Floats, Floa
                 with_signal=False,
             )
             assert run.pressure_bar is not None
-            volume, closed = combustion.volume_cm3(config, run.angles)[0], np.abs(run.angles) <= 120
-            bar = combustion.peg(config, run.pressure_bar[row : row + 1], run.angles, volume)[
+            closed = np.abs(run.angles) <= 120
+            bar = combustion.pegged_pressure(plan, run.pressure_bar[row : row + 1], run.angles)[
                 :, closed
             ]
             angles = run.angles[closed]
-            rate = np.gradient(
-                combustion.released_heat(config, bar, angles, volume[closed])[0], angles
-            )
+            rate = np.gradient(combustion.released_heat(plan, bar, angles)[0], angles)
             shown = (angles >= SHOWN_DEG[0]) & (angles <= SHOWN_DEG[1])
             found[name] = angles[shown], bar[0, shown], rate[shown]
     return found

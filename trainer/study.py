@@ -11,12 +11,12 @@ from crankwise.codegen.ir.graph import ROUGHNESS, RPM, STATUS
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import Dataset, records
 from crankwise.trainer.features import FrontEnd, front_end, sets_of, span_of
-from crankwise.trainer.labelling.labels import Track
 from crankwise.trainer.learning.augmentation import made_up, pressure_curves
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import Task
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of
 from crankwise.trainer.learning.validation import Validator, foldable_runs, merit
+from crankwise.trainer.progress import Track
 
 KEPT_SAMPLES = (
     80_000_000  # of training records, for trying features out; past this, a random part of them

@@ -18,13 +18,14 @@ from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import load_dataset
 from crankwise.trainer.features import front_end, sets_of
 from crankwise.trainer.guards import guarded
-from crankwise.trainer.labelling.labels import Track, uncertain_cycles, untracked
+from crankwise.trainer.labelling.labels import uncertain_cycles
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import fit, prepare
 from crankwise.trainer.learning.kinds import AUTO, KINDS, estimates_ca50, make_estimator
 from crankwise.trainer.learning.scores import scores
 from crankwise.trainer.learning.tuning import Search, search
 from crankwise.trainer.learning.validation import Validator, by_cylinder, merit
+from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import config_digests, recording_digests
 from crankwise.trainer.study import Study, fingerprint
 
@@ -299,7 +300,7 @@ def _results(config: Config, trained: Trained) -> dict[str, Any]:
                 if own and (n := int((trained.statuses[data.test] == own).sum()))
             },
         },
-        "uncertain_labels": uncertain_cycles(config, table),
+        "uncertain_labels": uncertain_cycles(config.labels, table),
         "notes": data.notes + _doubts(trained),
     }
     if program.cylinders > 1:

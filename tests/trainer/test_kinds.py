@@ -4,12 +4,12 @@ import pytest
 from crankwise.codegen.ir import graph
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.trainer.config import Config
-from crankwise.trainer.labelling.labels import untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import Task, fit
 from crankwise.trainer.learning.kinds import KINDS
 from crankwise.trainer.learning.tuning import search
 from crankwise.trainer.learning.validation import Validator
+from crankwise.trainer.progress import untracked
 from zoo import bundled
 
 SHALLOW = [name for name, kind in KINDS.items() if not kind.deep]

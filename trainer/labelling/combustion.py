@@ -6,30 +6,14 @@ from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.labelling.plan import PressurePlan
 
-GEOMETRY = ("bore_mm", "stroke_mm", "rod_mm", "compression_ratio")
 JOULES_PER_BAR_CM3 = 0.1
-USUAL_GAMMA = 1.32
 AT_BDC = (-180.0, -170.0)
 
 
-def volume_cm3(config: Config, angles: Floats) -> tuple[Floats, float]:
-    """The cylinder's volume at each angle, and its swept volume."""
-    if missing := [key for key in GEOMETRY if getattr(config.engine, key) is None]:
-        raise SettingError(
-            f"labels from CA50 need the engine's geometry. Add {', '.join(missing)} under [engine]."
-        )
-    bore, stroke, rod, ratio = (getattr(config.engine, key) for key in GEOMETRY)
-    area, crank, offset = np.pi / 4 * bore**2 / 1000, stroke / 2, config.engine.pin_offset_mm
-    # With an offset pin, the piston is highest when crank and rod are in line, a little off the vertical.
-    top, bottom = (np.sqrt(reach**2 - offset**2) for reach in (rod + crank, rod - crank))
-    turn = np.radians(angles) + np.arcsin(offset / (rod + crank))
-    travel = top - crank * np.cos(turn) - np.sqrt(rod**2 - (crank * np.sin(turn) - offset) ** 2)
-    return area * ((top - bottom) / (ratio - 1) + travel), area * (top - bottom)
-
-
-def _within(config: Config, angles: Floats, span: tuple[float, float], key: str) -> np.ndarray:
+def _within(angles: Floats, span: tuple[float, float], key: str) -> np.ndarray:
     inside = (angles >= span[0]) & (angles <= span[1])
     if inside.sum() < 4:
         raise SettingError(
@@ -38,41 +22,39 @@ def _within(config: Config, angles: Floats, span: tuple[float, float], key: str)
     return inside
 
 
-def polytropic_exponent(config: Config) -> float:
-    return USUAL_GAMMA if isinstance(config.labels.gamma, str) else config.labels.gamma
-
-
-def peg(config: Config, pressure: Floats, angles: Floats, volume: Floats) -> Floats:
+def pegged_pressure(plan: PressurePlan, pressure: Floats, angles: Floats) -> Floats:
     """Removes each cycle's unknown offset, by a polytrope fitted to its compression or by a known pressure."""
-    labels = config.labels
+    labels = plan.settings
+    volume = plan.geometry.volume_cm3(angles)
     if labels.pegging == "fixed":
-        known = _within(config, angles, labels.pegging_deg or AT_BDC, "pegging_deg")
+        known = _within(angles, labels.pegging_deg or AT_BDC, "pegging_deg")
         return pressure - pressure[:, known].mean(axis=1, keepdims=True) + labels.pegging_bar
     if labels.pegging == "none":
         return pressure
-    compression = _within(config, angles, config.compression_deg, "pegging_deg")
-    polytrope = (volume[compression] / volume.max()) ** -polytropic_exponent(config)
+    compression = _within(angles, plan.compression_deg, "pegging_deg")
+    polytrope = (volume[compression] / volume.max()) ** -plan.polytropic_exponent
     return pressure - np.polyfit(polytrope, pressure[:, compression].T, 1)[1][:, None]
 
 
-def released_heat(config: Config, pressure: Floats, angles: Floats, volume: Floats) -> Floats:
+def released_heat(plan: PressurePlan, pressure: Floats, angles: Floats) -> Floats:
     """Cumulative apparent heat in joules, as internal energy plus work, so that noise is never differentiated."""
+    volume = plan.geometry.volume_cm3(angles)
     product = pressure * volume
-    energy = product / (polytropic_exponent(config) - 1)
-    if config.labels.gamma == "temperature":
+    energy = product / (plan.polytropic_exponent - 1)
+    if plan.settings.gamma == "temperature":
         # Brunt's fit of gamma to temperature, with the charge's temperature where compression starts.
-        start = _within(config, angles, config.compression_deg, "pegging_deg").argmax()
+        start = _within(angles, plan.compression_deg, "pegging_deg").argmax()
         per_kelvin = np.maximum(product[:, start : start + 8].mean(axis=1, keepdims=True), 1e-9)
-        per_kelvin /= config.labels.charge_temperature_k
+        per_kelvin /= plan.settings.charge_temperature_k
         kelvin = np.arange(0.0, 3001, 10)
         stored = cumulative_trapezoid(
             1 / (0.338 - 6e-5 * kelvin + 1e-8 * kelvin**2), kelvin, initial=0
         )
         energy = per_kelvin * make_interp_spline(kelvin, stored, k=1)(product / per_kelvin)
     heat = energy + cumulative_trapezoid(pressure, volume, initial=0)
-    if config.labels.smoothing_deg:
+    if plan.settings.smoothing_deg:
         heat = gaussian_filter1d(
-            heat, config.labels.smoothing_deg / (angles[1] - angles[0]), mode="nearest"
+            heat, plan.settings.smoothing_deg / (angles[1] - angles[0]), mode="nearest"
         )
     return heat * JOULES_PER_BAR_CM3
 
@@ -96,26 +78,27 @@ def _burn_angles(heat: Floats, angles: Floats) -> tuple[Floats, Floats]:
     return np.array(crossings), rise
 
 
-def analyse(config: Config, pressure_bar: Floats, angles: Floats) -> dict[str, Floats]:
+def analyse(plan: PressurePlan, pressure_bar: Floats, angles: Floats) -> dict[str, Floats]:
     """Columns with a row a cycle. The burn angles are NaN where nothing burned."""
-    volume, swept = volume_cm3(config, angles)
-    pressure = peg(config, pressure_bar, angles, volume)
-    window = _within(config, angles, config.labels.burn_window_deg, "burn_window_deg")
-    closed = (angles >= min(config.compression_deg[0], angles[window][0])) & (
+    volume = plan.geometry.volume_cm3(angles)
+    swept = plan.geometry.swept_cm3
+    pressure = pegged_pressure(plan, pressure_bar, angles)
+    window = _within(angles, plan.settings.burn_window_deg, "burn_window_deg")
+    closed = (angles >= min(plan.compression_deg[0], angles[window][0])) & (
         angles <= angles[window][-1]
     )
-    heat = released_heat(config, pressure[:, closed], angles[closed], volume[closed])
+    heat = released_heat(plan, pressure[:, closed], angles[closed])
     burn, rise = _burn_angles(heat[:, window[closed]], angles[window])
     # Against the energy of the compressed charge, the test suits any engine size, boost and pressure unit.
     gamma, compression = (
-        polytropic_exponent(config),
-        _within(config, angles, config.compression_deg, "pegging_deg"),
+        plan.polytropic_exponent,
+        _within(angles, plan.compression_deg, "pegging_deg"),
     )
     unfired_bar = (pressure[:, compression] * (volume[compression] / volume.min()) ** gamma).mean(
         axis=1
     )
     charge = np.abs(unfired_bar) * volume.min() / (gamma - 1) * JOULES_PER_BAR_CM3
-    ca10, ca50, ca90 = np.where(rise > config.labels.misfire_heat * charge, burn, np.nan)
+    ca10, ca50, ca90 = np.where(rise > plan.settings.misfire_heat * charge, burn, np.nan)
     return {
         "ca10": ca10,
         "ca50": ca50,

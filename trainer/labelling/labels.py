@@ -1,6 +1,6 @@
 """Gives every record its label, and accounts for those that get none."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,25 +8,20 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.config.labels import MISFIRE
-from crankwise.trainer.cutting import Run, cut_run, cutting_plan
+from crankwise.trainer.config import Config
+from crankwise.trainer.config.labels import MISFIRE, Labels
+from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.cutting.revolution import LIKENESS, likeness
 from crankwise.trainer.labelling import combustion
+from crankwise.trainer.labelling.plan import LabelPlan
 from crankwise.trainer.labelling.pressure_checks import check_pressure, without_compression
 from crankwise.trainer.labelling.sources import LabelTable, labels_from_names
-from crankwise.trainer.sources import Source, find_sources
-
-Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
-"""Shows progress through items, given what is being done and how many there are."""
+from crankwise.trainer.progress import Track, untracked
+from crankwise.trainer.sources import Source
 
 DECIMALS = 3
 UNCERTAIN_DEG = 1.0
 NO_SENSOR = "the cylinder has no pressure sensor"
-
-
-def untracked(items: Iterable[Any], what: str, total: int) -> Iterable[Any]:
-    return items
 
 
 @dataclass
@@ -44,13 +39,10 @@ class Labelled:
 class Labeller:
     """Cuts and labels a config's recordings, one at a time."""
 
-    def __init__(self, config: Config) -> None:
-        source, data = config.labels.source, config.data
-        if source == "ca50" and not data.pressure and data.layout == "continuous":
-            raise SettingError(
-                "labels from CA50 need cylinder pressure. Name its channel as [data] pressure, or set [labels] from."
-            )
-        self.config, self.sources = config, find_sources(config)
+    def __init__(self, plan: LabelPlan, sources: list[Source]) -> None:
+        source, config = plan.labels.source, plan.config
+        self.plan = plan
+        self.config, self.sources = config, sources
         self.table = LabelTable(config, self.sources) if source == "table" else None
         self._names = (
             labels_from_names(config, self.sources) if source in ("file", "folder") else {}
@@ -63,17 +55,17 @@ class Labeller:
         data = self.config.data
         if data.crank and not data.pressure and self._first is None and source != self.sources[0]:
             self.cut(self.sources[0], with_signal)
-        run = cut_run(cutting_plan(self.config), source, with_signal, self._first)
+        run = cut_run(self.plan.cutting, source, with_signal, self._first)
         if data.crank and not data.pressure and run.profiles:
             self._first = self._first or run.profiles
         return run
 
     def _from_pressure(self, run: Run, excluded: np.ndarray) -> dict[str, Any]:
         config, pressure = self.config, run.pressure_bar
-        assert pressure is not None
+        assert pressure is not None and self.plan.pressure
         measured = np.isfinite(pressure[:, 0])
         excluded[~measured] = NO_SENSOR
-        columns = combustion.analyse(config, np.nan_to_num(pressure), run.angles)
+        columns = combustion.analyse(self.plan.pressure, np.nan_to_num(pressure), run.angles)
         for cylinder in np.unique(run.cylinders[measured]) if config.labels.check_pressure else []:
             own = np.flatnonzero(run.cylinders == cylinder)
             excluded[own[without_compression(pressure[own], run.angles)]] = (
@@ -117,10 +109,10 @@ class Labeller:
         # Rounded first, so that a label always follows from the CA50 that is written beside it.
         columns = {name: np.round(values, DECIMALS) for name, values in columns.items()}
         if config.labels.source == "ca50":
-            labels = classify(config, columns["ca50"])
+            labels = classify(self.plan.labels, columns["ca50"])
         elif self.table and config.labels.ca50_limits_deg:
             # A table's gap is a misfire only where it says so.
-            found = zip(classify(config, columns["ca50"]), labels, strict=True)
+            found = zip(classify(self.plan.labels, columns["ca50"]), labels, strict=True)
             labels = [
                 own if own != MISFIRE or (given or "").lower() == MISFIRE else None
                 for own, given in found
@@ -144,8 +136,8 @@ def places(config: Config, run: Run) -> dict[str, Any]:
     return {"file": [run.source.name] * run.count, "cycle": run.cycles, **cylinders}
 
 
-def classify(config: Config, ca50: np.ndarray) -> list[str | None]:
-    limits, classes = config.labels.ca50_limits_deg, config.labels.classes
+def classify(labels: Labels, ca50: np.ndarray) -> list[str | None]:
+    limits, classes = labels.ca50_limits_deg, labels.classes
     return [
         MISFIRE
         if np.isnan(angle)
@@ -157,12 +149,17 @@ def classify(config: Config, ca50: np.ndarray) -> list[str | None]:
 
 
 def label_all(
-    config: Config, track: Track = untracked, watch: Callable[[Run], None] | None = None
+    plan: LabelPlan,
+    sources: list[Source],
+    track: Track = untracked,
+    on_run: Callable[[Run, pl.DataFrame], None] | None = None,
+    jobs: int = 1,
 ) -> Labelled:
-    """Label a file at a time. With `watch`, the signal is read too, and each run is shown to it."""
-    labeller, tables, profiles, first = Labeller(config), [], [], None
+    """Label a file at a time. With `on_run`, the signal is read too, and each run is shown to it."""
+    config = plan.config
+    labeller, tables, profiles, first = Labeller(plan, sources), [], [], None
     for source in track(labeller.sources, "Labelling", len(labeller.sources)):
-        run = labeller.cut(source, with_signal=watch is not None)
+        run = labeller.cut(source, with_signal=on_run is not None)
         first = first or (source, run.sample_rate_hz)
         if run.sample_rate_hz and first[1] and abs(run.sample_rate_hz / first[1] - 1) > 1e-3:
             raise InputError(
@@ -171,8 +168,8 @@ def label_all(
             )
         tables.append(labeller.label(run))
         profiles.append(run.profiles)
-        if watch:
-            watch(run)
+        if on_run:
+            on_run(run, tables[-1])
     table = pl.concat(tables)
     if table["excluded"].null_count() == 0:
         raise InputError(
@@ -218,9 +215,9 @@ def _exclusion_notes(table: pl.DataFrame) -> list[str]:
     return notes
 
 
-def uncertain_cycles(config: Config, table: pl.DataFrame) -> int:
+def uncertain_cycles(labels: Labels, table: pl.DataFrame) -> int:
     """Those so near a limit that a fair change of method could move them across it."""
-    gaps = np.abs(table["ca50"].to_numpy()[:, None] - np.array(config.labels.ca50_limits_deg))
+    gaps = np.abs(table["ca50"].to_numpy()[:, None] - np.array(labels.ca50_limits_deg))
     return int((gaps <= UNCERTAIN_DEG).any(axis=1).sum())
 
 
@@ -233,11 +230,11 @@ def _one_spelling(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def class_names(config: Config, table: pl.DataFrame) -> list[str]:
+def class_names(plan: LabelPlan, table: pl.DataFrame) -> list[str]:
     """CA50 classes in their own order, or others sorted: numbers by value, then words."""
     present = set(table["label"].drop_nulls())
-    if config.by_ca50:
-        return config.labels.classes * bool(config.labels.ca50_limits_deg) + [MISFIRE] * (
+    if plan.by_ca50:
+        return plan.labels.classes * bool(plan.labels.ca50_limits_deg) + [MISFIRE] * (
             MISFIRE in present
         )
     numbers = dict(

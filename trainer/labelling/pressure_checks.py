@@ -6,7 +6,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.config import Config
 from crankwise.trainer.cutting.plausibility import ADVICE, check_shape
-from crankwise.trainer.labelling.combustion import volume_cm3
+from crankwise.trainer.labelling.plan import pressure_plan
 from crankwise.trainer.readers import Recording
 from crankwise.trainer.sources import Source
 
@@ -36,10 +36,9 @@ def _compression_fit(config: Config, mean: Floats, angles: Floats) -> tuple[floa
     peak = angles[mean.argmax()]
     within = (angles >= peak + config.compression_deg[0] - 15) & (angles <= peak - 42)
     fits = []
+    geometry = pressure_plan(config).geometry
     for shift in np.arange(round(peak) - 42.0, peak + 30):
-        volume = (
-            volume_cm3(config, angles[within] - shift)[0] / volume_cm3(config, np.array([180.0]))[0]
-        )
+        volume = geometry.volume_cm3(angles[within] - shift) / geometry.largest_cm3
         (scale, _), residual, *_ = np.polyfit(volume**-1.32, mean[within], 1, full=True)
         fits.append((residual[0], shift, scale))
     return min(fits)[2], min(fits)[1]

@@ -18,7 +18,8 @@ from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.codegen.program import Signal
 from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.labelling.combustion import peg, polytropic_exponent, volume_cm3
+from crankwise.trainer.labelling.combustion import pegged_pressure
+from crankwise.trainer.labelling.plan import pressure_plan
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import UNBURNT_MARGIN_DEG
 
@@ -53,9 +54,7 @@ def _batches(count: int) -> list[Ints]:
 def pressure_curves(config: Config, run: Run) -> np.ndarray:
     """Each row's pegged pressure at `ANGLES`."""
     assert run.pressure_bar is not None
-    pegged = peg(
-        config, np.nan_to_num(run.pressure_bar), run.angles, volume_cm3(config, run.angles)[0]
-    )
+    pegged = pegged_pressure(pressure_plan(config), np.nan_to_num(run.pressure_bar), run.angles)
     step, near = run.angles[1] - run.angles[0], np.abs(run.angles) < ANGLES[-1] + 5
     smooth = gaussian_filter1d(pegged[:, near], STEP_DEG / step, mode="nearest")
     return np.array([np.interp(ANGLES, run.angles[near], row) for row in smooth], dtype=np.float32)
@@ -131,7 +130,9 @@ def moved(
     config: Config, pressure: np.ndarray, old: Floats, new: Floats, slower: Floats, heat: Floats
 ) -> np.ndarray:
     """The pressure if the burn at `old` were at `new`. Pressure times volume to the gamma rises only with heat."""
-    gamma, volume = polytropic_exponent(config), volume_cm3(config, ANGLES)[0]
+    plan = pressure_plan(config)
+    gamma = plan.polytropic_exponent
+    volume = plan.geometry.volume_cm3(ANGLES)
     isentrope = ((volume / volume.min()) ** gamma).astype(np.float32)
     unburnt = (pressure * isentrope)[:, BEFORE_BURN].mean(axis=1, keepdims=True)
     rise = _at(

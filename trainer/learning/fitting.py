@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.labelling.labels import Track, untracked
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.kinds import estimates_ca50, kind_of, make_estimator
 from crankwise.trainer.learning.rocket import RocketTransform
 from crankwise.trainer.learning.selection import select
+from crankwise.trainer.progress import Track, untracked
 
 MAJORITY_LIMIT = 3  # times all other classes together
 UNBURNT_MARGIN_DEG = 8.0

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.neural.network import INSTALL, OnnxNetwork
-from crankwise.trainer.labelling.labels import Track, untracked
 from crankwise.trainer.learning.split import hold_out
+from crankwise.trainer.progress import Track, untracked
 
 VALIDATION_SHARE = 0.15
 AT_ONCE = 256

@@ -11,10 +11,10 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.config import SettingError
-from crankwise.trainer.labelling.labels import Track
 from crankwise.trainer.learning.fitting import Task
 from crankwise.trainer.learning.kinds import Space, Span, estimator_of
 from crankwise.trainer.learning.validation import Validator, merit
+from crankwise.trainer.progress import Track
 
 
 @dataclass(frozen=True)
