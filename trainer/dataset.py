@@ -287,8 +287,8 @@ def _timed(config: Config, signal: Signal, speeds: Floats) -> Timed:
     timed = Timed(
         sample_rate_hz=target.sample_rate_hz,
         ticks_per_sample=config.ticks_per_sample,
-        positions=target.wheel[0],
-        missing=target.wheel[1],
+        positions=target.wheel.positions,
+        missing=len(target.wheel.missing),
         revolutions=config.cycle_deg // 360,
         tdc_deg=tuple(
             (config.target_tdc_deg + delay) % config.cycle_deg for delay in signal.firing_deg

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.trainer.config.section import (
     AsList,
     Channel,
@@ -13,7 +14,6 @@ from crankwise.trainer.config.section import (
     Positive,
     Section,
 )
-from crankwise.trainer.config.wheel import Wheel
 
 MAX_SIGNALS = 16
 
@@ -60,7 +60,7 @@ class Layout(Section):
         ).items():
             if getattr(self, key) is not None and getattr(self, other) is None:
                 raise ValueError(f"{key} needs the key {other}")
-        if self.wheel and bool(self.wheel[1]) == bool(self.index):
+        if self.wheel and self.wheel.needs_index != bool(self.index):
             raise ValueError(
                 "a wheel needs either missing teeth or an index channel, to mark each revolution"
             )

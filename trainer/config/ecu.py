@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.codegen.stages.base import MAX_SAMPLES
 from crankwise.trainer.config.section import AsList, Positive, Section
-from crankwise.trainer.config.wheel import Wheel
 
 
 class Target(Section):
@@ -31,7 +31,7 @@ class Target(Section):
             not rate and (self.timer_hz or self.tdc_deg is not None)
         ):
             raise ValueError("an ECU that samples in time needs both sample_rate_hz and wheel")
-        if self.wheel and self.wheel[1] > 7:
+        if self.wheel and len(self.wheel.missing) > 7:
             raise ValueError("a wheel may miss at most 7 teeth")
         if (
             rate

@@ -119,17 +119,18 @@ def _crank(picker: Picker) -> wheel.Crank:
 
     times = edge_times(data.crank, "crank")
     assert times is not None and data.wheel
-    crank = wheel.decode(times, *data.wheel, edge_times(data.index, "index"))
+    stated = data.wheel.positions, len(data.wheel.missing)
+    crank = wheel.decode(times, *stated, edge_times(data.index, "index"))
     if not crank:
         guess = wheel.guess_wheel(times)
         hint = (
             "It looks like {}-{}.".format(*guess)
-            if guess and guess != data.wheel
+            if guess and guess != stated
             else "Check the sensor."
         )
         raise error(
             "no revolution of the crank signal's {} edges fits the wheel {}-{}. ".format(
-                len(times), *data.wheel
+                len(times), *stated
             )
             + f"{hint} Check [data] crank, wheel and crank_edge."
         )

@@ -1,10 +1,10 @@
 """Everything that cutting needs to know, resolved once from the config."""
 
+from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.trainer.config import Config
 from crankwise.trainer.config.data import Layout
 from crankwise.trainer.config.engine import Engine
 from crankwise.trainer.config.section import Channel, Section
-from crankwise.trainer.config.wheel import Wheel
 
 
 class EcuPlan(Section):

@@ -80,7 +80,7 @@ def in_time(plan: CuttingPlan, clocked: Clocked, start: int, run: Run) -> InTime
             times
         ) / np.ptp(angles)
 
-    positions, missing = target.wheel
+    positions, missing = target.wheel.positions, len(target.wheel.missing)
     turns = np.arange(-2 * plan.engine.cycle_deg // 360, angles[-1] // 360 + 4)
     at = (
         360 * (turns[:, None] + np.arange(positions - missing) / positions) - target.tdc_deg
