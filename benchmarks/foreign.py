@@ -61,8 +61,7 @@ class Foreign:
 
     def instructions(self, record: np.ndarray) -> int:
         self.emulator.write(self._call[1], record)
-        blocks = self.emulator.blocks(*self._call)
-        return int(self._listing.costs(blocks)[0][~self.emulator.in_harness(blocks[:, 0])].sum())
+        return self._listing.costs(self.emulator.trace(*self._call)).total.instructions
 
     @property
     def ram_bytes(self) -> int:

@@ -30,7 +30,7 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
     """The deadline is held against the upper bound, and not against the worst that was seen."""
     target, rpm, signal = config.target, deadline_rpm(config, program), program.signal
     assert signal
-    clocks = (cost.cycles_bound + cost.trim_cycles) * program.cylinders + cost.timed[1]
+    clocks = (cost.cycles_bound + cost.trim_cycles) * program.cylinders + cost.timed.clock_cycles
     time_us, deadline_us = clocks / target.clock_mhz, None
     if signal.sample_rate_hz:
         rpm, deadline_us = (
@@ -43,6 +43,7 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
         "cpu": cpu_named(target.cpu).name,
         "clock_mhz": target.clock_mhz,
         "flash_wait_states": target.flash_wait_states,
+        "multiply_cycles": cpu_named(target.cpu, target.multiply_cycles).timings.multiply,
         "max_rpm": rpm,
         "instructions_max": max(cost.instructions),
         "instructions_median": int(np.median(cost.instructions)),
@@ -51,8 +52,8 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
         "clock_cycles_max": cost.cycles,
         "clock_cycles_bound": cost.cycles_bound,
         "clock_cycles_for_gain": cost.trim_cycles,
-        "timed_instructions": cost.timed[0],
-        "timed_clock_cycles": cost.timed[1],
+        "timed_instructions": cost.timed.instructions,
+        "timed_clock_cycles": cost.timed.clock_cycles,
         "time_us": time_us,
         "deadline_us": deadline_us,
         "share_of_cycle": deadline_us and time_us / deadline_us,
@@ -102,7 +103,14 @@ def overruns(config: Config, figures: Document) -> list[str]:
 def measured(config: Config, program: Program, firmware: Path, inputs: dict[str, Any]) -> Document:
     target, rpm = config.target, deadline_rpm(config, program)
     cost = measure(
-        program, firmware, inputs, target.cpu, target.flash_wait_states, target.block_samples, rpm
+        program,
+        firmware,
+        inputs,
+        target.cpu,
+        target.flash_wait_states,
+        target.block_samples,
+        rpm,
+        target.multiply_cycles,
     )
     return cost_figures(config, program, cost)
 

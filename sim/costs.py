@@ -12,7 +12,7 @@ from crankwise.codegen.program import Program
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.timing import measure
 
-TIMED_ROWS = 200
+TIMED_ROWS = 200  # enough to meet the usual branches; the bound covers the others
 
 
 def bench(
@@ -20,20 +20,23 @@ def bench(
 ) -> dict[str, Any]:
     """The model's `timing` on the rows of X, and its `memory`.
 
-    With `firmware`, the files in that folder are measured in place of freshly generated ones, and its guide is updated.
+    With `firmware`, the files in that folder are measured in place of freshly generated ones,
+    and its guide is updated.
     """
     if program.signal:
         raise InputError(
             f"{program.name} was trained on recordings. Measure it with `crankwise bench`."
         )
-    inputs = {FEATURES: program.quantize(X)[:: 1 + len(X) // TIMED_ROWS]}
+    stride = 1 + len(X) // TIMED_ROWS
+    inputs = {FEATURES: program.quantize(X)[::stride]}
     with tempfile.TemporaryDirectory(prefix="crankwise-") as scratch:
         folder = Path(firmware) if firmware else program.save(scratch)
         cost = measure(program, folder, inputs, cpu)
         timing = {
+            "cpu": cpu_named(cpu).name,
             "instructions_max": max(cost.instructions),
             "instructions_bound": cost.instructions_bound,
         }
-        figures = {"timing": {"cpu": cpu_named(cpu).name, **timing}, "memory": cost.memory}
+        figures = {"timing": timing, "memory": cost.memory}
         write_files({folder / GUIDE.format(program.name): guide(program, figures)})
     return figures

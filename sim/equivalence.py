@@ -23,7 +23,7 @@ from crankwise.sim.hostile import (
     hostile_records,
 )
 from crankwise.sim.replay import hostile_streams, replay_of, turning
-from crankwise.sim.targets.compiler import FirmwareFault, own_compiler
+from crankwise.sim.targets.compiler import FirmwareFault, users_compiler
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
@@ -136,7 +136,7 @@ def verify_batches(
     cc: str | None = None,
 ) -> Verification:
     target = cpu_named(cpu)
-    command, cross = own_compiler(cc, target) if cc else (None, False)
+    command, cross = users_compiler(cc, target) if cc else (None, False)
     for_target, for_host = (command, None) if cross else (None, command)
     outcome = Verification(target.name, edited=edited_files(program, firmware))
     # A traced build shows every stage; the clean one is what ships, and takes its samples in blocks.

@@ -1,9 +1,9 @@
-"""What firmware costs: instructions by stage and memory on an emulated CPU, and latency on this machine."""
+"""What firmware costs: instructions and memory on an emulated CPU, and latency on this machine."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +11,40 @@ import numpy as np
 
 from crankwise.codegen.emit.rendering import prefixed
 from crankwise.codegen.emit.stage_code import PHASES, function_name
-from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.graph import FEATURES, SAMPLES
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages import Stage
 from crankwise.sim.bound import Tally, upper_bounds
 from crankwise.sim.replay import replay_of, turning
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
+from crankwise.sim.targets.emulator import Trace
 from crankwise.sim.targets.host import Host
-from crankwise.sim.targets.listing import Listing
+from crankwise.sim.targets.listing import BlockCosts, Listing, Work
 from crankwise.sim.targets.machine import speed_words
 
-CALLS = "calls and framing"
-HOST_CALLS = 2000
+CALLS = "calls and framing"  # stands beside the stages, for the code that belongs to none
 BLOCK_SAMPLES = 256
-TRACE_BUDGET = 4_000_000  # basic blocks, which take a few seconds
-MIN_TRACES = 4
+TRACE_BUDGET = 4_000_000  # basic blocks, which take a few seconds to trace
+MIN_TRACES = 4  # enough to show which loops depend on the data
+MIN_HOST_CALLS = 20
+MAX_HOST_CALLS = 2000
+HOST_SECONDS = 2
+NO_WORK = Work(instructions=0, clock_cycles=0)
 
-Call = tuple[str, np.ndarray, int]
-"""The entry point, the record and the speed."""
+
+@dataclass(frozen=True)
+class Call:
+    """One record, handed to one of the harness's entry points."""
+
+    entry: str
+    record: np.ndarray
+    rpm: int
+    cylinder: int
+
+    @property
+    def speed_word(self) -> int:
+        """As `speed_words` packs it."""
+        return self.rpm + (self.cylinder << 16)
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class Cost:
     instructions: list[int]
     """For each record, in one call."""
     by_stage: dict[str, int]
-    """For the costliest record."""
+    """Instructions, for the costliest record."""
     instructions_bound: int
     cycles: int
     """The estimate for the costliest record, in one call or in blocks."""
@@ -60,8 +74,8 @@ class Cost:
     stack_bytes: int
     trim_cycles: int = 0
     """What a gain or an offset unlike the bench's adds to a record."""
-    timed: tuple[int, int] = (0, 0)
-    """The instructions and clock cycles that a timed front end adds to an engine cycle."""
+    timed: Work = NO_WORK
+    """What a timed front end adds to an engine cycle."""
 
     @property
     def ram_bytes(self) -> int:
@@ -70,20 +84,206 @@ class Cost:
     @property
     def memory(self) -> dict[str, int]:
         return {
-            f"{part}_bytes": getattr(self, f"{part}_bytes")
-            for part in ("flash", "ram", "state", "stack")
+            "flash_bytes": self.flash_bytes,
+            "ram_bytes": self.ram_bytes,
+            "state_bytes": self.state_bytes,
+            "stack_bytes": self.stack_bytes,
         }
 
 
+@dataclass(frozen=True)
+class _TracedCall:
+    call: Call
+    trace: Trace
+    costs: BlockCosts
+
+
 def _calls(inputs: Mapping[str, Any]) -> list[Call]:
-    entry, name, word = (
-        ("run", SAMPLES, np.int16) if SAMPLES in inputs else ("predict", FEATURES, np.int32)
-    )
-    records = np.ascontiguousarray(inputs[name], word)
+    records: np.ndarray
+    if SAMPLES in inputs:
+        entry = "run"
+        records = np.ascontiguousarray(inputs[SAMPLES], np.int16)
+    else:
+        entry = "predict"
+        records = np.ascontiguousarray(inputs[FEATURES], np.int32)
+    cylinders, speeds = np.divmod(speed_words(inputs), 1 << 16)
     return [
-        (entry, record, int(speed))
-        for record, speed in zip(records, speed_words(inputs), strict=True)
+        Call(entry, record, int(rpm), int(cylinder))
+        for record, rpm, cylinder in zip(records, speeds, cylinders, strict=True)
     ]
+
+
+class _Profiler:
+    """Runs firmware on an emulated ECU, and says where its time and memory go."""
+
+    def __init__(self, ecu: Ecu, wait_states: int, block_samples: int) -> None:
+        self.ecu = ecu
+        self.program = ecu.program
+        self.emulator = ecu.emulator
+        self.listing = Listing(ecu.emulator, wait_states)
+        self.stage_of_function = {
+            prefixed(function_name(stage.name, phase), self.program.name): stage
+            for stage in self.program.stages
+            for phase in PHASES
+        }
+        samples = self.program.signal.samples if self.program.signal else 1
+        block_edges = [*range(0, samples, block_samples), samples]
+        self.block_sizes = np.diff(block_edges).astype(np.uint32)
+
+    def load(self, call: Call) -> tuple[Any, ...]:
+        """Put the record into the ECU's memory, and give the function and arguments that run it."""
+        return self.ecu.load(call.entry, call.record, call.speed_word, self.block_sizes)
+
+    def work_of(self, loaded: tuple[Any, ...]) -> Work:
+        return self.listing.costs(self.emulator.trace(*loaded)).total
+
+    def traces(
+        self, calls: list[Call], tallies: dict[int, Tally], budget: int
+    ) -> Iterator[_TracedCall]:
+        """Trace a random sample of the calls, as large as the budget of basic blocks allows.
+
+        Each cylinder's model has loops of its own, so each cylinder gets a tally.
+        """
+        order = np.random.default_rng(0).permutation(len(calls))
+        for done, number in enumerate(order):
+            call = calls[number]
+            if budget < 0 and done >= MIN_TRACES and call.cylinder in tallies:
+                continue
+            trace = self.emulator.trace(*self.load(call))
+            tallies.setdefault(call.cylinder, Tally(self.listing)).add(trace)
+            budget -= len(trace)
+            yield _TracedCall(call, trace, self.listing.costs(trace))
+
+    def bound(self, tallies: dict[int, Tally]) -> Work:
+        """For the costliest cylinder."""
+        rounds = {name: stage.most_rounds for name, stage in self.stage_of_function.items()}
+        bounds = [upper_bounds(tally, rounds) for tally in tallies.values()]
+        return Work(
+            instructions=max(bound.instructions for bound in bounds),
+            clock_cycles=max(bound.clock_cycles for bound in bounds),
+        )
+
+    def instructions_by_stage(self, traced: _TracedCall) -> dict[str, int]:
+        """A helper's instructions go to the stage that called it."""
+        functions = self.emulator.functions
+        addresses = traced.trace.addresses
+        starts = [function.start for function in functions]
+        running = np.searchsorted(starts, addresses, side="right") - 1
+        # A visit is a stretch of the trace that stays in one function.
+        visits = np.flatnonzero(np.diff(running, prepend=-1))
+        visit_instructions = np.add.reduceat(traced.costs.instructions, visits)
+
+        totals = Counter({stage.name: 0 for stage in self.program.stages})
+        charged_to: dict[str, str] = {}
+        payer = CALLS
+        for first_block, instructions in zip(visits, visit_instructions, strict=True):
+            function = functions[running[first_block]]
+            if addresses[first_block] == function.start:
+                stage = self.stage_of_function.get(function.name)
+                charged_to[function.name] = stage.name if stage else payer
+            payer = charged_to.get(function.name, payer)
+            totals[payer] += int(instructions)
+        return dict(totals)
+
+    def code_by_stage(self) -> dict[str, int]:
+        code_bytes: Counter[str] = Counter()
+        for function in self.emulator.functions:
+            stage = self.stage_of_function.get(function.name)
+            code_bytes[stage.name if stage else CALLS] += function.end - function.start
+        return code_bytes
+
+    def flash_waits(self, call: Call) -> int:
+        """The clock cycles that a call waits for data in flash."""
+        if not self.listing.wait_states:
+            return 0
+        return self.listing.wait_states * self.emulator.flash_reads(*self.load(call))
+
+    def in_one_call(self, calls: list[Call]) -> tuple[Cost, Call]:
+        """The cost of records that arrive whole, and the costliest of them."""
+        tallies: dict[int, Tally] = {}
+        totals: list[Work] = []
+        costliest = None
+        for traced in self.traces(calls, tallies, TRACE_BUDGET):
+            totals.append(traced.costs.total)
+            if not costliest or totals[-1].instructions > costliest.costs.total.instructions:
+                costliest = traced
+        assert costliest
+        bound = self.bound(tallies)
+        cost = Cost(
+            instructions=[total.instructions for total in totals],
+            by_stage=self.instructions_by_stage(costliest),
+            instructions_bound=bound.instructions,
+            cycles=max(total.clock_cycles for total in totals),
+            cycles_bound=bound.clock_cycles,
+            streamed=None,
+            code_by_stage=self.code_by_stage(),
+            flash_bytes=self.emulator.flash_bytes,
+            state_bytes=self.emulator.call("harness__state_bytes"),
+            stack_bytes=self.emulator.stack_bytes(*self.load(costliest.call)),
+        )
+        return cost, costliest.call
+
+    def with_streaming(self, cost: Cost, calls: list[Call], costliest: Call, waits: int) -> Cost:
+        """The cost, raised to what the same records take when they arrive in blocks."""
+        feed = self.emulator.entries[f"{self.program.name}_feed"]
+        finish = self.emulator.entries[f"{self.program.name}_finish"]
+        streams = [replace(call, entry="stream") for call in calls]
+        tallies: dict[int, Tally] = {}
+        most_cycles = cost.cycles
+        block_cycles = 0
+        latency_cycles = 0
+        for traced in self.traces(streams, tallies, TRACE_BUDGET // 4):
+            cycles = traced.costs.clock_cycles
+            feeds = np.flatnonzero(traced.trace.addresses == feed)
+            finished_at = np.flatnonzero(traced.trace.addresses == finish)[0]
+            feed_cycles = np.add.reduceat(cycles[:finished_at], feeds)
+            slowdown = 1 + waits / cycles.sum()  # waits for data in flash are spread evenly
+            block_cycles = max(block_cycles, int(feed_cycles.max() * slowdown))
+            latency_cycles = max(latency_cycles, int(cycles[feeds[-1] :].sum() * slowdown))
+            most_cycles = max(most_cycles, int(cycles.sum()))
+        stack_bytes = self.emulator.stack_bytes(*self.load(replace(costliest, entry="stream")))
+        return replace(
+            cost,
+            cycles=most_cycles,
+            cycles_bound=max(cost.cycles_bound, self.bound(tallies).clock_cycles),
+            streamed=Streamed(block_cycles, latency_cycles),
+            stack_bytes=max(cost.stack_bytes, stack_bytes),
+        )
+
+    def with_timed_front_end(self, cost: Cost, costliest: Call, rpm: float | None) -> Cost:
+        """The cost, with what tooth decoding and resampling add to an engine cycle.
+
+        One cycle's work is the difference of two runs, which leaves out the synchronisation.
+        """
+        assert self.program.signal and self.program.signal.timed
+        front = self.program.signal.timed
+        counts = costliest.record.reshape(front.samples, -1)[front.start : front.stop]
+
+        def load_cycles(engine_cycles: int) -> tuple[Any, ...]:
+            self.ecu.calibrate()
+            stream = turning(front, rpm or front.highest_rpm, engine_cycles, counts)
+            return self.ecu.load_replay(replay_of(self.program, stream))
+
+        added = np.subtract(self.work_of(load_cycles(3)), self.work_of(load_cycles(2)))
+        stack_bytes = self.emulator.stack_bytes(*load_cycles(3))
+        for cylinder in range(1, self.program.cylinders + 1):
+            added -= self.work_of(self.load(replace(costliest, cylinder=cylinder)))
+        return replace(
+            cost,
+            timed=Work(*np.maximum(added, 0).tolist()),
+            stack_bytes=max(cost.stack_bytes, stack_bytes),
+        )
+
+    def trim_cycles(self, call: Call) -> int:
+        """What a gain unlike the bench's adds to a record."""
+        gains = self.program.calibration.get("gain")
+        if not gains:
+            return 0
+        as_on_the_bench = self.work_of(self.load(call))
+        self.ecu.calibrate({"gain": [gain + 1 for gain in gains]})
+        trimmed = self.work_of(self.load(call))
+        self.ecu.calibrate()
+        return max(0, trimmed.clock_cycles - as_on_the_bench.clock_cycles)
 
 
 def measure(
@@ -94,148 +294,43 @@ def measure(
     wait_states: int = 0,
     block_samples: int = BLOCK_SAMPLES,
     rpm: float | None = None,
+    multiply_cycles: int | None = None,
 ) -> Cost:
-    ecu = Ecu(program, firmware, cpu_named(cpu))
-    emulator, listing, calls = ecu.emulator, Listing(ecu.emulator, wait_states), _calls(inputs)
-    stages = {
-        prefixed(function_name(s.name, phase), program.name): s
-        for s in program.stages
-        for phase in PHASES
-    }
-    rounds = {function: stage.most_rounds for function, stage in stages.items()}
-    samples = program.signal.samples if program.signal else 1
-    sizes = np.diff([*range(0, samples, block_samples), samples]).astype(np.uint32)
+    """Compile the firmware in a folder for `cpu`, and run it on the inputs, a record a row.
 
-    def traces(
-        calls: list[Call], tallies: dict[int, Tally], budget: int
-    ) -> Iterator[tuple[int, Ints, Ints, Ints]]:
-        """Spread over the calls, as many as the budget of blocks allows. Each cylinder has loops of its own."""
-        for done, number in enumerate(map(int, np.random.default_rng(0).permutation(len(calls)))):
-            if budget < 0 and done >= MIN_TRACES and calls[number][2] >> 16 in tallies:
-                continue
-            blocks = emulator.blocks(*ecu.load(*calls[number], sizes))
-            tallies.setdefault(calls[number][2] >> 16, Tally(listing)).add(blocks)
-            budget -= len(blocks)
-            (instructions, clocks), ours = listing.costs(blocks), ~emulator.in_harness(blocks[:, 0])
-            yield number, blocks, instructions * ours, clocks * ours
-
-    def bounded(tallies: dict[int, Tally]) -> tuple[int, int]:
-        return tuple(
-            np.max([upper_bounds(tally, rounds) for tally in tallies.values()], axis=0).tolist()
-        )
-
-    whole: dict[int, Tally] = {}
-    totals, cycles, by_stage, worst = [], 0, {}, calls[0]
-    for number, blocks, instructions, clocks in traces(calls, whole, TRACE_BUDGET):
-        totals.append(int(instructions.sum()))
-        cycles = max(cycles, int(clocks.sum()))
-        if totals[-1] > max(totals[:-1], default=0):
-            by_stage, worst = _by_stage(ecu, stages, blocks, instructions), calls[number]
-    bounds, streamed = bounded(whole), None
-    waits = wait_states and wait_states * emulator.flash_reads(*ecu.load(*worst, sizes))
+    `rpm` is the speed at which a timed front end is measured; by default the highest that it takes.
+    `multiply_cycles` replaces the CPU's slowest multiplier with the chip's own.
+    """
+    ecu = Ecu(program, firmware, cpu_named(cpu, multiply_cycles))
+    profiler = _Profiler(ecu, wait_states, block_samples)
+    calls = _calls(inputs)
+    cost, costliest = profiler.in_one_call(calls)
+    waits = profiler.flash_waits(costliest)
     if SAMPLES in inputs:
-        fed: dict[int, Tally] = {}
-        feeds, latencies = [], []
-        for _, blocks, _, clocks in traces(
-            [("stream", *call[1:]) for call in calls], fed, TRACE_BUDGET // 4
-        ):
-            (starts,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_feed"])
-            (end,) = np.nonzero(blocks[:, 0] == emulator.entries[f"{program.name}_finish"])
-            # Waits for data in flash are spread evenly.
-            stretch = 1 + waits / clocks.sum()
-            feeds.append(np.add.reduceat(clocks[: end[0]], starts).max() * stretch)
-            latencies.append(clocks[starts[-1] :].sum() * stretch)
-            cycles = max(cycles, int(clocks.sum()))
-        streamed = Streamed(int(max(feeds)), int(max(latencies)))
-        bounds = bounds[0], max(bounds[1], bounded(fed)[1])
-    code: Counter[str] = Counter()
-    for function in emulator.functions:
-        code[stages[function.name].name if function.name in stages else CALLS] += (
-            function.end - function.start
-        )
-    entries = [worst] + [("stream", *worst[1:])] * (SAMPLES in inputs)
-    stack, timed, trim = (
-        max(emulator.stack_bytes(*ecu.load(*call, sizes)) for call in entries),
-        (0, 0),
-        0,
-    )
-
-    def spent(*call: Any) -> Ints:
-        blocks = emulator.blocks(*call)
-        return np.array(
-            [own[~emulator.in_harness(blocks[:, 0])].sum() for own in listing.costs(blocks)]
-        )
-
-    if program.signal and (front := program.signal.timed):
-        # Whole cycles, as the difference of two runs, less what their records cost without the front end.
-        counts, whole_runs = worst[1].reshape(front.samples, -1)[front.start : front.stop], []
-        for cycles_run in (2, 3):
-            call = ecu.load_replay(
-                replay_of(program, turning(front, rpm or front.highest_rpm, cycles_run, counts))
-            )
-            whole_runs.append(ecu.calibrate() + spent(*call))
-        ecu.calibrate()
-        stack, records = max(stack, emulator.stack_bytes(*call)), range(1, program.cylinders + 1)
-        alone = sum(
-            spent(*ecu.load("run", worst[1], worst[2] % 2**16 + (c << 16), sizes)) for c in records
-        )
-        timed = tuple(np.maximum(whole_runs[1] - whole_runs[0] - alone, 0).tolist())
-    if SAMPLES in inputs and (gains := program.calibration.get("gain")):
-        plain = spent(*ecu.load(*worst, sizes))
-        ecu.calibrate({"gain": [gain + 1 for gain in gains]})
-        trim = max(0, int((spent(*ecu.load(*worst, sizes)) - plain)[1]))
-    return Cost(
-        totals,
-        by_stage,
-        bounds[0],
-        cycles + waits,
-        bounds[1],
-        streamed,
-        code,
-        emulator.flash_bytes,
-        emulator.call("harness__state_bytes"),
-        stack,
-        trim,
-        timed,
-    )
-
-
-def _by_stage(ecu: Ecu, stages: Mapping[str, Stage], blocks: Ints, counts: Ints) -> dict[str, int]:
-    """A helper's instructions go to the stage that called it."""
-    functions = ecu.emulator.functions
-    places = (
-        np.searchsorted([function.start for function in functions], blocks[:, 0], side="right") - 1
-    )
-    switches = np.flatnonzero(np.diff(places, prepend=-1))
-    totals: Counter[str] = Counter({stage.name: 0 for stage in ecu.program.stages})
-    owners: dict[int, str] = {}
-    owner = CALLS
-    for switch, count in zip(switches, np.add.reduceat(counts, switches), strict=True):
-        function = functions[places[switch]]
-        if blocks[switch, 0] == function.start:
-            owners[function.start] = (
-                stages[function.name].name if function.name in stages else owner
-            )
-        owner = owners.get(function.start, owner)
-        totals[owner] += int(count)
-    return dict(totals)
+        cost = profiler.with_streaming(cost, calls, costliest, waits)
+        if program.signal and program.signal.timed:
+            cost = profiler.with_timed_front_end(cost, costliest, rpm)
+        cost = replace(cost, trim_cycles=profiler.trim_cycles(costliest))
+    return replace(cost, cycles=cost.cycles + waits)
 
 
 def host_latency_us(
     program: Program, firmware: Path, inputs: Mapping[str, Any]
 ) -> dict[str, float]:
     """Wall-clock time of one record, with the cost of the call from Python."""
+    times_us: list[float] = []
     with Host(program, firmware) as host:
-        calls = [host.prepared(*call) for call in _calls(inputs)]
-        times: list[float] = []
-        deadline = time.perf_counter() + 2
-        while len(times) < 20 or (len(times) < HOST_CALLS and time.perf_counter() < deadline):
-            call = calls[len(times) % len(calls)]
+        calls = [host.prepared(call.entry, call.record, call.speed_word) for call in _calls(inputs)]
+        deadline = time.perf_counter() + HOST_SECONDS
+        for number in range(MAX_HOST_CALLS):
+            if number >= MIN_HOST_CALLS and time.perf_counter() > deadline:
+                break
+            call = calls[number % len(calls)]
             started = time.perf_counter_ns()
             call()
-            times.append((time.perf_counter_ns() - started) / 1000)
+            times_us.append((time.perf_counter_ns() - started) / 1000)
     return {
-        "median": float(np.median(times)),
-        "p99": float(np.percentile(times, 99)),
-        "worst": max(times),
+        "median": float(np.median(times_us)),
+        "p99": float(np.percentile(times_us, 99)),
+        "worst": max(times_us),
     }

@@ -1,4 +1,4 @@
-"""Builds a firmware folder and its harness with the C compiler from the `ziglang` package."""
+"""Runs a C compiler: the one in the `ziglang` package, or the user's own gcc or clang."""
 
 import platform
 import shlex
@@ -8,11 +8,9 @@ import sys
 from collections.abc import Sequence
 from importlib.resources import as_file, files
 from pathlib import Path
-
-import jinja2
+from typing import NamedTuple
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.program import Program
 from crankwise.sim.targets.cpus import Cpu
 
 COMMON_FLAGS = (
@@ -33,59 +31,83 @@ IMAGE_FLAGS = (
     "-Wl,--gc-sections",
     "-g",
 )
+SHOWN_ERROR_LINES = 12
+# What Windows and macOS call the machines that gcc knows by other names.
+GCC_MACHINE_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
+USE_THE_VECTORS = "Build the runner in firmware/vectors with it instead."
 
 
 class FirmwareFault(Exception):
     """The firmware does not compile, or it crashes or hangs."""
 
 
+class UsersCompiler(NamedTuple):
+    command: list[str]
+    is_cross: bool
+    """It builds for the target's CPU, and not for this machine."""
+
+
 def _run(command: Sequence[str | Path], folder: Path | None = None) -> str:
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, errors="replace", cwd=folder
-    )
-    if done.returncode:
-        raise FirmwareFault("it does not compile:\n" + "\n".join(done.stderr.splitlines()[:12]))
-    return done.stdout
+    words = [str(word) for word in command]
+    process = subprocess.run(words, capture_output=True, text=True, errors="replace", cwd=folder)
+    if process.returncode:
+        first_errors = process.stderr.splitlines()[:SHOWN_ERROR_LINES]
+        raise FirmwareFault("it does not compile:\n" + "\n".join(first_errors))
+    return process.stdout
 
 
-def own_compiler(text: str, cpu: Cpu) -> tuple[list[str], bool]:
-    """A user's gcc or clang with its options, and whether it builds for the target's CPU and not for this machine."""
-    program, *options = (
-        [text] if shutil.which(text) else shlex.split(text, posix=sys.platform != "win32") or [""]
-    )
-    if not (found := shutil.which(program)):
+def _split_command(text: str) -> list[str]:
+    """The program and its options. A path with spaces needs no quotes when it stands alone."""
+    if shutil.which(text):
+        return [text]
+    return shlex.split(text, posix=sys.platform != "win32") or [""]
+
+
+def _is_this_machine(triple: str) -> bool:
+    architecture = triple.partition("-")[0].lower()
+    machine = platform.machine().lower()
+    return architecture in (machine, GCC_MACHINE_NAMES.get(machine))
+
+
+def _family(triple: str) -> str:
+    """The same for all spellings of one architecture, such as `thumbv7em`, `arm` and `armeb`."""
+    return triple.lower().replace("thumb", "arm")[:3]
+
+
+def users_compiler(text: str, cpu: Cpu) -> UsersCompiler:
+    """The gcc or clang that `--cc` names, with its options."""
+    program, *options = _split_command(text)
+    location = shutil.which(program)
+    if not location:
         raise InputError(
             f"--cc: there is no program {program!r}. Give its path, or put it on the PATH."
         )
-    command, advice = (
-        [str(Path(found).absolute()), *options],
-        "Build the runner in firmware/vectors with it instead.",
-    )
+    executable = str(Path(location).absolute())
     try:
-        machine = _run([*command, "-dumpmachine"]).strip()
+        triple = _run([executable, *options, "-dumpmachine"]).strip()
     except FirmwareFault:
-        raise InputError(f"--cc: {text} does not take gcc's options. {advice}") from None
-    family = machine.partition("-")[0].lower()
-    if {"amd64": "x86_64", "arm64": "aarch64"}.get(
-        own := platform.machine().lower(), own
-    ) == family or own == family:
-        return [command[0], "-O2", *options], False
-    if family[:3].replace("thu", "arm") != cpu.triple[:3].replace("thu", "arm"):
+        raise InputError(f"--cc: {text} does not take gcc's options. {USE_THE_VECTORS}") from None
+
+    if _is_this_machine(triple):
+        return UsersCompiler([executable, "-O2", *options], is_cross=False)
+    if _family(triple) != _family(cpu.triple):
         raise InputError(
-            f"--cc builds for {machine}, which is neither this machine nor {cpu.name}. {advice}"
+            f"--cc builds for {triple}, which is neither this machine nor {cpu.name}. "
+            + USE_THE_VECTORS
         )
-    chosen = any(option.startswith(("-mcpu", "-march")) for option in options)
-    return [command[0], "-O2", *[f"-mcpu={cpu.name}"] * (not chosen), *options], True
+    if not any(option.startswith(("-mcpu", "-march")) for option in options):
+        options.insert(0, f"-mcpu={cpu.name}")
+    return UsersCompiler([executable, "-O2", *options], is_cross=True)
 
 
 def compile_c(
     arguments: Sequence[str | Path], output: Path, cc: Sequence[str] | None = None
 ) -> Path:
-    command = (
-        [cc[0], "-std=c99", *cc[1:]]
-        if cc
-        else [sys.executable, "-m", "ziglang", "cc", *COMMON_FLAGS]
-    )
+    """Build `output` from sources and flags. `cc` is a `UsersCompiler.command`."""
+    if cc:
+        command = [cc[0], "-std=c99", *cc[1:]]
+    else:
+        command = [sys.executable, "-m", "ziglang", "cc", *COMMON_FLAGS]
     _run([*command, *arguments, "-o", output], output.parent)
     return output
 
@@ -93,54 +115,13 @@ def compile_c(
 def compile_image(
     cpu: Cpu, arguments: Sequence[str | Path], output: Path, cc: Sequence[str] | None = None
 ) -> Path:
+    """Build a bare-metal ELF image that the emulator can load."""
+    if cc:
+        target = ["-ffreestanding", "-nostdlib"]
+        libraries = ["-lgcc"]
+    else:
+        target = ["-target", cpu.triple, f"-mcpu={cpu.mcpu}"]
+        libraries = []
     with as_file(files(__package__) / "image.ld") as script:
-        target = (
-            ["-ffreestanding", "-nostdlib"] if cc else ["-target", cpu.triple, f"-mcpu={cpu.mcpu}"]
-        )
         flags = [*target, "-DHARNESS_EMULATED", "-T", str(script), *IMAGE_FLAGS]
-        return compile_c([*flags, *arguments, *["-lgcc"] * bool(cc)], output, cc)
-
-
-def reported_words(program: Program) -> int:
-    return 1 + len(program.outputs) + len(program.features) * program.reports_features
-
-
-def stage_sizes(program: Program) -> list[int]:
-    bounds = program.prove().bounds
-    return [len(bounds[stage.name]) for stage in program.stages]
-
-
-def harnessed(
-    program: Program, firmware: Path, scratch: Path, traced: bool, plain: bool
-) -> list[str | Path]:
-    """Compiler arguments for the firmware as it is on disk, with a harness that is written to `scratch`."""
-    source = firmware.resolve() / f"{program.name}.c"
-    if not source.is_file():
-        raise InputError(f"{source} is missing. Generate the firmware first.")
-    upper = program.name.upper()
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), trim_blocks=True, lstrip_blocks=True
-    )
-    harness = templates.get_template("harness.c.j2").render(
-        program=program,
-        name=program.name,
-        NAME=upper,
-        sizes=stage_sizes(program),
-        traced=traced,
-        timed=program.signal and program.signal.timed,
-        reported=reported_words(program),
-    )
-    (scratch / "harness.c").write_text(harness)
-    arguments: list[str | Path] = ["-iquote", source.parent, source, scratch / "harness.c"]
-    if traced:
-        (scratch / "harness-probe.h").write_text(
-            "#include <stdint.h>\n"
-            "void harness__probe(uint32_t stage, const void *values, uint32_t count, uint32_t bytes);\n"
-            f"#define {upper}_PROBE(stage, values, count) harness__probe(stage, values, count, sizeof *(values))\n"
-        )
-        arguments += [
-            "-include",
-            scratch / "harness-probe.h",
-            source.with_stem(f"{program.name}_self_test"),
-        ]
-    return [*arguments, f"-D{upper}_PLAIN"] if plain else arguments
+        return compile_c([*flags, *arguments, *libraries], output, cc)

@@ -9,9 +9,10 @@ import numpy as np
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.program import Program
 from crankwise.sim.replay import Replay
-from crankwise.sim.targets.compiler import compile_image, harnessed
+from crankwise.sim.targets.compiler import compile_image
 from crankwise.sim.targets.cpus import Cpu
 from crankwise.sim.targets.emulator import Emulator
+from crankwise.sim.targets.harness import harnessed
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
 ALIGNMENT_CHECKS = 3

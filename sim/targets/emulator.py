@@ -1,25 +1,33 @@
 """A bare-metal image on an emulated CPU."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import unicorn
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from numpy.typing import NDArray
 
 from crankwise.codegen.fixed import Ints
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import Cpu
 
-RETURN = 0x1000
+# The memory map, which agrees with image.ld. Flash starts at 0.
+RETURN = 0x1000  # a call ends when control reaches this address
 RAM = 0x20000000
-BUFFERS = 0x30000000
 STACK_TOP = 0x2FFF0000
 STACK_BYTES = 0x10000
+STACK_BOTTOM = STACK_TOP - STACK_BYTES
+BUFFERS = 0x30000000
 PAGE = 0x10000
-PAINT = 0xC5
+
+CALLERS_FRAME_BYTES = 64  # PowerPC saves its return address in the caller's frame
+STACK_PAINT = 0xC5  # an unlikely byte, so that what a call wrote stands out
 TIME_LIMIT_S = 60
+MEMORY_ACCESS = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
 
 
 @dataclass(frozen=True)
@@ -29,184 +37,204 @@ class Function:
     end: int
 
 
+@dataclass(frozen=True)
+class Trace:
+    """The basic blocks that a call ran, in order. Each array has an element for each."""
+
+    addresses: Ints
+    sizes: Ints
+    """In bytes."""
+    in_firmware: NDArray[np.bool_]
+    """False for the blocks of the harness."""
+
+    def __len__(self) -> int:
+        return len(self.addresses)
+
+    def distinct_blocks(self) -> tuple[list[range], Ints]:
+        """The addresses that each distinct block covers, and which of them ran at each step."""
+        keys, which = np.unique(self.addresses << 20 | self.sizes, return_inverse=True)
+        starts, sizes = np.divmod(keys, 1 << 20)
+        return list(map(range, starts.tolist(), (starts + sizes).tolist())), which
+
+
+def _functions(elf: ELFFile) -> list[Function]:
+    """In the order of their addresses."""
+    symbols: Any = elf.get_section_by_name(".symtab")
+    functions = []
+    for symbol in symbols.iter_symbols():
+        if symbol["st_info"]["type"] == "STT_FUNC":
+            start = symbol["st_value"] & ~1  # the lowest bit marks Thumb code
+            functions.append(Function(symbol.name, start, start + symbol["st_size"]))
+    return sorted(functions, key=lambda function: function.start)
+
+
 class Emulator:
     """Flash is read-only, and so are input buffers: a stray write is a fault, as on an ECU."""
 
     def __init__(self, cpu: Cpu, image: bytes) -> None:
         self.cpu = cpu
         # A big-endian Arm keeps its instructions little-endian.
-        self.big_endian_code = cpu.big_endian and cpu.isa.arch != unicorn.UC_ARCH_ARM
-        endian = (
-            unicorn.UC_MODE_BIG_ENDIAN
-            if self.big_endian_code
-            else unicorn.UC_MODE_ARMBE8 * cpu.big_endian
-        )
-        self._uc: Any = unicorn.Uc(cpu.isa.arch, cpu.isa.mode | endian)
-        self._uc.ctl_set_cpu_model(cpu.model)
+        self.big_endian_code = cpu.big_endian and cpu.isa.emulator_arch != unicorn.UC_ARCH_ARM
+        mode = cpu.isa.emulator_mode
+        if self.big_endian_code:
+            mode |= unicorn.UC_MODE_BIG_ENDIAN
+        elif cpu.big_endian:
+            mode |= unicorn.UC_MODE_ARMBE8
+        self._unicorn: Any = unicorn.Uc(cpu.isa.emulator_arch, mode)
+        self._unicorn.ctl_set_cpu_model(cpu.model)
+
         elf = ELFFile(io.BytesIO(image))
-        sections = {
-            section.name: section for section in elf.iter_sections() if section["sh_flags"] & 2
-        }
-        self.sections = {
-            name: range(s["sh_addr"], s["sh_addr"] + s["sh_size"]) for name, s in sections.items()
-        }
-        self._map(
-            0, max(span.stop for span in self.sections.values() if span.start < RAM), writable=False
-        )
-        self._map(RAM, max(1, *(span.stop - RAM for span in self.sections.values())), writable=True)
-        self._map(STACK_TOP - STACK_BYTES, STACK_BYTES, writable=True)
-        for section in sections.values():
-            self._uc.mem_write(section["sh_addr"], section.data())
-        symbols: Any = elf.get_section_by_name(".symtab")
-        self.functions = sorted(
-            (
-                Function(
-                    symbol.name,
-                    symbol["st_value"] & ~1,
-                    (symbol["st_value"] & ~1) + symbol["st_size"],
-                )
-                for symbol in symbols.iter_symbols()
-                if symbol["st_info"]["type"] == "STT_FUNC"
-            ),
-            key=lambda function: function.start,
-        )
+        self.sections = self._load(elf)
+        self.functions = _functions(elf)
         self.entries = {function.name: function.start for function in self.functions}
         self._next_buffer = BUFFERS
-        self._block_hook: Any = None
-        self._seen: list[int] = []
+        self._tracing_hook: int | None = None
+        self._traced: list[int] = []
+
+    def _load(self, elf: ELFFile) -> dict[str, range]:
+        """Map flash, RAM and the stack, copy the image in, and give each section's addresses."""
+        loaded = [each for each in elf.iter_sections() if each["sh_flags"] & SH_FLAGS.SHF_ALLOC]
+        spans = {
+            section.name: range(section["sh_addr"], section["sh_addr"] + section["sh_size"])
+            for section in loaded
+        }
+        flash_end = max(span.stop for span in spans.values() if span.start < RAM)
+        ram_end = max(span.stop for span in spans.values())
+        self._map(0, flash_end, writable=False)
+        self._map(RAM, ram_end - RAM, writable=True)
+        self._map(STACK_BOTTOM, STACK_BYTES, writable=True)
+        for section in loaded:
+            self._unicorn.mem_write(section["sh_addr"], section.data())
+        return spans
+
+    def _map(self, address: int, size: int, writable: bool) -> int:
+        """Give the bytes that were mapped: whole pages, and at least one."""
+        pages = max(1, -(-size // PAGE))
+        access = unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC
+        self._unicorn.mem_map(address, pages * PAGE, unicorn.UC_PROT_READ | access)
+        return pages * PAGE
 
     @property
     def flash_bytes(self) -> int:
         return sum(len(self.sections.get(name, ())) for name in (".text", ".rodata", ".data"))
 
-    def _map(self, address: int, size: int, writable: bool) -> int:
-        size = -(-size // PAGE) * PAGE
-        access = unicorn.UC_PROT_READ | (
-            unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC
-        )
-        self._uc.mem_map(address, size, access)
-        return size
-
     def buffer(self, size: int, writable: bool = False) -> int:
+        """The address of `size` new bytes. An unmapped page follows, to catch an overrun."""
         address = self._next_buffer
-        self._next_buffer += self._map(address, max(size, 1), writable) + PAGE
+        self._next_buffer += self._map(address, size, writable) + PAGE
         return address
 
-    def _ordered(self, dtype: Any) -> np.dtype:
+    def _in_byte_order(self, dtype: Any) -> np.dtype:
         return np.dtype(dtype).newbyteorder(">" if self.cpu.big_endian else "<")
 
     def write(self, address: int, values: np.ndarray) -> None:
-        self._uc.mem_write(address, values.astype(self._ordered(values.dtype)).tobytes())
+        self._unicorn.mem_write(address, values.astype(self._in_byte_order(values.dtype)).tobytes())
 
     def read(self, address: int, dtype: Any, count: int) -> np.ndarray:
-        ordered = self._ordered(dtype)
-        return np.frombuffer(self._uc.mem_read(address, count * ordered.itemsize), ordered).astype(
-            dtype
-        )
+        stored_type = self._in_byte_order(dtype)
+        data = self._unicorn.mem_read(address, count * stored_type.itemsize)
+        return np.frombuffer(data, stored_type).astype(dtype)
 
     def call(self, function: str, *arguments: int) -> int:
-        self._watch_blocks(False)
-        return self._start(function, *arguments)
+        """Run a function of up to four integer arguments, and give its result."""
+        self._set_tracing(False)
+        return self._run(function, *arguments)
 
-    def _watch_blocks(self, wanted: bool) -> None:
-        """The hook stays between traces, since each change has all the code translated again."""
-        if wanted and not self._block_hook:
-            seen = self._seen
-            self._block_hook = self._uc.hook_add(
-                unicorn.UC_HOOK_BLOCK, lambda _uc, at, size, _: seen.extend((at, size))
-            )
-        elif self._block_hook and not wanted:
-            self._block_hook = self._uc.hook_del(self._block_hook)
-        else:
-            return
-        self._uc.ctl_flush_tb()
-
-    def _start(self, function: str, *arguments: int) -> int:
-        isa, uc = self.cpu.isa, self._uc
+    def _run(self, function: str, *arguments: int) -> int:
+        isa = self.cpu.isa
         for register, argument in zip(isa.arguments, arguments, strict=False):
-            uc.reg_write(register, argument)
-        uc.reg_write(isa.stack_pointer, STACK_TOP - 64)
-        uc.reg_write(isa.return_address, RETURN | isa.thumb)
+            self._unicorn.reg_write(register, argument)
+        thumb_bit = int(isa.thumb)
+        self._unicorn.reg_write(isa.stack_pointer, STACK_TOP - CALLERS_FRAME_BYTES)
+        self._unicorn.reg_write(isa.return_address, RETURN | thumb_bit)
+        entry = self.entries[function] | thumb_bit
         try:
-            uc.emu_start(
-                self.entries[function] | isa.thumb, RETURN, timeout=TIME_LIMIT_S * 1_000_000
-            )
+            self._unicorn.emu_start(entry, RETURN, timeout=TIME_LIMIT_S * unicorn.UC_SECOND_SCALE)
         except unicorn.UcError as error:
             raise FirmwareFault(f"it crashes on the emulated {self.cpu.name}: {error}") from None
-        if uc.query(unicorn.UC_QUERY_TIMEOUT):
+        if self._unicorn.query(unicorn.UC_QUERY_TIMEOUT):
             raise FirmwareFault(
                 f"it does not finish on the emulated {self.cpu.name} within {TIME_LIMIT_S} s"
             )
-        return int(uc.reg_read(isa.arguments[0]))
+        return int(self._unicorn.reg_read(isa.arguments[0]))
 
-    def hooked(
-        self,
-        hook: Any,
-        function: str,
-        *arguments: int,
-        kind: int = unicorn.UC_HOOK_BLOCK,
-        end: int = 0,
+    def _set_tracing(self, wanted: bool) -> None:
+        """The hook stays between traces, since each change has all the code translated again."""
+        if wanted == (self._tracing_hook is not None):
+            return
+        if wanted:
+            record = self._traced.extend
+            # By blocks, because the hook for single instructions misses what an IT block skips.
+            self._tracing_hook = self._unicorn.hook_add(
+                unicorn.UC_HOOK_BLOCK, lambda _unicorn, address, size, _: record((address, size))
+            )
+        else:
+            self._unicorn.hook_del(self._tracing_hook)
+            self._tracing_hook = None
+        self._unicorn.ctl_flush_tb()
+
+    def trace(self, function: str, *arguments: int) -> Trace:
+        """Run a function, and give the basic blocks that it went through."""
+        self._set_tracing(True)
+        self._traced.clear()
+        self._run(function, *arguments)
+        addresses, sizes = np.array(self._traced, dtype=np.int64).reshape(-1, 2).T
+        harness = self.sections[".harness"]
+        return Trace(addresses, sizes, (addresses < harness.start) | (addresses >= harness.stop))
+
+    def _call_with_hook(
+        self, kind: int, hook: Callable[..., None], call: tuple[Any, ...], end: int = 0
     ) -> None:
-        handle = self._uc.hook_add(kind, hook, end=end)
-        self._uc.ctl_flush_tb()
+        """`end` is the last address that the hook watches, or 0 for all."""
+        handle = self._unicorn.hook_add(kind, hook, end=end)
+        self._unicorn.ctl_flush_tb()
         try:
-            self.call(function, *arguments)
+            self.call(*call)
         finally:
-            self._uc.hook_del(handle)
-            self._uc.ctl_flush_tb()
-
-    def blocks(self, function: str, *arguments: int) -> Ints:
-        """The address and size of every basic block that a call runs, in order."""
-        # By blocks, because the hook for single instructions misses those that an IT block skips.
-        self._watch_blocks(True)
-        self._seen.clear()
-        self._start(function, *arguments)
-        return np.array(self._seen, dtype=np.int64).reshape(-1, 2)
+            self._unicorn.hook_del(handle)
+            self._unicorn.ctl_flush_tb()
 
     def stack_bytes(self, function: str, *arguments: int) -> int:
-        """The deepest that a call takes the stack below its harness, by the pointer and by what is written."""
-        harness, pointer = self.sections[".harness"], self.cpu.isa.stack_pointer
-        depths: list[int] = []
+        """How far a call takes the stack below its harness, by the pointer and by what it wrote."""
+        harness = self.sections[".harness"]
+        pointers: list[int] = []
+        last_block = None
 
-        def note(uc: unicorn.Uc, address: int, _size: int, _data: object) -> None:
-            if address not in harness:
-                depths.append(uc.reg_read(pointer))
+        def note_pointer(_unicorn: object, address: int, *_: object) -> None:
+            nonlocal last_block
+            # A block that loops to itself leaves the pointer alone, and reading it is slow.
+            if address != last_block and address not in harness:
+                pointers.append(self._unicorn.reg_read(self.cpu.isa.stack_pointer))
+            last_block = address
 
-        self._uc.mem_write(STACK_TOP - STACK_BYTES, bytes([PAINT]) * STACK_BYTES)
-        self.hooked(note, function, *arguments)
-        written = np.flatnonzero(self.read(STACK_TOP - STACK_BYTES, np.uint8, STACK_BYTES) != PAINT)
-        return depths[0] - min(
-            *depths, STACK_TOP - STACK_BYTES + int(written[0]) if len(written) else STACK_TOP
-        )
-
-    def in_harness(self, addresses: Ints) -> np.ndarray:
-        return (addresses >= self.sections[".harness"].start) & (
-            addresses < self.sections[".harness"].stop
-        )
+        self._unicorn.mem_write(STACK_BOTTOM, bytes([STACK_PAINT]) * STACK_BYTES)
+        self._call_with_hook(unicorn.UC_HOOK_BLOCK, note_pointer, (function, *arguments))
+        written = np.flatnonzero(self.read(STACK_BOTTOM, np.uint8, STACK_BYTES) != STACK_PAINT)
+        lowest_written = STACK_BOTTOM + int(written.min(initial=STACK_BYTES))
+        return pointers[0] - min(*pointers, lowest_written)
 
     def flash_reads(self, function: str, *arguments: int) -> int:
-        reads: list[None] = []
-        self.hooked(
-            lambda *_: reads.append(None),
-            function,
-            *arguments,
-            kind=unicorn.UC_HOOK_MEM_READ,
-            end=RAM - 1,
-        )
-        return len(reads)
+        """How often a call reads data from flash."""
+        reads = 0
+
+        def count(*_: object) -> None:
+            nonlocal reads
+            reads += 1
+
+        self._call_with_hook(unicorn.UC_HOOK_MEM_READ, count, (function, *arguments), end=RAM - 1)
+        return reads
 
     def check_alignment(self, function: str, *arguments: int) -> None:
-        """Fault where silicon would, as the emulator does not always."""
+        """Run a function, and fault where silicon would, as the emulator does not always."""
         unaligned: list[int] = []
 
-        def note(_uc: object, _access: int, address: int, size: int, *_: object) -> None:
+        def note(_unicorn: object, _access: int, address: int, size: int, *_: object) -> None:
             if address % min(size, 4):
                 unaligned.append(address)
 
-        self.hooked(
-            note, function, *arguments, kind=unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
-        )
+        self._call_with_hook(MEMORY_ACCESS, note, (function, *arguments))
         if unaligned:
             raise FirmwareFault(
-                f"it makes an unaligned access at {unaligned[0]:#x}, which faults on {self.cpu.name}"
+                f"it makes an unaligned access at {unaligned[0]:#x}, "
+                f"which faults on {self.cpu.name}"
             )

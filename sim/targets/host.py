@@ -13,7 +13,8 @@ import numpy as np
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.program import Program
 from crankwise.sim.replay import Replay
-from crankwise.sim.targets.compiler import compile_c, harnessed
+from crankwise.sim.targets.compiler import compile_c
+from crankwise.sim.targets.harness import harnessed
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
 _FFI = cffi.FFI()

@@ -1,4 +1,4 @@
-"""Instruction sets: how to call a function on each, and what each instruction is for timing and control flow."""
+"""Instruction sets: how to call a function, and what each instruction means for time and flow."""
 
 import re
 from collections.abc import Callable
@@ -17,8 +17,12 @@ Work = Literal["plain", "load", "store", "multiply", "divide"]
 
 @dataclass(frozen=True)
 class Meaning:
+    """What timing needs to know of one instruction."""
+
     flow: Flow = "next"
+    """Where control goes. "unknown" is a jump through a register."""
     target: int = 0
+    """The address that a jump or a call goes to."""
     conditional: bool = False
     work: Work = "plain"
     words: int = 1
@@ -26,131 +30,146 @@ class Meaning:
     on_stack: bool = False
 
 
-_CONDITION = r"(eq|ne|[hc]s|lo|cc|mi|pl|v[sc]|hi|ls|g[et]|l[te])?(?:\.w)?"
+_ARM_BRANCH = re.compile(
+    r"(?P<stem>b|cbn?z|blx?|bx)"
+    r"(?P<condition>eq|ne|[hc]s|lo|cc|mi|pl|v[sc]|hi|ls|g[et]|l[te])?"
+    r"(?:\.w)?"
+)
 
 
 def _last_number(operands: str) -> int:
     return int(operands.rpartition(",")[2].strip(" #"), 0)
 
 
-def _arm(address: int, name: str, operands: str) -> Meaning:
-    if found := re.fullmatch(rf"(b|cbn?z|blx?|bx){_CONDITION}", name):
-        conditional = bool(found[2]) or name.startswith("cb")
-        if "#" not in operands:
-            return Meaning("return" if found[1] == "bx" else "unknown", conditional=conditional)
-        return Meaning(
-            "call" if found[1].startswith("bl") else "jump", _last_number(operands), conditional
-        )
-    meaning = Meaning("unknown" if operands.startswith("pc,") or name.startswith("tb") else "next")
-    if name.startswith(("ld", "st", "pop", "push")):
-        words = (
-            operands.partition("{")[2].count(",") + 1
-            if "{" in operands
-            else 1 + name.startswith(("ldrd", "strd"))
-        )
-        on_stack = name[0] == "p" or "sp" in operands
-        meaning = replace(
-            meaning,
-            work="load" if name[:2] in ("ld", "po") else "store",
-            words=words,
-            on_stack=on_stack,
-        )
-        if "pc}" in operands or operands.startswith("pc, [sp]"):
-            return replace(
-                meaning,
-                flow="return",
-                conditional=name.removesuffix(".w") not in ("pop", "ldr", "ldm"),
-            )
-    elif name.startswith(("sdiv", "udiv")):
-        return Meaning(work="divide")
-    elif name.startswith(("mul", "ml", "sm", "um")):
-        return Meaning(work="multiply")
-    return meaning
+def _arithmetic(mnemonic: str, multiplies: tuple[str, ...], divides: tuple[str, ...]) -> Work:
+    """The kind of work, from how an instruction set's multiplications and divisions begin."""
+    if mnemonic.startswith(multiplies):
+        return "multiply"
+    if mnemonic.startswith(divides):
+        return "divide"
+    return "plain"
 
 
-def _riscv(address: int, name: str, operands: str) -> Meaning:
-    name = name.removeprefix("c.")
-    if name == "ret" or (name == "jr" and operands == "ra"):
+def _arm_branch(stem: str, has_condition: bool, operands: str) -> Meaning:
+    conditional = has_condition or stem.startswith("cb")
+    if "#" not in operands:
+        return Meaning("return" if stem == "bx" else "unknown", conditional=conditional)
+    flow: Flow = "call" if stem.startswith("bl") else "jump"
+    return Meaning(flow, _last_number(operands), conditional)
+
+
+def _arm_transfer(mnemonic: str, operands: str) -> Meaning:
+    """A load or a store. Loading the program counter from the stack is a return."""
+    if "{" in operands:
+        words = operands.partition("{")[2].count(",") + 1
+    else:
+        words = 2 if mnemonic.startswith(("ldrd", "strd")) else 1
+    transfer = Meaning(
+        work="load" if mnemonic.startswith(("ld", "pop")) else "store",
+        words=words,
+        on_stack=mnemonic.startswith(("push", "pop")) or "sp" in operands,
+    )
+    if "pc}" in operands or operands.startswith("pc, [sp]"):
+        always = mnemonic.removesuffix(".w") in ("pop", "ldr", "ldm")
+        return replace(transfer, flow="return", conditional=not always)
+    if operands.startswith("pc,"):
+        return replace(transfer, flow="unknown")
+    return transfer
+
+
+def _arm(address: int, mnemonic: str, operands: str) -> Meaning:
+    branch = _ARM_BRANCH.fullmatch(mnemonic)
+    if branch:
+        return _arm_branch(branch["stem"], bool(branch["condition"]), operands)
+    if mnemonic.startswith(("ld", "st", "pop", "push")):
+        return _arm_transfer(mnemonic, operands)
+    if operands.startswith("pc,") or mnemonic.startswith("tb"):
+        return Meaning("unknown")
+    return Meaning(work=_arithmetic(mnemonic, ("mul", "ml", "sm", "um"), ("sdiv", "udiv")))
+
+
+def _riscv(address: int, mnemonic: str, operands: str) -> Meaning:
+    mnemonic = mnemonic.removeprefix("c.")
+    if mnemonic == "ret" or (mnemonic == "jr" and operands == "ra"):
         return Meaning("return")
-    if name in ("j", "jal") or name.startswith("b"):
-        return Meaning(
-            "call" if name == "jal" else "jump",
-            address + _last_number(operands),
-            name.startswith("b"),
-        )
-    if re.fullmatch(r"[ls][bhw](u|sp)?", name):
-        return Meaning(work="load" if name[0] == "l" else "store", on_stack="(sp)" in operands)
-    work: Work = (
-        "multiply"
-        if name.startswith("mul")
-        else "divide"
-        if name.startswith(("div", "rem"))
-        else "plain"
-    )
-    return Meaning("unknown" if name in ("jr", "jalr") else "next", work=work)
+    if mnemonic in ("jr", "jalr"):
+        return Meaning("unknown")
+    if mnemonic == "jal":
+        return Meaning("call", address + _last_number(operands))
+    if mnemonic == "j" or mnemonic.startswith("b"):
+        return Meaning("jump", address + _last_number(operands), conditional=mnemonic != "j")
+    if re.fullmatch(r"[ls][bhw](u|sp)?", mnemonic):
+        work: Work = "load" if mnemonic.startswith("l") else "store"
+        return Meaning(work=work, on_stack="(sp)" in operands)
+    return Meaning(work=_arithmetic(mnemonic, ("mul",), ("div", "rem")))
 
 
-def _powerpc(address: int, name: str, operands: str) -> Meaning:
-    name = name.rstrip("+-")
-    if name.endswith(("lr", "ctr")) and name.startswith("b"):
-        return Meaning("return" if name.endswith("lr") else "unknown", conditional=name != "blr")
-    if name.startswith("b"):
-        return Meaning(
-            "call" if name == "bl" else "jump", _last_number(operands), name not in ("b", "bl")
-        )
-    if re.match(r"l[bhwm]|st", name):
-        return Meaning(work="load" if name[0] == "l" else "store", on_stack="(r1)" in operands)
-    return Meaning(
-        work="multiply"
-        if name.startswith("mul")
-        else "divide"
-        if name.startswith("div")
-        else "plain"
-    )
+def _powerpc(address: int, mnemonic: str, operands: str) -> Meaning:
+    mnemonic = mnemonic.rstrip("+-")  # hints to the branch predictor
+    if mnemonic.startswith("b"):
+        if mnemonic.endswith("lr"):
+            return Meaning("return", conditional=mnemonic != "blr")
+        if mnemonic.endswith("ctr"):
+            return Meaning("unknown")
+        if mnemonic == "bl":
+            return Meaning("call", _last_number(operands))
+        return Meaning("jump", _last_number(operands), conditional=mnemonic != "b")
+    if re.match(r"l[bhwm]|st", mnemonic):
+        work: Work = "load" if mnemonic.startswith("l") else "store"
+        return Meaning(work=work, on_stack="(r1)" in operands)
+    return Meaning(work=_arithmetic(mnemonic, ("mul",), ("div",)))
 
 
 @dataclass(frozen=True)
 class Isa:
-    arch: int
-    mode: int
+    emulator_arch: int
+    emulator_mode: int
+    disassembler_arch: int
+    disassembler_mode: int
     arguments: tuple[int, ...]
+    """The registers of a function's arguments. The first also takes its result."""
     stack_pointer: int
     return_address: int
-    disassembler: tuple[int, int]
     meaning: Callable[[int, str, str], Meaning]
+    """Of an instruction, from its address, mnemonic and operands."""
     thumb: bool = False
 
 
 ARM = Isa(
-    unicorn.UC_ARCH_ARM,
-    unicorn.UC_MODE_ARM,
-    (arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
-    arm.UC_ARM_REG_SP,
-    arm.UC_ARM_REG_LR,
-    (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM),
-    _arm,
+    emulator_arch=unicorn.UC_ARCH_ARM,
+    emulator_mode=unicorn.UC_MODE_ARM,
+    disassembler_arch=capstone.CS_ARCH_ARM,
+    disassembler_mode=capstone.CS_MODE_ARM,
+    arguments=(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
+    stack_pointer=arm.UC_ARM_REG_SP,
+    return_address=arm.UC_ARM_REG_LR,
+    meaning=_arm,
 )
 THUMB = replace(
-    ARM,
-    mode=unicorn.UC_MODE_THUMB,
-    disassembler=(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
-    thumb=True,
+    ARM, emulator_mode=unicorn.UC_MODE_THUMB, disassembler_mode=capstone.CS_MODE_THUMB, thumb=True
 )
 RISCV = Isa(
-    unicorn.UC_ARCH_RISCV,
-    unicorn.UC_MODE_RISCV32,
-    (riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2, riscv.UC_RISCV_REG_A3),
-    riscv.UC_RISCV_REG_SP,
-    riscv.UC_RISCV_REG_RA,
-    (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCVC),
-    _riscv,
+    emulator_arch=unicorn.UC_ARCH_RISCV,
+    emulator_mode=unicorn.UC_MODE_RISCV32,
+    disassembler_arch=capstone.CS_ARCH_RISCV,
+    disassembler_mode=capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCVC,
+    arguments=(
+        riscv.UC_RISCV_REG_A0,
+        riscv.UC_RISCV_REG_A1,
+        riscv.UC_RISCV_REG_A2,
+        riscv.UC_RISCV_REG_A3,
+    ),
+    stack_pointer=riscv.UC_RISCV_REG_SP,
+    return_address=riscv.UC_RISCV_REG_RA,
+    meaning=_riscv,
 )
 POWERPC = Isa(
-    unicorn.UC_ARCH_PPC,
-    unicorn.UC_MODE_PPC32,
-    (ppc.UC_PPC_REG_3, ppc.UC_PPC_REG_4, ppc.UC_PPC_REG_5, ppc.UC_PPC_REG_6),
-    ppc.UC_PPC_REG_1,
-    ppc.UC_PPC_REG_LR,
-    (capstone.CS_ARCH_PPC, capstone.CS_MODE_32),
-    _powerpc,
+    emulator_arch=unicorn.UC_ARCH_PPC,
+    emulator_mode=unicorn.UC_MODE_PPC32,
+    disassembler_arch=capstone.CS_ARCH_PPC,
+    disassembler_mode=capstone.CS_MODE_32,
+    arguments=(ppc.UC_PPC_REG_3, ppc.UC_PPC_REG_4, ppc.UC_PPC_REG_5, ppc.UC_PPC_REG_6),
+    stack_pointer=ppc.UC_PPC_REG_1,
+    return_address=ppc.UC_PPC_REG_LR,
+    meaning=_powerpc,
 )

@@ -1,16 +1,37 @@
-"""An image's machine code as basic blocks, with what each costs."""
+"""An image's machine code as instructions and basic blocks, with what each costs."""
 
 from bisect import bisect_right
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import capstone
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.sim.targets.emulator import Emulator, Function
+from crankwise.sim.targets.emulator import Emulator, Function, Trace
 from crankwise.sim.targets.isas import Meaning
 
-FLASH_LINE = 16  # bytes that one read of flash brings
+FLASH_LINE_BYTES = 16  # what one read of flash brings
+DECODED_BYTES = 20  # an IT instruction and the four that it can guard
+
+
+class Work(NamedTuple):
+    """What a piece of firmware makes the CPU do."""
+
+    instructions: int
+    clock_cycles: int
+
+
+@dataclass(frozen=True)
+class BlockCosts:
+    """What each basic block of a trace cost. The harness's blocks cost nothing."""
+
+    instructions: Ints
+    clock_cycles: Ints
+
+    @property
+    def total(self) -> Work:
+        return Work(int(self.instructions.sum()), int(self.clock_cycles.sum()))
 
 
 @dataclass(frozen=True)
@@ -28,60 +49,77 @@ class Listing:
     """Instructions are decoded from where control reaches them, since constants lie among them."""
 
     def __init__(self, emulator: Emulator, wait_states: int = 0) -> None:
-        self.emulator, self.wait_states, self.timings = emulator, wait_states, emulator.cpu.timings
-        arch, mode = emulator.cpu.isa.disassembler
-        self._decoder = capstone.Cs(
-            arch, mode | capstone.CS_MODE_BIG_ENDIAN * emulator.big_endian_code
-        )
-        self._starts = [function.start for function in emulator.functions]
-        self._decoded: dict[int, Instruction] = {}
-        self._spans: dict[tuple[int, int], list[Instruction]] = {}
+        self.emulator = emulator
+        self.wait_states = wait_states
+        self._isa = emulator.cpu.isa
+        self._timings = emulator.cpu.timings
+        mode = self._isa.disassembler_mode
+        if emulator.big_endian_code:
+            mode |= capstone.CS_MODE_BIG_ENDIAN
+        self._disassembler = capstone.Cs(self._isa.disassembler_arch, mode)
+        self._function_starts = [function.start for function in emulator.functions]
+        self._instructions: dict[int, Instruction] = {}
+        self._blocks: dict[range, list[Instruction]] = {}
+        self._block_work: dict[range, Work] = {}
 
     def function_at(self, address: int) -> Function:
-        return self.emulator.functions[bisect_right(self._starts, address) - 1]
+        return self.emulator.functions[bisect_right(self._function_starts, address) - 1]
 
     def at(self, address: int) -> Instruction:
-        if address not in self._decoded:
-            # Several at once, so that an IT instruction passes its conditions on.
-            code, guarded = self.emulator.read(address, np.uint8, 20).tobytes(), 0
-            for place, size, name, operands in self._decoder.disasm_lite(code, address):
-                meaning, function = (
-                    self.emulator.cpu.isa.meaning(place, name, operands),
-                    self.function_at(place),
-                )
-                if meaning.flow == "call" and function.start < meaning.target < function.end:
-                    meaning = replace(meaning, flow="jump")  # how Thumb-1 jumps far
-                self._decoded[place] = Instruction(place, size, meaning)
-                guarded = (
-                    len(name) - 1
-                    if name.startswith("it") and self.emulator.cpu.isa.thumb
-                    else guarded - 1
-                )
-                if guarded <= 0:
-                    break
-        return self._decoded[address]
+        if address not in self._instructions:
+            self._decode(address)
+        return self._instructions[address]
 
-    def span(self, address: int, size: int) -> list[Instruction]:
-        if (address, size) not in self._spans:
-            found = self._spans[address, size] = [self.at(address)]
-            while found[-1].end < address + size:
-                found.append(self.at(found[-1].end))
-        return self._spans[address, size]
+    def _decode(self, start: int) -> None:
+        """One instruction. A Thumb IT comes with those that it guards, which get its conditions."""
+        code = self.emulator.read(start, np.uint8, DECODED_BYTES).tobytes()
+        still_guarded = 0
+        for address, size, mnemonic, operands in self._disassembler.disasm_lite(code, start):
+            meaning = self._isa.meaning(address, mnemonic, operands)
+            function = self.function_at(address)
+            if meaning.flow == "call" and function.start < meaning.target < function.end:
+                meaning = replace(meaning, flow="jump")  # how Thumb-1 jumps far
+            self._instructions[address] = Instruction(address, size, meaning)
+            if self._isa.thumb and mnemonic.startswith("it"):
+                still_guarded = len(mnemonic) - 1
+            else:
+                still_guarded -= 1
+            if still_guarded <= 0:
+                return
+
+    def instructions_in(self, block: range) -> list[Instruction]:
+        if block not in self._blocks:
+            instructions = [self.at(block.start)]
+            while instructions[-1].end < block.stop:
+                instructions.append(self.at(instructions[-1].end))
+            self._blocks[block] = instructions
+        return self._blocks[block]
 
     def cycles(self, instruction: Instruction) -> int:
-        """Without a taken branch, or a wait for data in flash. Fetching the next line waits, as with no cache."""
-        new_line = instruction.address // FLASH_LINE != instruction.end // FLASH_LINE
-        return self.timings.cycles(instruction.meaning) + self.wait_states * new_line
+        """Without a taken branch, or a wait for data in flash.
+
+        Fetching the next line of code waits, as with no cache.
+        """
+        cycles = self._timings.cycles(instruction.meaning)
+        if instruction.address // FLASH_LINE_BYTES != instruction.end // FLASH_LINE_BYTES:
+            cycles += self.wait_states
+        return cycles
 
     @property
     def branch_cycles(self) -> int:
-        return self.timings.refill + self.wait_states
+        """What a branch adds when it is taken."""
+        return self._timings.refill + self.wait_states
 
-    def costs(self, blocks: Ints) -> tuple[Ints, Ints]:
-        """The instructions and the clock cycles of each block of a trace."""
-        distinct, which = np.unique(blocks[:, 0] << 20 | blocks[:, 1], return_inverse=True)
-        spans = [self.span(*divmod(key, 2**20)) for key in distinct.tolist()]
-        instructions = np.array([len(span) for span in spans])[which]
-        cycles = np.array([sum(map(self.cycles, span)) for span in spans])[which]
-        taken = np.append(blocks[:-1].sum(axis=1) != blocks[1:, 0], True)
-        return instructions, cycles + self.branch_cycles * taken
+    def _work_of(self, block: range) -> Work:
+        if block not in self._block_work:
+            instructions = self.instructions_in(block)
+            self._block_work[block] = Work(len(instructions), sum(map(self.cycles, instructions)))
+        return self._block_work[block]
+
+    def costs(self, trace: Trace) -> BlockCosts:
+        blocks, which = trace.distinct_blocks()
+        instructions, cycles = np.array([self._work_of(block) for block in blocks])[which].T
+        ends = trace.addresses + trace.sizes
+        branch_taken = np.append(ends[:-1] != trace.addresses[1:], True)
+        cycles = cycles + self.branch_cycles * branch_taken
+        return BlockCosts(instructions * trace.in_firmware, cycles * trace.in_firmware)

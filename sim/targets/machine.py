@@ -10,7 +10,7 @@ from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.sim.replay import STATUS_COLUMN, Replay
-from crankwise.sim.targets.compiler import reported_words, stage_sizes
+from crankwise.sim.targets.harness import reported_words, stage_sizes
 
 UNWRITTEN = -(2**63)
 

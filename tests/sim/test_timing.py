@@ -76,12 +76,8 @@ def costliest_found(program, folder, cpu, entry, seeds, mutate, wait_states, ste
 
     def cost(record):
         call = ecu.load(entry, record, 0, np.zeros(1, np.uint32))
-        blocks = ecu.emulator.blocks(*call)
-        instructions, cycles = (
-            int(part[~ecu.emulator.in_harness(blocks[:, 0])].sum())
-            for part in listing.costs(blocks)
-        )
-        return cycles, instructions
+        work = listing.costs(ecu.emulator.trace(*call)).total
+        return work.clock_cycles, work.instructions
 
     best, record = max(((cost(seed), seed) for seed in seeds), key=lambda found: found[0])
     for _ in range(steps):
@@ -167,3 +163,14 @@ def test_each_budget_fails_bench_and_names_its_costliest_stage(study):
     assert "of the cycle" in time and "'fft' costs most" in time
     assert "max_flash_bytes is 9000" in flash and "'peaks'" in flash
     assert "bytes of RAM" in ram and "'decimate'" in ram
+
+
+def test_the_m0_plus_has_the_slow_multiplier_unless_the_target_says_otherwise(tmp_path):
+    program, inputs = model_case("MLP, relu")
+    program.save(tmp_path)
+    slow = timing.measure(program, tmp_path, inputs, "cortex-m0plus")
+    fast = timing.measure(program, tmp_path, inputs, "cortex-m0plus", multiply_cycles=1)
+    products = sum(stage.weights.size for stage in program.model if stage.kind == "affine")
+    assert slow.instructions == fast.instructions
+    assert slow.cycles >= fast.cycles + 31 * products
+    assert slow.cycles_bound >= fast.cycles_bound + 31 * products

@@ -14,6 +14,7 @@ class Target(Section):
     clock_mhz: Positive = 80.0
     max_rpm: Positive | None = None
     flash_wait_states: Annotated[int, Field(ge=0, le=30)] = 0
+    multiply_cycles: Annotated[int, Field(ge=1, le=64)] | None = None
     block_samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 256
     max_flash_bytes: Annotated[int, Field(ge=1)] | None = None
     max_instructions: Annotated[int, Field(ge=1)] | None = None
