@@ -1,14 +1,14 @@
-"""The commands and their options. Heavy modules are imported late, so that `--help` is instant."""
+"""The commands and their options. Each calls one method of `Project`, and prints its result."""
 
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from crankwise.cli import screens
-from crankwise.cli.terminal import Document, finish
+from crankwise.cli.terminal import finish, track
+
+if TYPE_CHECKING:
+    from crankwise.project import Project
 
 app = typer.Typer(
     help="Engine recordings in, verified integer-only C for an ECU out.",
@@ -30,9 +30,12 @@ Seed = Annotated[int, typer.Option(min=0)]
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")
 ]
+NamedConfig = Annotated[
+    Path, typer.Argument(metavar="CONFIG", help="The config file, or its folder.")
+]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...")]
 Jobs = Annotated[
-    int, typer.Option(min=-1, help="Processes for cross-validation and `compare`; 0 is one a core.")
+    int, typer.Option(min=-1, help="How many processes to work in; 0 is one for each core.")
 ]
 Storage = Annotated[
     str | None, typer.Option(metavar="URL", help="An Optuna storage, to share or resume a search.")
@@ -40,22 +43,15 @@ Storage = Annotated[
 DEFAULT_CONFIG = Path("crankwise.toml")
 
 
-def _command(module: str) -> Any:
-    return import_module(f"crankwise.project.{module}")
+def _api() -> "type[Project]":
+    """Imported late, so that `--help` is instant."""
+    from crankwise.project import Project
+
+    return Project
 
 
-def _on_config(
-    name: str, path: Path, *arguments: Any, storage: str | None = None, **options: Any
-) -> Document:
-    module, function = name.split(".")
-    from crankwise.trainer.config import SettingError
-
-    path = path / "crankwise.toml" if path.is_dir() else path
-    try:
-        config = _command("steps").open_config(path, storage)
-        return getattr(_command(module), function)(config, *arguments, **options)
-    except SettingError as error:
-        raise SettingError(f"{path}: {error}") from None
+def _open(config: Path) -> "Project":
+    return _api().open(config, progress=track)
 
 
 def _print_version(wanted: bool) -> None:
@@ -81,19 +77,14 @@ def demo(
     runs: Runs = None,
     cycles: Cycles = None,
     seed: Seed = 0,
+    jobs: Jobs = 0,
     as_json: Json = False,
 ) -> None:
     """Simulate the HCCI study and build it."""
-
-    def work() -> Document:
-        from crankwise.project import simulation, steps
-
-        config = simulation.simulate("hcci", folder, "npz", runs=runs, cycles=cycles, seed=seed)[
-            "config"
-        ]
-        return steps.build(steps.open_config(Path(config)), jobs=-1)
-
-    finish(work, screens.built, as_json)
+    finish(
+        lambda: _api().demo(folder, runs=runs, cycles=cycles, seed=seed, jobs=jobs, progress=track),
+        as_json,
+    )
 
 
 @app.command()
@@ -125,31 +116,32 @@ def simulate(
     stacked: Annotated[
         bool, typer.Option("--stacked", help="rail-pressure: five speeds as five channels.")
     ] = False,
-    form: Annotated[str | None, typer.Option("--format", help="npz or csv; sound is wav.")] = None,
+    file_format: Annotated[
+        str | None, typer.Option("--format", help="npz or csv; sound is wav.")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Write simulated recordings and a crankwise.toml for them."""
-
-    def work() -> Document:
-        from crankwise.project import simulation
-
-        wheel = {
-            "sample_rate_hz": sample_rate_hz,
-            "tooth_error_deg": tooth_error_deg,
-            "lost_teeth": lost_teeth,
-        }
-        engine = {
-            "misfires": misfires,
-            "cylinders": cylinders,
-            "ramp": ramp,
-            "stacked": stacked or None,
-        }
-        return simulation.simulate(
-            recipe, folder, form, runs=runs, cycles=cycles, seed=seed, **engine, **wheel
-        )
-
-    finish(work, screens.simulated, as_json)
+    finish(
+        lambda: _api().simulate(
+            recipe,
+            folder,
+            format=file_format,
+            progress=track,
+            runs=runs,
+            cycles=cycles,
+            misfires=misfires,
+            cylinders=cylinders,
+            sample_rate_hz=sample_rate_hz,
+            ramp=ramp,
+            tooth_error_deg=tooth_error_deg,
+            lost_teeth=lost_teeth,
+            stacked=stacked or None,
+            seed=seed,
+        ),
+        as_json,
+    )
 
 
 @app.command()
@@ -162,7 +154,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what a recording holds."""
-    finish(lambda: _command("inspection").inspect(file, decimal, plot), screens.inspected, as_json)
+    finish(lambda: _api().inspect(file, plot=plot, decimal=decimal), as_json)
 
 
 @app.command()
@@ -173,15 +165,76 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a commented crankwise.toml for these recordings."""
-    finish(lambda: _command("starter").init(files, out, decimal), screens.initialised, as_json)
+    finish(lambda: _api().init(files, out=out, decimal=decimal), as_json)
 
 
 @app.command()
-def predict(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG")], files: Files, as_json: Json = False
+def label(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """Cut cycles and label them, into labels.csv."""
+    finish(lambda: _open(config).labelling(), as_json)
+
+
+@app.command()
+def train(
+    config: ConfigPath = DEFAULT_CONFIG,
+    jobs: Jobs = 0,
+    storage: Storage = None,
+    as_json: Json = False,
 ) -> None:
+    """Train a model and score it on unseen runs, into model.json."""
+    finish(lambda: _open(config).train(jobs=jobs, storage=storage), as_json)
+
+
+@app.command()
+def generate(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """Prove that the model cannot overflow, and write its C."""
+    finish(lambda: _open(config).generate(), as_json)
+
+
+@app.command()
+def verify(
+    config: ConfigPath = DEFAULT_CONFIG,
+    cc: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Your own gcc or clang, with options.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check that the C gives the reference's bits, and export test vectors."""
+    finish(lambda: _open(config).verify(cc=cc), as_json)
+
+
+@app.command()
+def bench(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """Measure time and memory against the engine cycle."""
+    finish(lambda: _open(config).bench(), as_json)
+
+
+@app.command()
+def build(
+    config: ConfigPath = DEFAULT_CONFIG,
+    jobs: Jobs = 0,
+    storage: Storage = None,
+    as_json: Json = False,
+) -> None:
+    """Label, train, generate, verify, bench and report."""
+    finish(lambda: _open(config).build(jobs=jobs, storage=storage), as_json)
+
+
+@app.command()
+def compare(
+    config: ConfigPath = DEFAULT_CONFIG,
+    jobs: Jobs = 0,
+    storage: Storage = None,
+    as_json: Json = False,
+) -> None:
+    """Set models and feature sets side by side."""
+    finish(lambda: _open(config).compare(jobs=jobs, storage=storage), as_json)
+
+
+@app.command()
+def predict(config: NamedConfig, files: Files, as_json: Json = False) -> None:
     """Run the firmware on new recordings, into predictions.csv."""
-    finish(lambda: _on_config("prediction.predict", config, files), screens.predicted, as_json)
+    finish(lambda: _open(config).prediction(files), as_json)
 
 
 @app.command()
@@ -199,10 +252,22 @@ def explain(
 ) -> None:
     """Show which features or stretches of signal drove one cycle's verdict."""
     finish(
-        lambda: _on_config("explanation.explain", config, file, cycle, cylinder, stretches),
-        screens.explained,
+        lambda: _open(config).explain(file, cycle=cycle, cylinder=cylinder, stretches=stretches),
         as_json,
     )
+
+
+@app.command()
+def a2l(
+    elf: Annotated[Path, typer.Option(metavar="FILE", help="Your linked image.")],
+    config: ConfigPath = DEFAULT_CONFIG,
+    result: Annotated[
+        str | None, typer.Option(metavar="SYMBOL", help="By default <name>_last_result.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the A2L with the addresses of your own image."""
+    finish(lambda: _open(config).a2l(elf, result=result), as_json)
 
 
 @app.command()
@@ -220,77 +285,19 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Turn a model file into verified integer C."""
-
-    def work() -> Document:
-        from crankwise.project import conversion
-
-        return conversion.convert(
-            model, data, name, out, cpu, decimal, trees=trees, flash_bytes=flash_bytes
-        )
-
-    finish(work, screens.converted, as_json)
-
-
-@app.command()
-def verify(
-    config: ConfigPath = DEFAULT_CONFIG,
-    cc: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Your own gcc or clang, with options.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Check that the C gives the reference's bits, and export test vectors."""
-    finish(lambda: _on_config("steps.verify", config, cc=cc), screens.verified, as_json)
-
-
-@app.command()
-def a2l(
-    elf: Annotated[Path, typer.Option(metavar="FILE", help="Your linked image.")],
-    config: ConfigPath = DEFAULT_CONFIG,
-    result: Annotated[
-        str | None, typer.Option(metavar="SYMBOL", help="By default <name>_last_result.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Write the A2L with the addresses of your own image."""
     finish(
-        lambda: _on_config("addresses.a2l", config, elf, result),
-        lambda document: screens.line("A2L", document["a2l"]),
+        lambda: _api().convert(
+            model,
+            data,
+            name=name,
+            out=out,
+            cpu=cpu,
+            trees=trees,
+            flash_bytes=flash_bytes,
+            decimal=decimal,
+        ),
         as_json,
     )
-
-
-def _step(name: str, show: Callable[[Document], None], summary: str) -> None:
-    @app.command(name, help=summary)
-    def command(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
-        finish(lambda: _on_config(f"steps.{name}", config), show, as_json)
-
-
-def _learning_step(module: str, name: str, show: Callable[[Document], None], summary: str) -> None:
-    @app.command(name, help=summary)
-    def command(
-        config: ConfigPath = DEFAULT_CONFIG,
-        jobs: Jobs = 0,
-        storage: Storage = None,
-        as_json: Json = False,
-    ) -> None:
-        finish(
-            lambda: _on_config(f"{module}.{name}", config, jobs or -1, storage=storage),
-            show,
-            as_json,
-        )
-
-
-_step("label", screens.labelled, "Cut cycles and label them, into labels.csv.")
-_learning_step(
-    "steps", "train", screens.trained, "Train a model and score it on unseen runs, into model.json."
-)
-_step("generate", screens.generated, "Prove that the model cannot overflow, and write its C.")
-_step("bench", screens.benched, "Measure time and memory against the engine cycle.")
-_learning_step("steps", "build", screens.built, "Label, train, generate, verify, bench and report.")
-_learning_step(
-    "comparison", "compare", screens.compared, "Set models and feature sets side by side."
-)
 
 
 def main() -> None:

@@ -3,20 +3,29 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+if TYPE_CHECKING:
+    from crankwise.project.results import Result
+
 # Without markup, so that brackets in users' names stay text.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-Document = dict[str, Any]
+
+class ExitStatus(IntEnum):
+    DONE = 0
+    CHECK_FAILED = 1
+    BAD_INPUT = 2
 
 
 def track(items: Iterable[Any], what: str, total: int) -> Iterator[Any]:
+    """Yields the items under a progress bar."""
     columns = (
         TextColumn("{task.description:<20}", markup=False),
         BarColumn(),
@@ -27,26 +36,28 @@ def track(items: Iterable[Any], what: str, total: int) -> Iterator[Any]:
         yield from progress.track(items, total=total, description=what)
 
 
-def finish(work: Callable[[], Document], show: Callable[[Document], None], as_json: bool) -> None:
-    """Do a command's work and exit: 0 when done, 1 when a check failed, 2 on bad input."""
+def finish(work: Callable[[], "Result"], as_json: bool) -> NoReturn:
+    """Do a command's work, print its result or its error, and exit."""
     from crankwise.codegen.errors import InputError
 
     try:
-        document = work()
+        result = work()
     except InputError as error:
-        document = {"error": str(error)}
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        document = {
-            "error": f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
-        }
+        if as_json:
+            _print_json({"error": str(error)})
+        err.print(f"Error: {error}", style="red")
+        raise typer.Exit(ExitStatus.BAD_INPUT.value) from None
+
     if as_json:
-        sys.stdout.write(json.dumps(document, indent=2, allow_nan=False) + "\n")
-    if "error" in document:
-        err.print(f"Error: {document['error']}", style="red")
-        raise typer.Exit(2)
-    if not as_json:
-        show(document)
-    for failure in document.get("failures", []):
+        _print_json(result.document())
+    else:
+        for block in result.screen():
+            block.print(out)
+    for failure in result.failures:
         err.print(f"Failed: {failure}", style="red")
-    raise typer.Exit(1 if document.get("failures") else 0)
+    status = ExitStatus.DONE if result.passed else ExitStatus.CHECK_FAILED
+    raise typer.Exit(status.value)
+
+
+def _print_json(document: dict[str, Any]) -> None:
+    sys.stdout.write(json.dumps(document, indent=2, allow_nan=False) + "\n")

@@ -1,1 +1,5 @@
-"""The steps of the main job, and what they leave in the build folder."""
+"""The Python API: every command as a method of `Project`, with typed results. It prints nothing."""
+
+from crankwise.project.api import Project
+
+__all__ = ["Project"]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.cli.terminal import Document
 from crankwise.codegen.emit.firmware import estimated_flash_bytes, memory_by_stage
 from crankwise.codegen.program import Program
+from crankwise.project.documents import Document
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.timing import Cost, measure

@@ -10,13 +10,14 @@ import polars as pl
 from joblib import Parallel, delayed
 from sklearn.model_selection import train_test_split
 
-from crankwise.cli.terminal import Document, track
 from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
 from crankwise.project.budgets import overruns, rough_figures
-from crankwise.project.outputs import csv_text
+from crankwise.project.campaign import Campaign
+from crankwise.project.documents import Document, csv_text, data_frame
+from crankwise.project.results import Comparison
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.learning.papers import RIVALS
 from crankwise.trainer.learning.split import hold_out
@@ -140,7 +141,9 @@ def _flat(row: Document, shares: list[float]) -> dict[str, Any]:
     }
 
 
-def compare(config: Config, jobs: int = 1) -> Document:
+def compare(campaign: Campaign, jobs: int) -> Comparison:
+    config = campaign.config
+    track = campaign.track
     rivals, shares = list(_rivals(config)), config.compare.random_shares
     for _, rival in rivals if config.compare.models else []:
         check_model(rival)
@@ -167,16 +170,13 @@ def compare(config: Config, jobs: int = 1) -> Document:
     if not any("test" in row for row in rows):
         raise SettingError(rows[0]["remark"])
     path = config.build / "compare.csv"
-    write_files(
-        {
-            path: csv_text(
-                pl.DataFrame([_flat(row, shares) for row in rows], infer_schema_length=None)
-            )
-        }
-    )
+    table = pl.DataFrame([_flat(row, shares) for row in rows], infer_schema_length=None)
+    write_files({path: csv_text(table)})
     about = {
         "name": config.name,
         "simulated": config.data.simulated,
         "held_out": whole.data.held_out,
     }
-    return about | {"random_shares": shares, "rows": rows, "table": str(path)}
+    return Comparison.model_validate(
+        about | {"random_shares": shares, "rows": rows, "table": path, "frame": data_frame(table)}
+    )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.cli.terminal import Document
 from crankwise.codegen import conversion
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
+from crankwise.project.documents import Document
 from crankwise.sim import bench, verify
 from crankwise.sim.equivalence import failures_of
 from crankwise.sim.targets.cpus import cpu_named

@@ -1,114 +1,153 @@
 """`explain`: which features, or which stretches of the signal, drove one record's verdict."""
 
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from crankwise.cli.terminal import Document
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
+from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, SAMPLES, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
+from crankwise.codegen.stages.samples import Adc
+from crankwise.project.campaign import Campaign, Inputs
 from crankwise.project.outputs import Outputs
-from crankwise.project.plots import reasons
-from crankwise.project.prediction import new_runs
-from crankwise.trainer.config import Config
-from crankwise.trainer.dataset import records
+from crankwise.project.plots import Trace, reasons
+from crankwise.project.prediction import read_new_run
+from crankwise.project.results import Explanation
+from crankwise.project.staleness import current_program
+from crankwise.trainer.cutting import Run
 from crankwise.trainer.explanation import lime
-from crankwise.trainer.features import span_of
-from crankwise.trainer.sources import find_sources
+from crankwise.trainer.sources import Source
 
-STRETCHES, OTHER_RUNS, OTHERS_A_RUN = 10, 24, 8
-
-
-def _others(config: Config, program: Program, cylinder: int) -> dict[str, Any]:
-    """Records of the same cylinder from all over the recordings."""
-    assert program.signal
-    parts = [
-        {name: rows[run.cylinders == cylinder][:OTHERS_A_RUN] for name, rows in inputs.items()}
-        for run, inputs in records(
-            config, program.signal, -(-len(find_sources(config)) // OTHER_RUNS)
-        )
-    ]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+DEFAULT_STRETCHES = 10
+# The records that lend their parts to the explained one: enough to vary, and quick to read.
+DONOR_RUNS = 24
+DONORS_PER_RUN = 8
 
 
-def _stretches(config: Config, program: Program, count: int) -> tuple[list[str], np.ndarray]:
-    """Their names, and the stretch of each interleaved sample."""
-    signal = program.signal
-    assert signal
-    edges = np.unique(np.linspace(*span_of(config, signal.samples), count + 1).round().astype(int))
-    places, unit = (edges - signal.samples // 2) * signal.cycle_deg / signal.samples, "°"
-    if signal.sample_rate_hz:
-        places, unit = 1000 * edges / signal.sample_rate_hz, " ms"
-    spans = [f"{places[n]:.1f} to {places[n + 1]:.1f}{unit}" for n in range(len(edges) - 1)]
-    names = [
-        f"{name}, " * (len(signal.channels) > 1) + span
-        for name in signal.channels
-        for span in spans
-    ]
-    own = np.searchsorted(edges, np.arange(signal.samples), "right")[:, None] - 1
-    return names, np.where(
-        (own >= 0) & (own < len(spans)), own + len(spans) * np.arange(len(signal.channels)), -1
-    ).ravel()
+@dataclass(frozen=True)
+class Parts:
+    """What is weighed: the elements of one of the program's inputs, in groups."""
+
+    input: str
+    names: list[str]
+    of_element: Ints
+    """The part that each element belongs to, or -1."""
 
 
 def explain(
-    config: Config, file: Path | None, cycle: int | None, cylinder: int, stretches: int | None
-) -> Document:
-    program = Outputs(config).current_program()
+    campaign: Campaign,
+    source: Source | None,
+    cycle: int | None,
+    cylinder: int,
+    stretches: int | None,
+) -> Explanation:
+    program = current_program(campaign)
     assert program.signal
-    file = file or config.path.parent / program.origin["results"]["test"]["files"][0]
-    (run, inputs), *_ = new_runs(config, program, [file])
-    rows = np.flatnonzero((run.cylinders == cylinder) & ((run.cycles == cycle) | (cycle is None)))
-    if not len(rows):
-        raise InputError(
-            f"{file} has cycles {run.cycles.min()} to {run.cycles.max()}, and cylinders 1 to {program.cylinders}. "
-            "Choose --cycle and --cylinder among them."
-        )
-    record, others = (
-        {name: values[rows[:1]] for name, values in inputs.items()},
-        _others(config, program, cylinder),
-    )
-    result, key = program.run(record), graph.SAMPLES
-    if status := Status(result[graph.STATUS][0]):
-        raise InputError(
-            f"cycle {run.cycles[rows[0]]} of {file} has no verdict: {status.meaning}. Choose another."
-        )
-    verdict = int(result["class_index"][0])
+    run, inputs = read_new_run(campaign, program, source or _first_test_run(campaign, program))
+    row = _chosen_row(run, cycle, cylinder, program.cylinders)
+    record = {name: rows[[row]] for name, rows in inputs.items()}
+    subject = f"cycle {run.cycles[row]} of {run.source.name}"
+
+    answer = program.run(record)
+    status = Status(answer[STATUS][0])
+    if status != Status.OK:
+        raise InputError(f"{subject} has no verdict: {status.meaning}. Choose another.")
+    class_index = int(answer["class_index"][0])
+    verdict = str(program.classes[class_index])
+
+    donors = _donors(campaign, program, cylinder)
+    traces = []
     if stretches or not program.signal.summarised:
-        names, parts = _stretches(config, program, stretches or STRETCHES)
-        signal = (
-            record[key][0].reshape(program.signal.samples, -1),
-            parts.reshape(program.signal.samples, -1),
-        )
+        parts = _stretches(program, stretches or DEFAULT_STRETCHES)
+        channels = len(program.signal.channels)
+        traces = [
+            Trace(record[SAMPLES][0, channel::channels], parts.of_element[channel::channels])
+            for channel in range(channels)
+        ]
     else:
-        key, signal, names = graph.FEATURES, None, [feature.name for feature in program.features]
-        own, others = (
-            graph.evaluate(program.front, some, [key], program.calibration)
-            for some in (record, others)
+        names = [feature.name for feature in program.features]
+        parts = Parts(FEATURES, names, np.arange(len(names)))
+        record = _as_features(program, record)
+        donors = _as_features(program, donors)
+    weighed = lime(program, record, parts.input, donors[parts.input], parts.of_element, class_index)
+
+    title = f"Why {subject} is {verdict}"
+    if program.cylinders > 1:
+        title += f" in cylinder {cylinder}"
+    if campaign.config.data.simulated:
+        title += " (simulated)"
+    figure = reasons(f"{title}; R² {weighed.fit:.2f}", parts.names, weighed.weights, traces)
+    path = Outputs(campaign).explanation
+    write_files({path: figure.png()})
+
+    ranked = np.argsort(-np.abs(weighed.weights), kind="stable")
+    return Explanation.model_validate(
+        {
+            "title": title,
+            "verdict": verdict,
+            "parts": [{"name": parts.names[n], "weight": weighed.weights[n]} for n in ranked],
+            "fit": weighed.fit,
+            "plot": path,
+            "figures": {"explanation": figure},
+        }
+    )
+
+
+def _first_test_run(campaign: Campaign, program: Program) -> Source:
+    name = program.origin["results"]["test"]["files"][0]
+    return next(source for source in campaign.sources if source.name == name)
+
+
+def _chosen_row(run: Run, cycle: int | None, cylinder: int, cylinders: int) -> int:
+    is_chosen = run.cylinders == cylinder
+    if cycle is not None:
+        is_chosen &= run.cycles == cycle
+    if not is_chosen.any():
+        raise InputError(
+            f"{run.source.path} has cycles {run.cycles.min()} to {run.cycles.max()}, and "
+            f"cylinders 1 to {cylinders}. Choose --cycle and --cylinder among them."
         )
-        record, parts = own | {graph.CYLINDER: record[graph.CYLINDER]}, np.arange(len(names))
-    found, path = (
-        lime(program, record, key, others[key], parts, verdict),
-        config.build / "explanation.png",
-    )
-    title = f"Why cycle {run.cycles[rows[0]]} of {run.source.name} is {program.classes[verdict]}"
-    title += (
-        f" in cylinder {cylinder}" * (program.cylinders > 1)
-        + " (simulated)" * config.data.simulated
-    )
-    write_files({path: reasons(f"{title}; R² {found.fit:.2f}", names, found.weights, signal)})
-    ranked = [
-        {"name": names[n], "weight": found.weights[n]}
-        for n in np.argsort(-np.abs(found.weights), kind="stable")
-    ]
-    return {
-        "title": title,
-        "verdict": program.classes[verdict],
-        "parts": ranked,
-        "fit": found.fit,
-        "plot": str(path),
-    }
+    return int(is_chosen.argmax())
+
+
+def _donors(campaign: Campaign, program: Program, cylinder: int) -> Inputs:
+    """Records of the same cylinder from all over the recordings."""
+    parts = []
+    for inputs in campaign.some_inputs(program, DONOR_RUNS):
+        chosen = np.flatnonzero(inputs[CYLINDER][:, 0] == cylinder)[:DONORS_PER_RUN]
+        parts.append({name: rows[chosen] for name, rows in inputs.items()})
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _as_features(program: Program, records: Inputs) -> Inputs:
+    return graph.evaluate(program.front, records, [FEATURES, CYLINDER], program.calibration)
+
+
+def _stretches(program: Program, count: int) -> Parts:
+    """Equal stretches of the samples that the model uses, in each channel."""
+    signal = program.signal
+    assert signal
+    adc = next(stage for stage in program.front if isinstance(stage, Adc))
+    edges = np.unique(np.linspace(adc.start, adc.stop, count + 1).round().astype(int))
+
+    if signal.sample_rate_hz:
+        places = 1000 * edges / signal.sample_rate_hz
+        unit = " ms"
+    else:
+        places = (edges - signal.samples // 2) * signal.cycle_deg / signal.samples
+        unit = "°"
+    spans = [f"{first:.1f} to {last:.1f}{unit}" for first, last in pairwise(places)]
+    names = spans
+    if len(signal.channels) > 1:
+        names = [f"{channel}, {span}" for channel in signal.channels for span in spans]
+
+    # A row for each sample and a column for each channel, as the samples are interleaved.
+    stretch = np.searchsorted(edges, np.arange(signal.samples), side="right")[:, None] - 1
+    is_used = (stretch >= 0) & (stretch < len(spans))
+    part = stretch + len(spans) * np.arange(len(signal.channels))
+    return Parts(SAMPLES, names, np.where(is_used, part, -1).ravel())

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.cli.terminal import Document
 from crankwise.codegen.files import write_files
+from crankwise.project.documents import Document
 from crankwise.trainer.readers import Channel, read
 from crankwise.trainer.readers.recording import with_time_column
 
@@ -39,6 +39,6 @@ def inspect(path: Path, decimal: str | None, plot: Path | None) -> Document:
 
         if plot.suffix.lower() != ".png":
             plot = plot.with_name(f"{plot.name}.png")
-        write_files({plot: channel_traces(channels)})
+        write_files({plot: channel_traces(channels).png()})
         document["plot"] = str(plot)
     return document

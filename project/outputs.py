@@ -1,4 +1,4 @@
-"""The build folder: what is in it, and whether it still follows from the config and the recordings."""
+"""The build folder: what is in it, and keeping it consistent."""
 
 import hashlib
 import json
@@ -6,113 +6,92 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import polars as pl
 from filelock import FileLock
 
-from crankwise.cli.terminal import Document
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
-from crankwise.trainer.config import Config
-from crankwise.trainer.sources import config_digests, file_digest, recording_digests
+from crankwise.project.campaign import Campaign
+from crankwise.project.documents import Document, json_text
 
 CHECKS = ("verify", "timing", "memory", "baseline")
-
-
-def csv_text(table: pl.DataFrame) -> str:
-    """CSV in which no text is a formula to a spreadsheet."""
-    text = pl.col(pl.String)
-    formula = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^[+\-]?\d+(\.\d+)?$")
-    return table.with_columns(
-        pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)
-    ).write_csv()
-
-
-def json_text(document: Document) -> str:
-    return json.dumps(document, indent=2, allow_nan=False) + "\n"
-
-
-def _changed(before: dict[str, str], now: dict[str, str]) -> list[str]:
-    return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+"""The parts of the summary that the steps after training add."""
 
 
 class Outputs:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.labels = config.build / "labels.csv"
-        self.model = config.build / "model.json"
-        self.summary = config.build / "summary.json"
-        self.report = config.build / "report.html"
-        self.firmware = config.build / "firmware"
+    def __init__(self, campaign: Campaign) -> None:
+        self._target = campaign.config.target
+        self.folder = campaign.config.build
+        self.labels = self.folder / "labels.csv"
+        self.imep_plot = self.folder / "imep_against_ca50.png"
+        self.comparison = self.folder / "compare.csv"
+        self.model = self.folder / "model.json"
+        self.summary = self.folder / "summary.json"
+        self.report = self.folder / "report.html"
+        self.firmware = self.folder / "firmware"
+        self.predictions = self.folder / "predictions.csv"
+        self.explanation = self.folder / "explanation.png"
+
+    def linked_a2l(self, name: str) -> Path:
+        return self.folder / f"{name}.a2l"
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """Waits for any other command that writes the model or its firmware. A killed one holds no lock."""
-        self.config.build.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.config.build.absolute() / ".lock", is_singleton=True):
-            for draft in [
-                *self.firmware.rglob(".*.part"),
-                *self.config.build.glob(".model.json.*.part"),
-            ]:
+        """Waits for any other command that writes the model or its firmware.
+
+        A command that was killed holds no lock, but may have left drafts of its files.
+        """
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder.absolute() / ".lock", is_singleton=True):
+            drafts = [*self.firmware.rglob(".*.part"), *self.folder.glob(".model.json.*.part")]
+            for draft in drafts:
                 draft.unlink()
             yield
 
-    def current_program(self, recordings_needed: bool = True) -> Program:
-        """The trained program, provided that nothing it was trained from has changed since."""
-        if not self.model.is_file():
-            raise InputError(
-                f"{self.model} does not exist. Run `crankwise train` first, or `crankwise build`."
-            )
-        program, config = Program.load(self.model), self.config
-        changed = [
-            f"{key} in {config.path}"
-            for key in _changed(program.origin.get("config", {}), config_digests(config))
-        ]
-        trained = program.origin.get("recordings", {})
-        if not changed and recordings_needed:
-            changed = _changed(trained, recording_digests(config))
-        elif not changed:
-            # A model that was copied here without its recordings can still be used, and new ones may lie beside it.
-            paths = {name: config.path.parent / name for name in trained}
-            present = {name: file_digest(path) for name, path in paths.items() if path.is_file()}
-            changed = _changed(trained, present) if present else []
-        if changed:
-            more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
-            raise InputError(
-                f"{self.model} is out of date: {changed[0]}{more} changed after it was trained. "
-                "Run `crankwise build`, or `crankwise train` and the steps after it."
-            )
-        return program
-
     def current_firmware(self, program: Program) -> Path:
+        """The firmware's folder, provided that it was generated from this program."""
         header = self.firmware / f"{program.name}.h"
-        if not header.is_file() or f"0x{program.identifier:08X}" not in header.read_text(
-            "utf-8", "replace"
-        ):
-            state = "was generated from another model" if header.is_file() else "does not exist"
-            raise InputError(f"{header} {state}. Run `crankwise generate` first.")
+        if not header.is_file():
+            raise InputError(f"{header} does not exist. Run `crankwise generate` first.")
+        if f"0x{program.identifier:08X}" not in header.read_text("utf-8", "replace"):
+            raise InputError(
+                f"{header} was generated from another model. Run `crankwise generate` first."
+            )
         return self.firmware
 
-    def fresh_summary(self, program: Program) -> Document:
-        return {
-            "name": program.name,
-            "classes": list(program.classes),
-            **program.origin.get("results", {}),
-        }
-
     def record(self, program: Program, checks: Document) -> Document:
-        """Add these checks to the summary. Earlier ones stay only if they were of the same files and target."""
-        digest = hashlib.sha256(
-            f"{program.identifier}{self.config.target.model_dump_json()}".encode()
-        )
-        for path in sorted(self.firmware.glob("*.[ch]")):
-            digest.update(path.read_bytes())
-        summary = self.fresh_summary(program) | {"firmware_digest": digest.hexdigest()[:16]}
-        try:
-            earlier = json.loads(self.summary.read_bytes())
-            same = earlier["firmware_digest"] == summary["firmware_digest"]
-        except (OSError, ValueError, KeyError, TypeError):
-            same = False
-        summary |= {key: earlier[key] for key in CHECKS if same and key in earlier} | checks
+        """Adds these checks to summary.json, and gives all of it.
+
+        Earlier checks stay only if they were of the same files and the same target.
+        """
+        summary = training_summary(program)
+        summary["firmware_digest"] = self._firmware_digest(program)
+        earlier = self._stored_summary()
+        if earlier.get("firmware_digest") == summary["firmware_digest"]:
+            summary |= {key: earlier[key] for key in CHECKS if key in earlier}
+        summary |= checks
         write_files({self.summary: json_text(summary)})
         return summary
+
+    def _firmware_digest(self, program: Program) -> str:
+        digest = hashlib.sha256(f"{program.identifier}{self._target.model_dump_json()}".encode())
+        for path in sorted(self.firmware.glob("*.[ch]")):
+            digest.update(path.read_bytes())
+        return digest.hexdigest()[:16]
+
+    def _stored_summary(self) -> Document:
+        """Empty where it is absent or damaged, since it is about to be written anew."""
+        try:
+            stored = json.loads(self.summary.read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return stored if isinstance(stored, dict) else {}
+
+
+def training_summary(program: Program) -> Document:
+    """What summary.json holds straight after training."""
+    return {
+        "name": program.name,
+        "classes": list(program.classes),
+        **program.origin.get("results", {}),
+    }

@@ -1,19 +1,26 @@
-"""Pictures, drawn without a display. Users' text is never read as a formula."""
+"""Plots, drawn without a display. Users' text is never read as a formula."""
 
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
+from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.readers import Channel
 
+# Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#555555", "#b8a900"]
+BLUE = COLOURS[0]
+RED = COLOURS[2]
+GREY = "#c4c4c4"
 STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
@@ -23,103 +30,120 @@ STYLE: Any = {
     "legend.frameon": False,
     "axes.formatter.use_mathtext": False,
 }
+DOTS_PER_INCH = 130
 MAX_CHANNELS = 12
+MAX_PARTS = 12
+ENVELOPE_POINTS = 2000  # about two for each pixel
+CLOSE_UP_SAMPLES = (200, 8000)  # the fewest and the most
 
 
-class Picture:
-    axes: Any
-    png = b""
+class Plot(Figure):
+    """A figure that keeps our style wherever it is drawn, and shows in Jupyter without pyplot."""
+
+    def draw(self, renderer: Any) -> None:
+        with matplotlib.rc_context(STYLE):
+            super().draw(renderer)
+
+    def png(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.png()
 
 
 @contextmanager
-def picture(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.2, 3.4)
-) -> Iterator[Picture]:
-    """Gives axes to draw on, and afterwards holds the PNG."""
+def plot(rows: int, columns: int, inches: tuple[float, float]) -> Iterator[Plot]:
+    """A figure to draw on, whose `axes` run row by row."""
     with matplotlib.rc_context(STYLE):
-        figure, drawn, buffer = Figure(size, layout="constrained"), Picture(), io.BytesIO()
-        drawn.axes = figure.subplots(rows, columns, squeeze=False).ravel()
-        yield drawn
-        for axis in (
-            axis
-            for axes in drawn.axes
-            for axis in (axes.xaxis, axes.yaxis)
-            if axis.get_scale() == "log"
-        ):
-            axis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-        drawn.png = buffer.getvalue()
+        figure = Plot(inches, layout="constrained")
+        figure.subplots(rows, columns)
+        yield figure
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() == "log":  # whose usual labels are formulas
+                    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+                    axis.set_minor_formatter(NullFormatter())
 
 
-def imep_against_ca50(table: pl.DataFrame, limits: Sequence[float], simulated: bool) -> bytes:
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def imep_against_ca50(table: pl.DataFrame, limits_deg: Sequence[float], simulated: bool) -> Plot:
     fired = table.drop_nulls(["ca50", "imep_bar"])
-    runs = fired["file"].rle_id().to_numpy()
-    with picture(size=(7, 4.2)) as drawn:
-        (axes,) = drawn.axes
-        axes.scatter(
-            fired["ca50"],
-            fired["imep_bar"],
-            6,
-            np.array(COLOURS)[runs % len(COLOURS)],
-            alpha=0.6,
-            lw=0,
-        )
-        for limit in limits:
-            axes.axvline(limit, color="black", lw=0.8, ls="--")
-        title = "Each cycle, coloured by run" + " (simulated)" * simulated
+    colours = [colour(run) for run in fired["file"].rle_id()]
+    title = "Each cycle, coloured by run"
+    if simulated:
+        title += " (simulated)"
+    with plot(1, 1, (7, 4.2)) as figure:
+        (axes,) = figure.axes
+        axes.scatter(fired["ca50"], fired["imep_bar"], s=6, c=colours, alpha=0.6, linewidth=0)
+        for limit in limits_deg:
+            axes.axvline(limit, color="black", linewidth=0.8, linestyle="--")
         axes.set(xlabel="CA50, ° after TDC", ylabel="Net IMEP, bar", title=title)
-    return drawn.png
+    return figure
 
 
-def channel_traces(channels: Sequence[Channel]) -> bytes:
+def channel_traces(channels: Sequence[Channel]) -> Plot:
     """Each whole channel as its envelope, and its first samples beside that."""
-    shown = [channel for channel in channels if np.isfinite(channel.values).sum() > 1][
-        :MAX_CHANNELS
-    ]
-    with picture(max(len(shown), 1), 2, (11, 0.6 + 1.5 * max(len(shown), 1))) as drawn:
-        for channel, whole, start in zip(shown, drawn.axes[::2], drawn.axes[1::2], strict=False):
-            values = channel.values.ravel(
-                order="F" if channel.values.shape[0] >= channel.values.shape[-1] else "C"
-            )
-            places = np.arange(len(values)) / (channel.sample_rate_hz or 1)
-            edges = np.arange(0, len(values), 1 + len(values) // 2000)
-            low, high = (function.reduceat(values, edges) for function in (np.fmin, np.fmax))
-            whole.plot(np.repeat(places[edges], 2), np.column_stack([low, high]).ravel(), lw=0.6)
-            first = min(len(values), max(200, min(len(values) // 20, 8000)))
-            start.plot(places[:first], values[:first], lw=0.6)
-            whole.set_title(channel.name + f" [{channel.unit}]" * bool(channel.unit), loc="left")
-            for axes in (whole, start):
-                axes.set_xlabel(
-                    "s" if channel.sample_rate_hz else "sample", loc="right", labelpad=0
-                )
-    return drawn.png
+    shown = [channel for channel in channels if np.isfinite(channel.values).sum() > 1]
+    shown = shown[:MAX_CHANNELS]
+    rows = max(len(shown), 1)
+    with plot(rows, 2, (11, 0.6 + 1.5 * rows)) as figure:
+        for row, channel in enumerate(shown):
+            _trace(channel, whole=figure.axes[2 * row], close_up=figure.axes[2 * row + 1])
+    return figure
 
 
-def reasons(
-    title: str, names: Sequence[str], weights: np.ndarray, signal: tuple[Any, Any] | None
-) -> bytes:
-    """The weightiest parts; and with the samples and the part of each, the signal shaded by weight."""
-    shown, colours = (
-        np.argsort(np.abs(weights))[-MAX_CHANNELS:],
-        np.where(weights > 0, COLOURS[0], COLOURS[2]),
-    )
-    traces = list(zip(signal[0].T, signal[1].T, strict=True)) if signal else []
-    with picture(1 + len(traces), 1, (7.5, 3.2 * (1 + len(traces)) ** 0.7)) as drawn:
-        drawn.axes[0].barh(
-            range(len(shown)),
-            weights[shown],
-            color=colours[shown],
-            tick_label=np.array(names)[shown],
-        )
-        drawn.axes[0].set(xlabel="weight: for the verdict (blue) or against it (red)")
-        drawn.axes[0].figure.suptitle(title, wrap=True, fontsize=10)
-        for axes, (counts, parts) in zip(drawn.axes[1:], traces, strict=True):
-            axes.plot(np.flatnonzero(parts >= 0), counts[parts >= 0], "k", lw=0.6)
+def _trace(channel: Channel, whole: Axes, close_up: Axes) -> None:
+    is_by_column = channel.values.shape[0] >= channel.values.shape[-1]
+    values = channel.values.ravel(order="F" if is_by_column else "C")
+    places = np.arange(len(values)) / (channel.sample_rate_hz or 1)
+
+    starts = np.arange(0, len(values), 1 + len(values) // ENVELOPE_POINTS)
+    lows = np.fmin.reduceat(values, starts)
+    highs = np.fmax.reduceat(values, starts)
+    whole.plot(np.repeat(places[starts], 2), np.column_stack([lows, highs]).ravel(), linewidth=0.6)
+
+    count = np.clip(len(values) // 20, *CLOSE_UP_SAMPLES)
+    close_up.plot(places[:count], values[:count], linewidth=0.6)
+
+    title = f"{channel.name} [{channel.unit}]" if channel.unit else channel.name
+    whole.set_title(title, loc="left")
+    for axes in (whole, close_up):
+        axes.set_xlabel("s" if channel.sample_rate_hz else "sample", loc="right", labelpad=0)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One channel of an explained record."""
+
+    counts: Ints
+    parts: Ints
+    """The part that each sample belongs to, or -1."""
+
+
+def reasons(title: str, names: Sequence[str], weights: Floats, traces: Sequence[Trace]) -> Plot:
+    """The weightiest parts, and under them each trace, shaded by its parts' weights."""
+    shown = np.argsort(np.abs(weights))[-MAX_PARTS:]
+    colours = np.where(weights > 0, BLUE, RED)
+    strengths = np.abs(weights) / max(np.abs(weights).max(), 1e-9)
+    rows = 1 + len(traces)
+    with plot(rows, 1, (7.5, 3.2 * rows**0.7)) as figure:
+        figure.suptitle(title, wrap=True, fontsize=10)
+        bars, *below = figure.axes
+        labels = np.array(names)[shown]
+        bars.barh(range(len(shown)), weights[shown], color=colours[shown], tick_label=labels)
+        bars.set(xlabel="weight: for the verdict (blue) or against it (red)")
+
+        for axes, trace in zip(below, traces, strict=True):
+            used = np.flatnonzero(trace.parts >= 0)
+            axes.plot(used, trace.counts[used], color="black", linewidth=0.6)
             axes.set(xlabel="sample", ylabel="counts")
-            for part in np.unique(parts[parts >= 0]):
-                first, last = np.flatnonzero(parts == part)[[0, -1]]
-                strength = abs(weights[part]) / max(np.abs(weights).max(), 1e-9)
-                axes.axvspan(
-                    first - 0.5, last + 0.5, color=colours[part], alpha=0.6 * strength, lw=0
-                )
-    return drawn.png
+            for part in np.unique(trace.parts[used]):
+                samples = np.flatnonzero(trace.parts == part)
+                span = samples[0] - 0.5, samples[-1] + 0.5
+                axes.axvspan(*span, color=colours[part], alpha=0.6 * strengths[part], linewidth=0)
+    return figure

@@ -1,88 +1,87 @@
 """`predict`: the generated firmware, built for this machine, on new recordings."""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from crankwise.cli.terminal import Document, track
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.graph import RPM, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.verdict import NO_CA50
-from crankwise.project.outputs import Outputs, csv_text
+from crankwise.project.campaign import Campaign, Inputs
+from crankwise.project.documents import Document, csv_text, data_frame
+from crankwise.project.estimates import estimates_of
+from crankwise.project.outputs import Outputs
+from crankwise.project.results import Prediction
+from crankwise.project.staleness import current_program
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
-from crankwise.trainer.cutting import Run, cut_run, cutting_plan
-from crankwise.trainer.dataset import firmware_inputs
+from crankwise.trainer.cutting import Run
 from crankwise.trainer.labelling.labels import places
-from crankwise.trainer.sources import named_files, source_at
+from crankwise.trainer.sources import Source
 
 
-def new_runs(
-    config: Config, program: Program, files: list[Path]
-) -> Iterator[tuple[Run, dict[str, Any]]]:
-    """Recordings that need no pressure or labels, as the firmware's inputs."""
+def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[Run, Inputs]:
+    """A recording that needs no pressure or labels, and the firmware's inputs from it."""
     signal = program.signal
     assert signal
-    for path in track(paths := named_files(files), "Predicting", len(paths)):
-        source = source_at(config, path)
-        run = cut_run(
-            cutting_plan(config),
-            source,
-            True,
-            program.origin.get("templates"),
-            True,
-            signal.sample_rate_hz,
+    run = campaign.new_run(program, source)
+    assert run.signal is not None
+    if run.signal.shape[1] != signal.samples:
+        raise InputError(
+            f"{source.path} has {run.signal.shape[1]} samples a record, and the model takes "
+            f"{signal.samples}. Give it the columns that the training files have."
         )
-        assert run.signal is not None
-        if run.signal.shape[1] != signal.samples:
+    for (name, unit), trained in zip(run.channels, signal.units, strict=True):
+        if unit and trained and _spelling(unit) != _spelling(trained):
             raise InputError(
-                f"{path} has {run.signal.shape[1]} samples a record, and the model takes {signal.samples}. "
-                "Give it the columns that the training files have."
+                f"{source.path}: {name!r} is in {unit}, and the model was trained on {trained}. "
+                "Convert it."
             )
-        for (name, unit), trained in zip(run.channels, signal.units, strict=True):
-            if unit and trained and _spelling(unit) != _spelling(trained):
-                raise InputError(
-                    f"{path}: {name!r} is in {unit}, and the model was trained on {trained}. Convert it."
-                )
-        if run.rpm is None and any(RPM in stage.inputs for stage in program.front):
-            raise InputError(
-                f"{path} has no speed, and the model needs it. Add the channel {config.data.speed!r}."
-            )
-        yield run, firmware_inputs(run, signal)
+    if run.rpm is None and any(RPM in stage.inputs for stage in program.front):
+        raise InputError(
+            f"{source.path} has no speed, and the model needs it. "
+            f"Add the channel {campaign.config.data.speed!r}."
+        )
+    return run, campaign.inputs_of(program, run)
 
 
 def _spelling(unit: str) -> str:
     return unit.lower().replace("²", "2").replace("^", "").replace(" ", "").replace("\ufffd", "2")
 
 
-def predict(config: Config, files: list[Path]) -> Document:
-    outputs = Outputs(config)
-    program = outputs.current_program(recordings_needed=False)
+def predict(campaign: Campaign, sources: list[Source]) -> Prediction:
+    config = campaign.config
+    outputs = Outputs(campaign)
+    program = current_program(campaign, recordings_needed=False)
     firmware, tables = outputs.current_firmware(program), []
     if edited := edited_files(program, firmware):
         raise InputError(
             f"{firmware / edited[0]} is not as generated. Run `crankwise generate` to restore it."
         )
     with Host(program, firmware) as host:
-        for run, inputs in new_runs(config, program, files):
+        for source in campaign.track(sources, "Predicting", len(sources)):
+            run, inputs = read_new_run(campaign, program, source)
             tables.append(_verdicts(config, program, run, host.run(inputs), inputs))
     table, path = pl.concat(tables), config.build / "predictions.csv"
     write_files({path: csv_text(table)})
-    return {
-        "predictions": str(path),
-        "classes": list(program.classes),
-        "files": [
-            {"file": file, **_summed(program, rows), **_by_cylinder(program, rows)}
-            for (file,), rows in table.group_by("file", maintain_order=True)
-        ],
-    }
+    return Prediction.model_validate(
+        {
+            "table": data_frame(table),
+            "estimates": estimates_of(program),
+            "notes": [],
+            "predictions": path,
+            "classes": list(program.classes),
+            "files": [
+                {"file": file, **_summed(program, rows), **_by_cylinder(program, rows)}
+                for (file,), rows in table.group_by("file", maintain_order=True)
+            ],
+        }
+    )
 
 
 def _verdicts(
@@ -127,7 +126,13 @@ def _summed(program: Program, rows: pl.DataFrame) -> Document:
     """The verdict is the records' commonest."""
     counts = {name: int((rows["label"] == name).sum()) for name in program.classes}
     verdict = max(counts, key=counts.__getitem__) if any(counts.values()) else None
-    return {"verdict": verdict, "counts": counts, "no_decision": rows["label"].null_count()}
+    means = {each.name: rows[each.name].mean() for each in estimates_of(program)}
+    return {
+        "verdict": verdict,
+        "counts": counts,
+        "means": means,
+        "no_decision": rows["label"].null_count(),
+    }
 
 
 def _by_cylinder(program: Program, rows: pl.DataFrame) -> Document:

@@ -1,38 +1,55 @@
 """`simulate`: the recipes by name."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from crankwise.cli.terminal import Document, track
 from crankwise.codegen.errors import InputError, suggestion
+from crankwise.project.results import Simulation
 from crankwise.sim.engines.cutoff import CylinderCutoff
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.rail import RailPressure
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.sim.engines.sound import EngineAudio
+from crankwise.trainer.progress import Track
 
-RECIPES: dict[str, tuple[Any, list[str]]] = {
-    "hcci": (Production, ["npz", "csv"]),
-    "cylinder-cutoff": (CylinderCutoff, ["npz", "csv"]),
-    "rail-pressure": (RailPressure, ["npz", "csv"]),
-    "engine-audio": (EngineAudio, ["wav"]),
+
+@dataclass(frozen=True)
+class Simulator:
+    recipe: Any
+    """A dataclass, whose fields are the settings."""
+    formats: tuple[str, ...] = ("npz", "csv")
+    """The default comes first."""
+
+
+SIMULATORS = {
+    "hcci": Simulator(Production),
+    "cylinder-cutoff": Simulator(CylinderCutoff),
+    "rail-pressure": Simulator(RailPressure),
+    "engine-audio": Simulator(EngineAudio, formats=("wav",)),
 }
-"""With their file formats, the default first."""
 
 
-def simulate(name: str, folder: Path, form: str | None, **settings: Any) -> Document:
-    if (key := name.lower().replace("_", "-")) not in RECIPES:
-        raise InputError(f"there is no recipe {name!r}. {suggestion(name, RECIPES)}")
-    (kind, forms), given = (
-        RECIPES[key],
-        {key: value for key, value in settings.items() if value is not None},
-    )
-    if (form := (form or forms[0]).lower()) not in forms:
-        raise InputError(f"--format cannot be {form!r}. {suggestion(form, forms)}")
-    for key in given.keys() - {field.name for field in fields(kind)}:
-        raise InputError(
-            f"the recipe {name} has no setting --{key.replace('_', '-')}. Leave it out."
-        )
-    recipe = kind(**given)
-    return {"config": str(write_recipe(recipe, folder, form, track)), "runs": recipe.runs}
+def simulate(
+    name: str, folder: Path, file_format: str | None, settings: Mapping[str, Any], track: Track
+) -> Simulation:
+    """A setting that is None keeps the recipe's default."""
+    simulator = SIMULATORS.get(name.lower().replace("_", "-"))
+    if simulator is None:
+        raise InputError(f"there is no recipe {name!r}. {suggestion(name, SIMULATORS)}")
+
+    file_format = (file_format or simulator.formats[0]).lower()
+    if file_format not in simulator.formats:
+        advice = suggestion(file_format, simulator.formats)
+        raise InputError(f"--format cannot be {file_format!r}. {advice}")
+
+    given = {key: value for key, value in settings.items() if value is not None}
+    known = {field.name for field in fields(simulator.recipe)}
+    for key in given:
+        if key not in known:
+            option = key.replace("_", "-")
+            raise InputError(f"the recipe {name} has no setting --{option}. Leave it out.")
+
+    recipe = simulator.recipe(**given)
+    return Simulation(config=write_recipe(recipe, folder, file_format, track), runs=recipe.runs)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.cli.terminal import Document
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
+from crankwise.project.documents import Document
 from crankwise.trainer.cutting import guesses, wheel
 from crankwise.trainer.cutting.picker import BAR_PER
 from crankwise.trainer.cutting.plausibility import likeness_by_lag, period_of

@@ -1,201 +1,174 @@
-"""The steps of the main job. Each gives the document that `--json` prints."""
+"""The steps from recordings to verified firmware: `train`, `generate`, `verify`, `bench`, `build`."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterable
 from dataclasses import asdict
-from functools import partial, wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from crankwise.cli.terminal import Document, track
 from crankwise.codegen.emit.firmware import GUIDE, guide, save_firmware
-from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
+from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.program import Program
 from crankwise.project.budgets import deadline_rpm, fits_budgets, measured, overruns
-from crankwise.project.outputs import Outputs, csv_text, json_text
-from crankwise.sim import timing
+from crankwise.project.campaign import Campaign, Inputs
+from crankwise.project.documents import Document, csv_text, json_text
+from crankwise.project.estimates import estimates_of
+from crankwise.project.outputs import Outputs, training_summary
+from crankwise.project.results import Benchmark, Build, Generation, Training, Verification
+from crankwise.project.staleness import current_program
 from crankwise.sim.equivalence import Batch, failures_of, verify_batches
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
-from crankwise.sim.targets.cpus import cpu_named
-from crankwise.trainer.config import Config, SettingError, load_config
-from crankwise.trainer.dataset import records, stream_of
-from crankwise.trainer.labelling.efficiency import imep_by_ca50
-from crankwise.trainer.labelling.labels import Labeller, class_names, label_all, uncertain_cycles
-from crankwise.trainer.labelling.plan import label_plan
-from crankwise.trainer.sources import find_sources
+from crankwise.sim.timing import host_latency_us
 
 if TYPE_CHECKING:
     from crankwise.trainer.training import Trained
 
+# Emulation is slow, so `bench` times a sample. The upper bound covers every other record.
 TIMED_RUNS = 12
-TIMED_CYCLES = 48
+TIMED_RECORDS = 48
 
 
-def open_config(path: Path, storage: str | None = None) -> Config:
-    config = load_config(path)
-    config = config.changed(tuning={"storage": storage}) if storage else config
-    try:
-        cpu_named(config.target.cpu)
-    except InputError as error:
-        raise SettingError(f"[target] cpu: {error}") from None
-    return config
+def train(campaign: Campaign, jobs: int) -> Training:
+    outputs = Outputs(campaign)
+    trained = _train(campaign, jobs)
+    with outputs.exclusively():
+        _save_model(campaign, trained)
+    summary = training_summary(trained.program)
+    return Training(
+        **summary,
+        summary=summary,
+        program=trained.program,
+        estimates=estimates_of(trained.program),
+        model_file=outputs.model,
+    )
 
 
-def _exclusive(step: Callable[..., Document]) -> Callable[..., Document]:
-    @wraps(step)
-    def locked(config: Config, *arguments: Any, **options: Any) -> Document:
-        with Outputs(config).exclusively():
-            return step(config, *arguments, **options)
-
-    return locked
+def generate(campaign: Campaign) -> Generation:
+    with Outputs(campaign).exclusively():
+        return _generate(campaign, current_program(campaign, recordings_needed=False))
 
 
-def label(config: Config) -> Document:
-    labelled, outputs = label_all(label_plan(config), find_sources(config), track), Outputs(config)
-    table = labelled.table
-    efficiency, files = imep_by_ca50(table), {outputs.labels: csv_text(table).encode()}
-    if efficiency["bands"]:
-        from crankwise.project.plots import imep_against_ca50
+def verify(campaign: Campaign, compiler: str | None) -> Verification:
+    with Outputs(campaign).exclusively():
+        program = current_program(campaign)
+        return _verify(campaign, program, campaign.batches(program), compiler)
 
-        efficiency["plot"] = str(outputs.labels.with_name("imep_against_ca50.png"))
-        files[Path(efficiency["plot"])] = imep_against_ca50(
-            table, config.labels.ca50_limits_deg, config.data.simulated
+
+def bench(campaign: Campaign) -> Benchmark:
+    with Outputs(campaign).exclusively():
+        program = current_program(campaign)
+        return _bench(campaign, program, campaign.some_inputs(program, TIMED_RUNS))
+
+
+def build(campaign: Campaign, jobs: int) -> Build:
+    from crankwise.project.report import report_figures, report_html
+    from crankwise.trainer.insight import insight
+
+    outputs = Outputs(campaign)
+    trained = _train(campaign, jobs)
+    program = trained.program
+    with outputs.exclusively():
+        _save_model(campaign, trained)
+        generation = _generate(campaign, program)
+        verification = _verify(campaign, program, campaign.batches(program))
+        benchmark = _bench(campaign, program, campaign.some_inputs(program, TIMED_RUNS))
+        details = insight(campaign.config, trained)
+        baseline = {"baseline": details.baseline} if details.baseline else {}
+        summary = outputs.record(program, baseline)
+
+        result = Build.model_validate(
+            summary
+            | generation.document()
+            | {
+                "failures": verification.failures + benchmark.failures,
+                "report": outputs.report,
+                "summary": summary,
+                "program": program,
+                "estimates": estimates_of(program),
+                "figures": report_figures(trained, details),
+            }
         )
-    write_files(files)
-    means = pl.len().alias("cycles"), pl.col("ca50", "imep_bar", "rpm").mean()
-    return {
-        "labels": str(outputs.labels),
-        "simulated": config.data.simulated,
-        "cycles": table.height,
-        "classes": {
-            name: int((table["label"] == name).sum())
-            for name in class_names(label_plan(config), table)
-        },
-        "unlabelled": table["label"].null_count(),
-        "files": table.group_by("file", maintain_order=True).agg(*means).to_dicts(),
-        "limits_deg": config.labels.ca50_limits_deg,
-        "uncertain": uncertain_cycles(config.labels, table),
-        "imep_by_ca50": efficiency,
-        "tdc_error_deg": labelled.tdc_errors,
-        "notes": labelled.notes,
-    }
+        page = report_html(result, trained, details, over_budget=not benchmark.passed)
+        write_files({outputs.report: page})
+    return result
 
 
-def _train(config: Config, jobs: int) -> "Trained":
-    from crankwise.trainer.training import train
-
-    trained = train(config, track, jobs, partial(fits_budgets, config))
-    deadline_rpm(config, trained.program)
+def _train(campaign: Campaign, jobs: int) -> "Trained":
+    trained = campaign.train(jobs, partial(fits_budgets, campaign.config))
+    deadline_rpm(campaign.config, trained.program)  # refuses a max_rpm that is too low
     return trained
 
 
-@_exclusive
-def _save(config: Config, trained: "Trained") -> Document:
-    outputs, program, data = Outputs(config), trained.program, trained.study.data
-    roles = pl.Series("split", np.select([data.train, data.test], ["train", "test"], "unused"))
+def _save_model(campaign: Campaign, trained: "Trained") -> None:
+    outputs = Outputs(campaign)
+    data = trained.study.data
+    split = np.select([data.train, data.test], ["train", "test"], "unused")
     write_files(
         {
-            outputs.labels: csv_text(data.labelled.table.with_columns(roles)),
-            outputs.model: program.to_json(),
-            outputs.summary: json_text(outputs.fresh_summary(program)),
+            outputs.labels: csv_text(data.labelled.table.with_columns(pl.Series("split", split))),
+            outputs.model: trained.program.to_json(),
+            outputs.summary: json_text(training_summary(trained.program)),
         }
     )
     outputs.report.unlink(missing_ok=True)
-    return outputs.fresh_summary(program)
 
 
-def train(config: Config, jobs: int = 1) -> Document:
-    return _save(config, _train(config, jobs)) | {"model_file": str(Outputs(config).model)}
-
-
-@_exclusive
-def generate(config: Config, program: Program | None = None) -> Document:
-    outputs = Outputs(config)
-    program = program or outputs.current_program(recordings_needed=False)
+def _generate(campaign: Campaign, program: Program) -> Generation:
+    outputs = Outputs(campaign)
     save_firmware(program, outputs.firmware, alone=True)
     outputs.record(program, {})
-    claims = program.prove().claims
-    return {
-        "firmware": str(outputs.firmware),
-        "header": f"{program.name}.h",
-        "proof": {"bounds": len(claims)},
-    }
-
-
-def _batches(config: Config, program: Program) -> Iterator[Batch]:
-    assert program.signal
-    labeller = Labeller(label_plan(config), find_sources(config))
-    for run, inputs in track(records(config, program.signal), "Verifying", len(labeller.sources)):
-        names = [f"cycle {cycle} of {run.source.name}" for cycle in run.cycles]
-        stream = stream_of(run, program.signal) if program.signal.timed else None
-        yield Batch(names, inputs, labeller.label(run)["label"].to_list(), stream)
-
-
-@_exclusive
-def verify(config: Config, program: Program | None = None, cc: str | None = None) -> Document:
-    outputs = Outputs(config)
-    program = program or outputs.current_program()
-    firmware = outputs.current_firmware(program)
-    outcome = verify_batches(program, firmware, _batches(config, program), config.target.cpu, cc=cc)
-    checks = {"verify": asdict(outcome)}
-    outputs.record(program, checks)
-    return checks | {"failures": failures_of(outcome, firmware)}
-
-
-def _timed_records(config: Config, program: Program) -> dict[str, Any]:
-    """Cycles from all over the recordings, then the hostile ones."""
-    assert program.signal
-    files = len(find_sources(config))
-    parts = [
+    return Generation.model_validate(
         {
-            name: rows[:: -(-run.count * min(files, TIMED_RUNS) // TIMED_CYCLES) | 1]
-            for name, rows in inputs.items()
+            "firmware": outputs.firmware,
+            "header": f"{program.name}.h",
+            "proof": {"bounds": len(program.prove().claims)},
         }
-        for run, inputs in records(config, program.signal, -(-files // TIMED_RUNS))
-    ]
-    parts.append(hostile_records(program.signal)[1])
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[-1]}
+    )
 
 
-@_exclusive
-def bench(config: Config, program: Program | None = None) -> Document:
-    outputs, target = Outputs(config), config.target
-    program = program or outputs.current_program()
+def _verify(
+    campaign: Campaign, program: Program, batches: Iterable[Batch], compiler: str | None = None
+) -> Verification:
+    outputs = Outputs(campaign)
     firmware = outputs.current_firmware(program)
-    deadline_rpm(config, program)
-    try:
-        for _ in track([target.cpu], "Timing", 1):
-            inputs = _timed_records(config, program)
-            checks = measured(config, program, firmware, inputs)
-            host = timing.host_latency_us(program, firmware, inputs)
-    except FirmwareFault as fault:
-        return {"failures": [f"the firmware in {firmware} is broken: {fault}"]}
-    write_files({firmware / GUIDE.format(program.name): guide(program, checks)})
-    checks["timing"]["host_us"] = host
+    tracked = campaign.track(batches, "Verifying", len(campaign.sources))
+    outcome = verify_batches(program, firmware, tracked, campaign.config.target.cpu, cc=compiler)
+    checks: Document = {"verify": asdict(outcome)}
     outputs.record(program, checks)
-    return checks | {"failures": overruns(config, checks)}
+    return Verification(**checks, failures=failures_of(outcome, firmware))
 
 
-def build(config: Config, jobs: int = 1) -> Document:
-    return _finish_build(config, _train(config, jobs))
+def _bench(campaign: Campaign, program: Program, runs: list[Inputs]) -> Benchmark:
+    config = campaign.config
+    outputs = Outputs(campaign)
+    firmware = outputs.current_firmware(program)
+    inputs = _records_to_time(program, runs)
+    try:
+        for _ in campaign.track([config.target.cpu], "Timing", 1):
+            checks = measured(config, program, firmware, inputs)
+            host_us = host_latency_us(program, firmware, inputs)
+    except FirmwareFault as fault:
+        return Benchmark(failures=[f"the firmware in {firmware} is broken: {fault}"])
+    write_files({firmware / GUIDE.format(program.name): guide(program, checks)})
+    checks["timing"]["host_us"] = host_us
+    outputs.record(program, checks)
+    return Benchmark(**checks, failures=overruns(config, checks))
 
 
-@_exclusive
-def _finish_build(config: Config, trained: "Trained") -> Document:
-    from crankwise.project.report import report_html
-    from crankwise.trainer.insight import insight
-
-    outputs, program = Outputs(config), trained.program
-    document = _save(config, trained) | generate(config, program) | verify(config, program)
-    timed = bench(config, program)
-    document |= timed | {"failures": document["failures"] + timed["failures"]}
-    found = insight(config, trained)
-    if found.baseline:
-        document["baseline"] = found.baseline
-        outputs.record(program, {"baseline": found.baseline})
-    write_files({outputs.report: report_html(document, trained, found)})
-    return document | {"report": str(outputs.report)}
+def _records_to_time(program: Program, runs: list[Inputs]) -> Inputs:
+    """Records from all over these runs, and then the hostile ones."""
+    assert program.signal
+    _, hostile = hostile_records(program.signal)
+    parts = []
+    for inputs in runs:
+        step = math.ceil(len(inputs[CYLINDER]) * len(runs) / TIMED_RECORDS)
+        while math.gcd(step, program.cylinders) > 1:  # or some cylinders would never come up
+            step += 1
+        parts.append({name: rows[::step] for name, rows in inputs.items()})
+    parts.append(hostile)
+    return {name: np.concatenate([part[name] for part in parts]) for name in hostile}

@@ -4,11 +4,23 @@ import base64
 
 import jinja2
 
-from crankwise.cli.terminal import Document
-from crankwise.project.budgets import overruns
-from crankwise.project.report import figures
+from crankwise.project.plots import Plot
+from crankwise.project.report.figures import report_figures
+from crankwise.project.results import Build
+from crankwise.project.results.scores import Headline, Scores
 from crankwise.trainer.insight import Insight
 from crankwise.trainer.training import Trained
+
+__all__ = ["report_figures", "report_html"]
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "–" if value is None else format(value, form)
+
+
+def _embedded(figure: Plot) -> str:
+    return "data:image/png;base64," + base64.b64encode(figure.png()).decode()
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -16,29 +28,20 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
 )
-_TEMPLATES.filters["shown"] = lambda value, form: "–" if value is None else format(value, form)
-_TEMPLATES.filters["embedded"] = lambda png: (
-    "data:image/png;base64," + base64.b64encode(png).decode()
-)
+_TEMPLATES.filters["shown"] = _shown
+_TEMPLATES.filters["embedded"] = _embedded
 
 
-def report_html(document: Document, trained: Trained, found: Insight) -> str:
-    data = trained.study.data
-    pictures = {
-        "pressure": found.pressures and figures.pressures(found, data.classes),
-        "spectrum": figures.spectra(found, trained),
-        "ca50": document["test"]["ca50_rms_deg"] is not None and figures.estimates(trained),
-        "roc": figures.roc(found, trained),
-        "history": trained.search
-        and figures.search_history(trained.search, trained.config.tuning.objective),
-        "slices": trained.search
-        and figures.search_slices(trained.search, trained.config.tuning.objective),
+def report_html(build: Build, trained: Trained, details: Insight, over_budget: bool) -> str:
+    ablation = {
+        f"without {row['without']}" if row["without"] else "all": Headline(**row)
+        for row in details.ablation
     }
     return _TEMPLATES.get_template("report.html.j2").render(
-        d=document,
-        found=found,
-        pictures=pictures,
-        train=trained.scores(data.train),
+        build=build,
+        details=details,
+        ablation=ablation,
+        on_training=Scores(**trained.scores(trained.study.data.train)),
         claims=trained.program.prove().claims,
-        over_budget="timing" in document and overruns(trained.config, document),
+        over_budget=over_budget,
     )

@@ -1,124 +1,136 @@
-"""The report's pictures, each as a PNG."""
+"""The plots of a build, which its report shows."""
 
 import numpy as np
 from scipy.signal import find_peaks
 from sklearn.metrics import auc, roc_curve
 
-from crankwise.project.plots import COLOURS, picture
+from crankwise.project.plots import BLUE, GREY, RED, Plot, colour, plot
 from crankwise.trainer.insight import Insight
 from crankwise.trainer.learning.tuning import Search
 from crankwise.trainer.training import Trained
 
-WIDE, SQUARE = (9.6, 3.2), (4.7, 4.2)
+WIDE = (9.6, 3.2)  # inches
+SQUARE = (4.7, 4.2)
+MARKED_PEAKS = 3  # as many as the spectral features take
 
 
-def _colour(classes: list[str], name: str) -> str:
-    return COLOURS[classes.index(name) % len(COLOURS)]
+def report_figures(trained: Trained, details: Insight) -> dict[str, Plot]:
+    figures = {}
+    if details.pressures:
+        figures["pressure"] = pressures(details, trained.study.data.classes)
+    figures["spectrum"] = spectra(details, trained)
+    if np.isfinite(trained.ca50).any():
+        figures["ca50"] = estimates(trained)
+    figures["roc"] = roc(details, trained)
+    if trained.search:
+        objective = trained.config.tuning.objective.replace("_", " ")
+        figures["search_history"] = search_history(trained.search, objective)
+        figures["search_slices"] = search_slices(trained.search, objective)
+    return figures
 
 
-def pressures(found: Insight, classes: list[str]) -> bytes:
-    with picture(1, 2, WIDE) as drawn:
-        for name, (angles, *curves) in found.pressures.items():
-            for axes, curve in zip(drawn.axes, curves, strict=True):
-                axes.plot(angles, curve, color=_colour(classes, name), lw=1.2)
-        for axes, label in zip(drawn.axes, ("Pressure, bar", "Heat release, J/°"), strict=True):
-            axes.set(xlabel="Degrees after TDC", ylabel=label)
-        drawn.axes[1].legend(drawn.axes[1].lines, list(found.pressures))
-    return drawn.png
+def pressures(details: Insight, classes: list[str]) -> Plot:
+    with plot(1, 2, WIDE) as figure:
+        pressure, heat = figure.axes
+        for name, (angles, bar, joules_per_deg) in details.pressures.items():
+            class_colour = colour(classes.index(name))
+            pressure.plot(angles, bar, color=class_colour, linewidth=1.2)
+            heat.plot(angles, joules_per_deg, color=class_colour, linewidth=1.2)
+        pressure.set(xlabel="Degrees after TDC", ylabel="Pressure, bar")
+        heat.set(xlabel="Degrees after TDC", ylabel="Heat release, J/°")
+        heat.legend(heat.lines, list(details.pressures))
+    return figure
 
 
-def spectra(found: Insight, trained: Trained) -> bytes:
-    data, (first, last) = trained.study.data, trained.config.features.peak_bins
-    rate, lines = data.signal.sample_rate_hz, []
-    step = rate / data.signal.samples if rate else 1
-    with picture(size=WIDE) as drawn:
-        (axes,) = drawn.axes
-        for name, spectrum in found.spectra.items():
-            shown = spectrum[: None if rate else int(1.25 * last)]
-            colour, peaks = _colour(data.classes, name), find_peaks(shown)[0]
-            lines += axes.semilogy(
-                step * np.arange(1, len(shown)), np.maximum(shown[1:], 1e-3), color=colour, lw=0.8
-            )
-            peaks = peaks if rate else peaks[(peaks >= first) & (peaks <= last)]
-            peaks = peaks[np.argsort(shown[peaks])[-3:]]
-            axes.plot(step * peaks, shown[peaks], "v", color=colour, ms=5, mec="white", mew=0.4)
-        axes.set(xlabel="Hz" if rate else "DFT bin of one record", ylabel="Mean magnitude, counts")
-        axes.legend(lines, list(found.spectra), ncols=1 + len(lines) // 5)
-    return drawn.png
+def spectra(details: Insight, trained: Trained) -> Plot:
+    data = trained.study.data
+    first_bin, last_bin = trained.config.features.peak_bins
+    rate_hz = data.signal.sample_rate_hz
+    bin_width = rate_hz / data.signal.samples if rate_hz else 1
+    lines = []
+    with plot(1, 1, WIDE) as figure:
+        (axes,) = figure.axes
+        for name, spectrum in details.spectra.items():
+            shown = spectrum if rate_hz else spectrum[: int(1.25 * last_bin)]
+            class_colour = colour(data.classes.index(name))
+            frequencies = bin_width * np.arange(len(shown))
+            magnitudes = np.maximum(shown, 1e-3)
+            lines += axes.semilogy(frequencies[1:], magnitudes[1:], color=class_colour, lw=0.8)
+
+            peaks, _ = find_peaks(shown)
+            if not rate_hz:
+                peaks = peaks[(peaks >= first_bin) & (peaks <= last_bin)]
+            peaks = peaks[np.argsort(shown[peaks])[-MARKED_PEAKS:]]
+            axes.scatter(frequencies[peaks], shown[peaks], s=25, c=class_colour, marker="v")
+        axes.set_xlabel("Hz" if rate_hz else "DFT bin of one record")
+        axes.set_ylabel("Mean magnitude, counts")
+        axes.legend(lines, list(details.spectra), ncols=1 + len(lines) // 5)
+    return figure
 
 
-def estimates(trained: Trained) -> bytes:
+def estimates(trained: Trained) -> Plot:
     data = trained.study.data
     labelled = data.labelled.table["ca50"].cast(float).to_numpy()
-    with picture(size=SQUARE) as drawn:
-        (axes,) = drawn.axes
-        for rows, colour, name in (
-            (data.train, "#c4c4c4", "training"),
-            (data.test, COLOURS[0], "test"),
-        ):
-            axes.scatter(labelled[rows], trained.ca50[rows], 7, colour, lw=0, label=name)
+    with plot(1, 1, SQUARE) as figure:
+        (axes,) = figure.axes
+        for rows, shade, name in ((data.train, GREY, "training"), (data.test, BLUE, "test")):
+            axes.scatter(labelled[rows], trained.ca50[rows], 7, shade, lw=0, label=name)
         for limit in trained.config.labels.ca50_limits_deg:
             axes.axvline(limit, color="black", lw=0.5, ls="--")
             axes.axhline(limit, color="black", lw=0.5, ls="--")
         axes.axline((np.nanmean(labelled),) * 2, slope=1, color="black", lw=0.5)
         axes.set(xlabel="Labelled CA50, °", ylabel="Estimated CA50, °")
         axes.legend(markerscale=2)
-    return drawn.png
+    return figure
 
 
-def roc(found: Insight, trained: Trained) -> bytes:
-    assert found.evidence is not None
-    data, names = trained.study.data, []
-    with picture(size=SQUARE) as drawn:
-        (axes,) = drawn.axes
+def roc(details: Insight, trained: Trained) -> Plot:
+    assert details.evidence is not None
+    data = trained.study.data
+    names = []
+    with plot(1, 1, SQUARE) as figure:
+        (axes,) = figure.axes
         for index, name in enumerate(data.classes):
-            if len(set(own := data.truth[data.test] == index)) == 2:
-                false, true, _ = roc_curve(own, found.evidence[:, index])
-                axes.plot(false, true, color=_colour(data.classes, name), lw=1.4)
-                names.append(f"{name}, area {auc(false, true):.3f}")
+            is_member = data.truth[data.test] == index
+            if is_member.all() or not is_member.any():
+                continue
+            false_alarms, hits, _ = roc_curve(is_member, details.evidence[:, index])
+            axes.plot(false_alarms, hits, color=colour(index), linewidth=1.4)
+            names.append(f"{name}, area {auc(false_alarms, hits):.3f}")
         axes.legend(axes.lines, names, loc="lower right")
-        axes.set(
-            xlabel="Share of the other cycles that is flagged",
-            ylabel="Share of the class that is found",
-        )
-    return drawn.png
+        axes.set_xlabel("Share of the other cycles that is flagged")
+        axes.set_ylabel("Share of the class that is found")
+    return figure
 
 
-def search_history(search: Search, objective: str) -> bytes:
+def search_history(search: Search, objective: str) -> Plot:
+    # A merit is a score, or an error or cost with a minus sign.
     merits = np.array([trial["merit"] for trial in search.trials])
-    with picture(1, 2, WIDE) as drawn:
-        history, importance = drawn.axes
-        history.plot(np.arange(len(merits)) + 1, np.abs(merits), "o", ms=3)
-        history.step(
-            np.arange(len(merits)) + 1,
-            np.abs(np.maximum.accumulate(merits)),
-            where="post",
-            color=COLOURS[2],
-        )
-        history.set(xlabel="Trial", ylabel=objective.replace("_", " "))
-        importance.barh(list(search.importance)[::-1], list(search.importance.values())[::-1], 0.5)
+    best_so_far = np.maximum.accumulate(merits)
+    trials = np.arange(len(merits)) + 1
+    with plot(1, 2, WIDE) as figure:
+        history, importance = figure.axes
+        history.plot(trials, np.abs(merits), "o", markersize=3)
+        history.step(trials, np.abs(best_so_far), where="post", color=RED)
+        history.set(xlabel="Trial", ylabel=objective)
+        importance.barh(list(search.importance), list(search.importance.values()), height=0.5)
+        importance.invert_yaxis()
         importance.set(xlabel="Importance (share of variance)")
-    return drawn.png
+    return figure
 
 
-def search_slices(search: Search, objective: str) -> bytes:
-    keys, merits = (
-        list(search.trials[0]["parameters"]),
-        np.abs([trial["merit"] for trial in search.trials]),
-    )
-    with picture(1, len(keys), WIDE) as drawn:
-        for axes, key in zip(drawn.axes, keys, strict=True):
-            values = [trial["parameters"][key] for trial in search.trials]
-            numeric = all(isinstance(value, int | float) for value in values)
-            axes.scatter(
-                values if numeric else list(map(str, values)),
-                merits,
-                12,
-                np.arange(len(merits)),
-                cmap="viridis_r",
-            )
-            if numeric and 0 < 10 * min(values) < max(values):
+def search_slices(search: Search, objective: str) -> Plot:
+    parameters = list(search.trials[0]["parameters"])
+    scores = np.abs([trial["merit"] for trial in search.trials])
+    with plot(1, len(parameters), WIDE) as figure:
+        for axes, parameter in zip(figure.axes, parameters, strict=True):
+            values = [trial["parameters"][parameter] for trial in search.trials]
+            if not all(isinstance(value, int | float) for value in values):
+                values = [str(value) for value in values]
+                axes.tick_params("x", rotation=40)
+            elif 0 < 10 * min(values) < max(values):
                 axes.set_xscale("log")
-            axes.tick_params("x", rotation=0 if numeric else 40)
-            axes.set(xlabel=key, ylabel=objective.replace("_", " ") * (key == keys[0]))
-    return drawn.png
+            axes.scatter(values, scores, s=12, c=np.arange(len(scores)), cmap="viridis_r")
+            axes.set_xlabel(parameter)
+        figure.axes[0].set_ylabel(objective)
+    return figure

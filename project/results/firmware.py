@@ -87,7 +87,9 @@ class Timing(Instructions):
 
         work = f"{self.instructions_max:,} instructions"
         if self.timed_instructions:
-            work += f" a firing, and {self.timed_instructions:,} a cycle for the interrupts and poll"
+            work += (
+                f" a firing, and {self.timed_instructions:,} a cycle for the interrupts and poll"
+            )
         processor = f"{self.clock_mhz:g} MHz {self.cpu}"
         return [
             Line("Time", f"{deadline} ({processor})", "red" if is_late else "green"),

@@ -48,12 +48,21 @@ class Tuning(Facts):
     method: str
     trials: int
     parameters: dict[str, Any]
+    scores: Headline
+    """Of the chosen trial, on the pooled out-of-fold predictions."""
 
     def choices(self) -> list[str]:
         return [
             f"{key} = {value:.3g}" if isinstance(value, float) else f"{key} = {value}"
             for key, value in self.parameters.items()
         ]
+
+
+class Candidate(Facts):
+    """One of the kinds that `kind = "auto"` tried."""
+
+    kind: str
+    merit: float
 
 
 class ScoredModel(Result):
@@ -77,6 +86,9 @@ class ScoredModel(Result):
     baseline: Scores | None = None
     """The HCCI paper's six features, on the same runs."""
     tuning: Tuning | None = None
+    candidates: list[Candidate] = Field(default_factory=list)
+    uncertain_labels: int = 0
+    """The cycles within 1° of a class limit."""
     notes: list[str]
 
     def score_screen(self) -> Screen:

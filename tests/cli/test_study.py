@@ -12,12 +12,10 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.errors import InputError
-from crankwise.project import comparison
+from crankwise.project import Project, comparison
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
-from crankwise.trainer.config import load_config
-from crankwise.trainer.config.learning import Rival
 from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
 
 
@@ -195,14 +193,12 @@ def test_a_model_that_cannot_be_measured_costs_compare_only_its_row(study, monke
 
     measures = iter([refuse, comparison.rough_figures, refuse, refuse])
     monkeypatch.setattr(comparison, "rough_figures", lambda *given: next(measures)(*given))
-    config = load_config(study).changed(
-        features={"set": ["spectral"]}, compare={"models": [Rival(kind="ridge"), Rival(kind="lda")]}
-    )
-    refused, kept = comparison.compare(config)["rows"]
+    edit(study / "crankwise.toml", "[target]", '[compare]\nmodels = ["ridge", "lda"]\n[target]')
+    refused, kept = Project.open(study).compare(jobs=1).document()["rows"]
     assert refused["remark"] == "frames too long" and "test" not in refused
     assert kept["instructions"] > 0
     with pytest.raises(InputError, match="frames too long"):
-        comparison.compare(config)
+        Project.open(study).compare(jobs=1)
 
 
 def test_the_report_in_a_browser(study):
