@@ -16,7 +16,7 @@ from crankwise.trainer.dataset import firmware_inputs, records, stream_of
 from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
 from crankwise.trainer.labelling.plan import label_plan
 from crankwise.trainer.progress import Track
-from crankwise.trainer.sources import Source, find_sources, named_files, source_at
+from crankwise.trainer.sources import Source, config_sources, named_files, source_at
 
 if TYPE_CHECKING:
     from crankwise.trainer.training import Trained
@@ -42,11 +42,11 @@ class Campaign:
 
     @cached_property
     def sources(self) -> list[Source]:
-        return find_sources(self.config) if self.arrays is None else self.arrays
+        return config_sources(self.config) if self.arrays is None else self.arrays
 
     def sources_of_files(self, paths: list[Path]) -> list[Source]:
         """The runs that a command line names: files, folders or patterns."""
-        return [source_at(self.config, path) for path in named_files(paths)]
+        return [source_at(self.config.path.parent, path) for path in named_files(paths)]
 
     def label(self) -> tuple[Labelled, list[str]]:
         """The labels, and the names of their classes."""

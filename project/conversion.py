@@ -14,18 +14,18 @@ from crankwise.project.documents import Document
 from crankwise.sim import bench, verify
 from crankwise.sim.equivalence import failures_of
 from crankwise.sim.targets.cpus import cpu_named
-from crankwise.trainer.readers import read
+from crankwise.trainer.readers import ReadOptions, read
 
 
 def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
     """Columns by name where the model and the file both have names, and else all of them in order."""
-    recording = read(data, decimal)
+    recording = read(data, ReadOptions.from_flags(decimal))
     names, named = conversion.input_names(model, None)
     channels = recording.channels
     if named and names and not all(channel.name.isdigit() for channel in channels):
         channels = [recording.channel(name, "the model's input") for name in names]
-    if len(channels) == 1 and channels[0].shape[2:]:
-        return recording.numbers(channels[0]).reshape(channels[0].shape)
+    if len(channels) == 1 and channels[0].file_shape[2:]:
+        return recording.numbers(channels[0]).reshape(channels[0].file_shape)
     rows = np.column_stack([recording.numbers(channel) for channel in channels])
     if names and rows.shape[1] != len(names):
         raise recording.error(

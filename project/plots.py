@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.trainer.readers import Channel
+from crankwise.trainer.readers import Channel, Clock, Recording
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#555555", "#b8a900"]
@@ -86,21 +86,22 @@ def imep_against_ca50(table: pl.DataFrame, limits_deg: Sequence[float], simulate
     return figure
 
 
-def channel_traces(channels: Sequence[Channel]) -> Plot:
+def channel_traces(recording: Recording) -> Plot:
     """Each whole channel as its envelope, and its first samples beside that."""
-    shown = [channel for channel in channels if np.isfinite(channel.values).sum() > 1]
+    shown = [channel for channel in recording.channels if np.isfinite(channel.values).sum() > 1]
     shown = shown[:MAX_CHANNELS]
     rows = max(len(shown), 1)
     with plot(rows, 2, (11, 0.6 + 1.5 * rows)) as figure:
         for row, channel in enumerate(shown):
-            _trace(channel, whole=figure.axes[2 * row], close_up=figure.axes[2 * row + 1])
+            clock = recording.stated_clock(channel) if channel.ndim == 1 else None
+            _trace(channel, clock, whole=figure.axes[2 * row], close_up=figure.axes[2 * row + 1])
     return figure
 
 
-def _trace(channel: Channel, whole: Axes, close_up: Axes) -> None:
+def _trace(channel: Channel, clock: Clock | None, whole: Axes, close_up: Axes) -> None:
     is_by_column = channel.values.shape[0] >= channel.values.shape[-1]
     values = channel.values.ravel(order="F" if is_by_column else "C")
-    places = np.arange(len(values)) / (channel.sample_rate_hz or 1)
+    places = clock.times() if clock else np.arange(len(values))
 
     starts = np.arange(0, len(values), 1 + len(values) // ENVELOPE_POINTS)
     lows = np.fmin.reduceat(values, starts)
@@ -113,7 +114,7 @@ def _trace(channel: Channel, whole: Axes, close_up: Axes) -> None:
     title = f"{channel.name} [{channel.unit}]" if channel.unit else channel.name
     whole.set_title(title, loc="left")
     for axes in (whole, close_up):
-        axes.set_xlabel("s" if channel.sample_rate_hz else "sample", loc="right", labelpad=0)
+        axes.set_xlabel("s" if clock else "sample", loc="right", labelpad=0)
 
 
 @dataclass(frozen=True)

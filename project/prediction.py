@@ -23,6 +23,7 @@ from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.labelling.labels import places
 from crankwise.trainer.sources import Source
+from crankwise.trainer.units import same_unit
 
 
 def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[Run, Inputs]:
@@ -37,7 +38,7 @@ def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[
             f"{signal.samples}. Give it the columns that the training files have."
         )
     for (name, unit), trained in zip(run.channels, signal.units, strict=True):
-        if unit and trained and _spelling(unit) != _spelling(trained):
+        if not same_unit(unit, trained):
             raise InputError(
                 f"{source.path}: {name!r} is in {unit}, and the model was trained on {trained}. "
                 "Convert it."
@@ -48,10 +49,6 @@ def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[
             f"Add the channel {campaign.config.data.speed!r}."
         )
     return run, campaign.inputs_of(program, run)
-
-
-def _spelling(unit: str) -> str:
-    return unit.lower().replace("²", "2").replace("^", "").replace(" ", "").replace("\ufffd", "2")
 
 
 def predict(campaign: Campaign, sources: list[Source]) -> Prediction:

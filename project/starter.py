@@ -12,11 +12,10 @@ import numpy as np
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.project.documents import Document
+from crankwise.trainer import units
 from crankwise.trainer.cutting import guesses, wheel
-from crankwise.trainer.cutting.picker import BAR_PER
 from crankwise.trainer.cutting.plausibility import likeness_by_lag, period_of
-from crankwise.trainer.readers import Channel, Recording, read
-from crankwise.trainer.readers.recording import with_time_column
+from crankwise.trainer.readers import Channel, ReadOptions, Recording, read
 from crankwise.trainer.sources import named_files
 
 MARK = "TODO"
@@ -52,7 +51,8 @@ def _shape(recording: Recording, roles: dict[str, list[Channel]]) -> list[str]:
                 _line("angle", _reference(roles["angle"][:1]), "degrees after TDC"),
             ]
         return [_line("layout", "rows", "a record a row")]
-    rate = next((channel.sample_rate_hz for channel in channels if channel.sample_rate_hz), None)
+    clocks = filter(None, map(recording.stated_clock, channels))
+    rate = next((clock.rate_hz for clock in clocks if clock.rate_hz), None)
     lines = (
         [_line("time", _reference(time[:1]))]
         if time
@@ -124,7 +124,7 @@ def _data(
         )
     if pressure := roles["pressure"]:
         lines.append(_line("pressure", _reference(pressure), "by cylinder" * (len(pressure) > 1)))
-        if pressure[0].unit.lower() not in ("bar", *BAR_PER):
+        if not units.size_of(pressure[0].unit, units.PRESSURE):
             lines.append(_todo("bar_per_unit", 1.0, "the gain, unless the pressure is in bar"))
     lines += [_line("cam", _reference(roles["cam"][:1]))] if roles["cam"] else []
     lines += (
@@ -155,7 +155,7 @@ def init(given: list[Path], out: Path, decimal: str | None) -> Document:
     if out.exists():
         raise InputError(f"{out} exists. Move it away, or name another file with --out.")
     files = named_files(given)
-    recording = with_time_column(read(files[0], decimal))
+    recording = read(files[0], ReadOptions.from_flags(decimal))
     roles, engine = guesses.roles_of(recording), []
     data, has_pressure = _data(recording, roles, _patterns(files, out.parent))
     if has_pressure:

@@ -24,7 +24,7 @@ from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, 
 from crankwise.trainer.labelling.plan import label_plan
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.progress import Track
-from crankwise.trainer.sources import Source, find_sources
+from crankwise.trainer.sources import Source, config_sources
 
 MIN_MISFIRES = 10
 GAIN_HEADROOM = 1.5
@@ -98,7 +98,7 @@ def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
 def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Each run, or each `every`-th, as the firmware's inputs, a file at a time."""
     labeller = Labeller(
-        label_plan(config.changed(labels={"check_pressure": False})), find_sources(config)
+        label_plan(config.changed(labels={"check_pressure": False})), config_sources(config)
     )  # labelling has checked it
     for source in labeller.sources[::every]:
         run = labeller.cut(source, with_signal=True)
@@ -177,7 +177,7 @@ def load_dataset(config: Config, track: Track) -> Dataset:
     ):
         raise SettingError("training needs the vibration. Name its channel as [data] signal.")
     survey = _Survey()
-    labelled = label_all(label_plan(config), find_sources(config), track, survey)
+    labelled = label_all(label_plan(config), config_sources(config), track, survey)
     table, notes = labelled.table, list(labelled.notes)
     numbers = {source.name: number for number, source in enumerate(labelled.sources)}
     runs = table["file"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()

@@ -17,7 +17,7 @@ from crankwise.trainer.labelling.labels import Labeller
 from crankwise.trainer.labelling.plan import label_plan, pressure_plan
 from crankwise.trainer.learning.kinds import kind_of
 from crankwise.trainer.learning.selection import ranks
-from crankwise.trainer.sources import find_sources
+from crankwise.trainer.sources import config_sources
 from crankwise.trainer.training import Trained, fit_program
 
 RANKED_BY = ("anova", "kruskal", "forest")
@@ -37,7 +37,7 @@ class Insight:
 
 
 def _pressures(config: Config, trained: Trained) -> dict[str, tuple[Floats, Floats, Floats]]:
-    found, labeller = {}, Labeller(label_plan(config), find_sources(config))
+    found, labeller = {}, Labeller(label_plan(config), config_sources(config))
     plan = pressure_plan(config)
     table = trained.study.data.labelled.table.with_columns(row=pl.int_range(pl.len()).over("file"))
     for name in trained.study.data.classes:

@@ -183,7 +183,10 @@ def test_a_matlab_matrix_gives_its_columns_and_rate(tmp_path):
     recording = read(tmp_path / "a.mat")
     for wanted in (2, "data:2"):
         channel = recording.channel(wanted, "")
-        assert (channel.values.tolist(), channel.sample_rate_hz) == (list(range(1, 30, 3)), 5000)
+        assert (channel.values.tolist(), recording.clock(channel).rate_hz) == (
+            list(range(1, 30, 3)),
+            5000,
+        )
 
 
 def test_invalid_samples_in_mdf_are_reported_and_not_dropped(tmp_path):
@@ -239,7 +242,8 @@ def test_a_tdms_waveforms_axis_has_a_unit(axis, rate, tmp_path):
         writer.write_segment(
             [ChannelObject("a", "p", np.ones(9), {"wf_increment": 0.02, "wf_xunit_string": axis})]
         )
-    assert read(tmp_path / "a.tdms").channels[0].sample_rate_hz == pytest.approx(rate)
+    (channel,) = document("inspect", tmp_path / "a.tdms")["channels"]
+    assert channel["sample_rate_hz"] == pytest.approx(rate)
 
 
 def test_an_mdf_group_that_is_clocked_by_angle_has_no_rate(tmp_path):
@@ -249,4 +253,5 @@ def test_an_mdf_group_that_is_clocked_by_angle_has_no_rate(tmp_path):
             [asammdf.Signal(np.ones(720), np.arange(720.0), name="p", master_metadata=("angle", 2))]
         )
         file.save(tmp_path / "a.mf4")
-    assert read(tmp_path / "a.mf4").channel("p", "").sample_rate_hz is None
+    recording = read(tmp_path / "a.mf4")
+    assert recording.clock(recording.channel("p", "")) is None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.readers import read
+from crankwise.trainer.readers import ReadOptions, read
 
 VALUES = np.array(
     [[0.5, -1.25, 1500], [1234.5, 2e-5, 1501], [-0.75, 3, 1502], [8.125, 4.5, 1503]] * 3
@@ -55,7 +55,7 @@ FORMS = {
 
 def opened(tmp_path, text, decimal=None, encoding="utf-8"):
     (tmp_path / "run.csv").write_bytes(text.encode(encoding))
-    return read(tmp_path / "run.csv", decimal)
+    return read(tmp_path / "run.csv", ReadOptions(decimal=decimal))
 
 
 def columns(recording, names):
@@ -72,10 +72,11 @@ def test_units_are_kept(form, unit, tmp_path):
     assert opened(tmp_path, FORMS[form]).channel("vibration", "signal").unit == unit
 
 
-def test_a_windows_code_page_in_the_header_is_harmless(tmp_path):
-    assert np.array_equal(
-        columns(opened(tmp_path, FORMS["units row"], encoding="cp1252"), HEADER), VALUES
-    )
+def test_a_windows_code_page_matters_only_to_the_channels_that_it_garbles(tmp_path):
+    recording = opened(tmp_path, FORMS["units row"], encoding="cp1252")
+    assert np.array_equal(columns(recording, ["pressure", "rpm"]), VALUES[:, ::2])
+    with pytest.raises(InputError, match=r"\[data\] encoding"):
+        columns(recording, ["vibration"])
 
 
 @pytest.mark.parametrize("header", ["", "0,1,2\n"])

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from crankwise.codegen.acquisition.wheel import Wheel
+from crankwise.trainer.config.reading import Encoding, ReadOptions, TimeUnit
 from crankwise.trainer.config.section import (
     AsList,
     Channel,
@@ -23,6 +24,8 @@ class Layout(Section):
 
     layout: Annotated[Literal["continuous", "rows", "columns"], LowerCase] = "continuous"
     decimal: Literal[".", ","] | None = None
+    encoding: Encoding = "utf-8"
+    time_unit: TimeUnit | None = None
     signal: Annotated[list[Channel], AsList, Field(max_length=MAX_SIGNALS)] = []
     pressure: Annotated[list[Channel | Literal[0]], AsList] = []
     bar_per_unit: float = 1.0
@@ -43,6 +46,10 @@ class Layout(Section):
     window_samples: Length | None = None
     hop_samples: Annotated[int, Field(ge=1)] | None = None
     resample_hz: Positive | None = None
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(decimal=self.decimal, encoding=self.encoding, time_unit=self.time_unit)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -13,7 +13,6 @@ from crankwise.trainer.cutting.plausibility import check_period
 from crankwise.trainer.cutting.revolution import Templates, Unclear, firing_tdc, profiles
 from crankwise.trainer.cutting.run import Clocked, Run
 from crankwise.trainer.cutting.timed import in_time
-from crankwise.trainer.readers import read
 from crankwise.trainer.sources import Source
 
 __all__ = ["CuttingPlan", "Run", "cut_run", "cutting_plan"]
@@ -30,7 +29,7 @@ def cut_run(
     data = plan.data
     # With a wheel and nothing else, the vibration is the only sign of which revolution fires.
     with_signal = with_signal or bool(data.crank and data.signal and not data.pressure)
-    picker = Picker(plan, read(source.path, data.decimal), with_signal, optional=predicting)
+    picker = Picker(plan, source.open(data.read_options), with_signal, optional=predicting)
     if data.layout != "continuous":
         clocked = layouts.in_matrices(picker)
     elif data.window_samples:

@@ -8,7 +8,10 @@ from scipy.ndimage import uniform_filter1d
 from crankwise.trainer.cutting import wheel
 from crankwise.trainer.cutting.plausibility import likeness_by_lag, period_of
 from crankwise.trainer.readers import Channel, Recording
-from crankwise.trainer.readers.recording import ANGLE_UNIT, TIME, plain
+from crankwise.trainer.readers.names import plain
+
+TIME = r"t|time(stamps?)?|zeit|seconds"
+ANGLE_UNIT = r"deg\w*|°.*|cad?"
 
 # Patterns for the name, and for the unit.
 ROLES = {

@@ -44,12 +44,12 @@ def _on_one_clock(picker: Picker, clocked: Clocked) -> Clocked:
     ):
         together = [picker.recording.channel(picker.data.signal[0], "signal")]
     lengths = {channel.name: len(channel.values) for channel in together}
-    length, rate = len(together[0].values), together[0].sample_rate_hz
+    length = together[0].length
     if speed and len(speed[1]) not in (1, length):
         channel, rpm = speed
-        if rate and channel.sample_rate_hz:
-            times = channel.start_s + np.arange(len(rpm)) / channel.sample_rate_hz
-            speed = channel, np.interp(together[0].start_s + np.arange(length) / rate, times, rpm)
+        clock, speed_clock = map(picker.recording.clock, (together[0], channel))
+        if clock and speed_clock:
+            speed = channel, np.interp(clock.times(), speed_clock.times(), rpm)
         elif len(rpm) * clocked.samples == length:
             speed = channel, np.repeat(rpm, clocked.samples)
         else:

@@ -3,21 +3,10 @@
 import numpy as np
 
 from crankwise.codegen.fixed import Floats
+from crankwise.trainer import units
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.cutting.plan import CuttingPlan
 from crankwise.trainer.readers import Channel, Recording
-from crankwise.trainer.readers.recording import SECONDS_PER, even_rate, with_time_column
-
-BAR_PER = {
-    "pa": 1e-5,
-    "hpa": 1e-3,
-    "mbar": 1e-3,
-    "kpa": 0.01,
-    "mpa": 10.0,
-    "psi": 0.0689476,
-    "atm": 1.01325,
-}
-RPM_PER = {"hz": 60.0, "1/s": 60.0, "rps": 60.0, "rad/s": 30 / np.pi}
 
 Faults = dict[tuple[str, int | None], np.ndarray]
 
@@ -28,7 +17,7 @@ class Picker:
     def __init__(
         self, plan: CuttingPlan, recording: Recording, with_signal: bool, optional: bool
     ) -> None:
-        self.plan, self.data, self.recording = plan, plan.data, with_time_column(recording)
+        self.plan, self.data, self.recording = plan, plan.data, recording
         self.with_signal, self.optional = with_signal, optional
 
     def find(self, wanted: int | str | None, key: str) -> Channel | None:
@@ -63,15 +52,14 @@ class Picker:
         return {number: channel for number, channel in found.items() if channel}
 
     def in_bar(self, values: Floats, unit: str) -> Floats:
-        return values * (self.plan.bar_per_unit or BAR_PER.get(unit.lower(), 1.0))
+        return values * (self.plan.bar_per_unit or units.size_of(unit, units.PRESSURE) or 1.0)
 
     def signals(self) -> list[Channel]:
         if not self.with_signal:
             return []
         channels = self.recording.channels
         if not self.data.signal and self.recording.sound:
-            mixed = np.mean([channel.values for channel in channels], axis=0)
-            return [Channel("sound", mixed, sample_rate_hz=channels[0].sample_rate_hz)]
+            return [self.recording.mixed()]
         if not self.data.signal and len(channels) == 1:
             return channels
         if not self.data.signal:
@@ -81,7 +69,7 @@ class Picker:
     def speed(self) -> tuple[Channel, Floats] | None:
         if not (channel := self.find(self.data.speed, "speed")):
             return None
-        rpm = self.numbers(channel) * RPM_PER.get(channel.unit.lower(), 1.0)
+        rpm = self.numbers(channel) * self.recording.factor(channel, units.SPEED)
         if not 0 <= rpm.min() <= rpm.max() <= 65535:
             raise self.recording.error(
                 f"the speed {channel.name!r} runs from {rpm.min():g} to {rpm.max():g}, not in rpm."
@@ -92,37 +80,15 @@ class Picker:
         return self.find(self.plan.label_column, "column")
 
     def label_texts(self, channel: Channel) -> np.ndarray:
-        """Labels as text, with numbers in one spelling, so that 1 and 1.0 are one class."""
-        numbers, which = np.unique(channel.values, return_inverse=True)
-        texts = np.array([f"{number:.15g}" for number in numbers.tolist()], dtype=object)[
-            which.ravel()
-        ]
-        words, cells = np.flatnonzero(~np.isfinite(channel.values)), channel.cells
-        if len(words):
-            written = np.array(cells() if cells else [None] * len(texts), dtype=object)[words]
-            tidy = {cell: " ".join(str(cell or "").split()) for cell in set(written)}
-            if garbled := next((text for text in tidy.values() if "\ufffd" in text), None):
-                raise self.recording.error(
-                    f"the label {garbled!r} is not UTF-8 text. Save the file as UTF-8."
-                )
-            texts[words] = [
-                None if tidy[cell].lower() in ("", "nan") else tidy[cell] for cell in written
-            ]
-        return texts
+        return self.recording.labels(channel)
 
     def timing(self, channel: Channel) -> tuple[float, float]:
         """The channel's sample rate, and the time of its first sample."""
-        rate, start, gap, given = (
-            channel.sample_rate_hz,
-            channel.start_s,
-            channel.gap_at,
-            self.data.sample_rate_hz,
+        given = self.data.sample_rate_hz
+        clock = self.recording.clock(channel, self.find(self.data.time, "time"), given)
+        rate, start, gap = (
+            (clock.rate_hz, clock.start_s, clock.gap_at) if clock else (None, 0.0, None)
         )
-        if time := self.find(self.data.time, "time"):
-            (rate, gap), start = (
-                even_rate(self.series(time) * SECONDS_PER.get(time.unit.lower(), 1.0)),
-                0.0,
-            )
         if gap is not None:
             raise self.recording.error(
                 f"its time jumps or stalls at sample {gap + 1}, so samples are missing there. Split the recording."

@@ -8,10 +8,11 @@ from pathlib import PurePosixPath
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.readers import opening
-from crankwise.trainer.readers.recording import plain, split_unit
+from crankwise.trainer.readers.names import plain
 from crankwise.trainer.readers.text import text_of
 from crankwise.trainer.readers.workbooks import read_workbook, sheets
 from crankwise.trainer.sources import Source, label_table
+from crankwise.trainer.units import split_unit
 
 HEADINGS = {
     "file": r"file(name)?|run|recording|test",

@@ -2,20 +2,33 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.readers.arrays import read_numpy, read_parquet
+from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.readers.audio import read_compressed_audio, read_sound
+from crankwise.trainer.readers.channel import PIECE_VALUES, Channel, pieces
+from crankwise.trainer.readers.clock import Clock
 from crankwise.trainer.readers.loggers import read_mdf, read_tdms
 from crankwise.trainer.readers.matlab import read_matlab
-from crankwise.trainer.readers.recording import Channel, Recording
+from crankwise.trainer.readers.numpy_files import read_numpy, read_parquet
+from crankwise.trainer.readers.recording import Recording
 from crankwise.trainer.readers.text import read_text
 from crankwise.trainer.readers.workbooks import read_workbook
 
-__all__ = ["Channel", "Recording", "read"]
+__all__ = [
+    "PIECE_VALUES",
+    "Channel",
+    "Clock",
+    "ReadOptions",
+    "Recording",
+    "is_sound",
+    "pieces",
+    "read",
+]
 
-Reader = Callable[[Path, str | None], Recording]
+Reader = Callable[[Path, ReadOptions], Recording]
 MB = 10**6
 FORMATS: dict[str, tuple[Reader, int]] = {
     ".npy .npz": (read_numpy, 2000 * MB),
@@ -41,6 +54,10 @@ def format_of(path: Path) -> tuple[Reader, int]:
     )
 
 
+def is_sound(path: Path) -> bool:
+    return format_of(path)[0] in (read_sound, read_compressed_audio)
+
+
 @contextmanager
 def opening(path: Path) -> Iterator[Reader]:
     """The reader for a file that is within its limit. Whatever goes wrong meanwhile is put down to the file."""
@@ -64,9 +81,10 @@ def opening(path: Path) -> Iterator[Reader]:
         ) from error
 
 
-def read(path: Path, decimal: str | None = None) -> Recording:
+def read(path: Path, options: ReadOptions | None = None) -> Recording:
+    options = options or ReadOptions()
     with opening(path) as reader:
-        recording = reader(path, decimal)
+        recording = replace(reader(path, options), options=options)
     if not recording.channels:
         raise recording.error("it holds no numbers. Check that it is the recording you meant.")
     return recording

@@ -1,80 +1,161 @@
-"""Files of named arrays: NumPy's `.npy` and `.npz`, and Parquet."""
+"""Named arrays as channels, whether they come from a file or from memory."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from crankwise.trainer.readers.recording import Channel, Recording, check_size, plain, split_unit
+from crankwise.codegen.errors import InputError
+from crankwise.trainer import units
+from crankwise.trainer.config.reading import ReadOptions
+from crankwise.trainer.readers.channel import Channel, Raster
+from crankwise.trainer.readers.decoding import decode
+from crankwise.trainer.readers.names import plain, unit_for
+from crankwise.trainer.readers.recording import Recording
 
-RATE = r"fs|sampl(e|ing)(rate|frequency)(hz)?"
+_RATE = re.compile(r"fs|sr|sampl(e|ing)(rate|freq(uency)?)(hz)?")
+_SECOND = np.timedelta64(1, "s")
 
 
-def array_channel(heading: str, array: np.ndarray) -> Channel:
-    name, unit = split_unit(heading)
+def array_channel(heading: str, array: np.ndarray, encoding: str) -> Channel:
+    """A heading such as `pressure [bar]` gives the unit. Axes of length 1 are dropped."""
+    name, unit = units.split_unit(heading)
     array = np.atleast_1d(np.squeeze(array))
-    if array.dtype.kind in "USO":
-        text = [
-            c.decode(errors="replace") if isinstance(c, bytes) else c
-            for c in array.ravel().tolist()
-        ]
-        return Channel(
-            name, np.full(len(text), np.nan), unit, aliases=(heading,), cells=lambda: text
+    channel = Channel(name, array, unit, aliases=(heading,))
+    kind = array.dtype.kind
+    if kind in "fiu":
+        return channel
+    if kind == "b":
+        return replace(channel, samples=array.astype(np.uint8))
+    if kind in "mM":
+        return replace(channel, samples=(array - array.ravel()[:1]) / _SECOND, unit="s")
+    no_numbers = np.broadcast_to(np.nan, array.size)
+    if kind not in "USOT":
+        return replace(channel, samples=no_numbers, problem="holds no real numbers. Convert it.")
+
+    def cells(start: int, stop: int) -> list[Any]:
+        entries = array.ravel()[start:stop].tolist()
+        return [decode(cell, encoding) if isinstance(cell, bytes) else cell for cell in entries]
+
+    return replace(channel, samples=no_numbers, cells=cells)
+
+
+def is_rate(name: str) -> bool:
+    """Whether a single number of this name, such as `fs`, is a sample rate."""
+    last_part = re.split(r"[./]", units.split_suffix(name, units.FREQUENCY)[0])[-1]
+    return bool(_RATE.fullmatch(plain(last_part)))
+
+
+def _within(group: str, outer: str) -> bool:
+    return outer in ("", group) or group.startswith((f"{outer}.", f"{outer}/"))
+
+
+def with_stated_rates(recording: Recording) -> Recording:
+    """A single number called `fs` is the rate of its own struct or group, and of those within.
+
+    One in a struct that has no arrays, such as `info.fs`, is the rate of the whole file.
+    """
+    array_groups = {channel.group for channel in recording.channels if channel.size > 1}
+    rasters: dict[str, set[Raster]] = {}
+    for channel in recording.channels:
+        if channel.size == 1 and is_rate(channel.name) and channel.values[0] > 0:
+            unit = unit_for(channel, units.FREQUENCY)
+            hz_per_unit = recording.factor(channel, units.FREQUENCY) if unit else 1.0
+            scope = channel.group
+            while scope and not any(_within(group, scope) for group in array_groups):
+                scope = re.sub(r"[./]?[^./]*$", "", scope, count=1)
+            raster = Raster(1 / (float(channel.values[0]) * hz_per_unit))
+            rasters.setdefault(scope, set()).add(raster)
+
+    def with_rate(channel: Channel) -> Channel:
+        scopes = [scope for scope in rasters if _within(channel.group, scope)]
+        if channel.axis or channel.size == 1 or not scopes:
+            return channel
+        nearest = rasters[max(scopes, key=len)]
+        # Rates that contradict each other state nothing.
+        return replace(channel, axis=next(iter(nearest))) if len(nearest) == 1 else channel
+
+    return replace(recording, channels=[with_rate(channel) for channel in recording.channels])
+
+
+def read_arrays(path: Path, arrays: Mapping[str, np.ndarray], options: ReadOptions) -> Recording:
+    channels = [array_channel(name, array, options.encoding) for name, array in arrays.items()]
+    return with_stated_rates(Recording(path, channels, options))
+
+
+def series_array(series: pl.Series) -> np.ndarray:
+    """A column with NaN for its nulls. Whole numbers with no null keep every digit."""
+    if series.dtype == pl.Time:
+        series = series.cast(pl.Int64).cast(pl.Duration("ns"))
+    if series.dtype.is_temporal() or series.dtype.is_float() or series.dtype == pl.Array:
+        return series.to_numpy()
+    if series.dtype.is_integer() and not series.null_count():
+        return series.to_numpy()
+    if series.dtype.is_numeric() or series.dtype == pl.Boolean:
+        return series.cast(pl.Float64).to_numpy()
+    if series.dtype == pl.List:
+        return np.array(series.to_list(), dtype=np.float64)
+    return series.cast(pl.String).to_numpy()
+
+
+def _as_array(column: Any) -> np.ndarray:
+    if isinstance(column, pl.Series):
+        return series_array(column)
+    if np.ma.is_masked(column):
+        return np.ma.filled(column.astype(np.float64), np.nan)
+    array = np.asarray(column)
+    if array.dtype.kind == "U":
+        return array.astype(object)
+    if array.dtype.kind != "O":
+        return array
+    import pandas as pd
+
+    cells = np.where(pd.isna(array), np.array(None), array)
+    kind = pd.api.types.infer_dtype(cells.ravel())
+    if kind in ("datetime", "timedelta"):
+        stamps = pd.Series(cells)
+        return pd.to_timedelta(stamps - stamps[0]).to_numpy()
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
+        return cells.astype(np.float64)
+    if cells.size and isinstance(cells.flat[0], np.ndarray | list):
+        return np.array(cells.tolist(), dtype=np.float64)
+    return np.where(pd.isna(array), np.array(None), array.astype(str))
+
+
+def _columns(run: Any) -> list[tuple[Any, Any]]:
+    if isinstance(run, pl.DataFrame):
+        return [(series.name, series) for series in run.get_columns()]
+    columns = list(run.items())
+    index = getattr(run, "index", None)  # a pandas frame often keeps its time there
+    if index is not None and index.nlevels == 1:
+        name = index.name or ("time" if index.dtype.kind in "mM" else None)
+        if name and name not in run:
+            columns.append((name, index))
+    return columns
+
+
+def arrays_of(name: str, run: Any) -> dict[str, np.ndarray]:
+    """A dict of arrays, or a pandas or polars frame, as plain arrays by heading."""
+    if not (isinstance(run, pl.DataFrame) or hasattr(run, "items")):
+        raise InputError(
+            f"{name} is a {type(run).__name__}. "
+            "Give each run as a dict of arrays or a data frame, by channel name."
         )
-    return Channel(
-        name,
-        array if array.dtype.kind in "fiu" else array.astype(np.float64, casting="safe"),
-        unit,
-        aliases=(heading,),
-    )
-
-
-def named_arrays(path: Path, channels: list[Channel]) -> Recording:
-    """A single number called fs, or the like, is the others' sample rate."""
-    rates = (
-        c
-        for c in channels
-        if c.values.size == 1 and re.fullmatch(RATE, plain(c.name.rpartition(".")[2]))
-    )
-    rate = next((float(channel.values[0]) for channel in rates if channel.values[0] > 0), None)
-    return Recording(
-        path, [replace(c, sample_rate_hz=rate) if c.values.size > 1 else c for c in channels]
-    )
-
-
-def read_parquet(path: Path, decimal: str | None) -> Recording:
-    table = pl.scan_parquet(path, glob=False)
-    width = len(table.collect_schema())
-    check_size(path, table.select(pl.len()).collect().item() * width, width)
-    columns = (column for column in table.collect().get_columns() if not column.dtype.is_nested())
-    return Recording(path, [array_channel(column.name, _as_array(column)) for column in columns])
-
-
-def _as_array(column: pl.Series) -> np.ndarray:
-    if column.dtype in (pl.Datetime, pl.Duration):
-        return ((column - column[0]).dt.total_nanoseconds() / 1e9).to_numpy()
-    numeric = column.dtype.is_numeric() or column.dtype == pl.Boolean
-    return column.cast(pl.Float64 if numeric else pl.String).to_numpy()
-
-
-def read_numpy(path: Path, decimal: str | None) -> Recording:
-    stored = np.load(path, allow_pickle=False)
-    if not isinstance(stored, np.ndarray):
-        with stored:
-            check_size(
-                path,
-                sum(member.file_size for member in stored.zip.infolist()) // 8,
-                len(stored.files),
-            )
-            return named_arrays(path, [array_channel(name, stored[name]) for name in stored.files])
-    if stored.dtype.names:
-        return Recording(path, [array_channel(name, stored[name]) for name in stored.dtype.names])
-    if stored.ndim not in (1, 2):
-        return Recording(path, [replace(array_channel(path.stem, stored), shape=stored.shape)])
-    columns = stored.reshape(len(stored), -1).T
-    check_size(path, stored.size, len(columns))
-    return Recording(
-        path, [array_channel(str(number), column) for number, column in enumerate(columns, 1)]
-    )
+    arrays: dict[str, np.ndarray] = {}
+    for heading, column in _columns(run):
+        if str(heading) in arrays:
+            raise InputError(f"{name} has two channels called {heading!r}. Rename one.")
+        try:
+            arrays[str(heading)] = _as_array(column)
+        except (TypeError, ValueError, pl.exceptions.PolarsError):
+            raise InputError(
+                f"{name}: channel {heading!r} is neither a series nor a matrix. "
+                "Give it as an array whose rows have one length."
+            ) from None
+    if not any(array.size for array in arrays.values()):
+        raise InputError(f"{name} holds no numbers. Check that it is the run you meant.")
+    return arrays

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from crankwise.trainer.readers.recording import Channel, Recording, check_size
+from crankwise.trainer.config.reading import ReadOptions
+from crankwise.trainer.readers.channel import Channel, Raster
+from crankwise.trainer.readers.limits import check_size
+from crankwise.trainer.readers.recording import Recording
 
 
 def _recording(path: Path, tracks: np.ndarray, rate: float) -> Recording:
-    channels = [
-        Channel(str(n), track, sample_rate_hz=float(rate)) for n, track in enumerate(tracks, 1)
-    ]
+    channels = [Channel(str(n), track, axis=Raster(1 / rate)) for n, track in enumerate(tracks, 1)]
     return Recording(path, channels, sound=True)
 
 
-def read_sound(path: Path, decimal: str | None) -> Recording:
+def read_sound(path: Path, options: ReadOptions) -> Recording:
     import soundfile
 
     with soundfile.SoundFile(path) as file:
@@ -29,7 +30,7 @@ def read_sound(path: Path, decimal: str | None) -> Recording:
         return _recording(path, file.read(always_2d=True).T, file.samplerate)
 
 
-def read_compressed_audio(path: Path, decimal: str | None) -> Recording:
+def read_compressed_audio(path: Path, options: ReadOptions) -> Recording:
     import av
 
     # By its name, FFmpeg would take what comes before a colon for a protocol.

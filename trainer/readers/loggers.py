@@ -2,9 +2,7 @@
 
 import gc
 import logging
-import re
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,31 +12,20 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.errors import InputError
+from crankwise.trainer import units
+from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.readers.arrays import array_channel
-from crankwise.trainer.readers.recording import (
-    ANGLE_UNIT,
-    SECONDS_PER,
-    Channel,
-    Recording,
-    check_size,
-    even_rate,
-)
+from crankwise.trainer.readers.channel import Channel, Raster
+from crankwise.trainer.readers.limits import check_size
+from crankwise.trainer.readers.names import named_by_group
+from crankwise.trainer.readers.recording import Recording
 
 TIME_MASTER = 1  # MDF's sync type; angle, distance and index come after it
 
 
 def grouped(path: Path, channels: list[tuple[str, Channel]]) -> Recording:
     """A channel also answers to `group/name`, and goes by that where its own name is taken."""
-    counts = Counter(channel.name for _, channel in channels)
-    named = [
-        replace(
-            c,
-            name=f"{group}/{c.name}" if counts[c.name] > 1 else c.name,
-            aliases=(*c.aliases, f"{group}/{c.name}"),
-        )
-        for group, c in channels
-    ]
-    return Recording(path, named)
+    return Recording(path, named_by_group([replace(c, group=group) for group, c in channels]))
 
 
 @contextmanager
@@ -53,7 +40,7 @@ def _quiet() -> Iterator[None]:
         sys.unraisablehook = hook
 
 
-def read_tdms(path: Path, decimal: str | None) -> Recording:
+def read_tdms(path: Path, options: ReadOptions) -> Recording:
     from nptdms import TdmsFile
 
     try:
@@ -72,27 +59,26 @@ def read_tdms(path: Path, decimal: str | None) -> Recording:
         for stored in group.channels():
             if len(stored) and stored.dtype.kind in "fiubOU":
                 channel, step = (
-                    array_channel(stored.name, stored[:]),
+                    array_channel(stored.name, stored[:], options.encoding),
                     stored.properties.get("wf_increment"),
                 )
                 # A waveform's axis may be in milliseconds, or in degrees.
                 axis = str(stored.properties.get("wf_xunit_string", "")).strip().lower()
-                seconds = 0.0 if re.fullmatch(ANGLE_UNIT, axis) else SECONDS_PER.get(axis, 1.0)
+                start = float(stored.properties.get("wf_start_offset", 0))
+                # LabVIEW writes a step of 1 s where it has none.
+                has_step = step and not (step == 1 and axis in ("", "s"))
+                in_time = has_step and not units.size_of(axis, units.ANGLE)
                 channel = replace(
                     channel,
                     unit=str(stored.properties.get("unit_string") or channel.unit),
-                    # LabVIEW writes a step of 1 where it has none.
-                    sample_rate_hz=1 / (float(step) * seconds)
-                    if step and step * seconds not in (0, 1)
-                    else None,
-                    start_s=float(stored.properties.get("wf_start_offset", 0)) * seconds,
+                    axis=Raster(float(step), start, axis or "s") if in_time else None,
                     aliases=(stored.name, stored.path),
                 )
                 channels.append((group.name, channel))
     return grouped(path, channels)
 
 
-def read_mdf(path: Path, decimal: str | None) -> Recording:
+def read_mdf(path: Path, options: ReadOptions) -> Recording:
     try:
         import asammdf
     except ImportError:
@@ -125,16 +111,11 @@ def _mdf_channels(path: Path, file: Any) -> Iterator[tuple[str, Channel]]:
                     f"{signal.name!r} holds {len(signal.samples)} of the {rows} samples that it states"
                 )
             if signal.samples.ndim == 1 and signal.samples.dtype.kind in "fiubS":
-                channel = array_channel(signal.name, signal.samples)
+                channel = array_channel(signal.name, signal.samples, "utf-8")
                 if signal.invalidation_bits is not None and np.any(signal.invalidation_bits):
                     channel = replace(
-                        channel, values=np.where(signal.invalidation_bits, np.nan, channel.values)
+                        channel, samples=np.where(signal.invalidation_bits, np.nan, channel.values)
                     )
-                rate, gap = even_rate(signal.timestamps)
-                timing = {"sample_rate_hz": rate, "start_s": signal.timestamps[0], "gap_at": gap}
-                timing = (
-                    {}
-                    if signal.master_metadata and signal.master_metadata[1] > TIME_MASTER
-                    else timing
-                )
-                yield str(number + 1), replace(channel, unit=signal.unit or channel.unit, **timing)
+                in_time = not signal.master_metadata or signal.master_metadata[1] <= TIME_MASTER
+                axis = Channel("time", signal.timestamps, "s") if in_time else None
+                yield str(number + 1), replace(channel, unit=signal.unit or channel.unit, axis=axis)

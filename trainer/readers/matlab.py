@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.trainer.readers.arrays import array_channel, named_arrays
-from crankwise.trainer.readers.recording import Recording, check_size
+from crankwise.trainer.config.reading import ReadOptions
+from crankwise.trainer.readers.arrays import array_channel, with_stated_rates
+from crankwise.trainer.readers.limits import check_size
+from crankwise.trainer.readers.recording import Recording
 
 NUMERIC = {
     "double",
@@ -44,7 +46,7 @@ def _hdf5(path: Path, group: Any, prefix: str = "") -> Iterator[tuple[str, np.nd
             yield prefix + name, item[()].T
 
 
-def read_matlab(path: Path, decimal: str | None) -> Recording:
+def read_matlab(path: Path, options: ReadOptions) -> Recording:
     from scipy.io import loadmat, matlab
 
     if matlab.matfile_version(path)[0] == 2:
@@ -62,10 +64,11 @@ def read_matlab(path: Path, decimal: str | None) -> Recording:
     # Small whole doubles are stored as bytes, in which 1 - 2 would be 255.
     channels = [
         replace(
-            array_channel(name, array.astype(np.float64)),
-            shape=array.shape,
+            array_channel(name, array.astype(np.float64), options.encoding),
+            file_shape=array.shape,
+            group=name.rpartition(".")[0],
             aliases=(name.rpartition(".")[2],),
         )
         for name, array in arrays
     ]
-    return named_arrays(path, channels)
+    return with_stated_rates(Recording(path, channels, options))

@@ -1,174 +1,234 @@
-"""What every reader gives: named channels."""
+"""What every reader gives: channels by name, with checked numbers, units and clocks."""
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from crankwise.codegen.errors import InputError, suggestion
-
-MAX_CHANNELS = 70_000  # a record a row has a column for each sample
-MAX_VALUES = 400_000_000
-TIME = r"t|time(stamps?)?|zeit|seconds"
-ANGLE_UNIT = r"deg\w*|°.*|cad?"
-SECONDS_PER = {"ms": 1e-3, "µs": 1e-6, "μs": 1e-6, "us": 1e-6}
-_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\]]*)\]|\((.*)\))")
-
-
-def split_unit(heading: str) -> tuple[str, str]:
-    """`pressure [bar]` as name and unit."""
-    found = _UNIT.fullmatch(heading.strip())
-    return (found[1], (found[2] or found[3] or "").strip()) if found else (heading.strip(), "")
+from crankwise.codegen.fixed import Floats
+from crankwise.trainer import units
+from crankwise.trainer.config.reading import ReadOptions
+from crankwise.trainer.readers.channel import Channel, Stored
+from crankwise.trainer.readers.clock import Clock
+from crankwise.trainer.readers.decoding import did_not_decode, undecoded_message
+from crankwise.trainer.readers.names import is_time, plain, unit_for
+from crankwise.trainer.readers.timing import check_for_use, clock_of
 
 
-def plain(name: str) -> str:
-    """A name without its case and spacing."""
-    return re.sub(r"[\s_]+", "", name).casefold()
-
-
-@dataclass(frozen=True)
-class Channel:
-    name: str
-    values: np.ndarray
-    """Numbers in one or two dimensions, with NaN where the file has none."""
-    unit: str = ""
-    sample_rate_hz: float | None = None
-    aliases: tuple[str, ...] = ()
-    cells: Callable[[], Sequence[Any]] | None = None
-    """The entries as written, where they may be text."""
-    start_s: float = 0.0
-    gap_at: int | None = None
-    """The first sample whose time stamp is out of step."""
-    shape: tuple[int, ...] = ()
-    """As the file has it, where that differs."""
+def _without_unit(name: str) -> str:
+    return plain(units.split_unit(name)[0])
 
 
 @dataclass(frozen=True)
 class Recording:
     path: Path
     channels: list[Channel]
-    lines: np.ndarray | None = None
-    """Each row's line in a table."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    line_of: Callable[[int], int] | None = None
+    """The line of the file that holds a table's row, where rows count from 0."""
     sound: bool = False
+    _clocks: dict[tuple[object, int], Clock | None] = field(default_factory=dict, init=False)
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.path}: {message}")
 
     def has(self, wanted: int | str) -> bool:
+        """Whether one channel has this number or name. A name that may be garbled is an error."""
         try:
-            return bool(self.channel(wanted, ""))
+            self._find(wanted, "")
         except InputError:
+            if isinstance(wanted, str):
+                self._check_could_be_undecoded(wanted)
             return False
-
-    def _column(self, matrix: Channel, number: int, key: str) -> Channel:
-        """Of a matrix that may lie either way round. Its channels are the fewer."""
-        columns = (
-            matrix.values.T if matrix.values.shape[0] >= matrix.values.shape[-1] else matrix.values
-        )
-        if matrix.values.ndim != 2 or not 1 <= number <= len(columns):
-            raise self.error(
-                f"{key} asks for column {number} of {matrix.name!r}, whose shape is {matrix.values.shape}."
-            )
-        return replace(matrix, name=f"{matrix.name}:{number}", values=columns[number - 1], shape=())
+        return True
 
     def channel(self, wanted: int | str, key: str) -> Channel:
-        """The channel with this number or name, or a matrix's column as `name:2`. `key` is the setting that asks."""
-        long = [channel for channel in self.channels if channel.values.size > 1]
-        if isinstance(wanted, int) and len(long) == 1 and long[0].values.ndim == 2:
-            return self._column(long[0], wanted, key)
+        """The channel with this number or name, or a matrix's column as `name:2`.
+
+        `key` is the setting that asks for it, which errors name.
+        """
+        channel = self._find(wanted, key)
+        self.check_usable(channel)
+        return channel
+
+    def check_usable(self, channel: Channel) -> None:
+        for text in (channel.name, channel.unit):
+            if did_not_decode(text):
+                raise self.error(undecoded_message(text))
+        if channel.problem:
+            raise self.error(f"channel {channel.name!r} {channel.problem}")
+
+    def _find(self, wanted: int | str, key: str) -> Channel:
         if isinstance(wanted, int):
-            if wanted > len(self.channels):
+            return self._by_number(wanted, key)
+        for spelling in (str, plain, _without_unit):
+            target = spelling(wanted)
+            fitting = {
+                number: channel
+                for number, channel in enumerate(self.channels, 1)
+                if target in map(spelling, (channel.name, *channel.aliases))
+            }
+            if len(fitting) == 1:
+                return next(iter(fitting.values()))
+            if fitting:
+                numbers = " and ".join(map(str, fitting))
+                names = ", ".join(channel.name for channel in fitting.values())
                 raise self.error(
-                    f"{key} = {wanted}, but there are only {len(self.channels)} columns."
+                    f"{key} = {wanted!r} fits channels {numbers} ({names}). "
+                    "Give the full name or the number."
                 )
-            return self.channels[wanted - 1]
-        for same in (str, plain, lambda name: plain(split_unit(name)[0])):
-            found = [c for c in self.channels if same(wanted) in map(same, (c.name, *c.aliases))]
-            if len(found) == 1:
-                return found[0]
-            if found:
-                numbers = [
-                    str(n)
-                    for n, c in enumerate(self.channels, 1)
-                    if any(c is other for other in found)
-                ]
-                raise self.error(
-                    f"{key} = {wanted!r} fits channels {' and '.join(numbers)} "
-                    f"({', '.join(c.name for c in found)}). Give the full name or the number."
-                )
-        if part := re.fullmatch(r"(.+):(\d+)", wanted):
-            return self._column(self.channel(part[1], key), int(part[2]), key)
-        names = [channel.name for channel in self.channels]
-        advice = f"Its columns have no names: give a number from 1 to {len(names)}."
-        advice = advice if all(name.isdigit() for name in names) else suggestion(wanted, names)
-        raise self.error(f"there is no channel {wanted!r} for {key}. {advice}")
+        matrix_name, _, number = wanted.rpartition(":")
+        if matrix_name and number.isdecimal():
+            return self._matrix_column(self._find(matrix_name, key), int(number), key)
+        raise self._no_such_channel(wanted, key)
 
-    def numbers(self, channel: Channel) -> np.ndarray:
-        """The channel's values, all of which must be finite."""
-        finite = np.isfinite(channel.values)
-        if not finite.all():
-            place = tuple(np.argwhere(~finite)[0])
-            cell = channel.cells()[place[0]] if channel.cells else channel.values[place]
-            where = (
-                f"line {self.lines[place[0]]}"
-                if self.lines is not None
-                else f"sample {place[0] + 1}"
-            )
-            found = (
-                "nothing"
-                if cell in (None, "")
-                else repr(cell)
-                if isinstance(cell, str)
-                else str(cell).replace("nan", "NaN")
-            )
+    def _by_number(self, number: int, key: str) -> Channel:
+        arrays = [channel for channel in self.channels if channel.size > 1]
+        if len(arrays) == 1 and arrays[0].ndim == 2:
+            return self._matrix_column(arrays[0], number, key)
+        if number > len(self.channels):
+            raise self.error(f"{key} = {number}, but there are only {len(self.channels)} columns.")
+        return self.channels[number - 1]
+
+    def _matrix_column(self, matrix: Channel, number: int, key: str) -> Channel:
+        """The matrix may lie either way round: its channels are fewer than its samples."""
+        upright = matrix if matrix.shape[0] >= matrix.shape[-1] else matrix.transposed()
+        if matrix.ndim != 2 or not 1 <= number <= upright.shape[1]:
             raise self.error(
-                f"channel {channel.name!r} has {found} at {where}, where a number is needed "
-                f"({(~finite).sum()} such in all). Repair or re-export the recording, or leave it out."
+                f"{key} asks for column {number} of {matrix.name!r}, whose shape is {matrix.shape}."
             )
-        return channel.values
+        return upright.column(number - 1)
 
+    def _check_could_be_undecoded(self, wanted: str) -> None:
+        """Only a name with letters beyond ASCII can hide behind bytes that did not decode."""
+        if wanted.isascii():
+            return
+        for channel in self.channels:
+            if did_not_decode(channel.name):
+                raise self.error(undecoded_message(channel.name))
 
-def check_size(path: Path, values: int, channels: int) -> None:
-    """Before reading, since a small compressed file can hold a great deal."""
-    if channels > MAX_CHANNELS:
-        raise InputError(
-            f"{path} has {channels} channels, and the limit is {MAX_CHANNELS}. Export fewer."
+    def _no_such_channel(self, wanted: str, key: str) -> InputError:
+        self._check_could_be_undecoded(wanted)
+        names = [channel.name for channel in self.channels]
+        if all(name.isdigit() for name in names):
+            advice = f"Its columns have no names: give a number from 1 to {len(names)}."
+        else:
+            advice = suggestion(wanted, names)
+        return self.error(f"there is no channel {wanted!r} for {key}. {advice}")
+
+    def mixed(self) -> Channel:
+        """The mean of a sound file's tracks."""
+        tracks = self.channels
+
+        def mean(rows: slice) -> Floats:
+            return np.mean([track.read(rows.start, rows.stop) for track in tracks], axis=0)
+
+        return replace(tracks[0], name="sound", samples=Stored(tracks[0].shape, mean), aliases=())
+
+    def numbers(self, channel: Channel, start: int = 0, stop: int | None = None) -> Floats:
+        """Samples, or rows of a matrix, as float64. A gap among them is an error."""
+        self.check_usable(channel)
+        values = channel.read(start, stop)
+        is_finite = np.isfinite(values)
+        if is_finite.all():
+            return values.astype(np.float64)
+        place = np.unravel_index(is_finite.argmin(), values.shape)
+        row = start + int(place[0])
+        cell = channel.cells(row, row + 1)[0] if channel.cells else values[place]
+        where = f"line {self.line_of(row)}" if self.line_of else f"sample {row + 1}"
+        is_whole = len(values) == channel.length
+        count = f"{(~is_finite).sum()} such {'in all' if is_whole else 'near there'}"
+        raise self.error(
+            f"channel {channel.name!r} has {_shown(cell)} at {where}, where a number is needed "
+            f"({count}). Repair or re-export the recording, or leave it out."
         )
-    if values > MAX_VALUES:
-        raise InputError(
-            f"{path} holds {values:,} values, and the limit is {MAX_VALUES:,}. Split it."
-        )
+
+    def labels(self, channel: Channel, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Each sample's label as text, or None. Numbers get one spelling, so 1.0 is class 1."""
+        self.check_usable(channel)
+        values = channel.read(start, stop).ravel()
+        numbers, which = np.unique(values, return_inverse=True)
+        spelled = [f"{number:.15g}" if np.isfinite(number) else None for number in numbers.tolist()]
+        labels = np.array(spelled, dtype=object)[which]
+        is_word = ~np.isfinite(values)
+        if channel.cells and is_word.any():
+            cells = np.array(channel.cells(start, start + len(values)), dtype=object)[is_word]
+            words = {cell: self._label(cell) for cell in set(cells)}
+            labels[is_word] = [words[cell] for cell in cells]
+        return labels
+
+    def _label(self, cell: object) -> str | None:
+        label = " ".join(str(cell or "").split())
+        if did_not_decode(label):
+            raise self.error(f"the label {undecoded_message(label)}")
+        return None if label.lower() in ("", "nan") else label
+
+    def factor(self, channel: Channel, quantity: units.Quantity) -> float:
+        """What brings the channel to bar, rpm or degrees. With no unit, it is in those already."""
+        self.check_usable(channel)
+        unit = unit_for(channel, quantity)
+        size = units.size_of(unit, quantity) if unit else 1.0
+        if size is None:
+            raise self.error(
+                f"channel {channel.name!r} is in {unit!r}, which is no unit of {quantity.name} "
+                f"that crankwise knows. {quantity.way_out}"
+            )
+        return size
+
+    def clock(
+        self, channel: Channel, time: Channel | None = None, stated_hz: float | None = None
+    ) -> Clock | None:
+        """When the channel's samples were taken, or None if the file does not say.
+
+        `time` and `stated_hz` are the user's own `time` and `sample_rate_hz`. The time is checked
+        for use: it must not run backwards, and its unit must be beyond doubt.
+        """
+        clock = self.stated_clock(channel, time)
+        if clock is None:
+            return None
+        axis = time or channel.axis or self._time_column(channel)
+        assert axis is not None
+        return check_for_use(self.path, clock, axis, self.options.time_unit, stated_hz)
+
+    def stated_clock(self, channel: Channel, time: Channel | None = None) -> Clock | None:
+        """The clock as the file has it, to describe a channel that may never be used."""
+        axis = time or channel.axis or self._time_column(channel)
+        if axis is None:
+            return None
+        if time and time.shape != (channel.length,):
+            raise self.error(
+                f"time = {time.name!r} has the shape {time.shape}, and {channel.name!r} has "
+                f"{channel.length} samples. Name a series with a time stamp for each."
+            )
+        key = (axis, channel.length)
+        if key not in self._clocks:
+            self._clocks[key] = clock_of(self.path, axis, channel.length, self.options.time_unit)
+        if time and self._clocks[key] is None:
+            self.numbers(time)  # names the stamp that is missing, if one is
+            raise self.error(f"time = {time.name!r} does not rise. Name the column of time.")
+        return self._clocks[key]
+
+    @cached_property
+    def _time_columns(self) -> list[Channel]:
+        return [channel for channel in self.channels if is_time(channel)]
+
+    def _time_column(self, channel: Channel) -> Channel | None:
+        """The nearest one before it in its group, since some tables repeat theirs, or the first."""
+        columns = [column for column in self._time_columns if column.shape == channel.shape]
+        in_group = [column for column in columns if column.group == channel.group]
+        # A logger may keep one column of time beside the groups that share it.
+        columns = in_group or (columns if len(columns) == 1 else [])
+        if len(columns) > 1 and channel in self.channels:
+            earlier = self.channels[: self.channels.index(channel) + 1]
+            namesakes = [column for column in columns if column.name == columns[0].name]
+            columns = [column for column in namesakes if column in earlier][-1:] or columns
+        return columns[0] if columns else None
 
 
-def even_rate(times: np.ndarray) -> tuple[float | None, int | None]:
-    """The rate of these time stamps in seconds, and the first that is out of step. Stamps may be rounded."""
-    if len(times) < 2 or not times[-1] > times[0]:
-        return None, None if len(times) < 2 else 1
-    steps, mean = np.diff(times), (times[-1] - times[0]) / (len(times) - 1)
-    usual = float(np.median(steps))
-    # Stamps with few digits repeat and then jump, yet stay near an even line.
-    grain = np.percentile(steps, 99) if (steps == 0).any() else 0.0
-    odd = np.flatnonzero((steps < 0) | (steps > max(1.9 * max(usual, mean), 1.01 * grain)))
-    if len(odd):
-        return 1 / usual if usual > 0 else None, int(odd[0]) + 1
-    # The ends give the finest rate, unless a short first or last step pulls them off.
-    return float(f"{1 / (usual if not grain and len(steps) < 200 else mean):.9g}"), None
-
-
-def with_time_column(recording: Recording) -> Recording:
-    """A table's channels with the rate that its column of time gives, if it has one."""
-    time = next(
-        (c for c in recording.channels if re.fullmatch(TIME, plain(c.name)) and c.values.ndim == 1),
-        None,
-    )
-    if not time or time.sample_rate_hz or not np.isfinite(time.values).all():
-        return recording
-    rate, gap = even_rate(time.values * SECONDS_PER.get(time.unit.lower(), 1.0))
-    alike = [
-        replace(c, sample_rate_hz=rate, gap_at=gap) if c.values.shape == time.values.shape else c
-        for c in recording.channels
-    ]
-    return replace(recording, channels=alike)
+def _shown(cell: object) -> str:
+    if cell is None or cell == "":
+        return "nothing"
+    return repr(cell) if isinstance(cell, str) else str(cell).replace("nan", "NaN")

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.readers.recording import Channel, Recording, split_unit
+from crankwise.trainer.readers.channel import Channel
+from crankwise.trainer.readers.recording import Recording
+from crankwise.trainer.units import split_unit
 
 MAX_PREAMBLE = 500
 _MISSING = re.compile(r"[+-]?(nan|inf|infinity)|#?n/?a|null|none|#\w+[/!?].*|-+", re.IGNORECASE)
@@ -113,6 +116,10 @@ def _headings(preamble: Sequence[Sequence[str]], width: int) -> tuple[list[list[
     return [row for row in rows[:3] if 2 * sum(map(bool, row)) > width or width <= 2], units
 
 
+def _cells(column: pl.Series, start: int, stop: int) -> list[str]:
+    return column[start:stop].to_list()
+
+
 def table_recording(
     path: Path,
     preamble: Sequence[Sequence[str]],
@@ -140,10 +147,10 @@ def table_recording(
     for column in range(width):
         headings = [row[column].lstrip("#% ") for row in names if row[column].lstrip("#% ")]
         name, unit = split_unit(headings[0]) if headings else (str(column + 1), "")
-        cells = text.to_series(column).to_list
+        cells = partial(_cells, text.to_series(column))
         channels.append(
             Channel(
                 name, values[column], unit or units[column], aliases=tuple(headings), cells=cells
             )
         )
-    return Recording(path, channels, lines)
+    return Recording(path, channels, line_of=lambda row: int(lines[row]))

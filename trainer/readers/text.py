@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.readers.recording import Recording, check_size
+from crankwise.trainer.config.reading import ReadOptions
+from crankwise.trainer.readers.limits import check_size
+from crankwise.trainer.readers.recording import Recording
 from crankwise.trainer.readers.tables import (
     MAX_PREAMBLE,
     decimal_mark,
@@ -87,7 +89,8 @@ def text_of(path: Path) -> str:
     return content.rstrip("\x1a")
 
 
-def read_text(path: Path, decimal: str | None) -> Recording:
+def read_text(path: Path, options: ReadOptions) -> Recording:
+    decimal: str | None = options.decimal
     lines = text_of(path).split("\n")
     typical = _typical_lines(lines)
     if not typical:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.readers.loggers import grouped
 from crankwise.trainer.readers.recording import Recording
 from crankwise.trainer.readers.tables import (
@@ -51,9 +52,9 @@ def sheets(path: Path, decimal: str | None) -> dict[str, list[list[str]]]:
     return {name: [list(map(text, row)) for row in grid] for name, grid in grids.items()}
 
 
-def read_workbook(path: Path, decimal: str | None) -> Recording:
+def read_workbook(path: Path, options: ReadOptions) -> Recording:
     tables = {}
-    for name, grid in sheets(path, decimal).items():
+    for name, grid in sheets(path, options.decimal).items():
         typical = [
             row
             for row in grid[len(grid) // 3 :][:: 1 + len(grid) // 400]

@@ -1,0 +1,145 @@
+"""When each sample was taken: an even raster, or the file's own time stamps."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from crankwise.codegen.fixed import Floats
+from crankwise.trainer.readers.channel import PIECE_VALUES, Channel, pieces
+
+# A step this many times the usual one has lost a sample; jitter stays below it.
+JUMP_STEPS = 1.9
+# A raster is even but for its gaps if this share of its steps is within STEADY_TOLERANCE of usual.
+STEADY_SHARE = 0.9
+STEADY_TOLERANCE = 0.1
+# With fewer steps, a short first or last one would pull the mean step off.
+MIN_STEPS_FOR_MEAN = 200
+# Stamps beyond this are dates. They count from the first, since float64 would blur them.
+MAX_START_S = 1e6
+
+
+@dataclass(frozen=True)
+class Clock:
+    length: int
+    mean_rate_hz: float
+    rate_hz: float | None
+    """None where the raster is uneven, as in a log with a row for each edge."""
+    start_s: float = 0.0
+    gap_at: int | None = None
+    """The first sample at which an otherwise even raster jumps."""
+    stamps: Callable[[int, int], Floats] | None = None
+    """Seconds from start to stop, wherever the rate alone does not give them."""
+    backwards_at: int | None = None
+    """The first sample that is stamped before the one that it follows."""
+    has_jumps: bool = False
+
+    @classmethod
+    def even(cls, length: int, rate_hz: float, start_s: float = 0.0) -> "Clock":
+        return cls(length, rate_hz, rate_hz, start_s)
+
+    @property
+    def is_even(self) -> bool:
+        """Sample n was taken at `start_s + n / rate_hz`."""
+        return self.stamps is None
+
+    def times(self, start: int = 0, stop: int | None = None) -> Floats:
+        """The time of each sample from start to stop, in seconds."""
+        stop = self.length if stop is None else min(stop, self.length)
+        if self.stamps:
+            return self.stamps(start, stop)
+        return self.start_s + np.arange(start, stop) / self.mean_rate_hz
+
+    def span(self, first_s: float, last_s: float) -> tuple[int, int]:
+        """Start and stop of the samples that enclose this time, as far as there are any."""
+        if self.is_even:
+            start = math.floor((first_s - self.start_s) * self.mean_rate_hz)
+            stop = math.ceil((last_s - self.start_s) * self.mean_rate_hz) + 1
+        else:
+            start = bisect_right(range(self.length), first_s, key=self._time_of) - 1
+            stop = bisect_left(range(self.length), last_s, key=self._time_of) + 1
+        start = min(max(start, 0), self.length - 1)
+        return start, min(max(stop, start + 1), self.length)
+
+    def _time_of(self, sample: int) -> float:
+        return float(self.times(sample, sample + 1)[0])
+
+
+def rounded_rate(step_s: float) -> float:
+    """A step of 2e-05 s is 50 kHz, and not a hair less."""
+    return float(f"{1 / step_s:.9g}")
+
+
+def _in_seconds(stamps: Channel, seconds_per_unit: float) -> Callable[[int, int], Floats]:
+    first = stamps.read(0, 1)[0]
+    is_date = abs(float(first)) * seconds_per_unit > MAX_START_S
+
+    def seconds(start: int, stop: int) -> Floats:
+        raw = stamps.read(start, stop)
+        origin = first if is_date else 0
+        if raw.dtype.kind in "iu":  # nanoseconds since 1970 have more digits than a float
+            return (raw.astype(np.int64) - int(origin)) * seconds_per_unit
+        return (raw.astype(np.float64) - float(origin)) * seconds_per_unit
+
+    return seconds
+
+
+def _grain(steps: Floats) -> float:
+    """Stamps with few digits repeat and then jump by this much, yet stay near an even line."""
+    return float(np.percentile(steps, 99)) if (steps == 0).any() else 0.0
+
+
+def _first(flags: np.ndarray, offset: int) -> int | None:
+    return offset + int(flags.argmax()) if flags.any() else None
+
+
+def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
+    """The clock that these stamps show, or None if some are missing or time never moves."""
+    length = stamps.length
+    if length < 2:
+        return None
+    seconds = _in_seconds(stamps, seconds_per_unit)
+    early_times = seconds(0, min(length, PIECE_VALUES))
+    early_steps = np.diff(early_times)
+    start_s = float(early_times[0])
+    mean_step = float(seconds(length - 1, length)[0] - start_s) / (length - 1)
+    usual_step = float(np.median(early_steps))
+    if not (mean_step > 0 or usual_step > 0):
+        return None
+
+    jump_at = None
+    backwards_at = None
+    strays = False
+    steady_steps = 0
+    for start, stop in pieces(length - 1):
+        times = seconds(start, stop + 1)
+        if not np.isfinite(times).all():
+            return None
+        steps = np.diff(times)
+        grain = 1.01 * _grain(steps)
+        longest_step = max(JUMP_STEPS * max(usual_step, mean_step), grain)
+        jump_at = jump_at or _first((steps < 0) | (steps > longest_step), start + 1)
+        backwards_at = backwards_at or _first(steps < 0, start + 1)
+        even_line = start_s + np.arange(start, stop + 1) * mean_step
+        strays = strays or np.abs(times - even_line).max() > max(mean_step, grain)
+        is_steady = np.abs(steps - usual_step) <= max(STEADY_TOLERANCE * usual_step, grain)
+        steady_steps += int(is_steady.sum())
+
+    if jump_at is None and not strays:
+        is_short = length <= MIN_STEPS_FOR_MEAN and not _grain(early_steps)
+        is_steady_throughout = steady_steps >= length - 3
+        step = usual_step if is_short and is_steady_throughout else mean_step
+        return Clock.even(length, rounded_rate(step), start_s)
+    is_broken_raster = jump_at and usual_step > 0 and steady_steps >= STEADY_SHARE * (length - 1)
+    return Clock(
+        length=length,
+        mean_rate_hz=rounded_rate(mean_step if mean_step > 0 else usual_step),
+        rate_hz=rounded_rate(usual_step) if is_broken_raster else None,
+        start_s=start_s,
+        gap_at=jump_at if is_broken_raster else backwards_at,
+        stamps=seconds,
+        backwards_at=backwards_at,
+        has_jumps=jump_at is not None,
+    )
