@@ -11,7 +11,7 @@ from crankwise.trainer.config.section import AsList, Positive, Section
 
 class Target(Section):
     cpu: str = "cortex-m4"
-    clock_mhz: Positive = 80.0
+    clock_mhz: Annotated[float, Field(gt=0, le=10_000)] = 80.0  # more was meant as hertz
     max_rpm: Positive | None = None
     flash_wait_states: Annotated[int, Field(ge=0, le=30)] = 0
     multiply_cycles: Annotated[int, Field(ge=1, le=64)] | None = None

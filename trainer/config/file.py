@@ -1,13 +1,11 @@
 """`crankwise.toml` as a whole: the checks between its sections, what follows from them, and its errors."""
 
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, PrivateAttr, ValidationError, model_validator
+from pydantic import AfterValidator, PrivateAttr, model_validator
 
 from crankwise.codegen.emit.text import check_name
-from crankwise.codegen.errors import InputError, suggestion
 from crankwise.trainer.config.data import Data
 from crankwise.trainer.config.ecu import Firmware, Target
 from crankwise.trainer.config.engine import Engine
@@ -111,59 +109,3 @@ class Config(Section):
                 key: getattr(self, key).model_copy(update=keys) for key, keys in sections.items()
             }
         )
-
-
-def load_config(path: Path) -> Config:
-    path = path / "crankwise.toml" if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(
-            f"{path} does not exist. Name a config file, or try `crankwise demo` for an example."
-        )
-    try:
-        config = Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        hint = "Text needs quotes, paths need / in place of \\, and decimals need a point."
-        raise InputError(f"{path} is not valid TOML: {error}. {hint}") from None
-    except ValidationError as error:
-        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_explain(problems[0])}") from None
-    config._path = path
-    return config
-
-
-def _sections() -> dict[str, type[BaseModel]]:
-    kinds = {
-        key: (get_args(field.annotation) or [field.annotation])[0]
-        for key, field in Config.model_fields.items()
-    }
-    return {
-        key: kind
-        for key, kind in kinds.items()
-        if isinstance(kind, type) and issubclass(kind, Section)
-    }
-
-
-def _keys(section: type[BaseModel]) -> list[str]:
-    return [field.alias or key for key, field in section.model_fields.items()]
-
-
-def _explain(problem: Any) -> str:
-    sections, place = _sections(), [str(part) for part in problem["loc"]]
-    section = place.pop(0) if place and place[0] in sections else ""
-    where = " ".join(filter(None, [section and f"[{section}]", *place[:1]]))
-    if problem["type"] == "extra_forbidden":
-        homes = [f"under [{name}]" for name, other in sections.items() if place[0] in _keys(other)]
-        homes += ["above the first section"] * (place[0] == "name")
-        advice = (
-            f"It belongs {homes[0]}."
-            if homes
-            else suggestion(place[0], _keys(sections.get(section, Config)))
-        )
-        return f"{where} is an unknown key. {advice}"
-    if problem["type"] == "missing" and len(place) <= 1:
-        return f"{where} is missing. Add it."
-    if problem["type"] == "value_error":
-        return f"{where}{': ' * bool(where)}{problem['msg'].removeprefix('Value error, ').rstrip('.')}."
-    return f"{where} cannot be {problem['input']!r}. {problem['msg'].replace('Input', 'It')}."
