@@ -30,6 +30,14 @@ Seed = Annotated[int, typer.Option(min=0)]
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of a text file that is not UTF-8, such as windows-1252."),
+]
+TimeUnit = Annotated[
+    str | None,
+    typer.Option(metavar="UNIT", help="Of time stamps that state none: s, ms, us or ns."),
+]
 NamedConfig = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The config file, or its folder.")
 ]
@@ -151,10 +159,17 @@ def inspect(
         Path | None, typer.Option(metavar="PNG", help="Draw the channels into this file.")
     ] = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
+    time_unit: TimeUnit = None,
     as_json: Json = False,
 ) -> None:
     """Show what a recording holds."""
-    finish(lambda: _api().inspect(file, plot=plot, decimal=decimal), as_json)
+    finish(
+        lambda: _api().inspect(
+            file, plot=plot, decimal=decimal, encoding=encoding, time_unit=time_unit
+        ),
+        as_json,
+    )
 
 
 @app.command()
@@ -162,10 +177,17 @@ def init(
     files: Files,
     out: Annotated[Path, typer.Option(help="Where to write the config.")] = DEFAULT_CONFIG,
     decimal: Decimal = None,
+    encoding: Encoding = None,
+    time_unit: TimeUnit = None,
     as_json: Json = False,
 ) -> None:
     """Write a commented crankwise.toml for these recordings."""
-    finish(lambda: _api().init(files, out=out, decimal=decimal), as_json)
+    finish(
+        lambda: _api().init(
+            files, out=out, decimal=decimal, encoding=encoding, time_unit=time_unit
+        ),
+        as_json,
+    )
 
 
 @app.command()
@@ -282,6 +304,7 @@ def convert(
         int | None, typer.Option(min=1, help="Refuse a model that needs more.")
     ] = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Turn a model file into verified integer C."""
@@ -295,6 +318,7 @@ def convert(
             trees=trees,
             flash_bytes=flash_bytes,
             decimal=decimal,
+            encoding=encoding,
         ),
         as_json,
     )

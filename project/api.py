@@ -14,6 +14,7 @@ from crankwise.project import labelling, prediction, results, steps
 from crankwise.project.campaign import Campaign
 from crankwise.project.errors import clear_errors
 from crankwise.trainer.config import Config, load_config
+from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import Source
 
@@ -197,24 +198,36 @@ class Project:
 
     @staticmethod
     def inspect(
-        file: PathLike, *, plot: PathLike | None = None, decimal: str | None = None
+        file: PathLike,
+        *,
+        plot: PathLike | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        time_unit: str | None = None,
     ) -> results.Inspection:
         """Describe a recording's channels. With `plot`, draw them into that PNG too."""
         from crankwise.project import inspection
 
         with clear_errors():
             picture = None if plot is None else _path(plot)
-            return results.Inspection(**inspection.inspect(_path(file), decimal, picture))
+            options = ReadOptions.from_flags(decimal, encoding, time_unit)
+            return results.Inspection(**inspection.inspect(_path(file), options, picture))
 
     @staticmethod
     def init(
-        files: Files, *, out: PathLike = CONFIG_FILE, decimal: str | None = None
+        files: Files,
+        *,
+        out: PathLike = CONFIG_FILE,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        time_unit: str | None = None,
     ) -> results.StarterConfig:
         """Write a commented crankwise.toml for these recordings."""
         from crankwise.project import starter
 
         with clear_errors():
-            return results.StarterConfig(**starter.init(_paths(files), _path(out), decimal))
+            options = ReadOptions.from_flags(decimal, encoding, time_unit)
+            return results.StarterConfig(**starter.init(_paths(files), _path(out), options))
 
     @staticmethod
     def convert(
@@ -227,6 +240,7 @@ class Project:
         trees: str = "auto",
         flash_bytes: int | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> results.Conversion:
         """Turn a model file into verified C. `crankwise.codegen.convert` takes a model in memory."""
         from crankwise.project import conversion
@@ -238,7 +252,7 @@ class Project:
                 name,
                 _path(out),
                 cpu,
-                decimal,
+                ReadOptions.from_flags(decimal, encoding),
                 trees=trees,
                 flash_bytes=flash_bytes,
             )

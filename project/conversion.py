@@ -17,9 +17,9 @@ from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.readers import ReadOptions, read
 
 
-def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
+def _typical_rows(model: Any, data: Path, reading: ReadOptions) -> Floats:
     """Columns by name where the model and the file both have names, and else all of them in order."""
-    recording = read(data, ReadOptions.from_flags(decimal))
+    recording = read(data, reading)
     names, named = conversion.input_names(model, None)
     channels = recording.channels
     if named and names and not all(channel.name.isdigit() for channel in channels):
@@ -35,13 +35,13 @@ def _typical_rows(model: Any, data: Path, decimal: str | None) -> Floats:
 
 
 def convert(
-    path: Path, data: Path, name: str, out: Path, cpu: str, decimal: str | None, **options: Any
+    path: Path, data: Path, name: str, out: Path, cpu: str, reading: ReadOptions, **options: Any
 ) -> Document:
     check_name(name)
     cpu = cpu_named(cpu).name
     neural = conversion.is_onnx(path)
     model = path if neural else conversion.open_model(path, ())
-    rows = _typical_rows(model, data, decimal)
+    rows = _typical_rows(model, data, reading)
     try:
         program = conversion.convert(model, rows, name, **options)
     except InputError as error:

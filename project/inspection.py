@@ -11,6 +11,7 @@ from crankwise.trainer.readers import Channel, Clock, ReadOptions, Recording, pi
 from crankwise.trainer.readers.decoding import did_not_decode, undecoded_message
 
 FIRST_VALUES = 3
+MAX_NOTES = 10
 
 
 def _statistics(channel: Channel) -> Document:
@@ -44,14 +45,27 @@ def _timing(clock: Clock | None) -> Document:
     }
 
 
-def _undecoded(channel: Channel) -> str | None:
-    garbled = [text for text in (channel.name, channel.unit) if did_not_decode(text)]
-    return undecoded_message(garbled[0]) if garbled else None
+def _notes(recording: Recording) -> list[str]:
+    """The channels that cannot be used as they are, and the times that are not an even raster."""
+    notes = []
+    for channel in recording.channels:
+        for text in filter(did_not_decode, (channel.name, channel.unit)):
+            notes.append(undecoded_message(text))
+        if channel.problem:
+            notes.append(f"Channel {channel.name!r} {channel.problem}")
+        clock = recording.stated_clock(channel) if channel.size > 1 else None
+        if clock and clock.gap_at is not None:
+            notes.append(f"The time jumps at sample {clock.gap_at + 1}.")
+        elif clock and not clock.is_even:
+            notes.append(
+                f"Uneven time stamps, at {clock.mean_rate_hz:.4g} Hz on average, "
+                "are used as they are."
+            )
+    return list(dict.fromkeys(notes))[:MAX_NOTES]
 
 
 def _described(recording: Recording, channel: Channel) -> Document:
     first_values = channel.read(0, FIRST_VALUES).ravel(order="F")[:FIRST_VALUES]
-    problem = f"{channel.name!r} {channel.problem}" if channel.problem else _undecoded(channel)
     return {
         "name": channel.name,
         "unit": channel.unit,
@@ -60,25 +74,18 @@ def _described(recording: Recording, channel: Channel) -> Document:
         **_statistics(channel),
         "first": [float(value) if np.isfinite(value) else None for value in first_values],
         "also_called": [alias for alias in dict.fromkeys(channel.aliases) if alias != channel.name],
-        "problem": problem,
     }
 
 
-def inspect(
-    path: Path,
-    decimal: str | None,
-    plot: Path | None,
-    encoding: str | None = None,
-    time_unit: str | None = None,
-) -> Document:
+def inspect(path: Path, options: ReadOptions, plot: Path | None) -> Document:
     """Each channel's name, unit, shape, rate and range, with a picture of them at `plot`."""
-    recording = read(path, ReadOptions.from_flags(decimal, encoding, time_unit))
+    recording = read(path, options)
     # A table's headings are all that it says of itself. A logger's file is worth listing without.
     if recording.line_of:
         for channel in recording.channels:
             recording.check_usable(channel)
     channels = [_described(recording, channel) for channel in recording.channels]
-    document: Document = {"file": str(path), "channels": channels}
+    document: Document = {"file": str(path), "channels": channels, "notes": _notes(recording)}
     if plot:
         from crankwise.project.plots import channel_traces
 

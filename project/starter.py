@@ -150,12 +150,12 @@ def _patterns(files: list[Path], folder: Path) -> list[str]:
     return list(dict.fromkeys(patterns))
 
 
-def init(given: list[Path], out: Path, decimal: str | None) -> Document:
+def init(given: list[Path], out: Path, options: ReadOptions) -> Document:
     out = out / "crankwise.toml" if out.is_dir() else out
     if out.exists():
         raise InputError(f"{out} exists. Move it away, or name another file with --out.")
     files = named_files(given)
-    recording = read(files[0], ReadOptions.from_flags(decimal))
+    recording = read(files[0], options)
     roles, engine = guesses.roles_of(recording), []
     data, has_pressure = _data(recording, roles, _patterns(files, out.parent))
     if has_pressure:
@@ -191,7 +191,11 @@ def init(given: list[Path], out: Path, decimal: str | None) -> Document:
             _line("name", "engine", "the prefix of the C"),
         ],
         engine,
-        ["[data]", *data, *[_line("decimal", decimal)] * bool(decimal)],
+        [
+            "[data]",
+            *data,
+            *(_line(*pair) for pair in options.model_dump(exclude_defaults=True).items()),
+        ],
         ["[labels]", *labels],
         [
             "[features]",
