@@ -10,46 +10,66 @@ from crankwise.codegen import conversion
 from crankwise.codegen.emit.text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
+from crankwise.codegen.model_files import is_onnx, open_model
+from crankwise.codegen.program import Program
+from crankwise.codegen.typical import input_names
 from crankwise.project.documents import Document
 from crankwise.sim import bench, verify
 from crankwise.sim.equivalence import failures_of
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.readers import ReadOptions, read
+from crankwise.trainer.readers.recording import Recording
 
 
-def _typical_rows(model: Any, data: Path, reading: ReadOptions) -> Floats:
-    """Columns by name where the model and the file both have names, and else all of them in order."""
-    recording = read(data, reading)
-    names, named = conversion.input_names(model, None)
+def convert(
+    path: Path,
+    data: Path,
+    name: str,
+    out: Path,
+    cpu: str,
+    reading: ReadOptions,
+    **options: Any,
+) -> Document:
+    """Write the firmware folder `out`, verify it and measure it. `options` go to `convert`."""
+    check_name(name)
+    cpu = cpu_named(cpu).name
+    # A network is opened later, since the typical inputs settle the sizes that it leaves open.
+    model = path if is_onnx(path) else open_model(path, ())
+    rows = _typical_rows(model, read(data, reading))
+    try:
+        program = conversion.convert(model, rows, name, **options)
+    except InputError as error:
+        names_the_file = str(error).startswith(str(path))
+        raise InputError(str(error) if names_the_file else f"{path}: {error}") from None
+    return _verified(program, rows, out, cpu)
+
+
+def _typical_rows(model: Any, recording: Recording) -> Floats:
+    """Columns by name where the model and the file both have names, and else all in order."""
+    inputs = input_names(model, None)
     channels = recording.channels
-    if named and names and not all(channel.name.isdigit() for channel in channels):
-        channels = [recording.channel(name, "the model's input") for name in names]
-    if len(channels) == 1 and channels[0].file_shape[2:]:
+    has_heading = not all(channel.name.isdigit() for channel in channels)
+    if inputs.names and inputs.known_to_model and has_heading:
+        channels = [recording.channel(name, "the model's input") for name in inputs.names]
+
+    holds_sequences = len(channels) == 1 and len(channels[0].file_shape) > 2
+    if holds_sequences:
         return recording.numbers(channels[0]).reshape(channels[0].file_shape)
+
     rows = np.column_stack([recording.numbers(channel) for channel in channels])
-    if names and rows.shape[1] != len(names):
+    if inputs.names and rows.shape[1] != len(inputs.names):
         raise recording.error(
-            f"it has {rows.shape[1]} columns, and the model takes {len(names)}. Leave out labels and row numbers."
+            f"it has {rows.shape[1]} columns, and the model takes {len(inputs.names)}. "
+            "Leave out labels and row numbers."
         )
     return rows
 
 
-def convert(
-    path: Path, data: Path, name: str, out: Path, cpu: str, reading: ReadOptions, **options: Any
-) -> Document:
-    check_name(name)
-    cpu = cpu_named(cpu).name
-    neural = conversion.is_onnx(path)
-    model = path if neural else conversion.open_model(path, ())
-    rows = _typical_rows(model, data, reading)
-    try:
-        program = conversion.convert(model, rows, name, **options)
-    except InputError as error:
-        raise InputError(f"{path}: {error}".replace(f"{path}: {path}", str(path))) from None
+def _verified(program: Program, rows: Floats, out: Path, cpu: str) -> Document:
     program.save(out)
     outcome = verify(program, rows, cpu, firmware=out)
     document = {
-        "name": name,
+        "name": program.name,
         "classes": list(program.classes),
         "model": {
             "agreement_with_float": program.origin["agreement"],
@@ -57,8 +77,10 @@ def convert(
         },
         "proof": {"bounds": len(program.prove().claims)},
         "firmware": str(out),
-        "header": f"{name}.h",
+        "header": f"{program.name}.h",
         "verify": asdict(outcome),
         "failures": failures_of(outcome, out),
     }
-    return document if outcome.fault else document | bench(program, rows, cpu, firmware=out)
+    if outcome.fault:
+        return document
+    return document | bench(program, rows, cpu, firmware=out)

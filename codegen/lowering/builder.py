@@ -1,6 +1,7 @@
-"""Chooses scales from typical data and adds the stages that every lowering shares."""
+"""Chooses scales from typical data, and adds the stages that every lowering shares."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -20,15 +21,28 @@ from crankwise.codegen.stages.linear import Affine, Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup
 from crankwise.codegen.stages.verdict import MAX_FRACTION
 
+# By the width of the words: how many times further from their centre than in the typical data
+# values may lie before they saturate.
 HEADROOM = {16: 8.0, 32: 64.0}
-"""How many times further from their centre than in the typical data values may lie before they saturate."""
+# By the width of the words: the largest magnitude. 32-bit words leave room for 64-bit sums.
 LIMIT = {16: INT16_MAX, 32: 2**26}
-SCORE_LIMIT = 2**30 - 1  # so that the gap between two scores fits
-SCORE_HEADROOM = 256.0
+SCORE_LIMIT = 2**30 - 1  # so that the gap between two scores fits 32 bits
+SCORE_HEADROOM = 256.0  # times the largest typical score
+SUM_LIMIT = 2.0**61  # of a 64-bit sum, with room for its rounding
+TINY = 1e-30  # stands in for a zero that would be divided by
+NOT_A_FEATURE = -1
 
 
 class TooNarrow(Exception):
     """The model's numbers span more than these words can hold."""
+
+
+class FeaturesTooFine(Exception):
+    """The model tells apart values that the 32-bit features cannot reach at their scales."""
+
+    def __init__(self, doublings: Ints) -> None:
+        self.doublings = doublings
+        """For each feature, how often its scale must double."""
 
 
 @dataclass(frozen=True)
@@ -40,18 +54,18 @@ class Tensor:
     scale: Floats
     offset: Floats
     typical: Floats
-    """The real values that the floating-point model has here, a row for each typical input."""
+    """The real values that the floating-point model has here, shaped (typical row, column)."""
 
     def __len__(self) -> int:
         return len(self.columns)
 
     def select(self, columns: Any) -> "Tensor":
         return Tensor(
-            self.stage,
-            self.columns[columns],
-            self.scale[columns],
-            self.offset[columns],
-            self.typical[:, columns],
+            stage=self.stage,
+            columns=self.columns[columns],
+            scale=self.scale[columns],
+            offset=self.offset[columns],
+            typical=self.typical[:, columns],
         )
 
     def scaled(self, factor: Any, addend: Any = 0.0) -> "Tensor":
@@ -63,6 +77,14 @@ class Tensor:
             typical=self.typical * factor + addend,
         )
 
+    def spanning(self, values: Floats) -> "Tensor":
+        """The same, with real values shaped (row, column) that later scales must cover too."""
+        return replace(self, typical=np.vstack([self.typical, values]))
+
+    def in_steps(self, real: Any) -> Floats:
+        """The integers that stand for real values shaped (..., column), not yet rounded."""
+        return (real - self.offset) / self.scale
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -71,111 +93,213 @@ class Scores:
     stage: str
     confidence: Literal["share", "softmax"]
     unit: int
+    """For a share, the total of all scores. For softmax, the steps that double the odds."""
+    probabilities: "Scores | None" = None
+    """What the confidence comes from, where the model passes its scores through a function."""
 
 
 @dataclass(frozen=True)
 class Options:
+    """How to lower a model, and how closely the result must follow it."""
+
     backend: str = "crankwise"
     """Or emlearn."""
     trees: str = "auto"
     """Or inline, or table."""
     min_agreement: float = 0.995
-    tolerance: float | None = None
-    """How far a regressor may stray and still agree. By default a thousandth of the range of its values."""
+    tolerance: float | tuple[float | None, ...] | None = None
+    """How far a regressor may stray and still agree, in its own unit: for all outputs, or each.
+
+    By default it is a thousandth of the range of that output's values.
+    """
     weight_bits: int | None = None
-    """Of a neural network. By default 8 where they agree well enough."""
+    """Of an ONNX network; by default 8 where they agree well enough.
+
+    Any other model stays in 16-bit words if this is set.
+    """
     faithful: bool = True
-    """The floating-point model is the one that was validated. If not, wide words are not worth a row in a thousand."""
+    """Whether it was the floating-point model that was validated.
+
+    If the integer program is scored itself, wide words are not worth a row in a thousand.
+    """
+
+
+@dataclass(frozen=True)
+class Squashing:
+    """A function of at most 1 that has levelled off at plus and minus `reach`."""
+
+    function: Callable[[Floats], Floats]
+    reach: float
 
 
 def centre_and_reach(typical: Floats) -> tuple[Floats, Floats]:
-    """Each column's mid-range and half-range. A constant column gets a reach of its own size, at least 1."""
-    low, high = typical.min(axis=0), typical.max(axis=0)
-    centre, reach = (low + high) / 2, (high - low) / 2
-    return centre, np.where(reach > 1e-12 * np.abs(centre), reach, np.maximum(np.abs(centre), 1.0))
+    """Each column's mid-range and half-range.
+
+    A constant column gets a reach of its own size, and at least 1.
+    """
+    low = typical.min(axis=0)
+    high = typical.max(axis=0)
+    centre = (low + high) / 2
+    reach = (high - low) / 2
+    varies = reach > 1e-12 * np.abs(centre)
+    return centre, np.where(varies, reach, np.maximum(np.abs(centre), 1.0))
 
 
-def odds_step(largest: float, limit: float = SCORE_LIMIT) -> tuple[float, int]:
-    """The step for log-odds up to `largest`, and the number of steps that double the odds."""
-    fraction = math.floor(math.log2(limit * math.log(2) / max(largest, 1e-30)))
-    return math.log(2) / 2.0 ** min(fraction, MAX_FRACTION), 2 ** min(
-        max(fraction, 0), MAX_FRACTION
-    )
+def extreme_rows(values: Floats) -> Ints:
+    """The numbers of the rows that hold some column's lowest or highest value."""
+    return np.unique([values.argmin(axis=0), values.argmax(axis=0)])
+
+
+def influence_on_values(typical: Floats, weights: Floats) -> Floats:
+    """Each input's weight in a regressor's outputs, which count alike whatever their units."""
+    _, output_reach = centre_and_reach(typical @ weights.T)
+    return np.linalg.norm(weights / output_reach[:, None], axis=0)
+
+
+def odds_step(largest: float) -> tuple[float, int]:
+    """The step for log-odds of up to `largest`, and the number of steps that double the odds."""
+    fraction = math.floor(math.log2(SCORE_LIMIT * math.log(2) / max(largest, TINY)))
+    fraction = min(fraction, MAX_FRACTION)
+    return math.log(2) / 2.0**fraction, 2 ** max(fraction, 0)
+
+
+def _multipliers_and_shifts(ratios: Floats) -> tuple[Ints, Ints]:
+    """Each ratio as multiplier / 2**shift, to 30 bits, in its lowest terms."""
+    _, exponents = np.frexp(ratios)
+    shifts = np.clip(30 - exponents, 0, 62).astype(np.int64)
+    multipliers = nearest(np.ldexp(ratios, shifts))
+    trailing_zeros = bit_length(multipliers & -multipliers) - 1
+    spare = np.minimum(trailing_zeros, shifts).clip(0)
+    return multipliers >> spare, shifts - spare
 
 
 class Builder:
-    """Adds a model's stages to a graph. `bits` is the width of inputs, weights and activations."""
+    """Adds a model's stages to a graph. `bits` is the width of inputs, weights and activations.
+
+    Weights are shaped (output, input) throughout.
+    """
 
     def __init__(self, inputs: int, bits: int, options: Options) -> None:
-        self.graph, self.bits, self.options = Graph({FEATURES: any_int32(inputs)}), bits, options
+        self.graph = Graph({FEATURES: any_int32(inputs)})
+        self.bits = bits
+        self.options = options
+        # For stages that only copy, the feature that each of their columns holds.
+        self._features_in: dict[str, Ints] = {FEATURES: np.arange(inputs)}
 
     @property
     def limit(self) -> int:
+        """The largest magnitude of an input or activation."""
         return LIMIT[self.bits]
 
+    @property
+    def _largest_weight(self) -> float:
+        return 2.0 ** (self.bits - 1) - 2
+
     def add(self, kind: Any, stem: str, *inputs: str, **fields: Any) -> str:
+        """Add a stage of this class, and give its name, which starts with `stem`."""
         return self.graph.add(kind(name=self.graph.unused(stem), inputs=inputs, **fields))
 
+    def width(self, stage: str) -> int:
+        return len(self.graph.bounds(stage))
+
     def tensor(self, stage: str, scale: Any, offset: Any, typical: Floats) -> Tensor:
-        ones = np.ones(len(self.graph.bounds(stage)))
+        """All of a stage's output, with this meaning."""
+        ones = np.ones(self.width(stage))
         return Tensor(stage, np.arange(len(ones)), scale * ones, offset * ones, typical)
 
+    def is_whole(self, x: Tensor) -> bool:
+        return np.array_equal(x.columns, np.arange(self.width(x.stage)))
+
+    def gathered(self, x: Tensor, stem: str = "arrange") -> str:
+        """A stage that holds exactly the columns of x, in order."""
+        if self.is_whole(x):
+            return x.stage
+        return self.add(Join, stem, x.stage, columns=x.columns)
+
+    def join(self, parts: list[Tensor]) -> Tensor:
+        """The parts' columns, one after another."""
+        starts: dict[str, int] = {}
+        width = 0
+        for part in parts:
+            if part.stage not in starts:
+                starts[part.stage] = width
+                width += self.width(part.stage)
+
+        stage = parts[0].stage
+        if len(starts) > 1:
+            stage = self.add(Join, "join", *starts)
+            self._features_in[stage] = np.concatenate([self._features(name) for name in starts])
+        return Tensor(
+            stage=stage,
+            columns=np.concatenate([part.columns + starts[part.stage] for part in parts]),
+            scale=np.hstack([part.scale for part in parts]),
+            offset=np.hstack([part.offset for part in parts]),
+            typical=np.hstack([part.typical for part in parts]),
+        )
+
+    def _features(self, stage: str) -> Ints:
+        return self._features_in.get(stage, np.full(self.width(stage), NOT_A_FEATURE))
+
+    def require_reach(self, x: Tensor, values: Floats) -> None:
+        """Make sure that x does not saturate short of real `values`, shaped (row, column).
+
+        These are the model's own landmarks, such as thresholds. Typical data need not reach them.
+        """
+        steps = x.in_steps(values)
+        features = self._features(x.stage)[x.columns]
+        is_feature = features != NOT_A_FEATURE
+
+        farthest = np.abs(steps).max(axis=0)
+        too_far = is_feature & (farthest > INT32_MAX)
+        if too_far.any():
+            doublings = np.zeros(self.width(FEATURES), dtype=np.int64)
+            needed = np.ceil(np.log2(2 * farthest[too_far] / INT32_MAX)).astype(np.int64)
+            np.maximum.at(doublings, features[too_far], needed)
+            raise FeaturesTooFine(doublings)
+
+        bounds = self.graph.bounds(x.stage)[x.columns]
+        low = bounds.low.astype(float)
+        high = bounds.high.astype(float)
+        rounding = 1 + 1e-3 * (high - low)
+        if ((steps < low - rounding) | (steps > high + rounding)).any():
+            raise TooNarrow
+
     def steps(self, typical: Floats, reach: Floats, influence: Floats | None) -> Floats:
-        """A step for each column. One with little influence needs less precision, and gets more headroom."""
+        """A step for each column. One with little influence trades precision for headroom."""
         if influence is not None:
-            strongest = (
-                np.minimum(reach, np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)) * influence
-            ).max()
-            reach = np.clip(0.25 * strongest / np.maximum(influence, 1e-300), reach, 1024 * reach)
+            size = np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)
+            strongest = (np.minimum(reach, size) * influence).max()
+            harmless_reach = 0.25 * strongest / np.maximum(influence, 1e-300)
+            reach = np.clip(harmless_reach, reach, 1024 * reach)
         return reach * HEADROOM[self.bits] / self.limit
 
     def rescale(
         self, x: Tensor, centre: Any, step: Any, limit: Any = None, stem: str = "scale"
     ) -> Tensor:
-        """x about `centre` in units of `step`, saturating at `limit` steps."""
-        ratio = np.clip(x.scale / step, -(2.0**30), 2.0**30)
-        shifts = np.clip(30 - np.frexp(ratio)[1], 0, 62).astype(np.int64)
-        multipliers = nearest(np.ldexp(ratio, shifts))
-        spare = np.minimum(bit_length(multipliers & -multipliers) - 1, shifts).clip(0)
-        multipliers, shifts = multipliers >> spare, shifts - spare
-        reach = np.floor(
-            np.minimum(
-                (self.limit if limit is None else limit) / np.abs(ratio) * (1 - 1e-8), INT32_MAX
-            )
-        )
-        middle = nearest(np.clip((centre - x.offset) / x.scale, INT32_MIN, INT32_MAX))
-        low, high = (
-            np.clip(middle + sign * reach.astype(np.int64), INT32_MIN, INT32_MAX)
-            for sign in (-1, 1)
-        )
+        """x about the real value `centre`, in units of `step`, saturating at `limit` steps."""
+        if limit is None:
+            limit = self.limit
+        ratios = np.clip(x.scale / step, -(2.0**30), 2.0**30)
+        multipliers, shifts = _multipliers_and_shifts(ratios)
+
+        # A shade under the limit, since the multipliers are rounded.
+        reach = np.minimum(limit / np.abs(ratios) * (1 - 1e-8), INT32_MAX).astype(np.int64)
+        middle = nearest(np.clip(x.in_steps(centre), INT32_MIN, INT32_MAX))
+        low = np.maximum(middle - reach, INT32_MIN)
+        high = np.minimum(middle + reach, INT32_MAX)
+
         rows = np.stack([x.columns, low, high, middle, multipliers, shifts], axis=1)
         stage = self.add(Rescale, stem, x.stage, rows=rows)
-        return self.tensor(stage, x.scale / ratio, middle * x.scale + x.offset, x.typical)
-
-    def join(self, parts: list[Tensor]) -> Tensor:
-        stages = list(dict.fromkeys(part.stage for part in parts))
-        starts = dict(
-            zip(stages, np.cumsum([0, *(len(self.graph.bounds(s)) for s in stages)]), strict=False)
-        )
-        return Tensor(
-            stages[0] if len(stages) == 1 else self.add(Join, "join", *stages),
-            np.concatenate([part.columns + starts[part.stage] for part in parts]),
-            *(
-                np.hstack([getattr(part, key) for part in parts])
-                for key in ("scale", "offset", "typical")
-            ),
-        )
-
-    def is_whole(self, x: Tensor) -> bool:
-        return np.array_equal(x.columns, np.arange(len(self.graph.bounds(x.stage))))
+        return self.tensor(stage, x.scale / ratios, middle * x.scale + x.offset, x.typical)
 
     def in_words(self, x: Tensor, influence: Floats | None = None) -> Tensor:
         """x as a whole stage whose values fit this builder's words."""
         if self.is_whole(x) and self.graph.bounds(x.stage).peak <= self.limit:
             return x
         centre, reach = centre_and_reach(x.typical)
-        # By a power of two, which needs no long multiplication. The step may be up to twice the finest.
-        doublings = np.ceil(np.log2(self.steps(x.typical, reach, influence) / np.abs(x.scale)))
+        # A power of two needs no multiplication. The step may be up to twice the finest.
+        finest = self.steps(x.typical, reach, influence)
+        doublings = np.ceil(np.log2(finest / np.abs(x.scale)))
         return self.rescale(x, centre, np.abs(x.scale) * 2**doublings)
 
     def affine(
@@ -194,16 +318,16 @@ class Builder:
         per_step = weights * x.scale / step[:, None]
         constant = (weights @ x.offset + bias - centre) / step
         largest = np.abs(per_step).max(axis=1)
-        if largest.max() >= INT32_MAX or np.abs(constant).max() >= 2.0**61:
+        if largest.max() >= INT32_MAX or np.abs(constant).max() >= SUM_LIMIT:
             raise TooNarrow
-        worst = np.abs(per_step) @ self.graph.bounds(x.stage).magnitudes.astype(float) + np.abs(
-            constant
+
+        input_peaks = self.graph.bounds(x.stage).magnitudes.astype(float)
+        worst_sum = np.abs(per_step) @ input_peaks + np.abs(constant)
+        room = np.minimum(
+            self._largest_weight / np.maximum(largest, TINY),
+            SUM_LIMIT / np.maximum(worst_sum, 1),
         )
         # Where a step is finer than 16-bit weights can reach, the row falls back on 32-bit ones.
-        room = np.minimum(
-            (2.0 ** (self.bits - 1) - 2) / np.maximum(largest, 1e-30),
-            2.0**61 / np.maximum(worst, 1),
-        )
         shifts = np.clip(np.floor(np.log2(room)), 0, 60).astype(np.int64)
         stage = self.add(
             Affine,
@@ -217,81 +341,70 @@ class Builder:
         )
         return self.tensor(stage, step, centre, x.typical @ weights.T + bias)
 
-    def dense(
-        self,
-        x: Tensor,
-        weights: Floats,
-        bias: Any,
-        relu: bool = False,
-        influence: Floats | None = None,
-    ) -> Tensor:
-        """A hidden layer, whose outputs fit this builder's words."""
+    def dense(self, x: Tensor, weights: Floats, bias: Any) -> Tensor:
+        """A hidden layer with no activation, whose outputs fit this builder's words."""
         typical = x.typical @ weights.T + bias
         centre, reach = centre_and_reach(typical)
-        if not relu:
-            step = self.steps(typical, reach, influence)
-            return self.affine(x, weights, bias, step, (-self.limit, self.limit), centre)
+        step = self.steps(typical, reach, None)
+        return self.affine(x, weights, bias, step, (-self.limit, self.limit), centre)
+
+    def rectified(self, x: Tensor, weights: Floats, bias: Any, influence: Floats) -> Tensor:
+        """A hidden layer through ReLU. `influence` is each unit's weight in the next layer."""
+        typical = x.typical @ weights.T + bias
+        _, reach = centre_and_reach(typical)
         # A unit that the typical data hardly wakes still gets room for its whole swing.
         step = self.steps(typical, np.maximum(typical.max(axis=0), reach), influence)
-        return replace(
-            self.affine(x, weights, bias, step, (0, self.limit)), typical=np.maximum(typical, 0)
-        )
+        layer = self.affine(x, weights, bias, step, (0, self.limit))
+        return replace(layer, typical=np.maximum(typical, 0))
 
-    def squashed(
-        self, x: Tensor, weights: Floats, bias: Any, function: Any, reach: float
-    ) -> Tensor:
-        """A hidden layer through a function of at most 1 that has levelled off at +-reach."""
-        knots, shift = (512, 12) if self.bits == 16 else (2048, 17)
-        typical, half = x.typical @ weights.T + bias, knots << shift - 1
+    def squashed(self, x: Tensor, weights: Floats, bias: Any, squashing: Squashing) -> Tensor:
+        """A hidden layer through a table of the squashing function."""
+        intervals = 512 if self.bits == 16 else 2048
+        shift = 12 if self.bits == 16 else 17
+        half_span = (intervals // 2) << shift
+
+        typical = x.typical @ weights.T + bias
         # Where the layer's values are all small, the table's knots go where the values are.
-        reach = min(reach, max(np.abs(typical).max(), 1e-30) * HEADROOM[self.bits])
-        inner = self.affine(x, weights, bias, reach / half, (-half, half))
-        values = function(np.linspace(-reach, reach, knots + 1))
-        step = np.abs(values).max() / self.limit
-        stage = self.add(
-            Lookup,
-            "activation",
-            inner.stage,
-            tables=nearest(values / step)[None],
-            first=-half,
-            shift=shift,
-        )
-        return self.tensor(stage, step, 0.0, function(typical))
+        reach = min(squashing.reach, max(np.abs(typical).max(), TINY) * HEADROOM[self.bits])
+        sums = self.affine(x, weights, bias, reach / half_span, (-half_span, half_span))
 
-    def _output_range(self, x: Tensor, weights: Floats, bias: Any) -> tuple[Tensor, float]:
-        """x in words, and a range for the outputs that is no finer than the weights can resolve."""
-        x = self.in_words(x, np.linalg.norm(weights, axis=0))
-        finest = np.abs(weights * x.scale).max() / (2.0 ** (self.bits - 1) - 2)
-        return x, max(
-            np.abs(x.typical @ weights.T + bias).max() * SCORE_HEADROOM, finest * SCORE_LIMIT, 1e-30
+        knots = squashing.function(np.linspace(-reach, reach, intervals + 1))
+        step = np.abs(knots).max() / self.limit
+        table = nearest(knots / step)[None]
+        stage = self.add(
+            Lookup, "activation", sums.stage, tables=table, first=-half_span, shift=shift
         )
+        return self.tensor(stage, step, 0.0, squashing.function(typical))
+
+    def _output_ranges(self, x: Tensor, weights: Floats, bias: Any) -> Floats:
+        """A range for each output, in steps no finer than the weights can resolve."""
+        typical_peak = np.abs(x.typical @ weights.T + bias).max(axis=0)
+        finest_step = np.abs(weights * x.scale).max(axis=1) / self._largest_weight
+        return np.maximum(typical_peak * SCORE_HEADROOM, finest_step * SCORE_LIMIT).clip(TINY)
 
     def scores(self, x: Tensor, weights: Floats, bias: Any) -> Scores:
-        """Log-odds from a last linear layer. One row means two classes, and is the second one's score."""
-        weights, bias = np.atleast_2d(weights), np.ones(len(np.atleast_2d(weights))) * bias
+        """A last linear layer into a softmax. One row means two classes, and scores the second."""
+        weights = np.atleast_2d(weights)
+        bias = bias * np.ones(len(weights))
         if len(weights) == 1:
-            weights, bias = np.vstack([0 * weights, weights]), np.append(0.0, bias)
-        else:
-            # What all classes share decides nothing, and would only use up precision.
-            weights, bias = weights - weights.mean(axis=0), bias - bias.mean()
-        return self.log_odds(x, weights, bias)
+            return self.log_odds(x, np.vstack([0 * weights, weights]), np.append(0.0, bias))
+        # What all classes share decides nothing, and would only use up precision.
+        return self.log_odds(x, weights - weights.mean(axis=0), bias - bias.mean())
 
     def log_odds(self, x: Tensor, weights: Floats, bias: Floats) -> Scores:
-        x, largest = self._output_range(x, weights, bias)
+        """A last linear layer whose outputs are log-odds, each kept as it is."""
+        x = self.in_words(x, np.linalg.norm(weights, axis=0))
+        largest = self._output_ranges(x, weights, bias).max()
         step, unit = odds_step(largest)
-        if unit == 2**MAX_FRACTION:
-            step = (
-                largest / SCORE_LIMIT if largest < 1e-3 else step
-            )  # the odds are even whatever the scale
-        return Scores(
-            self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="scores").stage,
-            "softmax",
-            unit,
-        )
+        if largest < 1e-3:
+            # The odds are even whatever the scale, so all precision goes to the verdict.
+            step = largest / SCORE_LIMIT
+        scores = self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="scores")
+        return Scores(scores.stage, "softmax", unit)
 
     def value(self, x: Tensor, weights: Floats, bias: Any) -> Tensor:
-        """A regressor's last linear layer."""
+        """A regressor's last linear layer. Each output gets a scale of its own."""
         weights = np.atleast_2d(weights)
-        x, largest = self._output_range(x, weights, bias)
-        step = 2.0 ** math.ceil(math.log2(largest / SCORE_LIMIT))
+        x = self.in_words(x, influence_on_values(x.typical, weights))
+        step = 2.0 ** np.ceil(np.log2(self._output_ranges(x, weights, bias) / SCORE_LIMIT))
         return self.affine(x, weights, bias, step, (-SCORE_LIMIT, SCORE_LIMIT), stem="estimate")

@@ -1,37 +1,42 @@
 """Lowers a whole estimator, in the narrowest words that agree with it."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from crankwise.codegen.errors import InputError, suggestion
-from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
+from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.lowering import (  # noqa: F401 (they register themselves)
-    boosters,
     densities,
     forests,
     kernels,
+    lightgbm_models,
     linear,
-    networks,
+    perceptrons,
     pipelines,
+    xgboost_models,
 )
+from crankwise.codegen.lowering.agreement import Agreement, Judge, Library
 from crankwise.codegen.lowering.builder import Builder, Options, Scores, Tensor, TooNarrow
 from crankwise.codegen.lowering.registry import lower, lowering_for
-from crankwise.codegen.neural import network
 from crankwise.codegen.program import Output, Quantity
-from crankwise.codegen.stages.distances import Nearest
+from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.verdict import CERTAIN, Decide
 
 __all__ = ["Lowered", "input_tensor", "lower_model", "lowering_for", "verdict_outputs"]
 
-FAITHFUL_WORDS, NARROW_WORDS, NARROW_WEIGHTS = (1.0, 0.9995), (0.999, 0.995), (0.998, 0.995)
-"""The agreement on rows and on blends with which the narrower choice is kept."""
-BLENDS, NEURAL_BLENDS = 4000, 1000
-CHOICES = {
+# The agreement with which the narrower choice is kept.
+ENOUGH_FOR_FAITHFUL_WORDS = Agreement(rows=1.0, blends=0.9995)
+ENOUGH_FOR_WORDS = Agreement(rows=0.999, blends=0.995)
+ENOUGH_FOR_WEIGHTS = Agreement(rows=0.998, blends=0.995)
+
+BLENDS = 4000  # enough to show one disagreement in 2000
+NETWORK_BLENDS = 1000  # each costs a pass through the whole network
+
+CHOICES: dict[str, tuple[Any, ...]] = {
     "backend": ("crankwise", "emlearn"),
     "trees": ("auto", "inline", "table"),
     "weight_bits": (None, 8, 16),
@@ -40,17 +45,29 @@ CHOICES = {
 
 @dataclass(frozen=True)
 class Lowered:
+    """A model as stages that read `graph.FEATURES`."""
+
     stages: tuple[Any, ...]
     outputs: tuple[Output, ...]
+    """A classifier's `class_index` and `confidence`, or a regressor's `value`.
+
+    A regressor with several outputs has `value_0`, `value_1` and so on, all in its last stage.
+    """
     bits: int
+    """Of its words, or of a network's weights."""
     agreement: float = 0.0
     """The share of the typical rows on which it agrees with the floating-point model."""
 
 
 def input_tensor(rows: np.ndarray, scale: Any = 1.0, offset: Any = 0.0) -> Tensor:
+    """The features, from typical real values shaped (row, feature)."""
     ones = np.ones(rows.shape[1])
     return Tensor(
-        graph.FEATURES, np.arange(len(ones)), scale * ones, offset * ones, rows.astype(np.float64)
+        stage=graph.FEATURES,
+        columns=np.arange(len(ones)),
+        scale=scale * ones,
+        offset=offset * ones,
+        typical=rows.astype(np.float64),
     )
 
 
@@ -59,189 +76,180 @@ def lower_model(
     x: Tensor,
     options: Options | None = None,
     classes: Ints | None = None,
-    predict: Callable[[Floats], Any] | None = None,
+    library: Library | None = None,
 ) -> Lowered:
-    """Stages from the features `x` to the result. `classes` has the class index for each of the estimator's."""
+    """Stages from the features `x` to the result.
+
+    `classes` has the class index for each of the estimator's `classes_`, by default its place.
+    The result is judged by `library`, by default the estimator's `predict`.
+    """
     options = options or Options()
-    for key, allowed in CHOICES.items():
-        if getattr(options, key) not in allowed:
-            raise InputError(
-                f"{key} cannot be {(given := getattr(options, key))!r}. {suggestion(str(given), map(str, allowed))}"
-            )
+    _check_choices(options)
+    if not hasattr(estimator, "predict"):
+        raise InputError(f"this {type(estimator).__name__} predicts nothing. End it with a model.")
+    if library is None:
+        library = Library(lambda: estimator.predict(x.typical), estimator.predict)
+
+    labels = list(getattr(estimator, "classes_", ()))
+    if classes is None:
+        classes = np.arange(len(labels))
+    is_network = lowering_for(final_estimator(estimator)).is_network
+    judge = Judge(
+        x,
+        library,
+        options,
+        blend_count=NETWORK_BLENDS if is_network else BLENDS,
+        labels=dict(zip(classes.tolist(), labels, strict=True)),
+    )
+    search = _WidthSearch(estimator, x, classes, judge, is_network)
     with warnings.catch_warnings(action="ignore"):  # about names of columns, mostly
-        judge, best, found = _Judge(estimator, x, options, classes, predict), 0.0, None
-        enough = (
-            NARROW_WEIGHTS if judge.neural else FAITHFUL_WORDS if options.faithful else NARROW_WORDS
-        )
-        for bits in (
-            (2 * options.weight_bits if judge.neural else 16,) if options.weight_bits else (16, 32)
-        ):
-            try:
-                lowered = judge.lowered(bits, replace(options, backend="crankwise"))
-            except TooNarrow:
-                continue
-            rows, blends = judge.agreement(lowered)
-            if min(rows, blends) >= best:
-                best, found = min(rows, blends), replace(lowered, agreement=rows)
-            if all(np.greater_equal((rows, blends), enough)):
-                break
-        if not found or (
-            best < options.min_agreement
-            and min(judge.agreement(found, True)) < options.min_agreement
-        ):
-            raise InputError(
-                f"in integers, this {type(_final(estimator)).__name__} agrees with itself on only {best:.1%} of "
-                f"typical inputs, and {options.min_agreement:.1%} is required. Scale its features, regularise it, or "
-                "leave wild outliers out of the typical inputs."
-            )
+        lowered = search.narrowest(replace(options, backend="crankwise"))
         if options.backend == "emlearn":
-            found = judge.through_emlearn(found, options)
-    return found
+            return search.through_emlearn(lowered.bits, options)
+    return lowered
 
 
-def _final(estimator: Any) -> Any:
-    while hasattr(estimator, "best_estimator_") or hasattr(estimator, "named_steps"):
-        estimator = (
-            estimator.steps[-1][1]
-            if hasattr(estimator, "named_steps")
-            else estimator.best_estimator_
-        )
+def final_estimator(estimator: Any) -> Any:
+    """The model inside any pipelines and searches."""
+    if hasattr(estimator, "named_steps"):
+        return final_estimator(estimator.steps[-1][1])
+    if hasattr(estimator, "best_estimator_"):
+        return final_estimator(estimator.best_estimator_)
     return estimator
 
 
-class _Judge:
-    """Compares lowered models with the estimator, on the typical rows and on blends of them."""
+def verdict_outputs(stage: str) -> tuple[Output, ...]:
+    """The fields of a stage that starts with a class index and its confidence."""
+    number = Quantity(name="the class's number")
+    confidence = Quantity(name=f"from 0 to {CERTAIN}")
+    return (
+        Output(field="class_index", stage=stage, index=0, bits=16, meaning=number),
+        Output(field="confidence", stage=stage, index=1, bits=16, meaning=confidence),
+    )
 
-    def __init__(
-        self, estimator: Any, x: Tensor, options: Options, classes: Ints | None, predict: Any
-    ) -> None:
-        self.estimator, self.x, self.tolerance, self.classes = (
-            estimator,
-            x,
-            options.tolerance,
-            classes,
-        )
-        self._predict, self._expected = predict, np.empty(0)
-        # Blends of two rows cross the class boundaries, where rounding shows, more often than the rows do.
-        rng = np.random.default_rng(0)
-        self._rows = nearest(np.clip((x.typical - x.offset) / x.scale, INT32_MIN, INT32_MAX))
-        final = _final(estimator)
-        self.neural = isinstance(getattr(final, "exported_", final), network.OnnxNetwork)
-        blends = NEURAL_BLENDS if self.neural else BLENDS
-        first, second = self._rows[rng.integers(len(self._rows), size=(2, blends))]
-        self._probes = np.concatenate(
-            [self._rows, nearest(first + (second - first) * rng.random((blends, 1)))]
-        )
 
-    def lowered(self, bits: int, options: Options) -> Lowered:
-        builder = Builder(len(self.x), bits, options)
-        result = lower(builder, self.x, self.estimator)
-        if not hasattr(self.estimator, "predict"):
-            raise InputError(
-                f"this {type(self.estimator).__name__} predicts nothing. End it with a model."
-            )
-        if self.expected.ndim > 1 or (isinstance(result, Tensor) and len(result) > 1):
-            raise InputError(
-                f"{type(self.estimator).__name__} with several outputs cannot be converted. Fit one for each."
-            )
-        if isinstance(result, Scores):
-            classes = (
-                np.arange(len(self.estimator.classes_)) if self.classes is None else self.classes
-            )
-            outputs = _verdict(builder, result, classes)
-        else:
-            meaning = Quantity(
-                name="the estimate", scale=float(result.scale[0]), offset=float(result.offset[0])
-            )
-            outputs = (
-                Output(field="value", stage=result.stage, index=0, bits=32, meaning=meaning),
-            )
-        return Lowered(tuple(builder.graph.stages), outputs, builder.bits)
+def _check_choices(options: Options) -> None:
+    for key, allowed in CHOICES.items():
+        given = getattr(options, key)
+        if given not in allowed:
+            hint = suggestion(str(given), map(str, allowed))
+            raise InputError(f"{key} cannot be {given!r}. {hint}")
+
+
+@dataclass(frozen=True)
+class _WidthSearch:
+    """Lowers one estimator at one width after another."""
+
+    estimator: Any
+    x: Tensor
+    classes: Ints
+    judge: Judge
+    is_network: bool
 
     @property
-    def expected(self) -> np.ndarray:
-        if not len(self._expected):
-            real = np.vstack(
-                [self.x.typical, self._probes[len(self._rows) :] * self.x.scale + self.x.offset]
-            )
-            self._expected = np.squeeze((self._predict or self.estimator.predict)(real))
-        return self._expected
+    def _name(self) -> str:
+        return type(final_estimator(self.estimator)).__name__
 
-    def agreement(self, lowered: Lowered, forgive_ties: bool = False) -> tuple[float, float]:
-        """On the rows and on the blends. Among equally near neighbours, scikit-learn's own choice is arbitrary."""
-        output, same = lowered.outputs[0], []
-        for batch in graph.batches(
-            {graph.FEATURES: self._probes, "expected": np.arange(len(self._probes))},
-            graph.BATCH if self.neural else 1024,
-        ):
-            expected, values = (
-                self.expected[batch.pop("expected")],
-                graph.trace(lowered.stages, batch),
-            )
-            found = values[output.stage][:, output.index]
-            if output.field == "value":
-                tolerance = self.tolerance or 1e-3 * (
-                    np.ptp(self.expected) or np.abs(self.expected).max() or 1
-                )
-                same.append(
-                    np.abs(found * output.meaning.scale + output.meaning.offset - expected)
-                    <= tolerance
-                )
-            else:
-                places = (
-                    found
-                    if self.classes is None
-                    else np.argmax(found[:, None] == self.classes, axis=1)
-                )
-                same.append(np.asarray(self.estimator.classes_)[places] == expected)
-            for stage in lowered.stages:
-                if forgive_ties and isinstance(stage, Nearest):
-                    same[-1] |= stage.tied(values[stage.inputs[0]])
-        rows, blends = np.split(np.concatenate(same), [len(self._rows)])
-        return float(rows.mean()), float(blends.mean())
+    def narrowest(self, options: Options) -> Lowered:
+        if self.is_network:
+            widths = [options.weight_bits] if options.weight_bits else [8, 16]
+            enough = ENOUGH_FOR_WEIGHTS
+        else:
+            widths = [16] if options.weight_bits else [16, 32]
+            enough = ENOUGH_FOR_FAITHFUL_WORDS if options.faithful else ENOUGH_FOR_WORDS
 
-    def through_emlearn(self, own: Lowered, options: Options) -> Lowered:
-        """Its hard vote is another model than the averaged one, so the difference is reported and not refused."""
-        votes = [stage.confidence for stage in own.stages if isinstance(stage, Decide)] == ["share"]
-        final = _final(self.estimator)
-        if not votes or type(final).__name__ not in (
-            *forests.TREES,
-            *forests.FORESTS,
-            "BaggingClassifier",
-        ):
+        best = None
+        best_share = 0.0
+        for bits in widths:
+            try:
+                lowered = self._lowered(bits, options)
+            except TooNarrow:
+                continue
+            agreement = Agreement(*self.judge.agreement(lowered.stages, lowered.outputs))
+            if min(agreement) >= best_share:
+                best = replace(lowered, agreement=agreement.rows)
+                best_share = min(agreement)
+            if agreement.reaches(enough):
+                break
+
+        if best is None:
             raise InputError(
-                f"the emlearn back end takes trees and forests that classify, not {type(final).__name__}. Leave it out."
+                f"this {self._name} works with values far beyond those of the typical inputs. "
+                "Give inputs that span what it was fitted on, or scale its features."
             )
-        lowered = self.lowered(own.bits, options)
-        return replace(lowered, agreement=self.agreement(lowered)[0])
+        if best_share < options.min_agreement:
+            but_for_ties = self.judge.agreement(best.stages, best.outputs, forgive_ties=True)
+            if min(but_for_ties) < options.min_agreement:
+                raise InputError(
+                    f"in integers, this {self._name} agrees with itself on only {best_share:.1%} "
+                    f"of typical inputs, and {options.min_agreement:.1%} is required. Scale its "
+                    "features, regularise it, or leave wild outliers out of the typical inputs."
+                )
+        return best
+
+    def through_emlearn(self, bits: int, options: Options) -> Lowered:
+        """Its hard vote is another model than the average, so a difference is only reported."""
+        is_forest = self._name in (*forests.TREES, *forests.FORESTS, "BaggingClassifier")
+        if not is_forest or not len(self.classes):
+            raise InputError(
+                f"the emlearn back end takes trees and forests that classify, not {self._name}. "
+                "Leave it out."
+            )
+        lowered = self._lowered(bits, options)
+        agreement = self.judge.agreement(lowered.stages, lowered.outputs)
+        return replace(lowered, agreement=agreement.rows)
+
+    def _lowered(self, bits: int, options: Options) -> Lowered:
+        if self.is_network:
+            builder = Builder(len(self.x), 16, replace(options, weight_bits=bits))
+        else:
+            builder = Builder(len(self.x), bits, options)
+        result = lower(builder, self.x, self.estimator)
+
+        if isinstance(result, Tensor):
+            outputs = _value_outputs(result)
+        elif self.judge.expected.shape[1] > 1:
+            raise InputError(
+                f"{self._name} with several outputs cannot be converted. Fit one for each."
+            )
+        else:
+            outputs = verdict_outputs(_add_verdict(builder, result, self.classes))
+        # A lowering may have widened the builder's words.
+        final_bits = bits if self.is_network else builder.bits
+        return Lowered(tuple(builder.graph.stages), outputs, final_bits)
 
 
-def _verdict(builder: Builder, scores: Scores, classes: Ints) -> tuple[Output, ...]:
-    stage = builder.add(
-        Decide,
-        "verdict",
-        scores.stage,
-        classes=classes,
-        confidence=scores.confidence,
-        unit=scores.unit,
-    )
-    return verdict_outputs(stage)
+def _value_outputs(values: Tensor) -> tuple[Output, ...]:
+    outputs = []
+    for number, column in enumerate(values.columns.tolist()):
+        meaning = Quantity(
+            name="the estimate",
+            scale=float(values.scale[number]),
+            offset=float(values.offset[number]),
+        )
+        field = "value" if len(values) == 1 else f"value_{number}"
+        outputs.append(
+            Output(field=field, stage=values.stage, index=column, bits=32, meaning=meaning)
+        )
+    return tuple(outputs)
 
 
-def verdict_outputs(stage: str) -> tuple[Output, ...]:
-    return (
-        Output(
-            field="class_index",
-            stage=stage,
-            index=0,
-            bits=16,
-            meaning=Quantity(name="the class's number"),
-        ),
-        Output(
-            field="confidence",
-            stage=stage,
-            index=1,
-            bits=16,
-            meaning=Quantity(name=f"from 0 to {CERTAIN}"),
-        ),
-    )
+def _add_verdict(builder: Builder, scores: Scores, classes: Ints) -> str:
+    """The name of a stage that holds the class index and its confidence."""
+
+    def decide(stem: str, source: Scores) -> str:
+        return builder.add(
+            Decide,
+            stem,
+            source.stage,
+            classes=classes,
+            confidence=source.confidence,
+            unit=source.unit,
+        )
+
+    if scores.probabilities is None:
+        return decide("verdict", scores)
+    # Probabilities level off, and then no longer tell the classes apart. The scores still do.
+    by_score = decide("best_score", scores)
+    by_probability = decide("best_probability", scores.probabilities)
+    return builder.add(Join, "verdict", by_score, by_probability, columns=np.array([0, 3]))

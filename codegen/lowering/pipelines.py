@@ -7,10 +7,21 @@ import numpy as np
 
 from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
 from crankwise.codegen.lowering.registry import lower, lowers, refuse_unless
-from crankwise.codegen.stages.linear import Join
 
-SELECTORS = """SelectKBest SelectPercentile SelectFpr SelectFdr SelectFwe GenericUnivariateSelect VarianceThreshold
-SelectFromModel RFE RFECV SequentialFeatureSelector"""
+SELECTORS = (
+    "GenericUnivariateSelect",
+    "RFE",
+    "RFECV",
+    "SelectFdr",
+    "SelectFpr",
+    "SelectFromModel",
+    "SelectFwe",
+    "SelectKBest",
+    "SelectPercentile",
+    "SequentialFeatureSelector",
+    "VarianceThreshold",
+)
+SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
 
 
 @lowers("sklearn", "Pipeline")
@@ -23,20 +34,27 @@ def pipeline(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
 
 @lowers("sklearn", "StandardScaler")
 def standard_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
-    return x.scaled(1.0, -scaler.mean_ if scaler.with_mean else 0.0).scaled(
-        1 / scaler.scale_ if scaler.with_std else 1.0
-    )
+    if scaler.with_mean:
+        x = x.scaled(1.0, -scaler.mean_)
+    if scaler.with_std:
+        x = x.scaled(1 / scaler.scale_)
+    return x
 
 
 @lowers("sklearn", "RobustScaler")
 def robust_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
-    centred = x.scaled(1.0, -scaler.center_ if scaler.with_centering else 0.0)
-    return centred.scaled(1 / scaler.scale_ if scaler.with_scaling else 1.0)
+    if scaler.with_centering:
+        x = x.scaled(1.0, -scaler.center_)
+    if scaler.with_scaling:
+        x = x.scaled(1 / scaler.scale_)
+    return x
 
 
 def _clipped(builder: Builder, x: Tensor, low: float, high: float) -> Tensor:
-    clipped = replace(x, typical=np.clip(x.typical, low, high))
-    return builder.rescale(clipped, (low + high) / 2, (high - low) / 2 / builder.limit, stem="clip")
+    builder.require_reach(x, np.array([[low], [high]]))
+    x = replace(x, typical=np.clip(x.typical, low, high))
+    step = (high - low) / 2 / builder.limit
+    return builder.rescale(x, (low + high) / 2, step, stem="clip")
 
 
 @lowers("sklearn", "MinMaxScaler")
@@ -53,26 +71,25 @@ def max_abs_scaler(builder: Builder, x: Tensor, scaler: Any) -> Tensor:
 
 @lowers("sklearn", "PCA", "IncrementalPCA")
 def principal_components(builder: Builder, x: Tensor, pca: Any) -> Tensor:
-    spread = (
-        np.maximum(np.sqrt(pca.explained_variance_), np.finfo(np.float64).eps)
-        if pca.whiten
-        else np.ones(1)
-    )
-    weights = pca.components_.astype(np.float64) / spread[:, None]
+    weights = pca.components_.astype(np.float64)
+    if pca.whiten:
+        spread = np.maximum(np.sqrt(pca.explained_variance_), np.finfo(np.float64).eps)
+        weights = weights / spread[:, None]
     return builder.dense(x, weights, -weights @ pca.mean_)
 
 
-@lowers("sklearn", *SELECTORS.split())
+@lowers("sklearn", *SELECTORS)
 def selector(builder: Builder, x: Tensor, model: Any) -> Tensor:
     return x.select(model.get_support(indices=True))
 
 
 @lowers("sklearn", "SimpleImputer")
 def imputer(builder: Builder, x: Tensor, model: Any) -> Tensor:
-    """Integers are never missing, so all that is left of it is the empty columns that it drops."""
+    """Integers are never missing, so all that is left of it is that it drops empty columns."""
     refuse_unless(model, "missing_values", str(model.missing_values), "nan")
     refuse_unless(model, "add_indicator", model.add_indicator, False)
-    return x.select(np.flatnonzero(~np.isnan(model.statistics_.astype(np.float64))))
+    is_empty = np.isnan(model.statistics_.astype(np.float64))
+    return x.select(np.flatnonzero(~is_empty))
 
 
 @lowers("sklearn", "FunctionTransformer")
@@ -83,18 +100,17 @@ def passthrough(builder: Builder, x: Tensor, model: Any) -> Tensor:
 
 @lowers("sklearn", "ColumnTransformer")
 def by_column(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    factors = model.transformer_weights or {}
     parts = []
     for name, step, _ in model.transformers_:
         columns = np.array(model._transformer_to_input_indices[name], dtype=np.int64)
         if len(columns) and step != "drop":
             part = lower(builder, x.select(columns), step)
-            parts.append(part.scaled((model.transformer_weights or {}).get(name, 1.0)))
+            parts.append(part.scaled(factors.get(name, 1.0)))
     return builder.join(parts)
 
 
-@lowers(
-    "sklearn", "GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"
-)
+@lowers("sklearn", *SEARCHES)
 def search(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
     refuse_unless(model, "refit", hasattr(model, "best_estimator_"), True)
     return lower(builder, x, model.best_estimator_)
@@ -104,22 +120,26 @@ def search(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
 def scaled_target(builder: Builder, x: Tensor, model: Any) -> Tensor:
     scaler = model.transformer_
     refuse_unless(model, "transformer", type(scaler).__name__, "StandardScaler")
-    value = lower(builder, x, model.regressor_)
-    return value.scaled(
-        scaler.scale_ if scaler.with_std else 1.0, scaler.mean_ if scaler.with_mean else 0.0
-    )
+    values = lower(builder, x, model.regressor_)
+    if scaler.with_std:
+        values = values.scaled(scaler.scale_)
+    if scaler.with_mean:
+        values = values.scaled(1.0, scaler.mean_)
+    return values
+
+
+@lowers("sklearn", "MultiOutputRegressor")
+def regressor_for_each_output(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    parts = [lower(builder, x, regressor) for regressor in model.estimators_]
+    # Nothing follows a regressor, so nothing needs its typical values.
+    return builder.join([replace(part, typical=part.typical[:0]) for part in parts])
 
 
 @lowers("crankwise", "RocketTransform")
 def integer_stages(builder: Builder, x: Tensor, model: Any) -> Tensor:
     """A transformer that is defined by stages, and so is exact on integer features."""
-    name = (
-        x.stage
-        if builder.is_whole(x)
-        else builder.add(Join, "selected", x.stage, columns=x.columns)
-    )
+    previous = builder.gathered(x, "selected")
     for stage in model.stages_:
-        name = builder.graph.add(
-            stage.model_copy(update={"name": builder.graph.unused(stage.name), "inputs": (name,)})
-        )
-    return builder.tensor(name, 1.0, 0.0, model.transform(x.typical))
+        links = {"name": builder.graph.unused(stage.name), "inputs": (previous,)}
+        previous = builder.graph.add(stage.model_copy(update=links))
+    return builder.tensor(previous, 1.0, 0.0, model.transform(x.typical))

@@ -1,42 +1,63 @@
-"""Which function lowers which estimator. Estimators go by name, so that no library is imported for it."""
+"""Which function lowers which estimator. Estimators go by name, so no library is imported."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
 
-Lowering = Callable[[Builder, Tensor, Any], Tensor | Scores]
-"""A transformer or regressor gives a tensor; a classifier gives scores, in the order of its `classes_`."""
+LoweringFunction = Callable[[Builder, Tensor, Any], Tensor | Scores]
+"""A transformer or regressor gives a tensor. A classifier gives scores, ordered as `classes_`."""
+
+
+@dataclass(frozen=True)
+class Lowering:
+    function: LoweringFunction
+    is_network: bool
+    """Its activations always have 16 bits, and what is chosen is `Options.weight_bits`."""
+
 
 _LOWERINGS: dict[tuple[str, str], Lowering] = {}
 
 
-def lowers(library: str, *estimators: str) -> Callable[[Lowering], Lowering]:
-    def register(lowering: Lowering) -> Lowering:
-        _LOWERINGS.update({(library, estimator): lowering for estimator in estimators})
-        return lowering
+def lowers(
+    library: str, *estimators: str, is_network: bool = False
+) -> Callable[[LoweringFunction], LoweringFunction]:
+    """Register a function as the lowering of these classes of a top-level package."""
+
+    def register(function: LoweringFunction) -> LoweringFunction:
+        for estimator in estimators:
+            _LOWERINGS[library, estimator] = Lowering(function, is_network)
+        return function
 
     return register
 
 
-def lowering_for(estimator: Any) -> Lowering:
-    # The exact type, since a subclass may predict in its own way.
+def library_and_class(estimator: Any) -> tuple[str, str]:
+    """Such as ("sklearn", "SVC"). It is the exact type, since a subclass may predict otherwise."""
     kind = type(estimator)
-    key = kind.__module__.partition(".")[0], kind.__name__
+    return kind.__module__.partition(".")[0], kind.__name__
+
+
+def lowering_for(estimator: Any) -> Lowering:
+    key = library_and_class(estimator)
     if key not in _LOWERINGS:
-        known = ", ".join(sorted({name for _, name in _LOWERINGS}))
-        raise InputError(f"{kind.__name__} cannot be converted. These can: {known}.")
+        known = ", ".join(sorted({name for library, name in _LOWERINGS}))
+        raise InputError(f"{type(estimator).__name__} cannot be converted. These can: {known}.")
     return _LOWERINGS[key]
 
 
 def lower(builder: Builder, x: Tensor, estimator: Any) -> Any:
-    return lowering_for(estimator)(builder, x, estimator)
+    """Add the stages of one estimator that reads x, and give its `Tensor` or `Scores`."""
+    return lowering_for(estimator).function(builder, x, estimator)
 
 
 def refuse_unless(estimator: Any, setting: str, value: Any, *allowed: Any) -> None:
-    if not any(type(value) is type(option) and value == option for option in allowed):
-        options = " or ".join(map(repr, allowed))
-        raise InputError(
-            f"{type(estimator).__name__} with {setting}={value!r} cannot be converted. Use {options}."
-        )
+    """Refuse an estimator by the name of a setting, unless that has an allowed value."""
+    if any(type(value) is type(option) and value == option for option in allowed):
+        return
+    options = " or ".join(map(repr, allowed))
+    raise InputError(
+        f"{type(estimator).__name__} with {setting}={value!r} cannot be converted. Use {options}."
+    )

@@ -230,7 +230,7 @@ class OnnxNetwork:
         return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.int64)
 
     def lower(self, builder: Builder, x: Tensor) -> Scores | Tensor:
-        weight_bits, builder.bits = builder.bits // 2, 16
+        weight_bits = builder.options.weight_bits or 8
         extremes = np.abs(x.typical - x.typical.mean(axis=0)).max(axis=1).argsort()[-8:]
         rows = np.unique(
             [
@@ -264,11 +264,10 @@ class OnnxNetwork:
         result = (builder.scores if hasattr(self, "classes_") else builder.value)(
             source, weights, bias
         )
-        builder.bits = weight_bits
         return result
 
 
-@lowers("crankwise", "OnnxNetwork", "Network")
+@lowers("crankwise", "OnnxNetwork", "Network", is_network=True)
 def network(builder: Builder, x: Tensor, model: Any) -> Scores | Tensor:
     """Its activations always have 16 bits, so the narrower words are weights of 8 bits and the wider ones of 16."""
     return getattr(model, "exported_", model).lower(builder, x)

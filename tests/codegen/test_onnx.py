@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from crankwise.codegen import convert
-from crankwise.codegen.conversion import open_model
 from crankwise.codegen.ir.graph import FEATURES
+from crankwise.codegen.model_files import open_model
 from crankwise.sim import timing, verify
 from support import document
 

@@ -180,11 +180,11 @@ def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model
     config = load_config(study).changed(features={"set": ["spectral"]}, model={"kind": "ridge"})
     opened = open_study(config)
     monkeypatch.setattr(
-        "crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.987)
+        "crankwise.codegen.lowering.agreement.Judge.agreement", lambda *_, **__: (0.993, 0.987)
     )
     assert train_on(opened, config).scores(opened.data.test)["accuracy"] > 0.6
     monkeypatch.setattr(
-        "crankwise.codegen.lowering.model._Judge.agreement", lambda *_: (0.993, 0.97)
+        "crankwise.codegen.lowering.agreement.Judge.agreement", lambda *_, **__: (0.993, 0.97)
     )
     with pytest.raises(InputError, match=r"RidgeClassifier agrees with itself on only 97\.0%"):
         train_on(opened, config)
