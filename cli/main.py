@@ -22,11 +22,9 @@ ConfigPath = Annotated[
     Path, typer.Argument(metavar="[CONFIG]", help="The config file, or its folder.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Runs = Annotated[int | None, typer.Option(min=1, max=5000, help="How many runs to simulate.")]
-Cycles = Annotated[
-    int | None, typer.Option(min=1, max=2000, help="How many cycles or windows in each run.")
-]
-Seed = Annotated[int, typer.Option(min=0)]
+Runs = Annotated[int | None, typer.Option(help="How many runs to simulate.")]
+Cycles = Annotated[int | None, typer.Option(help="How many cycles or windows in each run.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same recordings.")]
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, where it is ambiguous.")
 ]
@@ -104,7 +102,7 @@ def simulate(
     runs: Runs = None,
     cycles: Cycles = None,
     misfires: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The share of cycles that misfire.")
+        float | None, typer.Option(help="The share of cycles that misfire.")
     ] = None,
     cylinders: Annotated[
         int | None, typer.Option(help="How many, all heard at one sensor.")
@@ -112,15 +110,9 @@ def simulate(
     sample_rate_hz: Annotated[
         float | None, typer.Option(help="Sample in time, beside a 60-2 wheel.")
     ] = None,
-    ramp: Annotated[
-        float | None, typer.Option(min=0, max=5000, help="rpm a second, in every third run.")
-    ] = None,
-    tooth_error_deg: Annotated[
-        float | None, typer.Option(min=0, max=0.5, help="Of the wheel's machining.")
-    ] = None,
-    lost_teeth: Annotated[
-        float | None, typer.Option(min=0, max=0.01, help="The share that go unseen.")
-    ] = None,
+    ramp: Annotated[float | None, typer.Option(help="rpm a second, in every third run.")] = None,
+    tooth_error_deg: Annotated[float | None, typer.Option(help="Of the wheel's machining.")] = None,
+    lost_teeth: Annotated[float | None, typer.Option(help="The share that go unseen.")] = None,
     stacked: Annotated[
         bool, typer.Option("--stacked", help="rail-pressure: five speeds as five channels.")
     ] = False,
@@ -268,7 +260,7 @@ def explain(
     cycle: Annotated[int | None, typer.Option(min=1, help="By default the first.")] = None,
     cylinder: Annotated[int, typer.Option(min=1)] = 1,
     stretches: Annotated[
-        int | None, typer.Option(min=2, max=100, help="Weigh so many parts of the signal.")
+        int | None, typer.Option(help="Weigh so many parts of the signal.")
     ] = None,
     as_json: Json = False,
 ) -> None:

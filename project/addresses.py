@@ -20,7 +20,7 @@ MODEL_ID_BYTES = 4  # the calibration starts with it
 
 def a2l(campaign: Campaign, image: Path, result_symbol: str | None) -> LinkedA2l:
     outputs = Outputs(campaign)
-    program = current_program(campaign, recordings_needed=False)
+    program = current_program(campaign)
     with image.open("rb") as file:
         try:
             linked, model_id = _read_image(ELFFile(file), image, program, result_symbol)

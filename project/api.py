@@ -13,10 +13,11 @@ from crankwise.codegen.errors import InputError
 from crankwise.project import labelling, prediction, results, steps
 from crankwise.project.campaign import Campaign
 from crankwise.project.errors import clear_errors
-from crankwise.trainer.config import Config, load_config
+from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config.loading import CONFIG_FILE, config_of, load_config
 from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.progress import Track, untracked
-from crankwise.trainer.sources import Source
+from crankwise.trainer.sources import Source, natural_order, sources_of_arrays
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,7 +29,7 @@ Arrays = Mapping[str, Any]
 """By each run's name, its channels: a dict of arrays, or a pandas or polars data frame."""
 Runs = Arrays | Files
 
-CONFIG_FILE = "crankwise.toml"
+ARRAYS_CONFIG = "the config"  # in messages, in place of a path
 EVERY_CORE = -1
 
 
@@ -71,6 +72,29 @@ class Project:
             file = file / CONFIG_FILE
         return cls(str(file), lambda: load_config(file), None, progress)
 
+    @classmethod
+    def from_arrays(
+        cls,
+        config: Mapping[str, Any],
+        runs: Arrays,
+        folder: PathLike = ".",
+        *,
+        progress: Track = untracked,
+    ) -> Self:
+        """A project whose recordings are in memory. Outputs go to `build/` in `folder`.
+
+        `config` has the sections of a crankwise.toml, and `runs` takes the place of [data] files.
+        Like files, the runs are taken in the order of their names, which [data] test_files matches.
+        """
+        with clear_errors(ARRAYS_CONFIG):
+            if not isinstance(config, Mapping) or not isinstance(config.get("data"), Mapping):
+                raise SettingError('[data] is missing. Give a dict such as {"data": {...}}.')
+            settings = {**config, "data": {**config["data"], "files": ["*"]}}
+            checked = config_of(settings, _path(folder) / CONFIG_FILE)
+            sources = sources_of_arrays(runs, checked.data.test_files)
+        sources.sort(key=lambda source: (source.held_out, natural_order(source.name)))
+        return cls(ARRAYS_CONFIG, lambda: checked, sources, progress)
+
     def __repr__(self) -> str:
         return f"<Project {self._name}>"
 
@@ -80,7 +104,7 @@ class Project:
             config = self._read_config()
             if storage:
                 config = config.changed(tuning={"storage": storage})
-            yield Campaign(config, self._progress, self._arrays)
+            yield Campaign(self._name, config, self._progress, self._arrays)
 
     # From recordings to firmware
 
@@ -276,6 +300,8 @@ def _paths(files: Files) -> list[Path]:
 
 
 def _sources(campaign: Campaign, runs: Runs) -> list[Source]:
+    if isinstance(runs, Mapping):
+        return sources_of_arrays(runs)
     sources = campaign.sources_of_files(_paths(runs))
     if not sources:
         raise InputError("no run was given. Give at least one.")

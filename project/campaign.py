@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
+from crankwise.project.documents import Document
 from crankwise.sim.equivalence import Batch
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.config import Config, SettingError
@@ -16,7 +17,7 @@ from crankwise.trainer.dataset import firmware_inputs, records, stream_of
 from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
 from crankwise.trainer.labelling.plan import label_plan
 from crankwise.trainer.progress import Track
-from crankwise.trainer.sources import Source, config_sources, named_files, source_at
+from crankwise.trainer.sources import Source, config_sources, label_table, named_files, source_at
 
 if TYPE_CHECKING:
     from crankwise.trainer.training import Trained
@@ -29,6 +30,8 @@ Inputs = dict[str, Any]
 class Campaign:
     """It lasts for one command, so that the next one sees the files as they are by then."""
 
+    name: str
+    """What messages call the config."""
     config: Config
     track: Track
     arrays: list[Source] | None = None
@@ -47,6 +50,30 @@ class Campaign:
     def sources_of_files(self, paths: list[Path]) -> list[Source]:
         """The runs that a command line names: files, folders or patterns."""
         return [source_at(self.config.path.parent, path) for path in named_files(paths)]
+
+    def source_named(self, name: str) -> Source | None:
+        """The run of this name, if it is at hand."""
+        if self.arrays is not None:
+            return next((source for source in self.arrays if source.name == name), None)
+        path = self.config.path.parent / name
+        return Source(name, path) if path.is_file() else None
+
+    def label_table(self) -> Source | None:
+        folder = self.config.path.parent
+        return next((source_at(folder, path) for path in label_table(self.config)), None)
+
+    def model_plans(self) -> Document:
+        """All the settings that shape the model, and no others."""
+        plans = self.config.model_dump(mode="json", exclude={"target", "compare", "report"})
+        plans["features"] = self.config.features.model_dump(mode="json", exclude_unset=True)
+        if self.config.target.wheel:
+            keys = {"sample_rate_hz", "wheel", "timer_hz", "tdc_deg", "block_samples"}
+            plans["target"] = self.config.target.model_dump(mode="json", include=keys)
+        return plans
+
+    def reopened(self, stored_plans: Document) -> Document:
+        """Stored plans, with the defaults of any settings that came after them."""
+        return stored_plans
 
     def label(self) -> tuple[Labelled, list[str]]:
         """The labels, and the names of their classes."""

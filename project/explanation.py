@@ -18,12 +18,14 @@ from crankwise.project.outputs import Outputs
 from crankwise.project.plots import Trace, reasons
 from crankwise.project.prediction import read_new_run
 from crankwise.project.results import Explanation
-from crankwise.project.staleness import current_program
+from crankwise.project.staleness import current_program, has_recordings
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.explanation import lime
 from crankwise.trainer.sources import Source
 
 DEFAULT_STRETCHES = 10
+MIN_STRETCHES = 2
+MAX_STRETCHES = 100
 # The records that lend their parts to the explained one: enough to vary, and quick to read.
 DONOR_RUNS = 24
 DONORS_PER_RUN = 8
@@ -48,6 +50,13 @@ def explain(
 ) -> Explanation:
     program = current_program(campaign)
     assert program.signal
+    if not has_recordings(campaign, program):
+        raise InputError(
+            f"the recordings of {campaign.name} are not here, and `explain` sets a cycle against "
+            "theirs. Restore them."
+        )
+    if stretches is not None and not MIN_STRETCHES <= stretches <= MAX_STRETCHES:
+        raise InputError(f"--stretches must be from {MIN_STRETCHES} to {MAX_STRETCHES}.")
     run, inputs = read_new_run(campaign, program, source or _first_test_run(campaign, program))
     row = _chosen_row(run, cycle, cylinder, program.cylinders)
     record = {name: rows[[row]] for name, rows in inputs.items()}

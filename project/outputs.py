@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from crankwise.codegen.emit.firmware import generated_for
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.program import Program
@@ -30,10 +31,20 @@ class Outputs:
         self.report = self.folder / "report.html"
         self.firmware = self.folder / "firmware"
         self.predictions = self.folder / "predictions.csv"
+        self.evaluation = self.folder / "evaluation.json"
+        self.calibration = self.folder / "calibration.json"
         self.explanation = self.folder / "explanation.png"
 
     def linked_a2l(self, name: str) -> Path:
         return self.folder / f"{name}.a2l"
+
+    def remove_what_the_firmware_gave(self) -> None:
+        """These files would pass for those of the new model or firmware."""
+        for path in (self.report, self.predictions, self.evaluation, self.explanation):
+            path.unlink(missing_ok=True)
+        for path in self.folder.glob("*.a2l"):
+            if generated_for(path):
+                path.unlink()
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -48,16 +59,23 @@ class Outputs:
                 draft.unlink()
             yield
 
+    def holds_firmware_of(self, program: Program) -> bool:
+        header = self._header(program)
+        model_id = f"0x{program.identifier:08X}"
+        return header.is_file() and model_id in header.read_text("utf-8", "replace")
+
     def current_firmware(self, program: Program) -> Path:
         """The firmware's folder, provided that it was generated from this program."""
-        header = self.firmware / f"{program.name}.h"
-        if not header.is_file():
-            raise InputError(f"{header} does not exist. Run `crankwise generate` first.")
-        if f"0x{program.identifier:08X}" not in header.read_text("utf-8", "replace"):
-            raise InputError(
-                f"{header} was generated from another model. Run `crankwise generate` first."
-            )
-        return self.firmware
+        if self.holds_firmware_of(program):
+            return self.firmware
+        header = self._header(program)
+        problem = "does not exist"
+        if header.is_file():
+            problem = "was generated from another model, or with other settings for the ECU"
+        raise InputError(f"{header} {problem}. Run `crankwise generate` first.")
+
+    def _header(self, program: Program) -> Path:
+        return self.firmware / f"{program.name}.h"
 
     def record(self, program: Program, checks: Document) -> Document:
         """Adds these checks to summary.json, and gives all of it.

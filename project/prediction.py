@@ -54,7 +54,7 @@ def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[
 def predict(campaign: Campaign, sources: list[Source]) -> Prediction:
     config = campaign.config
     outputs = Outputs(campaign)
-    program = current_program(campaign, recordings_needed=False)
+    program = current_program(campaign)
     firmware, tables = outputs.current_firmware(program), []
     if edited := edited_files(program, firmware):
         raise InputError(

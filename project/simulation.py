@@ -1,5 +1,6 @@
 """`simulate`: the recipes by name."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -31,6 +32,18 @@ SIMULATORS = {
 }
 
 
+# The lowest and the highest value of each setting. The recipes check the others.
+LIMITS = {
+    "runs": (1, 5000),
+    "cycles": (1, 2000),
+    "misfires": (0, 1),
+    "ramp": (0, 5000),
+    "tooth_error_deg": (0, 0.5),
+    "lost_teeth": (0, 0.01),
+    "seed": (0, math.inf),
+}
+
+
 def simulate(
     name: str, folder: Path, file_format: str | None, settings: Mapping[str, Any], track: Track
 ) -> Simulation:
@@ -46,10 +59,14 @@ def simulate(
 
     given = {key: value for key, value in settings.items() if value is not None}
     known = {field.name for field in fields(simulator.recipe)}
-    for key in given:
+    for key, value in given.items():
+        option = key.replace("_", "-")
         if key not in known:
-            option = key.replace("_", "-")
             raise InputError(f"the recipe {name} has no setting --{option}. Leave it out.")
+        if key in LIMITS:
+            lowest, highest = LIMITS[key]
+            if not lowest <= value <= highest:
+                raise InputError(f"--{option} cannot be {value}. Give {lowest} to {highest}.")
 
     recipe = simulator.recipe(**given)
     return Simulation(config=write_recipe(recipe, folder, file_format, track), runs=recipe.runs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from crankwise.project.documents import Document, csv_text, json_text
 from crankwise.project.estimates import estimates_of
 from crankwise.project.outputs import Outputs, training_summary
 from crankwise.project.results import Benchmark, Build, Generation, Training, Verification
-from crankwise.project.staleness import current_program
+from crankwise.project.staleness import current_program, has_recordings, provenance
 from crankwise.sim.equivalence import Batch, failures_of, verify_batches
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # Emulation is slow, so `bench` times a sample. The upper bound covers every other record.
 TIMED_RUNS = 12
 TIMED_RECORDS = 48
+NO_RECORDINGS = "The recordings are not here"
 
 
 def train(campaign: Campaign, jobs: int) -> Training:
@@ -50,19 +51,23 @@ def train(campaign: Campaign, jobs: int) -> Training:
 
 def generate(campaign: Campaign) -> Generation:
     with Outputs(campaign).exclusively():
-        return _generate(campaign, current_program(campaign, recordings_needed=False))
+        return _generate(campaign, current_program(campaign))
 
 
 def verify(campaign: Campaign, compiler: str | None) -> Verification:
     with Outputs(campaign).exclusively():
         program = current_program(campaign)
-        return _verify(campaign, program, campaign.batches(program), compiler)
+        batches = campaign.batches(program) if has_recordings(campaign, program) else None
+        return _verify(campaign, program, batches, compiler)
 
 
 def bench(campaign: Campaign) -> Benchmark:
     with Outputs(campaign).exclusively():
         program = current_program(campaign)
-        return _bench(campaign, program, campaign.some_inputs(program, TIMED_RUNS))
+        runs = []
+        if has_recordings(campaign, program):
+            runs = campaign.some_inputs(program, TIMED_RUNS)
+        return _bench(campaign, program, runs)
 
 
 def build(campaign: Campaign, jobs: int) -> Build:
@@ -99,27 +104,35 @@ def build(campaign: Campaign, jobs: int) -> Build:
 
 
 def _train(campaign: Campaign, jobs: int) -> "Trained":
+    origin = provenance(campaign)  # first, so that a file that changes meanwhile is noticed later
     trained = campaign.train(jobs, partial(fits_budgets, campaign.config))
     deadline_rpm(campaign.config, trained.program)  # refuses a max_rpm that is too low
-    return trained
+    program = trained.program.model_copy(update={"origin": origin | trained.program.origin})
+    return replace(trained, program=program)
 
 
 def _save_model(campaign: Campaign, trained: "Trained") -> None:
     outputs = Outputs(campaign)
     data = trained.study.data
     split = np.select([data.train, data.test], ["train", "test"], "unused")
+    model = trained.program.to_json()
+    is_same_model = outputs.model.is_file() and outputs.model.read_bytes() == model.encode()
     write_files(
         {
             outputs.labels: csv_text(data.labelled.table.with_columns(pl.Series("split", split))),
-            outputs.model: trained.program.to_json(),
+            outputs.model: model,
             outputs.summary: json_text(training_summary(trained.program)),
         }
     )
-    outputs.report.unlink(missing_ok=True)
+    outputs.remove_what_the_firmware_gave()
+    if not is_same_model:
+        outputs.calibration.unlink(missing_ok=True)
 
 
 def _generate(campaign: Campaign, program: Program) -> Generation:
     outputs = Outputs(campaign)
+    if not outputs.holds_firmware_of(program):
+        outputs.remove_what_the_firmware_gave()
     save_firmware(program, outputs.firmware, alone=True)
     outputs.record(program, {})
     return Generation.model_validate(
@@ -132,15 +145,26 @@ def _generate(campaign: Campaign, program: Program) -> Generation:
 
 
 def _verify(
-    campaign: Campaign, program: Program, batches: Iterable[Batch], compiler: str | None = None
+    campaign: Campaign,
+    program: Program,
+    batches: Iterable[Batch] | None,
+    compiler: str | None = None,
 ) -> Verification:
+    """`batches` is None without the recordings."""
     outputs = Outputs(campaign)
     firmware = outputs.current_firmware(program)
-    tracked = campaign.track(batches, "Verifying", len(campaign.sources))
-    outcome = verify_batches(program, firmware, tracked, campaign.config.target.cpu, cc=compiler)
+    notes = []
+    if batches is None:
+        batches = []
+        notes.append(
+            f"{NO_RECORDINGS}, so only hostile inputs were checked and exported as vectors."
+        )
+    else:
+        batches = campaign.track(batches, "Verifying", len(campaign.sources))
+    outcome = verify_batches(program, firmware, batches, campaign.config.target.cpu, cc=compiler)
     checks: Document = {"verify": asdict(outcome)}
     outputs.record(program, checks)
-    return Verification(**checks, failures=failures_of(outcome, firmware))
+    return Verification(**checks, notes=notes, failures=failures_of(outcome, firmware))
 
 
 def _bench(campaign: Campaign, program: Program, runs: list[Inputs]) -> Benchmark:
@@ -157,7 +181,10 @@ def _bench(campaign: Campaign, program: Program, runs: list[Inputs]) -> Benchmar
     write_files({firmware / GUIDE.format(program.name): guide(program, checks)})
     checks["timing"]["host_us"] = host_us
     outputs.record(program, checks)
-    return Benchmark(**checks, failures=overruns(config, checks))
+    notes = []
+    if not runs:
+        notes.append(f"{NO_RECORDINGS}, so only hostile inputs were timed. The bound covers any.")
+    return Benchmark(**checks, notes=notes, failures=overruns(config, checks))
 
 
 def _records_to_time(program: Program, runs: list[Inputs]) -> Inputs:

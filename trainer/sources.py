@@ -20,7 +20,6 @@ from crankwise.trainer.readers.arrays import arrays_of, read_arrays
 
 DIGEST_DIGITS = 16
 LOCK_FILE_PREFIX = "~$"  # of a spreadsheet that is open in Excel
-TIMED_KEYS = {"sample_rate_hz", "wheel", "timer_hz", "tdc_deg", "block_samples"}
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def path_in(folder: Path, written: str) -> Path:
     return folder / written.replace("\\", "/")
 
 
-def _natural_order(name: str) -> list[tuple[int, str]]:
+def natural_order(name: str) -> list[tuple[int, str]]:
     """Sorts run_2 before run_10."""
     parts = re.split(r"([0-9]+)", name)
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in parts]
@@ -111,7 +110,7 @@ def _matches(folder: Path, pattern: str, skip: Sequence[Path]) -> list[Path]:
         return [folder / pattern]
     # Path.glob takes no absolute pattern.
     names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
-    paths = [folder / name for name in sorted(names, key=_natural_order)]
+    paths = [folder / name for name in sorted(names, key=natural_order)]
     return [
         path
         for path in paths
@@ -187,26 +186,5 @@ def named_files(given: Sequence[Path]) -> list[Path]:
         if not files:
             problem = "holds no recording" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Check the path.")
-        all_files += sorted(files, key=lambda file: _natural_order(str(file)))
+        all_files += sorted(files, key=lambda file: natural_order(str(file)))
     return list(dict.fromkeys(all_files))
-
-
-def config_digests(config: Config) -> dict[str, str]:
-    """One for each part of the config that shapes the model. Defaults are left out, so new keys change nothing."""
-    parts = [key for key in type(config).model_fields if key not in ("target", "compare", "report")]
-    texts = {key: config.model_dump_json(include={key}, exclude_defaults=True) for key in parts}
-    if config.target.wheel:
-        texts["target"] = config.target.model_dump_json(include=TIMED_KEYS)
-    return {
-        key: hashlib.sha256(text.encode()).hexdigest()[:16]
-        for key, text in texts.items()
-        if not text.endswith(("{}", ":{}}"))
-    }
-
-
-def recording_digests(config: Config) -> dict[str, str]:
-    sources = [
-        *config_sources(config),
-        *(source_at(config.path.parent, path) for path in label_table(config) if path.is_file()),
-    ]
-    return {source.name: source.digest() for source in sources}

@@ -26,7 +26,6 @@ from crankwise.trainer.learning.scores import scores
 from crankwise.trainer.learning.tuning import Search, search
 from crankwise.trainer.learning.validation import Validator, by_cylinder, merit
 from crankwise.trainer.progress import Track, untracked
-from crankwise.trainer.sources import config_digests, recording_digests
 from crankwise.trainer.study import Study, fingerprint
 
 Fits = Callable[[Program], bool]
@@ -228,15 +227,13 @@ def train(
     config: Config, track: Track = untracked, jobs: int = 1, fits: Fits | None = None
 ) -> Trained:
     check_model(config)
-    digests, study = recording_digests(config), open_study(config, track, jobs)
+    study = open_study(config, track, jobs)
     data, table = study.data, study.data.labelled.table
     about = {"highest_rpm": table["rpm"].max(), "templates": data.labelled.templates}
     trained = train_on(
         study, config, fits and (lambda program: fits(program.model_copy(update={"origin": about})))
     )
     origin = {
-        "config": config_digests(config),
-        "recordings": digests,
         **about,
         "results": _results(config, trained),
     }
