@@ -283,7 +283,7 @@ class Project:
         return results.Conversion(**document)
 
 
-def _path(path: PathLike) -> Path:
+def _path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"a path is needed here, and this is a {type(path).__name__}. Runs in memory go in a "

@@ -30,7 +30,7 @@ def built_study(tmp_path_factory):
 def demo(tmp_path_factory):
     """The demo at a reduced size, and what it printed. Tests must not change it."""
     folder = tmp_path_factory.mktemp("demo") / "my démo"
-    return folder, crankwise("demo", folder, "--runs", 30, "--cycles", 12)
+    return folder, crankwise("demo", folder, "--runs", 30, "--cycles", 12, "--jobs", 1)
 
 
 @pytest.fixture
