@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crankwise.codegen.emit.text import check_name
+from crankwise.codegen.c_text import check_name
 from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.program import Program
 

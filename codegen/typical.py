@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from crankwise.codegen.errors import InputError
+from crankwise.codegen.feature_rows import feature_rows
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.lowering.builder import centre_and_reach, extreme_rows
-from crankwise.codegen.program import feature_rows
 
 INPUT_BITS = 26  # for half the typical range, which leaves 32 to 64 times that before int32_t ends
 NEAR_ZERO = 4  # half-ranges; values that are centred nearer to 0 than this get no offset

@@ -228,19 +228,6 @@ CW_INLINE void cw_arrange(volatile int32_t *to, const int32_t *from, const int32
     }
 }
 
-/* `then` if any of the values is above its limit, and else `otherwise`. */
-CW_INLINE int32_t cw_if_above(const int32_t *values, const int32_t *limits, uint32_t count, int32_t then,
-                              int32_t otherwise)
-{
-    int32_t result = otherwise;
-
-    CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        result = (values[i] > limits[i]) ? then : result;
-    }
-    return result;
-}
-
 CW_INLINE void cw_zero(volatile int32_t *to, uint32_t count)
 {
     for (uint32_t i = 0u; i < count; i++) {

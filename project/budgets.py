@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.emit.firmware import estimated_flash_bytes, memory_by_stage
 from crankwise.codegen.program import Program
 from crankwise.project.documents import Document
@@ -58,7 +59,7 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
         "deadline_us": deadline_us,
         "share_of_cycle": deadline_us and time_us / deadline_us,
     }
-    if cost.streamed and not signal.timed:
+    if cost.streamed and not timed_of(signal):
         latency_us = cost.streamed.latency_cycles / target.clock_mhz
         timing["streaming"] = {
             "block_samples": target.block_samples,

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
 from crankwise.project.documents import Document
@@ -93,7 +94,7 @@ class Campaign:
         labeller = Labeller(label_plan(self.config), self.sources)
         for run, inputs in records(self.config, program.signal):
             names = [f"cycle {cycle} of {run.source.name}" for cycle in run.cycles]
-            stream = stream_of(run, program.signal) if program.signal.timed else None
+            stream = stream_of(run, program.signal) if timed_of(program.signal) else None
             yield Batch(names, inputs, labeller.label(run)["label"].to_list(), stream)
 
     def some_inputs(self, program: Program, most_runs: int) -> list[Inputs]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen import conversion
-from crankwise.codegen.emit.text import check_name
+from crankwise.codegen.c_text import check_name
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
 from crankwise.codegen.model_files import is_onnx, open_model

@@ -10,7 +10,6 @@ from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.graph import RPM, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages.verdict import NO_CA50
 from crankwise.project.campaign import Campaign, Inputs
 from crankwise.project.documents import Document, csv_text, data_frame
 from crankwise.project.estimates import estimates_of
@@ -63,7 +62,11 @@ def predict(campaign: Campaign, sources: list[Source]) -> Prediction:
     with Host(program, firmware) as host:
         for source in campaign.track(sources, "Predicting", len(sources)):
             run, inputs = read_new_run(campaign, program, source)
-            tables.append(_verdicts(config, program, run, host.run(inputs), inputs))
+            tables.append(
+                _verdicts(
+                    config, program, run, host.run(inputs, refused=inputs.get(STATUS)), inputs
+                )
+            )
     table, path = pl.concat(tables), config.build / "predictions.csv"
     write_files({path: csv_text(table)})
     return Prediction.model_validate(
@@ -84,20 +87,18 @@ def predict(campaign: Campaign, sources: list[Source]) -> Prediction:
 def _verdicts(
     config: Config, program: Program, run: Run, found: dict[str, Any], inputs: dict[str, Any]
 ) -> pl.DataFrame:
-    # A timed front end has reasons of its own, which the C that took the record does not know.
-    statuses = program.run(inputs)[STATUS] if STATUS in inputs else found[STATUS][:, 0]
+    statuses = found[STATUS][:, 0]
     reasons = [
         Status(status).meaning if status else reason
         for status, reason in zip(statuses, run.excluded, strict=True)
     ]
-    indices, ca50 = found["result.class_index"][:, 0], found.get("result.ca50_centideg")
+    indices = found["result.class_index"][:, 0]
     columns = {
         "label": np.array(program.classes)[indices],
-        **(
-            {"ca50": np.where(ca50 == NO_CA50, np.nan, ca50 / 100)[:, 0]}
-            if ca50 is not None
-            else {}
-        ),
+        **{
+            estimate.name: estimate.value.physical(found[f"result.{estimate.value.field}"][:, 0])
+            for estimate in program.estimates
+        },
         "confidence": found["result.confidence"][:, 0] / 10000,
     }
     table = pl.DataFrame(
@@ -106,16 +107,8 @@ def _verdicts(
     table = table.fill_nan(None).with_columns(
         pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns))
     )
-    if program.healthy:
-        faults, decided = (
-            np.zeros(run.count, dtype=bool),
-            np.where(table["label"].is_null(), -1, indices),
-        )
-        for cylinder in np.unique(run.cylinders):
-            faults[run.cylinders == cylinder] = program.debounced(
-                decided[run.cylinders == cylinder]
-            )
-        table = table.with_columns(fault=faults)
+    if "result.fault" in found:
+        table = table.with_columns(fault=found["result.fault"][:, 0] == 1)
     return table
 
 

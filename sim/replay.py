@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import Stream, Timed
+from crankwise.codegen.acquisition.timed import ROUGHNESS, Stream, Timed, timed_of
 from crankwise.codegen.fixed import Ints, nearest
-from crankwise.codegen.ir.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.graph import CYLINDER, RPM, SAMPLES
 from crankwise.codegen.program import Program
 
 BLOCK, TOOTH, POLL = range(3)
@@ -36,9 +36,8 @@ def _expected(program: Program, timed: Timed, stream: Stream) -> Ints:
     inputs = {
         SAMPLES: records.reshape(len(records), records[:1].size or timed.samples * records.shape[2])
     }
-    answers = program.answers(
-        inputs | dict(zip((CYLINDER, RPM, STATUS, ROUGHNESS), np.hsplit(facts, 4), strict=True))
-    )
+    inputs[CYLINDER], inputs[RPM], statuses, inputs[ROUGHNESS] = np.hsplit(facts, 4)
+    answers = program.answers(inputs, refused=statuses)
     answers[facts[:, 2] > 0, 1 + len(program.outputs) :] = 0  # there are no features
     return np.hstack([facts[:, :2], answers])
 
@@ -48,7 +47,7 @@ def replay_of(program: Program, stream: Stream, rng: np.random.Generator | None 
 
     Without, blocks are full, nothing is delayed, and a poll follows each block.
     """
-    timed = program.signal and program.signal.timed
+    timed = timed_of(program.signal)
     assert timed
     ticks, total, period = (
         timed.ticks_per_sample,

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.emit.rendering import prefixed
-from crankwise.codegen.emit.stage_code import PHASES, function_name
 from crankwise.codegen.ir.graph import FEATURES, SAMPLES
+from crankwise.codegen.ir.stage_code import PHASES, function_name
 from crankwise.codegen.program import Program
 from crankwise.sim.bound import Tally, upper_bounds
 from crankwise.sim.replay import replay_of, turning
@@ -255,8 +256,8 @@ class _Profiler:
 
         One cycle's work is the difference of two runs, which leaves out the synchronisation.
         """
-        assert self.program.signal and self.program.signal.timed
-        front = self.program.signal.timed
+        front = timed_of(self.program.signal)
+        assert front
         counts = costliest.record.reshape(front.samples, -1)[front.start : front.stop]
 
         def load_cycles(engine_cycles: int) -> tuple[Any, ...]:
@@ -308,7 +309,7 @@ def measure(
     waits = profiler.flash_waits(costliest)
     if SAMPLES in inputs:
         cost = profiler.with_streaming(cost, calls, costliest, waits)
-        if program.signal and program.signal.timed:
+        if timed_of(program.signal):
             cost = profiler.with_timed_front_end(cost, costliest, rpm)
         cost = replace(cost, trim_cycles=profiler.trim_cycles(costliest))
     return replace(cost, cycles=cost.cycles + waits)

@@ -1,51 +1,55 @@
-"""Test vectors with a portable runner, for a team's own compiler and board."""
+"""Chooses the test vectors for a team's own compiler and board."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.emit.rendering import render
+from crankwise.codegen.emit.vectors import runner_path, runner_source, used_samples
 from crankwise.codegen.files import write_files
-from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
+from crankwise.codegen.ir.graph import Inputs, record_count
+from crankwise.codegen.ir.interpreter import is_whole
+from crankwise.codegen.ir.names import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages.samples import Adc
 from crankwise.sim.replay import Replay
 
 VALUES = 64_000  # about, so that the vectors fit beside the firmware in a small flash
-FEWEST, MOST = 4, 64
+FEWEST_RECORDS = 4
+MOST_RECORDS = 64
 
 
 def save_vectors(
-    program: Program, firmware: Path, groups: Sequence[Mapping[str, Any]], replay: Replay | None
+    program: Program,
+    firmware: Path,
+    groups: Sequence[Inputs],
+    replay: Replay | None,
+    recorded: Inputs | None = None,
 ) -> Path:
-    """An equal share from each group of records."""
-    key, first, columns = FEATURES, 0, slice(None)
-    for adc in (stage for stage in program.front if isinstance(stage, Adc)):
-        key, first, columns = (
-            SAMPLES,
-            adc.start,
-            slice(adc.start * adc.channels, adc.stop * adc.channels),
-        )
-    groups = [group for group in groups if key in group]
-    each = min(max(VALUES // groups[0][key][:, columns].shape[1], FEWEST), MOST) // len(groups)
-    parts = []
-    for group in groups:
-        rows = np.unique(np.linspace(0, len(group[key]) - 1, each).astype(int))
-        ones = np.ones((len(group[key]), 1), dtype=np.int64)
-        parts.append(
-            {name: np.asarray(group.get(name, ones))[rows] for name in (key, RPM, CYLINDER)}
-        )
+    """Write `vectors/`, with an equal share of the `recorded` records and of each made-up group."""
+    # Firmware with a signal takes records, and other firmware takes features.
+    usable = [
+        group
+        for group in (recorded, *groups)
+        if group and record_count(group) and is_whole(group) == bool(program.signal)
+    ]
+    width = len(program.features)
+    if program.signal:
+        width = len(used_samples(program)) + sum(port.size for port in program.ports)
+    share = int(np.clip(VALUES // width, FEWEST_RECORDS, MOST_RECORDS)) // len(usable)
+    parts = [_spread(program, group, share) for group in usable]
     inputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    text = render(
-        "runner.c",
-        program,
-        records=inputs[key][:, columns],
-        conditions=np.hstack([inputs[RPM], inputs[CYLINDER]]),
-        answers=program.answers(inputs),
-        first=first,
-        replay=replay,
-    )
-    write_files({(path := firmware / "vectors" / f"{program.name}_runner.c"): text})
+    recorded_count = record_count(parts[0]) if usable[0] is recorded else 0
+    path = runner_path(program, firmware)
+    write_files({path: runner_source(program, inputs, recorded_count, replay)})
     return path
+
+
+def _spread(program: Program, group: Inputs, count: int) -> Inputs:
+    """Records from all over the group, each with every input that the firmware takes."""
+    rows = np.unique(np.linspace(0, record_count(group) - 1, count).astype(int))
+    defaults = {RPM: [1], CYLINDER: [1]}
+    defaults |= {port.name: [port.default] * port.size for port in program.ports}
+    inputs = {name: np.tile(row, (len(rows), 1)) for name, row in defaults.items()}
+    for name in group.keys() & {SAMPLES, FEATURES, *defaults}:
+        inputs[name] = np.asarray(group[name])[rows]
+    return inputs

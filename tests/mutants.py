@@ -9,7 +9,8 @@ import sys
 import numpy as np
 
 from crankwise.codegen import Program
-from crankwise.sim.equivalence import expected_values
+from crankwise.codegen.ir.interpreter import Interpreter
+from crankwise.sim.checker import expected_values
 from crankwise.sim.targets.cpus import CPUS
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
@@ -48,7 +49,7 @@ def _changes_behaviour(study):
             inputs["samples"] = np.clip(
                 inputs["samples"] * gains + rng.normal(0, 2, inputs["samples"].shape), -3e4, 3e4
             ).astype(int)
-            expected = expected_values(program, inputs, changes)
+            expected = expected_values(Interpreter(program, changes), inputs)
             for machine in (host, ecu):
                 machine.calibrate(changes)
                 if any(

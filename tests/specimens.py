@@ -11,7 +11,7 @@ from crankwise.codegen import Program, convert
 from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.stages.linear import Rescale
-from crankwise.codegen.stages.verdict import Phase
+from crankwise.codegen.stages.verdict import ClassFromLimits
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.trainer.config import load_config
@@ -73,7 +73,7 @@ def specimens():
     yield model_program(
         [
             Rescale(name="angle", inputs=("features",), rows=[[0, -99, 99, 0, 1, 0]]),
-            Phase(name="verdict", inputs=("angle", "angle"), halving=9),
+            ClassFromLimits(name="verdict", inputs=("angle", "angle"), halving=9),
         ],
         1,
         "phase",

@@ -13,7 +13,7 @@ from crankwise.codegen.ir import graph
 from crankwise.codegen.lowering.builder import Builder, Options, Tensor
 from crankwise.codegen.lowering.model import Lowered, input_tensor, lower_model, verdict_outputs
 from crankwise.codegen.program import Output, Parameter, Program, Quantity
-from crankwise.codegen.stages.verdict import Choose, Phase
+from crankwise.codegen.stages.verdict import Choose, ClassFromLimits
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.learning.fitting import Fitted, Prepared
@@ -22,6 +22,7 @@ from crankwise.trainer.learning.kinds import kind_of
 LIMITS = "ca50_limits_centideg"
 CENTIDEG = Quantity(name="CA50 after firing TDC", unit="deg", scale=0.01)
 WIDEST_CENTIDEG = 18000
+NO_CA50 = -(2**15)
 TOLERANCE_DEG = 0.2  # at the very worst, and half of a good estimate's RMS error
 LEAST_AGREEMENT = (
     0.98  # of a classifier, which may have many cycles on its boundaries where the classes overlap
@@ -91,13 +92,22 @@ def _with_ca50(config: Config, prepared: Prepared, member: Member) -> Lowered:
     # Errors on unseen runs are about half as large again as on the training runs.
     logistic_scale = 100 * 1.5 * max(fitted.error_deg, 0.05) * math.sqrt(3) / math.pi
     stages.append(
-        Phase(
+        ClassFromLimits(
             name="verdict",
             inputs=tuple(inputs),
             halving=max(1, round(2**16 / (logistic_scale * math.log(2)))),
         )
     )
-    ca50 = Output(field="ca50_centideg", stage="verdict", index=2, bits=16, meaning=CENTIDEG)
+    ca50 = Output(
+        field="ca50_centideg",
+        stage="verdict",
+        index=2,
+        bits=16,
+        meaning=CENTIDEG,
+        short_name="ca50",
+        estimate="ca50",
+        absent=NO_CA50,
+    )
     return replace(lowered, stages=tuple(stages), outputs=(*verdict_outputs("verdict"), ca50))
 
 

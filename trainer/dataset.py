@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crankwise.codegen.acquisition.timed import Stream, Timed, interpolator
+from crankwise.codegen.acquisition import ByAngle, Windows
+from crankwise.codegen.acquisition.timed import ROUGHNESS, Stream, Timed, interpolator, timed_of
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.ir.graph import CYLINDER, ROUGHNESS, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.graph import CYLINDER, RPM, SAMPLES, STATUS
 from crankwise.codegen.ir.ranges import Proof
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Signal
@@ -64,7 +65,7 @@ def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
         RPM: run.rpm_at_start,
         CYLINDER: run.cylinders[:, None],
     }
-    if timed := signal.timed:
+    if timed := timed_of(signal):
         assert run.in_time and run.rpm is not None
         firings, inputs[STATUS] = (
             list(timed.firings(stream_of(run, signal))),
@@ -211,7 +212,7 @@ def load_dataset(config: Config, track: Track) -> Dataset:
     signal = _fit_signal(config, survey, train, notes)
     if config.target.wheel:
         signal = signal.model_copy(
-            update={"timed": _timed(config, signal, table["rpm"].to_numpy()[train])}
+            update={"acquisition": _timed(config, signal, table["rpm"].to_numpy()[train])}
         )
     return Dataset(labelled, signal, classes, truth, runs, train, test, held_out, notes)
 
@@ -246,6 +247,7 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
     assert survey.first
     data, samples = config.data, len(survey.first.angles)
     names, units = zip(*survey.first.channels, strict=True)
+    rate_hz = survey.first.sample_rate_hz
     signal = Signal(
         samples=samples,
         channels=names,
@@ -255,7 +257,7 @@ def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[
         adc_bits=data.adc_bits,
         cycle_deg=config.cycle_deg,
         firing_deg=tuple(angle for _, angle in sorted(config.firing_deg.items())),
-        sample_rate_hz=survey.first.sample_rate_hz,
+        acquisition=Windows(sample_rate_hz=rate_hz) if rate_hz else ByAngle(),
     )
     extremes = np.concatenate(survey.extremes)
     room = np.array(signal.limits)[:, None] - data.counts_at_zero
@@ -304,7 +306,7 @@ def _timed(config: Config, signal: Signal, speeds: Floats) -> Timed:
         ),
     )
     try:
-        timed.prove(proof := Proof())
+        timed.prove(proof := Proof(), signal, [(start, stop)])
         proof.require(timed.taps.shape[1] < 6 * MAX_STEP, "more samples a cycle")
     except InputError as error:
         cause = str(error).partition(": ")[2]

@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages.verdict import NO_CA50, Decide
-from crankwise.trainer.assembly import CENTIDEG, LIMITS
+from crankwise.codegen.stages.verdict import Decide
+from crankwise.trainer.assembly import CENTIDEG, LIMITS, NO_CA50
 
 NEIGHBOURS, DRAWS, SWAPPED = 600, 4, 0.3
 FAR = 1e3

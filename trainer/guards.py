@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import ROUGHNESS, timed_of
+from crankwise.codegen.ecu_settings import with_ecu_settings
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, INT32_MIN, Ints
 from crankwise.codegen.ir import graph
-from crankwise.codegen.ir.graph import FEATURES, ROUGHNESS, RPM, SAMPLES
+from crankwise.codegen.ir.graph import FEATURES, RPM, SAMPLES
 from crankwise.codegen.ir.status import Status
-from crankwise.codegen.program import DEBOUNCE, Parameter, Program, Quantity
-from crankwise.codegen.stages.checks import MEASURES, PROBE_GRID, Rule, Watch, Within
+from crankwise.codegen.program import Parameter, Program, Quantity
+from crankwise.codegen.stages.checks import MEASURES, PROBE_GRID, LimitCheck, Rule, SensorHealth
 from crankwise.codegen.stages.samples import UNIT_GAIN, Adc
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import SPEED_MARGIN
@@ -20,7 +23,6 @@ FEATURE_MARGIN = 2  # times the width of what training saw
 FITTED_RECORDS, SHIFTS = 1500, 8
 SURELY_NOT_NOISE = 55  # white noise has a roughness of 111
 ENDS = ("lowest", "highest")
-HEALTHY_NAMES = ("normal", "healthy", "ok", "good")
 # For each measure: the calibration's name, what it means, and the status when it is passed.
 LIMITS = {
     "swing": (
@@ -55,7 +57,7 @@ def _parameter(
     return Parameter(name=name, values=own, low=low, high=high, meaning=quantity, **more)
 
 
-def _watch(adc: Adc, records: Any) -> Watch:
+def _watch(adc: Adc, records: Any) -> SensorHealth:
     """Half of the probes are spread evenly. The others go where the signal is loudest, which is where it clips."""
     samples = adc.reference(records[:: 1 + len(records) // 200].astype(np.int64))
     count, span = (
@@ -67,19 +69,19 @@ def _watch(adc: Adc, records: Any) -> Watch:
         (power / power.sum() + 1 / span).cumsum() / 2, (np.arange(count) + 0.5) / count
     )
     places = np.unique(np.minimum(places, span - 1) // PROBE_GRID * PROBE_GRID)
-    return Watch(
+    return SensorHealth(
         name=f"watch_{adc.channel}", inputs=(adc.name, *adc.inputs[1:]), places=places, adc=adc
     )
 
 
-def _measured(watch: Watch, samples: Any) -> Ints:
+def _measured(watch: SensorHealth, samples: Any) -> Ints:
     batches = graph.batches({SAMPLES: samples})
     return np.vstack(
         [watch.reference(watch.adc.reference(batch[SAMPLES].astype(np.int64))) for batch in batches]
     )
 
 
-def _limits(watch: Watch, trained: Ints, records: Any, samples: int) -> dict[str, float]:
+def _limits(watch: SensorHealth, trained: Ints, records: Any, samples: int) -> dict[str, float]:
     """A misfire is as quiet as the rest of the cycle, so every part of it counts as the look of a sound sensor."""
     shifts = range(1, SHIFTS if 2 * (watch.adc.stop - watch.adc.start) < samples else 1)
     some, step = (
@@ -120,7 +122,7 @@ def _checks(
     ]
     parameters, rules = [], []
     for measure, (name, meaning, status) in LIMITS.items():
-        if measure == "roughness" and program.signal.timed:
+        if measure == "roughness" and timed_of(program.signal):
             found[ROUGHNESS], most = (
                 study.roughness,
                 1.15 * np.quantile(study.roughness[train], 0.999),
@@ -136,7 +138,7 @@ def _checks(
             (w.name, MEASURES.index(measure), name, n, 1, upper, status)
             for n, w in enumerate(watches)
         ]
-    if program.signal.timed or any(RPM in stage.inputs for stage in program.front):
+    if timed_of(program.signal) or any(RPM in stage.inputs for stage in program.front):
         found[RPM] = study.rpm
         speeds = [
             found[RPM][train].min() / SPEED_MARGIN,
@@ -185,31 +187,20 @@ def _checks(
                             Status.IMPLAUSIBLE_FEATURES,
                         )
                     )
-    names = list(dict.fromkeys(name for rule in rules for name in (rule[0], rule[2])))
-    numbered = [
+    named = [
         Rule(
-            values=(names.index(values), first),
-            limits=(names.index(own), at),
+            name=limits.replace("_", " "),
+            source=source,
+            index=index,
+            limits=limits,
+            limit_index=limit_index,
             count=count,
             upper=upper,
             status=status,
         )
-        for values, first, own, at, count, upper, status in rules
+        for source, index, limits, limit_index, count, upper, status in rules
     ]
-    return (
-        [*watches, Within(name="plausibility", inputs=tuple(names), rules=tuple(numbered))],
-        parameters,
-        found,
-    )
-
-
-def _healthy(config: Config, classes: list[str]) -> tuple[int, ...]:
-    names = config.firmware.healthy or [name for name in classes if name.lower() in HEALTHY_NAMES]
-    if not names or not set(names) < set(classes):
-        raise SettingError(
-            f"[firmware] healthy must name the classes that are no fault, among {', '.join(classes)}."
-        )
-    return tuple(classes.index(name) for name in names)
+    return [*watches, LimitCheck.of("plausibility", named)], parameters, found
 
 
 def guarded(
@@ -244,22 +235,17 @@ def guarded(
     program = program.model_copy(
         update={
             "front": front,
-            "can_id": settings.can_id,
             "parameters": (*program.parameters, *parameters),
         }
     )
     checks, limits, values = _checks(study, program, features) if settings.checks else ([], [], {})
-    for name, count in zip(DEBOUNCE, settings.debounce or (), strict=False):
-        limits.append(
-            _parameter(name, [count], 1, 2**16 - 1, f"verdicts in a row that {name[:-6]} the fault")
+    program = program.changed(checks=tuple(checks), parameters=(*program.parameters, *limits))
+    try:
+        program = with_ecu_settings(
+            program, can_id=settings.can_id, debounce=settings.debounce, healthy=settings.healthy
         )
-    healthy = _healthy(config, study.data.classes) if settings.debounce else ()
-    fields = {
-        "checks": tuple(checks),
-        "parameters": (*program.parameters, *limits),
-        "healthy": healthy,
-    }
-    program = Program.model_validate(dict(program) | fields)
+    except InputError as error:
+        raise SettingError(str(error)) from None
     status = study.status
     for stage in checks[-1:]:
         own = graph.evaluate(

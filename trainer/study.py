@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import ROUGHNESS
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.ir.graph import ROUGHNESS, RPM, STATUS
+from crankwise.codegen.ir.graph import RPM, STATUS
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import Dataset, records
 from crankwise.trainer.features import FrontEnd, front_end, sets_of, span_of

@@ -12,8 +12,7 @@ from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages.verdict import NO_CA50
-from crankwise.trainer.assembly import CENTIDEG, Member, assemble
+from crankwise.trainer.assembly import CENTIDEG, NO_CA50, Member, assemble
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.dataset import load_dataset
 from crankwise.trainer.features import front_end, sets_of
@@ -101,7 +100,7 @@ def fit_program(study: Study, config: Config, examples: Examples | None = None) 
     program, status = guarded(
         study, config, program, examples.features[:, prepared.columns], inputs[FEATURES]
     )
-    result = program.run(inputs | {STATUS: status})
+    result = program.run(inputs, refused=status)
     centideg = result.get("ca50_centideg", np.full(len(everything), NO_CA50))
     ca50, verdicts = (
         np.where(centideg == NO_CA50, np.nan, centideg * CENTIDEG.scale),

@@ -1,20 +1,23 @@
 """The timed front end: from samples clocked in time, and the times of a wheel's teeth, to records in crank angle."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from crankwise.codegen.fixed import INT16_MAX, Ints, nearest, round_shift
+from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints, nearest, round_shift
 from crankwise.codegen.ir.ranges import Proof
+from crankwise.codegen.ir.signal import Acquisition, AcquisitionCode, Port, Signal, Span
+from crankwise.codegen.ir.stage_code import Constants
 from crankwise.codegen.ir.status import Status
-from crankwise.codegen.stages.base import MAX_SAMPLES, Count, Matrix, Position, Record
+from crankwise.codegen.stages.base import MAX_SAMPLES, Count, Matrix, Position
 
+ROUGHNESS = "roughness"
 PHASES, TAP_BITS, PLACE_BITS = 128, 14, 15
 PIECE = 64  # samples that are resampled at a time
 PROBES = 40  # of roughness
@@ -74,8 +77,10 @@ def interpolator(step: float) -> Ints:
     )
 
 
-class Timed(Record):
+class Timed(Acquisition):
     """Gives samples `start` to `stop` of each firing's record. A cycle starts at a first tooth after the gap."""
+
+    kind: Literal["timed"] = "timed"
 
     sample_rate_hz: Annotated[float, Field(gt=0, le=1e8)]
     ticks_per_sample: Annotated[int, Field(ge=1, le=2**16)]
@@ -163,8 +168,44 @@ class Timed(Record):
         )
         return 1 << (max(plan.teeth for plan in self.plans) + math.ceil(waiting) + 4).bit_length()
 
-    def prove(self, proof: Proof) -> None:
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return (Port(ROUGHNESS, 1, 0, INT32_MAX, "the roughness of its samples in time"),)
+
+    @property
+    def statuses(self) -> tuple[Status, ...]:
+        return (
+            Status.MISSING_SAMPLES,
+            Status.SPEED_OUT_OF_RANGE,
+            Status.TOOTH_FAULT,
+            Status.POLLED_LATE,
+        )
+
+    def emit(self, constants: Constants) -> AcquisitionCode:
+        constants.kernels.add("resample")
+        pieces = [
+            constants.table(f"timed_pieces_{plan.cylinder}", np.array(plan.pieces), 32, False)
+            for plan in self.plans
+        ]
+        context = {
+            "timed": self,
+            "filters": constants.table("timed_filters", self.taps, 16),
+            "pieces": pieces,
+            "piece": PIECE,
+            "probes": PROBES,
+            "longest_interval": LONGEST_INTERVAL,
+            "tolerances": (TOLERANCE, GAP_TOLERANCE),
+        }
+        return AcquisitionCode("guide_timed.md.j2", "engine.h.j2", "engine.c.j2", context)
+
+    def prove(self, proof: Proof, signal: Signal, spans: Sequence[Span]) -> None:
         proof.stage = "timed"
+        proof.require(list(spans) == [(self.start, self.stop)], "its own span")
+        proof.require(
+            (self.samples, len(self.tdc_deg), 360 * self.revolutions)
+            == (signal.samples, signal.cylinders, signal.cycle_deg),
+            "the signal's records",
+        )
         proof.require(
             self.start < self.stop <= self.samples and self.teeth_a_turn > 2, "a span and a wheel"
         )
@@ -268,3 +309,8 @@ class Timed(Record):
             np.abs(a + c - 2 * b).sum(axis=0) * 64 // (np.abs(np.diff(a, axis=0)).sum(axis=0) + 1)
         )
         return Firing(plan.cylinder, Status.OK, last, rpm, samples, int(roughness.max()))
+
+
+def timed_of(signal: Signal | None) -> Timed | None:
+    """The timed front end, where the ECU samples in time."""
+    return signal.acquisition if signal and isinstance(signal.acquisition, Timed) else None

@@ -1,27 +1,33 @@
-"""What calibration and bus tools read: the A2L and the DBC."""
+"""The A2L, which describes the calibration and the result to calibration tools."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 
-from crankwise.codegen.emit.rendering import render
+from crankwise.codegen.emit.rendering import render, value_names
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN
-from crankwise.codegen.program import Output, Program, Quantity
+from crankwise.codegen.ir.names import CLASS_INDEX
+from crankwise.codegen.ir.program import ProgramData
+from crankwise.codegen.ir.record import Quantity
 
-EXTENDED_FRAME = 1 << 31
+WORD_BYTES = 4
 
 
 @dataclass(frozen=True)
 class Linked:
-    """Where a linked image has the calibration and the user's result. Without one, addresses are 0."""
+    """Where a linked image has the calibration and the user's result. Others are at address 0."""
 
     result: str
     addresses: dict[str, int] = field(default_factory=dict)
     big_endian: bool = False
 
+    def address_of(self, entry: "Entry") -> int:
+        return self.addresses[entry.symbol] + entry.offset if entry.symbol in self.addresses else 0
+
 
 @dataclass(frozen=True)
 class Entry:
+    """One integer of a struct, at the offset that natural alignment gives it."""
+
     symbol: str
     field: str
     offset: int
@@ -29,56 +35,66 @@ class Entry:
     low: int = INT32_MIN
     high: int = INT32_MAX
     bits: int = 32
-    calibrated: bool = False
+    value_names: Sequence[tuple[int, str]] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.symbol}.{self.field}"
+
+    @property
+    def is_enumeration(self) -> bool:
+        return self.field == CLASS_INDEX
+
+    @property
+    def limits(self) -> str:
+        return f"{self.meaning.physical(self.low)!r} {self.meaning.physical(self.high)!r}"
 
 
-def entries(program: Program, result: str) -> Iterator[Entry]:
-    """Each word of the two structs, at the offset that natural alignment gives it. Words have scales of their own."""
-    offset = 4  # after the model's identifier
-    for own in program.parameters:
-        for index in range(len(own.values)):
-            meaning = program.features[own.features[index]] if own.features else own.meaning
-            meaning = meaning.model_copy(
-                update={"name": own.meaning.name + f": {meaning.name}" * bool(own.features)}
-            )
-            yield Entry(
-                f"{program.name}_calibration",
-                f"{own.name}[{index}]",
-                offset,
-                meaning,
-                own.low,
-                own.high,
-                32,
-                True,
-            )
-            offset += 4
-    features = program.features * program.reports_features
-    yield from (
-        Entry(result, f"features[{n}]", 4 * n, meaning) for n, meaning in enumerate(features)
-    )
-    offset = 4 * len(features)
+def characteristics(program: ProgramData) -> Iterator[Entry]:
+    """Each word of the calibration on its own, since words may differ in scale."""
+    symbol = f"{program.name}_calibration"
+    offset = WORD_BYTES  # after the model's identifier
+    for parameter in program.parameters:
+        for index in range(len(parameter.values)):
+            meaning = parameter.meaning
+            if parameter.features:
+                feature = program.features[parameter.features[index]]
+                meaning = feature.model_copy(update={"name": f"{meaning.name}: {feature.name}"})
+            element = f"{parameter.name}[{index}]"
+            yield Entry(symbol, element, offset, meaning, parameter.low, parameter.high)
+            offset += WORD_BYTES
+
+
+def measurements(program: ProgramData, symbol: str) -> Iterator[Entry]:
+    """Each integer of the result that is called `symbol`."""
+    offset = 0
+    if program.reports_features:
+        for number, feature in enumerate(program.features):
+            yield Entry(symbol, f"features[{number}]", offset, feature)
+            offset += WORD_BYTES
     for output in program.outputs:
-        size, half = output.bits // 8, 1 << output.bits - 1
+        size = output.bits // 8
+        half_range = 2 ** (output.bits - 1)
         offset += -offset % size
-        yield Entry(result, output.field, offset, output.meaning, -half, half - 1, output.bits)
+        yield Entry(
+            symbol,
+            output.field,
+            offset,
+            output.meaning,
+            low=-half_range,
+            high=half_range - 1,
+            bits=output.bits,
+            value_names=value_names(program, output),
+        )
         offset += size
 
 
-def a2l(program: Program, linked: Linked | None = None) -> str:
+def a2l(program: ProgramData, linked: Linked | None = None) -> str:
     linked = linked or Linked(f"{program.name}_last_result")
-    return render("a2l", program, linked=linked, entries=list(entries(program, linked.result)))
-
-
-def packed(program: Program) -> list[tuple[Output, int]]:
-    """The fields that fit the CAN frame after the status and the cylinder, each with its first byte."""
-    starts = accumulate((output.bits // 8 for output in program.outputs), initial=2)
-    return [
-        (own, first)
-        for own, first in zip(program.outputs, starts, strict=False)
-        if first + own.bits // 8 <= 8
-    ]
-
-
-def dbc(program: Program) -> str:
-    identifier = program.can_id + EXTENDED_FRAME * (program.can_id > 0x7FF)
-    return render("dbc", program, packed=packed(program), identifier=identifier)
+    return render(
+        "a2l",
+        program,
+        linked=linked,
+        characteristics=list(characteristics(program)),
+        measurements=list(measurements(program, linked.result)),
+    )

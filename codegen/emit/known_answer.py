@@ -1,60 +1,89 @@
 """The input and the answer of `<name>_self_test`. Its C is `self_test.c.j2`."""
 
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import reduce
 
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
-from crankwise.codegen.program import Program
-from crankwise.codegen.stages.checks import Within
+from crankwise.codegen.ir.interpreter import Interpreter
+from crankwise.codegen.ir.names import CYLINDER, FEATURES, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.program import ProgramData
+from crankwise.codegen.ir.signal import Port, Signal
+from crankwise.codegen.stages.checks import LimitCheck
+
+TEST_RPM = 1500
 
 
 @dataclass(frozen=True)
 class KnownAnswer:
     calibration: dict[str, tuple[int, ...]]
     features: Ints
-    lowest: int
+    """The input of a program that has no signal."""
+    lowest_count: int
+    """Of the test signal."""
+    ports: dict[str, Ints]
     digest: int
-    rpm: int = 1500
+    rpm: int = TEST_RPM
+
+
+def known_answer(program: ProgramData) -> KnownAnswer:
+    """One made-up record for each cylinder in turn, and a digest of all that they give."""
+    signal = program.signal
+    calibration = _wide_open(program)
+    features = _scattered(len(program.features)) - 4095
+    ports = {port.name: _port_values(port) for port in program.ports}
+    lowest_count = 0
+    record = {FEATURES: features}
+    if signal:
+        record = {RPM: np.array([TEST_RPM]), **ports}
+    if signal and signal.channels:
+        lowest_count = signal.middle - 5 * 2**signal.adc_bits // 64
+        record[SAMPLES] = _noisy_sawtooth(signal) + lowest_count
+
+    inputs = {name: np.tile(row, (program.cylinders, 1)) for name, row in record.items()}
+    inputs[CYLINDER] = 1 + np.arange(program.cylinders)[:, None]
+    reported = [FEATURES] if program.reports_features else []
+    result = Interpreter(program, calibration).run(inputs, whole=bool(signal), also=reported)
+    fields = [output.field for output in program.outputs + program.readouts]
+    answers = np.column_stack([result[name] for name in (STATUS, *fields, *reported)])
+    digest = reduce(_mix, answers.ravel().tolist(), 0)
+    return KnownAnswer(calibration, features, lowest_count, ports, digest)
 
 
 def _mix(digest: int, value: int) -> int:
+    """A linear congruential generator that also takes in a value."""
     return (digest * 1664525 + value + 1013904223) % 2**32
 
 
-def _wide_open(program: Program) -> dict[str, tuple[int, ...]]:
-    calibration, parameters = (
-        program.calibration,
-        {parameter.name: parameter for parameter in program.parameters},
-    )
-    for stage in program.checks:
-        for rule in stage.rules if isinstance(stage, Within) else []:
-            if own := parameters.get(stage.inputs[rule.limits[0]]):
-                values, first = calibration[own.name], rule.limits[1]
-                opened = (own.high if rule.upper else own.low,) * rule.count
-                calibration[own.name] = values[:first] + opened + values[first + rule.count :]
-    return calibration
+def _scattered(count: int) -> Ints:
+    """Values from 0 to 8190, with no pattern that a fault could hide in."""
+    return np.arange(count) * 7919 % 8191
 
 
-def known_answer(program: Program) -> KnownAnswer:
-    signal, calibration, lowest = program.signal, _wide_open(program), 0
-    features = np.arange(len(program.features))[None] * 7919 % 8191 - 4095
-    record = {FEATURES: features}
-    if signal:
-        lowest, channels = signal.middle - 5 * 2**signal.adc_bits // 64, len(signal.channels)
-        noise = np.array([*accumulate([0] * signal.samples * channels, _mix, initial=1)][1:])
-        heights = (
-            (np.repeat(np.arange(signal.samples), channels) * 41 % 4096 + (noise >> 22))
-            << signal.adc_bits
-            >> 15
-        )
-        record = {SAMPLES: heights[None] + lowest, RPM: np.array([[KnownAnswer.rpm]])}
-    inputs = {name: np.repeat(row, program.cylinders, axis=0) for name, row in record.items()}
-    answers = program.answers(
-        inputs | {CYLINDER: 1 + np.arange(program.cylinders)[:, None]}, calibration
-    )
-    return KnownAnswer(
-        calibration, features, lowest, [*accumulate(answers.ravel().tolist(), _mix, initial=0)][-1]
-    )
+def _port_values(port: Port) -> Ints:
+    return port.low + (port.high - port.low) * _scattered(port.size) // 8191
+
+
+def _noisy_sawtooth(signal: Signal) -> Ints:
+    """Heights from 0 to 5/32 of the ADC's range, with the channels interleaved."""
+    channels = len(signal.channels)
+    noise = np.zeros(signal.samples * channels, dtype=np.int64)
+    generator = 1
+    for index in range(len(noise)):
+        generator = _mix(generator, 0)
+        noise[index] = generator >> 22
+    sawtooth = np.repeat(np.arange(signal.samples), channels) * 41 % 4096
+    return ((sawtooth + noise) << signal.adc_bits) >> 15
+
+
+def _wide_open(program: ProgramData) -> dict[str, tuple[int, ...]]:
+    """The calibration with the checks' limits at their ends, so that the verdict comes through."""
+    parameters = {parameter.name: parameter for parameter in program.parameters}
+    calibration = {name: list(values) for name, values in program.calibration.items()}
+    checks = [stage for stage in program.checks if isinstance(stage, LimitCheck)]
+    for rule in (rule for stage in checks for rule in stage.rules if rule.limits in parameters):
+        parameter = parameters[rule.limits]
+        for index in range(rule.limit_index, rule.limit_index + rule.count):
+            calibration[rule.limits][index] = parameter.high if rule.upper else parameter.low
+    return {name: tuple(values) for name, values in calibration.items()}

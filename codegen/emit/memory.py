@@ -1,110 +1,118 @@
 """Plans the state's arrays, so that values that are never needed at once share their room."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.ir.graph import FEATURES, ROUGHNESS, RPM
+from crankwise.codegen.ir.fields import Parameter
+from crankwise.codegen.ir.graph import any_int32
+from crankwise.codegen.ir.layout import ARRAYS, BEGIN, HISTORY, Layout, Slot
+from crankwise.codegen.ir.names import FEATURES, RPM, STATUS
+from crankwise.codegen.ir.program import ProgramData
 from crankwise.codegen.ir.ranges import Bounds
-from crankwise.codegen.program import Program
-from crankwise.codegen.stages.samples import MAX_FRAME, Adc
+from crankwise.codegen.ir.stage import Stage, StatefulStage
+from crankwise.codegen.stages.samples import MAX_FRAME
 
-ARRAYS = {64: "sums", 32: "work", 16: "frames"}
-USUAL_FRAME = 160  # long enough to spread the cost of the calls, short enough to cost little RAM
-
-
-@dataclass
-class Slot:
-    """A stretch of one of the state's arrays, in use from step `first` to step `last`."""
-
-    bits: int
-    size: int
-    first: int
-    last: int
-    offset: int = 0
-
-    def at(self, index: int | str = 0) -> str:
-        if isinstance(index, int):
-            return f"state->{ARRAYS[self.bits]}[{self.offset + index}]"
-        return f"state->{ARRAYS[self.bits]}[{f'{self.offset}u + ' if self.offset else ''}{index}]"
+USUAL_FRAME = 160  # samples: enough to spread the cost of the calls, and little RAM
+SHORT_FRAME = 64  # samples: from here down, the calls cost more than a last, partial frame does
+UNROLLED = 32  # samples in one pass of the kernels' unrolled loops
 
 
-class Memory:
-    def __init__(self, program: Program, bounds: dict[str, Bounds]) -> None:
-        self.slots: dict[str, Slot] = {}
-        self.parameters = {parameter.name for parameter in program.parameters}
-        self.history: dict[str, int] = {}
-        self.span = next(
-            ((stage.start, stage.stop) for stage in program.front if isinstance(stage, Adc)), (0, 0)
-        )
-        self.frame = frame_length(
-            self.span[1] - self.span[0], [stage.granule for stage in program.stages]
-        )
-        self._placed: list[Slot] = []
+def plan_layout(program: ProgramData, bounds: Mapping[str, Bounds]) -> Layout:
+    """A slot for every input and every stage's output. Stages add their scratch room later."""
+    framed = [stage.entry for stage in program.stages if stage.entry and stage.word == 16]
+    start, stop = (framed[0].start, framed[0].stop) if framed else (0, 0)
+    frame = frame_length(stop - start, [stage.granule for stage in program.stages])
+    layout = Layout((start, stop), frame)
+    for name in program.calibration:
+        layout.settings[name] = f"state->calibration->{name}"
+    for parameter in copied_parameters(program):
+        layout.settings[parameter.name] = f"state->checked.{parameter.name}"
 
-        stages = program.stages
-        last_use = {name: step for step, stage in enumerate(stages) for name in stage.inputs}
-        last_use |= {output.stage: len(stages) for output in program.outputs}
-        last_use |= {stage.name: len(stages) for stage in program.checks[-1:]}
-        self.slots |= {
-            name: Slot(32, 1, -1, last_use[name]) for name in (RPM, ROUGHNESS) if name in last_use
-        }
-        for step, stage in enumerate(stages):
-            size, last = len(bounds[stage.name]), last_use.get(stage.name, step)
-            if isinstance(stage, Adc):
-                self.history[stage.name] = max(
-                    (s.history for s in stages if stage.name in s.inputs), default=0
-                )
-                size = self.history[stage.name] + self.frame
-            source = stage.inputs[0]
-            size = max(size, len(bounds[source])) if stage.in_place else size
-            if (
-                stage.in_place
-                and source in self.slots.keys() - {FEATURES}
-                and last_use[source] == step
-                and stage.inputs.count(source) == 1
-            ):
-                slot = self.slots[stage.name] = self.slots[source]
-                slot.size, slot.last = max(slot.size, size), last
-            else:
-                self.slots[stage.name] = Slot(stage.word, size, -1 if stage.streams else step, last)
-        for slot in sorted(
-            {id(slot): slot for slot in self.slots.values()}.values(), key=lambda slot: -slot.size
-        ):
-            self.place(slot)
+    last_use = _last_uses(program)
+    if RPM in last_use:
+        layout.slots[RPM] = Slot(RPM, ARRAYS[32], 1, BEGIN, last_use[RPM])
+    for port in program.ports:
+        last = last_use.get(port.name, BEGIN)
+        layout.slots[port.name] = Slot(port.name, ARRAYS[32], port.size, BEGIN, last)
+    if STATUS in last_use:
+        first_monitor = len(program.stages) - len(program.monitors)
+        layout.slots[STATUS] = Slot(STATUS, ARRAYS[32], 1, first_monitor, last_use[STATUS])
+    for step, stage in enumerate(program.stages):
+        layout.slots[stage.name] = _slot_for(stage, step, program, bounds, last_use, layout)
 
-    def place(self, slot: Slot) -> Slot:
-        """Give the slot the lowest offset that is free for its whole life."""
-        rivals = [
-            s
-            for s in self._placed
-            if s.bits == slot.bits and s.first <= slot.last and slot.first <= s.last
-        ]
-        slot.size += slot.size % 2 if slot.bits == 16 else 0  # the tuned kernels load aligned pairs
-        for rival in sorted(rivals, key=lambda rival: rival.offset):
-            if slot.offset + slot.size <= rival.offset:
-                break
-            slot.offset = max(slot.offset, rival.offset + rival.size)
-        self._placed.append(slot)
-        return slot
+    distinct = {slot.name: slot for slot in layout.slots.values()}
+    for slot in sorted(distinct.values(), key=lambda slot: -slot.size):
+        layout.place(slot)
+    return layout
 
-    def arrays(self) -> list[tuple[int, str, int]]:
-        """The bits, name and length of each array, widest first so that all are aligned."""
-        ends = {
-            bits: max((s.offset + s.size for s in self._placed if s.bits == bits), default=0)
-            for bits in ARRAYS
-        }
-        return [(bits, name, ends[bits]) for bits, name in ARRAYS.items() if ends[bits]]
+
+def copied_parameters(program: ProgramData) -> list[Parameter]:
+    """Those whose range the proof relies on.
+
+    A calibration tool may change them at any moment, so each record works on a checked copy.
+    """
+    relied_on = {
+        name for stage in program.stages if not stage.takes_any_calibration for name in stage.inputs
+    }
+    return [p for p in program.parameters if p.name in relied_on and has_limits(p)]
+
+
+def has_limits(parameter: Parameter) -> bool:
+    return not parameter.bounds.contains(any_int32(len(parameter.values)))
+
+
+def _last_uses(program: ProgramData) -> dict[str, int]:
+    """The last step at which each value is read."""
+    last_model_step = len(program.front) + len(program.model) - 1
+    uses = [(name, step) for step, stage in enumerate(program.stages) for name in stage.inputs]
+    # Half a step more would do: the result is filled in just after the model's last stage.
+    uses += [(output.stage, last_model_step + 1) for output in program.outputs]
+    last_use: dict[str, int] = {}
+    for name, step in uses:
+        last_use[name] = max(step, last_use.get(name, step))
+    return last_use
+
+
+def _slot_for(
+    stage: Stage,
+    step: int,
+    program: ProgramData,
+    bounds: Mapping[str, Bounds],
+    last_use: Mapping[str, int],
+    layout: Layout,
+) -> Slot:
+    size = len(bounds[stage.name])
+    last = last_use.get(stage.name, step)
+    if isinstance(stage, StatefulStage):
+        copies = program.cylinders if stage.per_cylinder else 1
+        return Slot(stage.name, HISTORY, size, copies=copies)
+    if stage.word == 16:
+        readers = [reader for reader in program.stages if stage.name in reader.inputs]
+        layout.overlap[stage.name] = max((reader.history for reader in readers), default=0)
+        size = layout.overlap[stage.name] + layout.frame
+    if stage.in_place:
+        source = stage.inputs[0]
+        size = max(size, len(bounds[source]))
+        slot = layout.slots.get(source)
+        is_free = last_use[source] == step and stage.inputs.count(source) == 1
+        if slot and slot.array != HISTORY and source != FEATURES and is_free:
+            slot.size = max(slot.size, size)
+            slot.last = last
+            return slot
+    return Slot(stage.name, ARRAYS[stage.word], size, BEGIN if stage.streams else step, last)
 
 
 def frame_length(samples: int, granules: list[int]) -> int:
     """A multiple of the kernels' unrolled loops, and if possible a divisor of the record."""
-    step = math.lcm(32, *granules)
+    step = math.lcm(UNROLLED, *granules)
     if step > MAX_FRAME // 2:
         step = math.lcm(2, *granules)
     if step > MAX_FRAME:
         raise InputError(
-            f"these features need frames of {step} samples, past {MAX_FRAME}. Change the segments' length."
+            f"these features need frames of {step} samples, past {MAX_FRAME}. "
+            "Change the segments' length."
         )
     lengths = range(step, max(step, USUAL_FRAME) + 1, step)
-    return max(lengths, key=lambda length: (samples % length == 0 and length > 64, length))
+    divisors = [length for length in lengths if samples % length == 0 and length > SHORT_FRAME]
+    return max(divisors or lengths)

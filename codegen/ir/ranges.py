@@ -1,4 +1,4 @@
-"""Intervals and the overflow proof. Bounds are Python integers, so the proof itself cannot overflow."""
+"""Intervals and the overflow proof. Bounds are Python integers, so they cannot overflow."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,13 @@ class Bounds:
     def each(cls, low: int, high: int, size: int = 1) -> "Bounds":
         return cls(np.full(size, int(low), dtype=object), np.full(size, int(high), dtype=object))
 
+    @classmethod
+    def of(cls, *ranges: tuple[int, int]) -> "Bounds":
+        """From each element's lowest and highest value."""
+        lows = np.array([int(low) for low, _ in ranges], dtype=object)
+        highs = np.array([int(high) for _, high in ranges], dtype=object)
+        return cls(lows, highs)
+
     def __len__(self) -> int:
         return len(self.low)
 
@@ -40,12 +47,21 @@ class Bounds:
     def peak(self) -> int:
         return int(self.magnitudes.max())
 
+    def contains(self, other: "Bounds") -> bool:
+        if len(self) != len(other):
+            return False
+        return bool((self.low <= other.low).all() and (other.high <= self.high).all())
+
     def clipped(self, low: Any, high: Any) -> "Bounds":
-        return Bounds(*(np.minimum(np.maximum(end, low), high) for end in (self.low, self.high)))
+        return Bounds(
+            np.minimum(np.maximum(self.low, low), high),
+            np.minimum(np.maximum(self.high, low), high),
+        )
 
     def times(self, factors: Any) -> "Bounds":
-        ends = self.low * exact(factors), self.high * exact(factors)
-        return Bounds(np.minimum(*ends), np.maximum(*ends))
+        from_low = self.low * exact(factors)
+        from_high = self.high * exact(factors)
+        return Bounds(np.minimum(from_low, from_high), np.maximum(from_low, from_high))
 
 
 @dataclass(frozen=True)
@@ -68,19 +84,21 @@ class Proof:
 
     claims: list[Claim] = field(default_factory=list)
     bounds: dict[str, Bounds] = field(default_factory=dict)
+    stages: dict[str, Any] = field(default_factory=dict)
+    """Those that are proved so far, by name."""
     stage: str = ""
+    """The one that is being proved."""
 
     def require(self, condition: Any, what: str) -> None:
         if not np.all(condition):
             raise InputError(f"stage {self.stage!r} is malformed: it needs {what}")
 
     def fits(self, what: str, value: Bounds | int, bits: int) -> None:
-        """Record that a value, given by its bounds or its largest magnitude, fits a signed word."""
-        peak = (
-            max(-int(value.low.min()) - 1, int(value.high.max()))
-            if isinstance(value, Bounds)
-            else int(value)
-        )
+        """Claim that a value, given by its bounds or its largest magnitude, fits a signed word."""
+        if isinstance(value, Bounds):
+            peak = max(-int(value.low.min()) - 1, int(value.high.max()))
+        else:
+            peak = int(value)
         if peak >= 2 ** (bits - 1):
             raise InputError(
                 f"stage {self.stage!r} could overflow: {what} reaches {peak}, past {bits} bits"

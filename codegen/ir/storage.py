@@ -1,4 +1,4 @@
-"""`model.json`: a line for each field or stage, so that it diffs well, and a checksum against damage."""
+"""`model.json`: a line for each field or stage, so that it diffs well, and a checksum."""
 
 import hashlib
 import json
@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from crankwise.codegen.errors import InputError
+from crankwise.codegen.ir.migration import from_format_1
 
-FORMAT_VERSION = 1
-LISTS = ("front", "checks", "model", "features", "outputs", "parameters")
+FORMAT_VERSION = 2
+LISTS = ("front", "model", "checks", "monitors", "features", "outputs", "readouts", "parameters")
 REMEDY = "Restore it, or train again."
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -25,11 +26,8 @@ def text_of(fields: dict[str, Any]) -> str:
     lines = []
     for key, value in (fields | {"checksum": _checksum(fields)}).items():
         if key in LISTS and value:
-            text = (
-                "[\n"
-                + ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value)
-                + "\n ]"
-            )
+            items = ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value)
+            text = f"[\n{items}\n ]"
         else:
             text = json.dumps(value)
         lines.append(f' "{key}": {text}')
@@ -37,20 +35,26 @@ def text_of(fields: dict[str, Any]) -> str:
 
 
 def load(path: Path, kind: type[Stored]) -> Stored:
+    """Read a stored program of any released format."""
     try:
         stored = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). {REMEDY}") from None
     version = stored.get("format_version") if isinstance(stored, dict) else None
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
-            f"{path} has format_version {version}, and this crankwise reads {FORMAT_VERSION}. "
+            f"{path} has format_version {version}, and this crankwise reads 1 to {FORMAT_VERSION}. "
             "Upgrade crankwise if the file comes from a newer one; otherwise train again."
         )
     if stored.pop("checksum", None) != _checksum(stored):
         raise InputError(
             f"{path} has changed since it was written, as its checksum shows. {REMEDY}"
         )
+    if version == 1:
+        try:
+            stored = from_format_1(stored)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error!r}). {REMEDY}") from None
     try:
         return kind.model_validate(stored)
     except ValidationError as error:

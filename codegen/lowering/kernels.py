@@ -23,7 +23,7 @@ from crankwise.codegen.lowering.perceptrons import SQUASHINGS
 from crankwise.codegen.lowering.registry import lowers, refuse_unless
 from crankwise.codegen.stages.distances import ALL_VOTES, MAX_NEIGHBOURS, NARROW, Distance, Nearest
 from crankwise.codegen.stages.lookup import Lookup, Multiply
-from crankwise.codegen.stages.verdict import Duels
+from crankwise.codegen.stages.verdict import OneVsOneVote
 
 POLYNOMIAL_HEADROOM = 3.0  # each factor pays for it in precision
 SAMPLED_ROWS = 500  # of typical inputs, where each costs a value for every point
@@ -162,7 +162,7 @@ def support_vectors(builder: Builder, x: Tensor, model: Any) -> Scores | Tensor:
         return builder.scores(x, weights, bias)
     refuse_unless(model, "break_ties", bool(model.break_ties), False)
     margins = builder.log_odds(x, weights, bias)
-    votes = builder.add(Duels, "duels", margins.stage, classes=len(model.classes_))
+    votes = builder.add(OneVsOneVote, "votes", margins.stage, classes=len(model.classes_))
     return replace(margins, stage=votes)
 
 

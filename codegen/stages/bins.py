@@ -10,7 +10,7 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, Vector
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 
 def highest_powers(bins: Ints, peak: int) -> list[int]:

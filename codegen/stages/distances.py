@@ -11,7 +11,7 @@ from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, Vector
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 NARROW = INT16_MAX // 2  # so that the gap between two values fits 16 bits
 MAX_NEIGHBOURS = 1000

@@ -12,7 +12,7 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Stage
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 # Q16, as in cw_fft.h.
 SIN60_LESS_1 = -8780

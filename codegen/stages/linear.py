@@ -9,7 +9,7 @@ from crankwise.codegen.ir.ranges import Bounds, Exact, Proof, exact
 from crankwise.codegen.stages.base import MAX_SAMPLES, Int32, Matrix, Stage, Vector
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 
 def shifted(proof: Proof, what: str, value: Bounds, shifts: Ints) -> Bounds:

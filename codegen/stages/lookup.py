@@ -11,7 +11,7 @@ from crankwise.codegen.stages.base import Int32, Matrix, Shift, Stage
 from crankwise.codegen.stages.linear import shifted
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 MAX_HALVINGS = 30
 

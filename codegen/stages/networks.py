@@ -13,7 +13,7 @@ from crankwise.codegen.stages.linear import Affine, Dense
 from crankwise.codegen.stages.lookup import Lookup
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 GATE_UNIT, GATE_LIMIT, MEMORY_LIMIT = 2**13, 2**22, 2**24
 _LOGISTIC = Lookup(

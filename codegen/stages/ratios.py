@@ -10,7 +10,7 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Stage
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 LOG_UNIT = 2**15
 _KNOTS = nearest(LOG_UNIT * np.log2(1 + np.arange(65) / 64))

@@ -12,7 +12,7 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Matrix, Position, Shift, Stage, Vector
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 MAX_SEGMENT = 256
 

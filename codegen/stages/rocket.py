@@ -11,7 +11,7 @@ from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Matrix, Stage
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 MAX_TAPS = 11
 MAX_LEVELS = 4

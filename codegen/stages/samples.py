@@ -9,10 +9,10 @@ from pydantic import Field
 from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Count, Position, Shift, Stage, Vector
+from crankwise.codegen.stages.base import Count, Entry, Position, Shift, Stage, Vector
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 MAX_FRAME = 512
 UNIT_GAIN = 4096
@@ -36,6 +36,10 @@ class Adc(Stage):
     bits: Annotated[int, Field(ge=8, le=16)]
     zero: Annotated[int, Field(ge=-(2**14), le=2**14)] = 0
     """The bench's counts at no signal, from mid-scale."""
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.start, self.stop, self.channels, self.middle, self.bits)
 
     def reference(self, *inputs: Ints) -> Ints:
         counts, *trim = inputs

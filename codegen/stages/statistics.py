@@ -12,7 +12,7 @@ from crankwise.codegen.stages.base import Position, Stage, Vector
 from crankwise.codegen.stages.ratios import quotient
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 MOMENTS = ("mean", "std", "skewness", "kurtosis", "mad", "min", "max", "rms")
 RANKS = ("median", "mode", "range", "iqr")

@@ -15,7 +15,7 @@ from crankwise.codegen.stages.ratios import quotient
 from crankwise.codegen.stages.verdict import MAX_FRACTION, odds
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 
 class Mix(Stage):

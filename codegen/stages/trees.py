@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from crankwise.codegen.emit.emlearn_adapter import tree_functions
-from crankwise.codegen.emit.text import literal
+from crankwise.codegen.c_text import literal
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints
 from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Matrix, Stage, Vector
+from crankwise.codegen.stages.emlearn_adapter import tree_functions
 
 if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+    from crankwise.codegen.ir.stage_code import StageCode
 
 LEAF = -1
 MAX_INLINE_DEPTH = 60  # C99 promises 127 nested blocks, and each `if` opens two

@@ -1,32 +1,37 @@
 """Stages that turn scores into a verdict."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
+from crankwise.codegen.c_text import if_block, literal
 from crankwise.codegen.fixed import INT16_MAX, Ints, round_shift, shift_to_fit
-from crankwise.codegen.ir.ranges import Bounds, Proof, exact
-from crankwise.codegen.stages.base import Stage, Vector
-
-if TYPE_CHECKING:
-    from crankwise.codegen.emit.stage_code import StageCode
+from crankwise.codegen.ir.ranges import Bounds, Proof
+from crankwise.codegen.stages.base import Int32, Stage, StageCode, Vector
 
 CERTAIN = 10000
-MAX_FRACTION = 26
-NO_CA50 = -(2**15)
+EVEN_ODDS = 2**15
+MAX_FRACTION = 26  # bits of a score below the step that doubles the odds
+FURTHEST_LIMIT = 4095  # steps of an estimate; a limit further off is as good as this far
 
 
 def odds(gap: Ints, fraction: int) -> Ints:
-    """2**15 * 2**(-gap / 2**fraction), as `cw_odds` approximates it."""
-    whole, rest = gap >> fraction, gap & ((1 << fraction) - 1)
+    """EVEN_ODDS * 2**(-gap / 2**fraction), with the cubic of `cw_odds` between whole powers."""
+    halvings = gap >> fraction
+    rest = gap & ((1 << fraction) - 1)
     x = round_shift(rest, fraction - 15) if fraction > 15 else rest << (15 - fraction)
     slope = round_shift((7556 - round_shift(1283 * x, 15)) * x, 15) - 22657
-    return round_shift(32768 + round_shift(slope * x, 15), np.minimum(whole, 17))
+    return round_shift(EVEN_ODDS + round_shift(slope * x, 15), np.minimum(halvings, 17))
+
+
+def confidence_from(total_odds: Ints) -> Ints:
+    """From 0 to CERTAIN, for a winner whose own odds are EVEN_ODDS."""
+    return (CERTAIN * EVEN_ODDS + total_odds // 2) // total_odds
 
 
 class Decide(Stage):
-    """The class of the first highest score, and a confidence from 0 to CERTAIN."""
+    """The class of the first highest score, and a confidence from 0 to 10000."""
 
     kind: Literal["decide"] = "decide"
 
@@ -37,20 +42,27 @@ class Decide(Stage):
     """For a share, the total of all scores. For softmax, the power of two that doubles the odds."""
 
     @property
-    def _share_scaling(self) -> tuple[int, int]:
-        shift = shift_to_fit(self.unit, INT16_MAX)
-        return shift, (CERTAIN << (16 + shift)) // self.unit
+    def _share_shift(self) -> int:
+        return shift_to_fit(self.unit, INT16_MAX)
+
+    @property
+    def _share_multiplier(self) -> int:
+        return (CERTAIN << (16 + self._share_shift)) // self.unit
+
+    @property
+    def _fraction(self) -> int:
+        return self.unit.bit_length() - 1
 
     def reference(self, *inputs: Ints) -> Ints:
         (scores,) = inputs
-        top = scores.max(axis=1)
+        highest = scores.max(axis=1)
         if self.confidence == "share":
-            shift, multiplier = self._share_scaling
-            confidence = np.clip(round_shift(round_shift(top, shift) * multiplier, 16), 0, CERTAIN)
+            share = round_shift(highest, self._share_shift) * self._share_multiplier
+            confidence = np.clip(round_shift(share, 16), 0, CERTAIN)
         else:
-            total = odds(top[:, None] - scores, self.unit.bit_length() - 1).sum(axis=1)
-            confidence = (CERTAIN * 32768 + total // 2) // total
-        return np.stack([self.classes[scores.argmax(axis=1)], confidence], axis=1)
+            gaps = highest[:, None] - scores
+            confidence = confidence_from(odds(gaps, self._fraction).sum(axis=1))
+        return np.column_stack([self.classes[scores.argmax(axis=1)], confidence])
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (scores,) = inputs
@@ -59,156 +71,156 @@ class Decide(Stage):
             (self.classes >= 0) & (self.classes <= INT16_MAX), "class indices that fit 16 bits"
         )
         if self.confidence == "share":
-            shift, multiplier = self._share_scaling
-            proof.fits("a rounded score", scores.peak + (1 << shift), 32)
-            proof.fits("the share", (round_shift(scores.peak, shift) + 1) * multiplier + 2**15, 32)
+            proof.fits("a rounded score", scores.peak + (1 << self._share_shift), 32)
+            rounded = round_shift(scores.peak, self._share_shift) + 1
+            proof.fits("the share", rounded * self._share_multiplier + 2**15, 32)
         else:
+            is_power_of_two = self.unit.bit_count() == 1
             proof.require(
-                self.unit.bit_count() == 1 and self.unit <= 2**MAX_FRACTION,
-                "a power of two as unit",
+                is_power_of_two and self._fraction <= MAX_FRACTION, "a power of two as unit"
             )
             proof.fits("a gap between scores", int(scores.high.max() - scores.low.min()), 32)
-            proof.fits("the total odds", (len(scores) + CERTAIN) * 32768, 32)
-        return Bounds(
-            np.array([0, 0], dtype=object),
-            np.array([int(self.classes.max()), CERTAIN], dtype=object),
-        )
+            proof.fits("the total odds", (len(scores) + CERTAIN) * EVEN_ODDS, 32)
+        return Bounds.of((0, self.classes.max()), (0, CERTAIN))
 
-    def emit(self, code: "StageCode") -> None:
+    def emit(self, code: StageCode) -> None:
         code.use("decide")
         count = len(self.classes)
-        in_order = np.array_equal(self.classes, np.arange(count))
-        verdict = (
-            "(int32_t)best" if in_order else f"{code.table('classes', self.classes, 16)}[best]"
-        )
-        if self.confidence == "share":
-            confidence = "cw_share(scores[best], {}u, {})".format(*self._share_scaling)
+        if np.array_equal(self.classes, np.arange(count)):
+            class_index = "(int32_t)best"
         else:
-            confidence = f"cw_softmax_top(scores, {count}u, best, {self.unit.bit_length() - 1}u)"
+            class_index = f"{code.table('classes', self.classes, 16)}[best]"
+        if self.confidence == "share":
+            confidence = f"cw_share(scores[best], {self._share_shift}u, {self._share_multiplier})"
+        else:
+            confidence = f"cw_softmax_top(scores, {count}u, best, {self._fraction}u)"
         code.on_finish(
             f"const int32_t *scores = {code.input()};",
             f"const uint32_t best = cw_highest(scores, {count}u);",
-            f"{code.output_at(0)} = {verdict};",
+            f"{code.output_at(0)} = {class_index};",
             f"{code.output_at(1)} = {confidence};",
         )
 
 
-class Duels(Stage):
-    """Scores from the margins of every pair of classes, as `cw_duels.h` describes."""
+class OneVsOneVote(Stage):
+    """Scores from the margins of every pair of classes.
 
-    kind: Literal["duels"] = "duels"
+    The class with the most votes scores 0, and each other one minus the winner's lead over it.
+    """
+
+    kind: Literal["one_vs_one_vote"] = "one_vs_one_vote"
 
     classes: Annotated[int, Field(ge=2, le=256)]
 
     def reference(self, *inputs: Ints) -> Ints:
         (margins,) = inputs
-        rows, (first, second) = np.arange(len(margins)), np.triu_indices(self.classes, 1)
+        rows = np.arange(len(margins))
+        first, second = np.triu_indices(self.classes, 1)
         votes = np.zeros((len(margins), self.classes), dtype=np.int64)
         np.add.at(votes, (rows[:, None], np.where(margins > 0, first, second)), 1)
         leads = np.zeros((len(margins), self.classes, self.classes), dtype=np.int64)
-        leads[:, first, second], leads[:, second, first] = (
-            np.maximum(margins, 1),
-            np.maximum(-margins, 1),
-        )
+        leads[:, first, second] = np.maximum(margins, 1)
+        leads[:, second, first] = np.maximum(-margins, 1)
         return -leads[rows, votes.argmax(axis=1)]
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (margins,) = inputs
-        proof.require(
-            2 * len(margins) == self.classes * (self.classes - 1),
-            "a margin for each pair of classes",
-        )
+        pairs = self.classes * (self.classes - 1) // 2
+        proof.require(len(margins) == pairs, "a margin for each pair of classes")
         proof.fits("a negated margin", margins.peak, 32)
         return Bounds.each(-max(margins.peak, 1), 0, self.classes)
 
-    def emit(self, code: "StageCode") -> None:
+    def emit(self, code: StageCode) -> None:
         code.use("duels")
         code.on_finish(f"cw_duels({code.output}, {code.input()}, {self.classes}u);")
 
 
-class Phase(Stage):
-    """The class of an estimate of CA50, its confidence, and the estimate, as `cw_phase.h` describes.
+class ClassFromLimits(Stage):
+    """The class that the limits give an estimate, a confidence from 0 to 10000, and the estimate.
 
-    The inputs are the estimate and the limits in hundredths of a degree, and perhaps a verdict on misfire. If that
-    is 1, the class is the one after the latest, with that verdict's confidence and NO_CA50.
+    The inputs are the estimate, rising limits in the same unit, and perhaps a verdict on whether
+    the quantity exists at all, as a burn's angle does not in a misfire. If that verdict is 1, the
+    class is the one after the highest, with that verdict's confidence and no estimate.
     """
 
-    kind: Literal["phase"] = "phase"
+    kind: Literal["class_from_limits"] = "class_from_limits"
 
     halving: Annotated[int, Field(ge=1, lt=2**19)]
+    """How often the odds of an error halve with each step from the limit, in 2**-16."""
+    absent: Int32 = -(2**15)
+    """What stands for no estimate."""
 
     def reference(self, *inputs: Ints) -> Ints:
-        estimate, limits, *misfire = inputs
-        nearest = np.minimum(np.abs(estimate - limits).min(axis=1), 4095)
-        total = 32768 + odds(nearest * self.halving, 16)
-        found = np.stack(
-            [
-                (estimate > limits).sum(axis=1),
-                (CERTAIN * 32768 + total // 2) // total,
-                estimate[:, 0],
-            ],
-            1,
-        )
-        for verdict in misfire:
-            found = np.where(
-                verdict[:, :1] == 1,
-                [limits.shape[1] + 1, 0, NO_CA50] + verdict[:, 1:] * [0, 1, 0],
-                found,
-            )
-        return found
+        estimate, limits = inputs[:2]
+        distance = np.minimum(np.abs(estimate - limits).min(axis=1), FURTHEST_LIMIT)
+        confidence = confidence_from(EVEN_ODDS + odds(distance * self.halving, 16))
+        verdicts = np.column_stack([(estimate > limits).sum(axis=1), confidence, estimate])
+        if len(inputs) > 2:
+            absence = inputs[2]
+            is_absent = absence[:, 0] == 1
+            verdicts[is_absent, 0] = limits.shape[1] + 1
+            verdicts[is_absent, 1] = absence[is_absent, 1]
+            verdicts[is_absent, 2] = self.absent
+        return verdicts
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        estimate, limits, *misfire = inputs
-        proof.require(
-            len(estimate) == 1 and [len(verdict) for verdict in misfire] in ([], [2]),
-            "an estimate and a verdict",
-        )
-        proof.require(
-            all(v.low.min() >= 0 and v.peak <= CERTAIN for v in misfire),
-            "a verdict with a confidence",
-        )
-        proof.fits("an angle", max(estimate.peak, limits.peak), 16)
-        return Bounds(
-            exact([0, 0, NO_CA50]), exact([len(limits) + len(misfire), CERTAIN, estimate.peak])
-        )
+        proof.require(len(inputs) in (2, 3) and len(inputs[0]) == 1, "an estimate and limits")
+        estimate, limits = inputs[:2]
+        proof.fits("the gap to a limit", estimate.peak + limits.peak, 32)
+        highest_class = len(limits)
+        if len(inputs) > 2:
+            highest_class += 1
+            any_verdict = Bounds.each(0, CERTAIN, 2)
+            proof.require(any_verdict.contains(inputs[2]), "a verdict with a confidence")
+        estimates = (min(self.absent, -estimate.peak), max(self.absent, estimate.peak))
+        return Bounds.of((0, highest_class), (0, CERTAIN), estimates)
 
-    def emit(self, code: "StageCode") -> None:
-        code.use("phase")
+    def emit(self, code: StageCode) -> None:
+        code.use("limits")
         count = len(code.input_bounds(1))
         code.on_finish(
-            f"cw_phase({code.output}, *{code.input(0)}, {code.input(1)}, {count}u, {self.halving});"
+            f"cw_class_from_limits({code.output}, {code.input_at(0)}, {code.input(1)}, "
+            f"{count}u, {self.halving});"
         )
         if len(self.inputs) > 2:
-            verdict = [count + 1, "misfire[1]", NO_CA50]
-            lines = (
-                f"    {code.output_at(place)} = {value};" for place, value in enumerate(verdict)
-            )
-            code.on_finish(
-                f"const int32_t *misfire = {code.input(2)};", "if (misfire[0] == 1) {", *lines, "}"
-            )
+            without_estimate = [
+                f"{code.output_at(0)} = {count + 1};",
+                f"{code.output_at(1)} = {code.input_at(2, 1)};",
+                f"{code.output_at(2)} = {literal(self.absent)}; /* there is nothing to estimate */",
+            ]
+            code.on_finish(*if_block(f"{code.input_at(2, 0)} == 1", without_estimate))
 
 
 class Choose(Stage):
-    """The verdict of the cylinder's own model. The first input is the cylinder; one with no model gets zeros."""
+    """The values of the cylinder's own model, or zeros for a cylinder that has none.
+
+    The first input is the cylinder.
+    """
 
     kind: Literal["choose"] = "choose"
 
-    cylinders: tuple[int, ...]
+    cylinders: Annotated[tuple[int, ...], Field(min_length=1)]
+
+    @property
+    def chooses_among(self) -> tuple[int, ...]:
+        return self.cylinders
 
     def reference(self, *inputs: Ints) -> Ints:
         return np.select([inputs[0] == cylinder for cylinder in self.cylinders], inputs[1:])
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        proof.require(len({len(own) for own in inputs[1:]}) == 1, "verdicts of one length")
+        choices = inputs[1:]
+        proof.require(len({len(choice) for choice in choices}) == 1, "verdicts of one length")
         proof.require(len(set(self.cylinders)) == len(self.cylinders), "one model a cylinder")
-        low, high = (
-            np.min([own.low for own in inputs[1:]], axis=0),
-            np.max([own.high for own in inputs[1:]], axis=0),
-        )
+        low = np.min([choice.low for choice in choices], axis=0)
+        high = np.max([choice.high for choice in choices], axis=0)
         return Bounds(np.minimum(low, 0), np.maximum(high, 0))
 
-    def emit(self, code: "StageCode") -> None:
-        code.on_finish(f"cw_zero({code.output}, {code.size}u);")
+    def emit(self, code: StageCode) -> None:
         for number, cylinder in enumerate(self.cylinders, 1):
-            copy = f"    cw_copy({code.output}, {code.input(number)}, {code.size}u);"
-            code.on_finish(f"if (state->cylinder == {cylinder}) {{", copy, "}")
+            keyword = "if" if number == 1 else "} else if"
+            code.on_finish(
+                f"{keyword} (state->cylinder == {cylinder}) {{",
+                f"    cw_copy({code.output}, {code.input(number)}, {code.size}u);",
+            )
+        code.on_finish("} else {", f"    cw_zero({code.output}, {code.size}u);", "}")

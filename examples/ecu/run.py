@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from crankwise.codegen import Program
-from crankwise.codegen.emit.text import initialiser
+from crankwise.codegen.acquisition.timed import timed_of
+from crankwise.codegen.c_text import initialiser
 from crankwise.sim.replay import replay_of
 from crankwise.trainer.config import load_config
 from crankwise.trainer.dataset import records, stream_of
@@ -24,7 +25,7 @@ FIRST_TIME = 2**32 - 2_000_000  # so that the timer wraps during the run
 def recording_header(study: Path) -> str:
     """The fastest run, with its wheel sped up to RPM, and the reference's verdicts on it."""
     program = Program.load(study / "build/model.json")
-    signal, timed = program.signal, program.signal.timed
+    signal, timed = program.signal, timed_of(program.signal)
     run = max(
         (run for run, _ in records(load_config(study), signal)), key=lambda run: run.rpm.mean()
     )

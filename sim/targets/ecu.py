@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,18 @@ from crankwise.sim.targets.emulator import Emulator
 from crankwise.sim.targets.harness import harnessed
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
-ALIGNMENT_CHECKS = 3
+# Watching every access is slow, and alignment depends on the block sizes and not on the data.
+ALIGNMENT_CHECKS = 3  # calls of each entry point
+
+
+class Call(NamedTuple):
+    """A harness function and its four arguments, as the emulator takes them."""
+
+    function: str
+    data: int
+    word: int
+    sizes: int
+    out: int
 
 
 class Ecu(Machine):
@@ -33,65 +45,73 @@ class Ecu(Machine):
         self._calls: Counter[str] = Counter()
         with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
             arguments = harnessed(program, firmware, Path(folder), traced, plain)
-            self.emulator = Emulator(
-                cpu, compile_image(cpu, arguments, Path(folder) / "firmware.elf", cc).read_bytes()
-            )
-        samples = program.signal.samples * len(program.signal.channels) if program.signal else 0
+            image = compile_image(cpu, arguments, Path(folder) / "firmware.elf", cc)
+            self.emulator = Emulator(cpu, image.read_bytes())
+
+        counts = program.signal.samples * len(program.signal.channels) if program.signal else 0
+        calibration_words = 1 + sum(map(len, program.calibration.values()))
+        port_words = sum(port.size for port in program.ports)
         self._traced_values = sum(self.sizes) if traced else 0
-        self._record = self.emulator.buffer(2 * samples + 4 * len(program.features) + 4)
-        self._blocks = self.emulator.buffer(8 * samples)
-        self._reported = self.emulator.buffer(4 * self.reported, writable=True)
+        # These are addresses in the emulator's memory.
+        self._record = self.emulator.buffer(2 * counts + 4 * len(program.features) + 4)
+        self._blocks = self.emulator.buffer(8 * counts)
+        self._reported = self.emulator.buffer(4 * self.buffer_words, writable=True)
         self._trace = self.emulator.buffer(8 * self._traced_values, writable=True)
-        self._words = self.emulator.buffer(4 + 4 * sum(map(len, program.calibration.values())))
+        self._words = self.emulator.buffer(4 * max(calibration_words, port_words))
         self.calibrate()
 
+    def _address_of(self, words: np.ndarray | None) -> int:
+        if words is None:
+            return 0
+        self.emulator.write(self._words, words)
+        return self._words
+
     def start(self, words: np.ndarray | None) -> int:
-        if words is not None:
-            self.emulator.write(self._words, words)
-        return self.emulator.call("harness__init", self._trace, 0 if words is None else self._words)
+        return self.emulator.call("harness__init", self._trace, self._address_of(words))
+
+    def hand_over(self, entry: str, words: np.ndarray | None) -> int:
+        return self.emulator.call(f"harness__{entry}", self._address_of(words))
 
     def self_test(self) -> int:
         return self.emulator.call("harness__self_test")
 
-    def load_replay(self, replay: Replay) -> tuple[str, int, int, int, int]:
-        samples, calls = (self.emulator.buffer(own.nbytes) for own in (replay.counts, replay.calls))
+    def load_replay(self, replay: Replay) -> Call:
+        """Put a stream into memory, and give the call that plays it."""
+        samples = self.emulator.buffer(replay.counts.nbytes)
+        calls = self.emulator.buffer(replay.calls.nbytes)
+        verdicts = self.emulator.buffer(4 * len(replay.calls) * (2 + self.reported), writable=True)
         self.emulator.write(samples, replay.counts)
         self.emulator.write(calls, replay.calls)
-        out = self.emulator.buffer(4 * len(replay.calls) * (2 + self.reported), writable=True)
-        return "harness__replay", samples, len(replay.calls), calls, out
+        return Call("harness__replay", samples, len(replay.calls), calls, verdicts)
 
     def play(self, replay: Replay) -> np.ndarray:
         call = self.load_replay(replay)
-        return self.emulator.read(
-            call[-1], np.int32, self.emulator.call(*call) * (2 + self.reported)
-        )
+        verdict_count = self.emulator.call(*call)
+        return self.emulator.read(call.out, np.int32, verdict_count * (2 + self.reported))
 
-    def load(
-        self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
-    ) -> tuple[str, int, int, int, int]:
-        """Put a record into memory, and give the function and arguments that run it."""
-        # Streamed samples start between two words, as a DMA block may.
-        address = self._record + 2 * (entry == "stream")
+    def load(self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray) -> Call:
+        """Put a record into memory, and give the call that runs it."""
+        address = self._record
+        if entry == "stream":
+            address += 2  # between two words, where a DMA block may start
         self.emulator.write(address, record)
         self.emulator.write(self._blocks, blocks)
-        return f"harness__{entry}", address, rpm, self._blocks, self._reported
+        return Call(f"harness__{entry}", address, rpm, self._blocks, self._reported)
 
     def call(
         self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray
     ) -> tuple[Ints, Ints]:
         self.emulator.write(self._trace, np.full(self._traced_values, UNWRITTEN))
         self._calls[entry] += 1
-        # Watching every access is slow, and alignment depends on the block sizes and not on the data.
-        watched = (
-            self.emulator.cpu.aligned and not self.traced and self._calls[entry] <= ALIGNMENT_CHECKS
-        )
-        (self.emulator.check_alignment if watched else self.emulator.call)(
-            *self.load(entry, record, rpm, blocks)
-        )
-        return (
-            self.emulator.read(self._reported, np.int32, self.reported).astype(np.int64),
-            self.emulator.read(self._trace, np.int64, self._traced_values),
-        )
+        call = self.load(entry, record, rpm, blocks)
+        needs_alignment = self.emulator.cpu.aligned and not self.traced
+        if needs_alignment and self._calls[entry] <= ALIGNMENT_CHECKS:
+            self.emulator.check_alignment(*call)
+        else:
+            self.emulator.call(*call)
+        reported = self.emulator.read(self._reported, np.int32, self.buffer_words)
+        trace = self.emulator.read(self._trace, np.int64, self._traced_values)
+        return reported.astype(np.int64), trace
 
     def close(self) -> None:
         """The emulator holds no files."""

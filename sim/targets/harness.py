@@ -4,12 +4,23 @@ from pathlib import Path
 
 import jinja2
 
+from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
 
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__), trim_blocks=True, lstrip_blocks=True
+)
+_PROBE = """#include <stdint.h>
+void harness__probe(uint32_t stage, const void *values, uint32_t count, uint32_t bytes);
+#define {NAME}_PROBE(stage, values, count) harness__probe(stage, values, count, sizeof *(values))
+"""
+
 
 def reported_words(program: Program) -> int:
-    return 1 + len(program.outputs) + len(program.features) * program.reports_features
+    """The status, the result's fields, and its features if it has them."""
+    features = len(program.features) if program.reports_features else 0
+    return 1 + len(program.outputs) + features
 
 
 def stage_sizes(program: Program) -> list[int]:
@@ -20,34 +31,29 @@ def stage_sizes(program: Program) -> list[int]:
 def harnessed(
     program: Program, firmware: Path, scratch: Path, traced: bool, plain: bool
 ) -> list[str | Path]:
-    """Compiler arguments for the firmware as it is on disk, with a harness that is written to `scratch`."""
+    """Compiler arguments for the firmware as it is on disk, with a harness written to `scratch`.
+
+    A `traced` build records every stage's output, and a `plain` one has no tuned kernels.
+    """
     source = firmware.resolve() / f"{program.name}.c"
     if not source.is_file():
         raise InputError(f"{source} is missing. Generate the firmware first.")
-    upper = program.name.upper()
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), trim_blocks=True, lstrip_blocks=True
-    )
-    harness = templates.get_template("harness.c.j2").render(
+    upper_name = program.name.upper()
+    harness = _TEMPLATES.get_template("harness.c.j2").render(
         program=program,
         name=program.name,
-        NAME=upper,
+        NAME=upper_name,
         sizes=stage_sizes(program),
         traced=traced,
-        timed=program.signal and program.signal.timed,
+        timed=timed_of(program.signal),
         reported=reported_words(program),
     )
     (scratch / "harness.c").write_text(harness)
     arguments: list[str | Path] = ["-iquote", source.parent, source, scratch / "harness.c"]
     if traced:
-        (scratch / "harness-probe.h").write_text(
-            "#include <stdint.h>\n"
-            "void harness__probe(uint32_t stage, const void *values, uint32_t count, uint32_t bytes);\n"
-            f"#define {upper}_PROBE(stage, values, count) harness__probe(stage, values, count, sizeof *(values))\n"
-        )
-        arguments += [
-            "-include",
-            scratch / "harness-probe.h",
-            source.with_stem(f"{program.name}_self_test"),
-        ]
-    return [*arguments, f"-D{upper}_PLAIN"] if plain else arguments
+        probe = scratch / "harness-probe.h"
+        probe.write_text(_PROBE.format(NAME=upper_name))
+        arguments += ["-include", probe, source.with_stem(f"{program.name}_self_test")]
+    if plain:
+        arguments.append(f"-D{upper_name}_PLAIN")
+    return arguments

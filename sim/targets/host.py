@@ -18,16 +18,22 @@ from crankwise.sim.targets.harness import harnessed
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 
 _FFI = cffi.FFI()
-_FFI.cdef(
-    "int32_t harness__init(void *trace, const void *words); int32_t harness__self_test(void);"
-)
-_FFI.cdef(
-    "uint32_t harness__replay(const void *samples, uint32_t count, const void *calls, void *out);"
-)
-for _entry in ("predict", "run", "stream"):
-    _FFI.cdef(
-        f"void harness__{_entry}(const void *record, uint32_t rpm, const void *blocks, void *out);"
-    )
+_FFI.cdef("""
+    int32_t harness__init(void *trace, const void *words);
+    int32_t harness__recalibrate(const void *words);
+    void harness__edit_calibration(const void *words);
+    void harness__give_ports(const void *words);
+    int32_t harness__self_test(void);
+    void harness__predict(const void *record, uint32_t rpm, const void *blocks, void *out);
+    void harness__run(const void *record, uint32_t rpm, const void *blocks, void *out);
+    void harness__stream(const void *record, uint32_t rpm, const void *blocks, void *out);
+    void harness__read(const void *record, uint32_t rpm, const void *blocks, void *out);
+    uint32_t harness__replay(const void *samples, uint32_t count, const void *calls, void *out);
+""")
+
+
+def _pointer(array: Any) -> Any:
+    return _FFI.NULL if array is None else _FFI.from_buffer(array)
 
 
 class Host(Machine):
@@ -44,29 +50,31 @@ class Host(Machine):
         compile_c(["-shared", "-fPIC", "-fvisibility=hidden", *arguments], library, cc)
         self._library: Any = _FFI.dlopen(str(library))
         self._trace = np.zeros(sum(self.sizes) if traced else 0, dtype=np.int64)
-        self._reported = np.zeros(self.reported, dtype=np.int32)
+        self._reported = np.zeros(self.buffer_words, dtype=np.int32)
         self.calibrate()
 
     def start(self, words: np.ndarray | None) -> int:
-        own = _FFI.NULL if words is None else _FFI.from_buffer(words)
-        return self._library.harness__init(_FFI.from_buffer(self._trace), own)
+        return self._library.harness__init(_pointer(self._trace), _pointer(words))
+
+    def hand_over(self, entry: str, words: np.ndarray | None) -> int:
+        return getattr(self._library, f"harness__{entry}")(_pointer(words)) or 0
 
     def self_test(self) -> int:
         return self._library.harness__self_test()
 
     def play(self, replay: Replay) -> np.ndarray:
-        out = np.zeros((len(replay.calls), 2 + self.reported), dtype=np.int32)
-        samples, calls = (
-            _FFI.from_buffer(np.ascontiguousarray(own)) for own in (replay.counts, replay.calls)
-        )
-        return out[: self._library.harness__replay(samples, len(out), calls, _FFI.from_buffer(out))]
+        verdicts = np.zeros((len(replay.calls), 2 + self.reported), dtype=np.int32)
+        samples = _pointer(np.ascontiguousarray(replay.counts))
+        calls = _pointer(np.ascontiguousarray(replay.calls))
+        count = self._library.harness__replay(samples, len(replay.calls), calls, _pointer(verdicts))
+        return verdicts[:count]
 
     def prepared(
         self, entry: str, record: np.ndarray, rpm: int = 0, blocks: Any = b""
     ) -> Callable[[], None]:
         """The bare call, for timing."""
-        buffers = [_FFI.from_buffer(buffer) for buffer in (record, blocks, self._reported)]
-        return partial(getattr(self._library, f"harness__{entry}"), buffers[0], rpm, *buffers[1:])
+        function = getattr(self._library, f"harness__{entry}")
+        return partial(function, _pointer(record), rpm, _pointer(blocks), _pointer(self._reported))
 
     def call(
         self, entry: str, record: np.ndarray, rpm: int, blocks: np.ndarray

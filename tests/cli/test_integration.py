@@ -13,6 +13,7 @@ from elftools.elf.elffile import ELFFile
 from pya2l.parser import A2lParser
 
 from crankwise.codegen import Program
+from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.status import Status
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import load_config
@@ -132,7 +133,10 @@ def test_debouncing_and_the_can_frame(study):
     )
     message = cantools.database.load_file(firmware / "hcci.dbc").messages[0]
     frames = [message.decode(bytes.fromhex(line)) for line in run(study / "main").split()]
-    states = Program.load(study / "build/model.json").debounced(verdicts)
+    program = Program.load(study / "build/model.json")
+    classes = np.array(verdicts)[:, None]
+    inputs = {"status": (classes < 0) * Status.FLAT_SIGNAL, "verdict": classes}
+    states = graph.trace(program.monitors, inputs, program.calibration)["debounce"][:, 0].tolist()
     assert [frame["fault"] for frame in frames] == states == [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0, 0]
     assert message.frame_id == 0x18FF0010 and message.is_extended_frame
     assert [str(frames[4][key]) for key in ("status", "cylinder", "class_index")] == [

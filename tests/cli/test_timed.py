@@ -102,7 +102,7 @@ def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, pr
 
 
 def test_a_tone_keeps_its_angle_through_a_ramp_and_one_that_would_alias_is_gone(program):
-    timed = program.signal.timed
+    timed = program.signal.acquisition
     steady = turning(timed, 1000, 4, np.zeros((1, 1), np.int16))
     seconds, rate = np.arange(len(steady.counts)) / 50_000, 50_000 * timed.ticks_per_sample
     degrees = 6000 * seconds + 3000 * seconds**2
@@ -154,7 +154,7 @@ def test_recordings_clocked_by_angle_are_converted(tmp_path):
     assert built["verify"]["streamed"] >= 160 and built["test"]["no_decision"] < 0.1
     config, signal = load_config(tmp_path), Program.load(tmp_path / "build/model.json").signal
     for own, inputs in records(config, signal, 5):
-        span = slice(signal.timed.start, signal.timed.stop)
+        span = slice(signal.acquisition.start, signal.acquisition.stop)
         timed, by_angle = inputs["samples"][:, span], signal.counts(own.signal)[:, span]
         assert not inputs["status"].any() and (timed - by_angle).std() < 0.1 * by_angle.std()
     edit(tmp_path / "crankwise.toml", '"36-1"', '"60-2"')
@@ -164,10 +164,10 @@ def test_recordings_clocked_by_angle_are_converted(tmp_path):
 def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path):
     """The signal is the cutter's own angle, as a sine and so without a jump, and the C is held to its reference."""
     config = load_config(example("wheel", "crank-wheel", tmp_path))
-    timed = program.signal.timed
+    timed = program.signal.acquisition
     timed = type(timed).model_validate(timed.model_dump() | {"highest_rpm": 4000})
     program = program.model_copy(
-        update={"signal": program.signal.model_copy(update={"timed": timed})}
+        update={"signal": program.signal.model_copy(update={"acquisition": timed})}
     )
     program = Program.model_validate_json(program.model_dump_json())
     with Host(program, program.save(tmp_path / "c")) as host:

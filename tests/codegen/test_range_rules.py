@@ -14,7 +14,7 @@ from crankwise.codegen.stages.distances import Distance, Nearest, Quadratic
 from crankwise.codegen.stages.linear import Affine, Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup, Multiply
 from crankwise.codegen.stages.trees import LEAF, Trees
-from crankwise.codegen.stages.verdict import Decide, Duels
+from crankwise.codegen.stages.verdict import Decide, OneVsOneVote
 from support import assert_equivalent, model_program
 
 WIDTH = 6
@@ -72,7 +72,7 @@ def random_stage(kind, rng, source=FEATURES, name="stage"):
             "bias": table(3),
             "form": rng.choice(["table", "inline"]),
         },
-        Duels: lambda: {"classes": 4},
+        OneVsOneVote: lambda: {"classes": 4},
         Decide: lambda: {
             "classes": rng.permutation(WIDTH),
             "confidence": rng.choice(["share", "softmax"]),
@@ -105,7 +105,7 @@ KINDS = [
     Nearest,
     Quadratic,
     Trees,
-    Duels,
+    OneVsOneVote,
     Decide,
 ]
 

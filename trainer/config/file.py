@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, PrivateAttr, model_validator
 
-from crankwise.codegen.emit.text import check_name
+from crankwise.codegen.c_text import check_name
 from crankwise.trainer.config.data import Data
 from crankwise.trainer.config.ecu import Firmware, Target
 from crankwise.trainer.config.engine import Engine

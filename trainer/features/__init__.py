@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.errors import suggestion
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
@@ -121,11 +122,12 @@ def front_end(config: Config, signal: Signal, selected: Collection[str] | None =
     entries = [stage.name for stage in front.stages if isinstance(stage, Adc)][
         :1
     ]  # even speed alone needs a record
+    timed = timed_of(signal)
     return FrontEnd(
         signal.model_copy(
             update={
                 "summarised": not config.features.keeps_samples,
-                "timed": signal.timed and signal.timed.over(*span),
+                "acquisition": timed.over(*span) if timed else signal.acquisition,
             }
         ),
         tuple(graph.needed(front.stages, [graph.FEATURES, *entries])),

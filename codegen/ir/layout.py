@@ -1,0 +1,79 @@
+"""Where each value lives in the firmware's state."""
+
+from dataclasses import dataclass, field
+
+ARRAYS = {64: "sums", 32: "work", 16: "frames"}
+"""The workspace has an array for each word size, widest first so that all are aligned."""
+HISTORY = "history"
+"""The array that lasts from cycle to cycle."""
+BEGIN = -1
+"""The step at which a record begins, before the first stage."""
+
+
+@dataclass
+class Slot:
+    """A stretch of one of the state's arrays, in use from step `first` to step `last`."""
+
+    name: str
+    array: str
+    size: int
+    first: int = BEGIN
+    last: int = BEGIN
+    copies: int = 1
+    """In the history, there may be one for each cylinder."""
+    offset: int = 0
+
+    @property
+    def macro(self) -> str:
+        return f"CW_AT_{self.name.upper()}"
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size * self.copies
+
+    def at(self, index: int | str = 0, cylinder: str = "state->cylinder") -> str:
+        """One element, as a C lvalue."""
+        terms = [self.macro]
+        if self.copies > 1:
+            terms.append(f"({self.size}u * ((uint32_t){cylinder} - 1u))")
+        if index:
+            terms.append(index if isinstance(index, str) else f"{index}u")
+        return f"state->{self.array}[{' + '.join(terms)}]"
+
+    def clashes_with(self, other: "Slot") -> bool:
+        at_once = self.first <= other.last and other.first <= self.last
+        return self.array == other.array and (at_once or self.array == HISTORY)
+
+
+@dataclass
+class Layout:
+    """The slots of one program, and the frames in which its stages take samples."""
+
+    span: tuple[int, int]
+    """The samples of a record that pass through the frames, end excluded."""
+    frame: int
+    """Samples in a full frame."""
+    slots: dict[str, Slot] = field(default_factory=dict)
+    """By the name of the value. A stage that works in place shares its input's slot."""
+    overlap: dict[str, int] = field(default_factory=dict)
+    """For each channel, how many samples of the previous frame are kept before the current one."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The C array that holds each parameter of the calibration."""
+    placed: list[Slot] = field(default_factory=list)
+
+    def place(self, slot: Slot) -> Slot:
+        """Give the slot a name of its own, and the lowest offset that is free for its life."""
+        while any(other.name == slot.name for other in self.placed):
+            slot.name += f"_{len(self.placed)}"
+        if slot.array == ARRAYS[16]:
+            slot.size += slot.size % 2  # the tuned kernels load aligned pairs
+        neighbours = [other for other in self.placed if slot.clashes_with(other)]
+        for other in sorted(neighbours, key=lambda other: other.offset):
+            if slot.end <= other.offset:
+                break
+            slot.offset = max(slot.offset, other.end)
+        self.placed.append(slot)
+        return slot
+
+    def length_of(self, array: str) -> int:
+        return max((slot.end for slot in self.placed if slot.array == array), default=0)

@@ -1,0 +1,15 @@
+"""The values that every program knows by name."""
+
+SAMPLES = "samples"
+"""ADC counts of 16 bits, with the channels interleaved."""
+RPM = "rpm"
+CYLINDER = "cylinder"
+"""Counted from 1."""
+FEATURES = "features"
+"""The front end's last stage, and the model's input."""
+STATUS = "status"
+"""The record's `Status`, which the monitors can read."""
+CLASS_INDEX = "class_index"
+"""The field of the result that holds the class."""
+
+RESERVED = {SAMPLES, RPM, CYLINDER, FEATURES, STATUS, "model_id"}

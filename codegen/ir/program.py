@@ -1,0 +1,97 @@
+"""The integer program as plain data: everything that runs on the ECU."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from crankwise.codegen.c_text import check_name
+from crankwise.codegen.ir.fields import Estimate, Output, Parameter
+from crankwise.codegen.ir.record import Quantity, Record
+from crankwise.codegen.ir.signal import Port, Signal, Span
+from crankwise.codegen.ir.stage import AnyStage, Stage
+
+Label = bool | int | float | str
+
+
+class ProgramData(Record):
+    """Four lists of stages, which run in the order front, model, checks, monitors."""
+
+    format_version: Literal[2] = 2
+    name: Annotated[str, AfterValidator(check_name)]
+    classes: tuple[Label, ...] = ()
+    signal: Signal | None = None
+    """A converted model has none, and starts from the caller's features."""
+    features: Annotated[tuple[Quantity, ...], Field(min_length=1)]
+    outputs: Annotated[tuple[Output, ...], Field(min_length=1)]
+    """The result's fields, which the model fills."""
+    readouts: tuple[Output, ...] = ()
+    """Values of stateful stages, which `<name>_read_<field>` gives at any time."""
+    parameters: tuple[Parameter, ...] = ()
+    origin: dict[str, Any] = Field(default_factory=dict)
+    """How the program came about. It has no effect on the C."""
+    can_id: Annotated[int, Field(ge=0, lt=2**29)] = 0x500
+    front: tuple[AnyStage, ...] = ()
+    """From the record to the features."""
+    model: tuple[AnyStage, ...]
+    """From the features to the result. It is all that `predict` runs, and holds no state."""
+    checks: tuple[AnyStage, ...] = ()
+    """They may read anything before them, and the last gives the status."""
+    monitors: tuple[AnyStage, ...] = ()
+    """They may also read the status, and follow the verdicts from cycle to cycle."""
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.front + self.model + self.checks + self.monitors
+
+    @property
+    def cylinders(self) -> int:
+        return self.signal.cylinders if self.signal else 1
+
+    @property
+    def unmodelled(self) -> list[int]:
+        """The cylinders that training had no labels for."""
+        everyone = set(range(1, self.cylinders + 1))
+        modelled = everyone.intersection(
+            *(stage.chooses_among for stage in self.model if stage.chooses_among)
+        )
+        return sorted(everyone - modelled)
+
+    @property
+    def calibration(self) -> dict[str, tuple[int, ...]]:
+        return {parameter.name: parameter.values for parameter in self.parameters}
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return self.signal.acquisition.ports if self.signal else ()
+
+    @property
+    def spans(self) -> list[Span]:
+        """The stretches of a record that the stages use, in order."""
+        entries = [stage.entry for stage in self.stages if stage.entry]
+        return sorted({(entry.start, entry.stop) for entry in entries})
+
+    @property
+    def estimates(self) -> list[Estimate]:
+        by_role = {(output.estimate, output.role): output for output in self.outputs}
+        return [
+            Estimate(name, output, by_role.get((name, "sd")), by_role.get((name, "bound")))
+            for (name, role), output in by_role.items()
+            if name is not None and role == "value"
+        ]
+
+    @property
+    def reports_features(self) -> bool:
+        """The result holds the features, unless they are the caller's own or mere samples."""
+        return self.signal is not None and self.signal.summarised
+
+    def reads(self, name: str) -> bool:
+        """Whether any stage takes this input, such as the speed."""
+        return any(name in stage.inputs for stage in self.stages)
+
+    @cached_property
+    def identifier(self) -> int:
+        """32 bits that change with anything that changes the C."""
+        digest = hashlib.sha256(self.model_dump_json(exclude={"origin"}).encode()).digest()
+        return int.from_bytes(digest[:4])

@@ -1,0 +1,27 @@
+/* Several values against as many limits, in a time that does not depend on them. */
+#ifndef CW_COMPARE_H
+#define CW_COMPARE_H
+
+#include <stdbool.h>
+
+#include "cw_arith.h"
+
+CW_INLINE bool cw_any_above(const int32_t *values, const int32_t *limits, uint32_t count)
+{
+    bool above = false;
+
+    CW_ROLLED
+    for (uint32_t i = 0u; i < count; i++) {
+        if (values[i] > limits[i]) {
+            above = true;
+        }
+    }
+    return above;
+}
+
+CW_INLINE bool cw_any_below(const int32_t *values, const int32_t *limits, uint32_t count)
+{
+    return cw_any_above(limits, values, count);
+}
+
+#endif
