@@ -183,9 +183,9 @@ def init(
 
 
 @app.command()
-def label(config: ConfigPath = DEFAULT_CONFIG, as_json: Json = False) -> None:
+def label(config: ConfigPath = DEFAULT_CONFIG, jobs: Jobs = 0, as_json: Json = False) -> None:
     """Cut cycles and label them, into labels.csv."""
-    finish(lambda: _open(config).labelling(), as_json)
+    finish(lambda: _open(config).labelling(jobs=jobs), as_json)
 
 
 @app.command()

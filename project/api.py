@@ -108,14 +108,14 @@ class Project:
 
     # From recordings to firmware
 
-    def label(self) -> "DataFrame":
+    def label(self, *, jobs: int = EVERY_CORE) -> "DataFrame":
         """Cut cycles and label them. Gives the rows of labels.csv, with `attrs["notes"]`."""
-        return _with_notes(self.labelling())
+        return _with_notes(self.labelling(jobs=jobs))
 
-    def labelling(self) -> results.Labelling:
+    def labelling(self, *, jobs: int = EVERY_CORE) -> results.Labelling:
         """Like `label`, but gives all that the command shows, with the rows as `table`."""
         with self._campaign() as campaign:
-            return labelling.label(campaign)
+            return labelling.label(campaign, jobs or EVERY_CORE)
 
     def train(self, *, jobs: int = EVERY_CORE, storage: str | None = None) -> results.Training:
         """Train a model into model.json, and score it on unseen runs.

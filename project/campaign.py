@@ -76,10 +76,10 @@ class Campaign:
         """Stored plans, with the defaults of any settings that came after them."""
         return stored_plans
 
-    def label(self) -> tuple[Labelled, list[str]]:
+    def label(self, jobs: int = 1) -> tuple[Labelled, list[str]]:
         """The labels, and the names of their classes."""
         plan = label_plan(self.config)
-        labelled = label_all(plan, self.sources, self.track)
+        labelled = label_all(plan, self.sources, self.track, jobs=jobs, with_curves=True)
         return labelled, class_names(plan, labelled.table)
 
     def train(self, jobs: int, fits_budgets: Callable[[Program], bool]) -> "Trained":

@@ -11,14 +11,18 @@ from crankwise.project.outputs import Outputs
 from crankwise.project.results import Labelling
 from crankwise.trainer.labelling.efficiency import imep_by_ca50
 from crankwise.trainer.labelling.labels import uncertain_cycles
+from crankwise.trainer.labelling.runs import run_table
 
 
-def label(campaign: Campaign) -> Labelling:
+def label(campaign: Campaign, jobs: int) -> Labelling:
     config = campaign.config
     outputs = Outputs(campaign)
-    labelled, classes = campaign.label()
+    labelled, classes = campaign.label(jobs)
     table = labelled.table
-    files: dict[Path, str | bytes] = {outputs.labels: csv_text(table)}
+    files: dict[Path, str | bytes] = {
+        outputs.labels: csv_text(table),
+        outputs.runs: csv_text(run_table(table)),
+    }
 
     figures = {}
     efficiency = imep_by_ca50(table)
@@ -49,7 +53,8 @@ def label(campaign: Campaign) -> Labelling:
             "limits_deg": config.labels.ca50_limits_deg,
             "uncertain": uncertain_cycles(config.labels, table),
             "imep_by_ca50": efficiency,
-            "tdc_error_deg": labelled.tdc_errors,
+            "tdc_error_deg": labelled.setup.motored_errors_deg,
+            "tdc": labelled.setup.tdc,
             "notes": labelled.notes,
         }
     )

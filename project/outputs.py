@@ -24,6 +24,9 @@ class Outputs:
         self._target = campaign.config.target
         self.folder = campaign.config.build
         self.labels = self.folder / "labels.csv"
+        self.runs = self.folder / "runs.csv"
+        self.curves = self.folder / "curves.csv"
+        self.label_page = self.folder / "labels.html"
         self.imep_plot = self.folder / "imep_against_ca50.png"
         self.comparison = self.folder / "compare.csv"
         self.model = self.folder / "model.json"

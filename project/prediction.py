@@ -20,7 +20,7 @@ from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.labelling.labels import places
+from crankwise.trainer.labelling.measuring import places
 from crankwise.trainer.sources import Source
 from crankwise.trainer.units import same_unit
 
@@ -102,7 +102,9 @@ def _verdicts(
         "confidence": found["result.confidence"][:, 0] / 10000,
     }
     table = pl.DataFrame(
-        places(config, run) | columns | {"no_decision": pl.Series(reasons, dtype=pl.String)}
+        places(len(config.firing_deg), run)
+        | columns
+        | {"no_decision": pl.Series(reasons, dtype=pl.String)}
     )
     table = table.fill_nan(None).with_columns(
         pl.when(pl.col("no_decision").is_null()).then(pl.col(*columns))

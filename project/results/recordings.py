@@ -14,6 +14,7 @@ from crankwise.project.results.display import (
     shortened,
     simulated_mark,
 )
+from crankwise.trainer.labelling.setup_checks import TdcEstimate
 
 MAX_FILES_SHOWN = 20
 MAX_CHANNELS_SHOWN = 60
@@ -109,6 +110,8 @@ class ImepByCa50(Facts):
     bands: list[ImepBand]
     falls: dict[str, float]
     """The CA50 at which IMEP has fallen by each share."""
+    withheld: str | None
+    """Why the data supports no such advice."""
     plot: Path | None = None
 
 
@@ -126,6 +129,8 @@ class Labelling(Result):
     uncertain: int
     """The cycles within 1° of a class limit."""
     imep_by_ca50: ImepByCa50
+    tdc: TdcEstimate | None
+    """Where the pressure puts TDC."""
     notes: list[str]
 
     def screen(self) -> Screen:
@@ -137,6 +142,8 @@ class Labelling(Result):
             screen.append(
                 Line("Uncertain", f"{self.uncertain} cycles lie within 1° of a class limit")
             )
+        if self.tdc:
+            screen.append(Line("TDC", str(self.tdc)))
         screen += self._advice_on_limits()
         screen += note_lines(self.notes)
         screen.append(Line("Labels", str(self.labels)))
@@ -175,6 +182,9 @@ class Labelling(Result):
         if advice.falls:
             falls = ", ".join(f"{loss} at {angle:g}°" for loss, angle in advice.falls.items())
             screen.append(Line("IMEP", f"within a run it has fallen by {falls}"))
+        elif advice.withheld and not self.limits_deg:
+            text = f"no advice on limits, since {advice.withheld}. Choose them from a timing sweep."
+            screen.append(Line("IMEP", text))
         if advice.plot:
             purpose = "" if self.limits_deg else " (for choosing [labels] ca50_limits_deg)"
             screen.append(Line("Plot", f"{advice.plot}{purpose}"))

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from crankwise.trainer.config import load_config
+from crankwise.trainer.labelling.classes import classify
 from crankwise.trainer.labelling.efficiency import imep_by_ca50
-from crankwise.trainer.labelling.labels import classify
 from support import crankwise, document, edit, example, labels
 
 CFR = {

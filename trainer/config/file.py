@@ -77,12 +77,6 @@ class Config(Section):
         return self.engine.firing_deg
 
     @property
-    def compression_deg(self) -> tuple[float, float]:
-        """A stretch after the valves or ports have closed, and before combustion."""
-        given = self.labels.pegging_deg if self.labels.pegging == "polytropic" else None
-        return given or ((-110.0, -60.0) if self.engine.strokes == 4 else (-85.0, -50.0))
-
-    @property
     def knows_speed(self) -> bool:
         """The recordings tell each cycle's own speed."""
         return bool(self.data.speed or self.data.crank)

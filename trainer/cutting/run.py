@@ -71,6 +71,7 @@ class Run:
     profiles: dict[str, Floats] = field(default_factory=dict)
     """What the signal and the cam look like over a cycle, where it took evidence to find the firing revolution."""
     in_time: InTime | None = None
+    pressure_rate_hz: float | None = None
 
     @property
     def count(self) -> int:

@@ -1,0 +1,104 @@
+"""Cylinder pressure with known answers, from the first law. It shares no code with the trainer."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+ANGLES = np.arange(3600) * 0.2 - 360
+
+
+@dataclass(frozen=True)
+class Cylinder:
+    bore_mm: float = 86.0
+    stroke_mm: float = 86.0
+    rod_mm: float = 145.0
+    compression_ratio: float = 11.0
+    rpm: float = 1500.0
+    intake_bar: float = 1.0
+    exhaust_bar: float = 1.1
+    intake_closes_deg: float = -150.0
+    exhaust_opens_deg: float = 140.0
+    gamma: float = 1.32
+    gamma_drop_per_kelvin: float = 0.0
+    wall_loss: float = 0.0
+    """1 is Hohenberg's correlation."""
+    fuel_bar: float = 18.0
+    """The heat that the burn releases, over the swept volume."""
+    ca50: float = 9.0
+    duration_deg: float = 45.0
+
+    def but(self, **changes):
+        return replace(self, **changes)
+
+    def volume_cm3(self, angles):
+        crank = self.stroke_mm / 2
+        turn = np.radians(angles)
+        rod_height = np.sqrt(self.rod_mm**2 - (crank * np.sin(turn)) ** 2)
+        travel = crank * (1 - np.cos(turn)) + self.rod_mm - rod_height
+        clearance = self.stroke_mm / (self.compression_ratio - 1)
+        return np.pi / 4 * self.bore_mm**2 * (clearance + travel) / 1000
+
+    @property
+    def swept_cm3(self):
+        return np.pi / 4 * self.bore_mm**2 * self.stroke_mm / 1000
+
+    def burnt(self, angles):
+        """A Wiebe function."""
+        halfway = (np.log(2) / 5) ** (1 / 3)
+        progress = np.maximum((angles - self.ca50) / self.duration_deg + halfway, 0)
+        return 1 - np.exp(-5 * progress**3)
+
+    def pressure(self, angles=ANGLES):
+        """One cycle in bar, at even steps from -360°."""
+        is_closed = (angles >= self.intake_closes_deg) & (angles <= self.exhaust_opens_deg)
+        closed = self._closed(angles[is_closed])
+        blowdown = np.exp(-(((angles - self.exhaust_opens_deg) / 25) ** 2))
+        exhaust = self.exhaust_bar + (closed[-1] - self.exhaust_bar) * blowdown
+        intake = self.intake_bar + (self.exhaust_bar - self.intake_bar) * np.exp(
+            -(((angles + 360) / 15) ** 2)
+        )
+        pressure = np.where(angles < 0, intake, exhaust)
+        pressure[is_closed] = closed
+        return pressure
+
+    def _closed(self, angles):
+        volume = self.volume_cm3(angles)
+        release = self.fuel_bar * self.swept_cm3 * np.gradient(self.burnt(angles), angles)
+        wall_m2 = np.pi / 2 * (self.bore_mm / 1e3) ** 2 + 4e-3 * volume / self.bore_mm
+        piston_speed = self.stroke_mm * self.rpm / 30e3
+        pressure = self.intake_bar * (volume[0] / volume) ** self.gamma
+        for _ in range(6):
+            kelvin = 340 * pressure * volume / (self.intake_bar * volume[0])
+            gamma = np.maximum(self.gamma - self.gamma_drop_per_kelvin * (kelvin - 340), 1.22)
+            transfer = 130 * (volume / 1e6) ** -0.06 * (pressure * (piston_speed + 1.4)) ** 0.8
+            watts = self.wall_loss * transfer * kelvin**-0.4 * wall_m2 * (kelvin - 420)
+            loss = 10 * watts / (6 * self.rpm)
+            isentrope = np.exp(-cumulative_trapezoid(gamma, np.log(volume), initial=0))
+            gained = (gamma - 1) * (release - loss) / (volume * isentrope)
+            added = cumulative_trapezoid(gained, angles, initial=0)
+            pressure = isentrope * (self.intake_bar + added)
+        return pressure
+
+
+def fair_cylinder(rng):
+    """Any engine that a laboratory might run, firing as it should."""
+    bore_mm = rng.uniform(65, 130)
+    stroke_mm = bore_mm * rng.uniform(0.8, 1.3)
+    intake_bar = np.exp(rng.uniform(np.log(0.35), np.log(2.5)))
+    return Cylinder(
+        bore_mm=bore_mm,
+        stroke_mm=stroke_mm,
+        rod_mm=stroke_mm * rng.uniform(1.5, 2.1),
+        compression_ratio=rng.uniform(8, 19),
+        rpm=rng.uniform(800, 4000),
+        intake_bar=intake_bar,
+        exhaust_bar=max(1.05, intake_bar),
+        intake_closes_deg=rng.choice([-160, -145, -130, -110, -90, -75]),
+        gamma=rng.uniform(1.28, 1.40),
+        gamma_drop_per_kelvin=rng.uniform(0, 9e-5),
+        wall_loss=rng.uniform(0, 1.8),
+        fuel_bar=intake_bar * rng.uniform(5, 24),
+        ca50=rng.uniform(-5, 30),
+        duration_deg=rng.uniform(15, 75),
+    )

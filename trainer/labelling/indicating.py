@@ -1,0 +1,147 @@
+"""What a combustion analyser reports for each cycle of one cylinder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crankwise.codegen.fixed import Floats
+from crankwise.trainer.labelling import combustion, filters
+from crankwise.trainer.labelling.burn import find_burn
+from crankwise.trainer.labelling.columns import COLUMNS
+from crankwise.trainer.labelling.plan import PressurePlan
+
+# The columns that come from the pressure: all but the speed.
+INDICATED = [name for name in COLUMNS if name != "rpm"]
+
+# The compression and expansion strokes.
+HIGH_PRESSURE_DEG = (-180.0, 180.0)
+# Knock rings in here, and the cylinder's own valves do not.
+KNOCK_WINDOW_DEG = (-40.0, 70.0)
+# The steepest rise and the peak lie in here, clear of the valves' noise.
+PEAK_WINDOW_DEG = (-90.0, 90.0)
+# The angle of the peak comes from a cubic through the samples within this share of its height.
+PEAK_TOP_SHARE = 0.1
+PEAK_TOP_REACH_DEG = 12.0
+
+
+@dataclass(frozen=True)
+class Indicated:
+    """The analysis of some cycles."""
+
+    columns: dict[str, Floats]
+    """By their names in `labels.csv`, with a value for each cycle, or NaN."""
+    is_unfinished: np.ndarray
+    """For each cycle, whether its burn went on outside the stretch that was measured."""
+    pegged_bar: Floats
+    """Shaped (cycle, sample)."""
+    heat_j: Floats
+    """Cumulative, and shaped (cycle, sample). It is 0 as compression ends, and NaN in the
+    exhaust and intake strokes."""
+    no_knock_reason: str | None
+    """Why `knock_bar` is NaN, where it is."""
+
+
+def indicate(
+    plan: PressurePlan,
+    pressure_bar: Floats,
+    angles: Floats,
+    rpm: Floats | None = None,
+    recorded_rate_hz: float | None = None,
+) -> Indicated:
+    """Analyse one cylinder's cycles.
+
+    `pressure_bar` is shaped (cycle, sample) and may have any offset. `angles` are each sample's
+    degrees after firing TDC, and `rpm` has each cycle's speed. `recorded_rate_hz` is for pressure
+    that was sampled in time and then brought to crank angle.
+    """
+    compression = combustion.compression_deg(plan, pressure_bar.mean(axis=0), angles)
+    pegged = combustion.pegged_pressure(plan, pressure_bar, angles, compression)
+
+    is_high = combustion.within(angles, HIGH_PRESSURE_DEG)
+    high_angles = angles[is_high]
+    high_bar = pegged[:, is_high]
+    high_heat = combustion.released_heat(plan, high_bar, high_angles, rpm)
+    burn = find_burn(plan, high_bar, high_heat, high_angles, compression)
+
+    heat = np.full(pegged.shape, np.nan)
+    is_compressing = combustion.setting_window(high_angles, compression, "pegging_deg")
+    heat[:, is_high] = high_heat - high_heat[:, is_compressing].mean(axis=1, keepdims=True)
+
+    is_near_tdc = combustion.within(high_angles, PEAK_WINDOW_DEG)
+    smooth_bar = filters.pressure_without_ringing(plan, high_bar, high_angles, rpm)[:, is_near_tdc]
+    step_deg = angles[1] - angles[0]
+
+    volume = plan.geometry.volume_cm3(angles)
+    swept_shares = (np.roll(volume, -1) - np.roll(volume, 1)) / 2 / plan.geometry.swept_cm3
+    net_imep = (pegged * swept_shares).sum(axis=1)
+    gross_imep = (high_bar * swept_shares[is_high]).sum(axis=1)
+
+    knock, no_knock_reason = _knock_bar(plan, high_bar, high_angles, rpm, recorded_rate_hz)
+    columns = {
+        "ca10": burn.ca10,
+        "ca50": burn.ca50,
+        "ca90": burn.ca90,
+        "burn_duration_deg": burn.ca90 - burn.ca10,
+        "heat_j": burn.heat_j,
+        "imep_bar": net_imep,
+        "imep_gross_bar": gross_imep,
+        "pmep_bar": net_imep - gross_imep,
+        "peak_bar": pegged.max(axis=1),
+        "peak_deg": _peak_deg(smooth_bar, high_angles[is_near_tdc]),
+        "max_rise_bar_deg": np.diff(smooth_bar).max(axis=1) / step_deg,
+        "knock_bar": knock,
+    }
+    return Indicated(columns, burn.is_unfinished, pegged, heat, no_knock_reason)
+
+
+def _peak_deg(smooth_bar: Floats, angles: Floats) -> Floats:
+    """Where each cycle peaks. The top is so flat that noise would move its highest sample."""
+    step_deg = angles[1] - angles[0]
+    reach = max(round(PEAK_TOP_REACH_DEG / step_deg), 2)
+    offsets = np.arange(-reach, reach + 1)
+    highest = smooth_bar.argmax(axis=1)
+    neighbours = np.clip(highest[:, None] + offsets, 0, len(angles) - 1)
+    top = np.take_along_axis(smooth_bar, neighbours, axis=1)
+
+    # The fit reaches equally far either way: to the first sample that lies too far down.
+    depth = top[:, [reach]] - top
+    is_too_low = depth > PEAK_TOP_SHARE * np.ptp(smooth_bar, axis=1, keepdims=True)
+    half_widths = np.where(is_too_low, np.abs(offsets), reach).min(axis=1)
+    half_widths = np.maximum(half_widths, 2)
+
+    vertices = np.zeros(len(top))
+    for half_width in np.unique(half_widths):
+        rows = half_widths == half_width
+        is_fitted = np.abs(offsets) <= half_width
+        _, square, slope, _ = np.polyfit(offsets[is_fitted], top[rows][:, is_fitted].T, 3)
+        vertex = -slope / (2 * np.minimum(square, -1e-30))
+        vertices[rows] = np.clip(vertex, -half_width, half_width)
+    return angles[highest] + vertices * step_deg
+
+
+def _knock_bar(
+    plan: PressurePlan,
+    pressure_bar: Floats,
+    angles: Floats,
+    rpm: Floats | None,
+    recorded_rate_hz: float | None,
+) -> tuple[Floats, str | None]:
+    """Each cycle's amplitude of ringing, and the reason if any cycle has none."""
+    amplitudes = np.full(len(pressure_bar), np.nan)
+    if rpm is None:
+        return amplitudes, "its filter needs the speed. Set [data] speed or speed_rpm"
+
+    rates_hz = np.minimum(filters.sample_rates_hz(angles, rpm), recorded_rate_hz or np.inf)
+    mode_hz = filters.first_mode_hz(plan)
+    needed_hz = filters.MIN_SAMPLES_PER_RING * mode_hz
+    is_fine = rates_hz >= needed_hz
+    if is_fine.any():
+        amplitudes[is_fine] = filters.ringing_amplitude(
+            plan, pressure_bar[is_fine], angles, rpm[is_fine], KNOCK_WINDOW_DEG
+        )
+    if is_fine.all():
+        return amplitudes, None
+    return amplitudes, (
+        f"the pressure is sampled too coarsely: at {rates_hz.min() / 1000:.1f} kHz, where this "
+        f"bore's ringing at {mode_hz / 1000:.1f} kHz needs {needed_hz / 1000:.1f} kHz"
+    )

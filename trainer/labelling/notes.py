@@ -1,0 +1,53 @@
+"""What a user should know about the labels: the cycles that were left out or measured in part."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from crankwise.trainer.labelling.measuring import UNFINISHED, MeasuredRun
+
+MAX_CYCLES_LISTED = 6
+
+
+def exclusion_notes(table: pl.DataFrame) -> list[str]:
+    """One for each reason."""
+    by_reason = table.drop_nulls("excluded").group_by("excluded", maintain_order=True)
+    return [
+        f"{rows.height} cycles are left out, since {reason}: {_first_cycles(rows)}. "
+        "labels.csv lists them all."
+        for (reason,), rows in by_reason
+    ]
+
+
+def unfinished_burn_notes(table: pl.DataFrame) -> list[str]:
+    if UNFINISHED not in table.columns or not table[UNFINISHED].any():
+        return []
+    rows = table.filter(UNFINISHED)
+    return [
+        f"{rows.height} cycles still burn where their window ends or the exhaust opens, so their "
+        f"CA50 and CA90 are too early: {_first_cycles(rows)}. labels.csv marks them under "
+        f"{UNFINISHED}. A longer [labels] burn_window_deg counts more of a slow burn."
+    ]
+
+
+def knock_notes(runs: Sequence[MeasuredRun]) -> list[str]:
+    lacking = [run for run in runs if run.no_knock_reason]
+    if not lacking:
+        return []
+    first = lacking[0]
+    if len(lacking) == len(runs):
+        return [f"knock_bar is left empty, since {first.no_knock_reason}."]
+    return [
+        f"knock_bar is left empty in {len(lacking)} of the {len(runs)} runs. "
+        f"In {first.source.name}, {first.no_knock_reason}."
+    ]
+
+
+def _first_cycles(rows: pl.DataFrame) -> str:
+    """The first file among the rows, and a few of its cycles."""
+    file = rows["file"][0]
+    cycles = rows.filter(pl.col("file") == file)["cycle"].unique().sort()
+    listed = [str(cycle) for cycle in cycles[:MAX_CYCLES_LISTED]]
+    if len(cycles) > MAX_CYCLES_LISTED:
+        listed.append("...")
+    return ", ".join([file, *listed])
