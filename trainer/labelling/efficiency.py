@@ -65,7 +65,7 @@ def imep_by_ca50(table: pl.DataFrame) -> dict[str, Any]:
     if fired.height < MIN_CYCLES:
         return {"bands": [], "falls": {}, "withheld": None}
 
-    run_keys = [key for key in ("file", "cylinder") if key in fired.columns]
+    run_keys: list[str] = [key for key in ("file", "cylinder") if key in fired.columns]
     parabola = _fit_within_runs(fired, run_keys)
     withheld = _objection(parabola, fired, run_keys)
     falls = {}
