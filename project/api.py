@@ -16,6 +16,7 @@ from crankwise.project.errors import clear_errors
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.loading import CONFIG_FILE, config_of, load_config
 from crankwise.trainer.config.reading import ReadOptions
+from crankwise.trainer.labelling.curves import CycleCurves
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import Source, natural_order, sources_of_arrays
 
@@ -116,6 +117,16 @@ class Project:
         """Like `label`, but gives all that the command shows, with the rows as `table`."""
         with self._campaign() as campaign:
             return labelling.label(campaign, jobs or EVERY_CORE)
+
+    def curves(self, run: PathLike) -> CycleCurves:
+        """Each cycle's pressure, heat release and vibration against angle, as arrays.
+
+        `run` is a name from the `file` column of the labels.
+        """
+        with self._campaign() as campaign:
+            return labelling.curves(
+                campaign, run if isinstance(run, str) else _path(run).as_posix()
+            )
 
     def train(self, *, jobs: int = EVERY_CORE, storage: str | None = None) -> results.Training:
         """Train a model into model.json, and score it on unseen runs.

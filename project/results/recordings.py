@@ -118,7 +118,14 @@ class ImepByCa50(Facts):
 class Labelling(Result):
     table: DataFrame = Field(exclude=True)
     """The rows of labels.csv."""
+    run_table: DataFrame = Field(exclude=True)
+    """The rows of runs.csv."""
+    mean_curves: DataFrame = Field(exclude=True)
+    """The rows of curves.csv."""
     labels: Path
+    runs: Path
+    curves: Path
+    page: Path
     simulated: bool
     cycles: int
     classes: dict[str, int]
@@ -146,7 +153,10 @@ class Labelling(Result):
             screen.append(Line("TDC", str(self.tdc)))
         screen += self._advice_on_limits()
         screen += note_lines(self.notes)
-        screen.append(Line("Labels", str(self.labels)))
+        screen.append(
+            Line("Labels", f"{self.labels}, with {self.runs.name} and {self.curves.name}")
+        )
+        screen.append(Line("Page", str(self.page)))
         return screen
 
     def _runs_table(self) -> Table:
