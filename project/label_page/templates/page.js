@@ -3,7 +3,8 @@
 const BLUE = "#0072b2";
 const RED = "#d55e00";
 const GREEN = "#009e73";
-const TABLE_MEANS = ["rpm", "imep_bar", "ca50", "peak_bar", "max_rise_bar_deg", "knock_bar"];
+// The means that the table shows.
+const TABLE_DECIMALS = { rpm: 0, imep_bar: 2, ca50: 1, peak_bar: 1, max_rise_bar_deg: 2, knock_bar: 2 };
 
 const byId = (id) => document.getElementById(id);
 const campaign = JSON.parse(byId("campaign").textContent);
@@ -21,6 +22,11 @@ function runName(run) {
 
 function percent(share) {
   return share === null ? "–" : `${(100 * share).toFixed(1)} %`;
+}
+
+// With the same decimals all the way down.
+function inColumn(value, name) {
+  return value === null ? "–" : value.toFixed(TABLE_DECIMALS[name]).replace("-", "−");
 }
 
 function addMap(id, title, xName, yName) {
@@ -67,8 +73,8 @@ function drawTable() {
   if (quantities.ca50 || quantities.imep_bar) {
     columns.push(["Misfires", (run) => run.misfires]);
   }
-  for (const name of TABLE_MEANS.filter((name) => name in quantities)) {
-    columns.push([axisTitle(quantities[name]), (run) => shown(run[name])]);
+  for (const name of Object.keys(TABLE_DECIMALS).filter((name) => name in quantities)) {
+    columns.push([axisTitle(quantities[name]), (run) => inColumn(run[name], name)]);
   }
   if (quantities.imep_bar) {
     columns.push(["COV of IMEP", (run) => percent(run.cov_imep)]);
