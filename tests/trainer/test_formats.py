@@ -12,7 +12,6 @@ import xlsxwriter
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from crankwise.trainer import readers
 from crankwise.trainer.readers import read
 from support import ROOT, crankwise, document, edit, labels, shared
 
@@ -206,11 +205,11 @@ def test_invalid_samples_in_mdf_are_reported_and_not_dropped(tmp_path):
 
 
 def test_limits_refuse_before_reading(tmp_path):
-    with (tmp_path / "a.csv").open("wb") as file:
-        file.truncate(readers.TEXT[1] + 10**6)
+    with (tmp_path / "a.xlsx").open("wb") as file:
+        file.truncate(10**6 + 2 * 10**8)
     assert (
-        "the limit for its format is 1000 MB"
-        in crankwise("inspect", tmp_path / "a.csv", status=2).stderr
+        "the limit for its format is 200 MB"
+        in crankwise("inspect", tmp_path / "a.xlsx", status=2).stderr
     )
     (tmp_path / "a.csv").write_text(("1.5," * 200_000 + "1\n") * 3)
     assert "the limit is 70000" in crankwise("inspect", tmp_path / "a.csv", status=2).stderr

@@ -119,7 +119,7 @@ def test_a_bad_cell_is_reported_with_its_line(row, cell, tmp_path):
     [
         ("", "utf-8", "no rows of numbers"),
         ("pressure,vibration\n", "utf-8", "no rows of numbers"),
-        (FORMS["clean"], "utf-16", "Save it as CSV or text in UTF-8"),
+        (FORMS["clean"], "utf-16-le", 'encoding = "utf-16"'),
         (joined([HEADER, ["1.5", "2", "3", "4"], *ROWS]), "utf-8", "line 2 has more"),
         (joined([HEADER, *ROWS, ["1.5"]]), "utf-8", "nothing at line 14"),
         (joined([["pressure", "vibraton", "rpm"], *ROWS]), "utf-8", "Did you mean 'vibraton'"),

@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer import units
-from crankwise.trainer.config.section import Channel, Section
+from crankwise.trainer.config.section import Section
 
 
 def check_encoding(name: str) -> str:
@@ -45,8 +45,6 @@ class ReadOptions(Section):
     """Of text with no byte-order mark."""
     time_unit: TimeUnit | None = None
     """Of time stamps whose unit is missing or unknown."""
-    channels: tuple[Channel, ...] | None = None
-    """Those that will be used, or None for all. Others can still be read, but more slowly."""
 
     @classmethod
     def from_flags(

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from crankwise.trainer.config.labels import MISFIRE
@@ -13,7 +12,8 @@ from crankwise.trainer.labelling.curves import CycleCurves
 from crankwise.trainer.labelling.measuring import DECIMALS, measure_piece
 from crankwise.trainer.labelling.plan import LabelPlan
 from crankwise.trainer.labelling.pressure_survey import PressureSurvey
-from crankwise.trainer.labelling.sources import LabelTable, labels_from_names
+from crankwise.trainer.labelling.sources import labels_from_names
+from crankwise.trainer.labelling.table import LabelTable
 from crankwise.trainer.sources import Source
 
 
@@ -25,10 +25,11 @@ class Labeller:
         self.sources = sources
         self._table: LabelTable | None = None
         self._label_by_file: dict[str, str] = {}
-        if plan.labels.source == "table":
-            self._table = LabelTable(plan.config, sources)
+        if plan.table_path:
+            options = plan.cutting.data.read_options
+            self._table = LabelTable(plan.table_path, plan.labels, plan.cylinders, options, sources)
         elif plan.labels.source in ("file", "folder"):
-            self._label_by_file = labels_from_names(plan.config, sources)
+            self._label_by_file = labels_from_names(plan.labels, sources)
 
     def cut(self, source: Source, with_signal: bool) -> Run:
         """The run's records, as `label_all` cuts them."""
@@ -66,12 +67,9 @@ class Labeller:
 
     def _with_table(self, table: LabelTable, source: Source, rows: pl.DataFrame) -> pl.DataFrame:
         cylinders = rows["cylinder"] if "cylinder" in rows.columns else [1] * rows.height
-        entries = [
-            table.entry(source, cycle, cylinder)
-            for cycle, cylinder in zip(rows["cycle"], cylinders, strict=True)
-        ]
-        ca50 = np.array([entry[0] for entry in entries], dtype=np.float64).round(DECIMALS)
-        labels = [entry[1] for entry in entries]
+        entries = table.entries(source, rows["cycle"], cylinders)
+        ca50 = entries["ca50"].to_numpy().round(DECIMALS)
+        labels = entries["label"].to_list()
         if self.plan.by_ca50:
             classes = classify(self.plan.labels, ca50)
             # A table's gap is a misfire only where it says so.
@@ -79,7 +77,9 @@ class Labeller:
                 name if name != MISFIRE or (stated or "").lower() == MISFIRE else None
                 for name, stated in zip(classes, labels, strict=True)
             ]
-        return _with_label(rows, labels).with_columns(pl.Series("ca50", ca50, nan_to_null=True))
+        rows = _with_label(rows, labels).with_columns(pl.Series("ca50", ca50, nan_to_null=True))
+        rows = rows.with_columns(entries.select(table.quantities))
+        return rows.select(pl.exclude("excluded"), "excluded")
 
     def notes(self) -> list[str]:
         """About the label table, once every run has been labelled."""

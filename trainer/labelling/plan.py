@@ -1,10 +1,15 @@
 """What labelling needs to know of a config."""
 
+from pathlib import Path
+
+from pydantic import Field
+
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.labels import Labels
 from crankwise.trainer.config.section import Section
 from crankwise.trainer.cutting import CuttingPlan, cutting_plan
 from crankwise.trainer.labelling.geometry import Geometry
+from crankwise.trainer.sources import label_table
 
 GEOMETRY_KEYS = ("bore_mm", "stroke_mm", "rod_mm", "compression_ratio")
 # Of a charge during compression, where gamma itself follows the temperature.
@@ -47,7 +52,6 @@ class PressurePlan(Section):
 class LabelPlan(Section):
     """How recordings are cut and labelled."""
 
-    config: Config
     cutting: CuttingPlan
     labels: Labels
     cylinders: int
@@ -55,6 +59,8 @@ class LabelPlan(Section):
     """False for windows in time, and for rows with no stated TDC."""
     pressure: PressurePlan | None
     """None where the labels do not come from cylinder pressure."""
+    table_path: Path | None = Field(default=None, exclude=True)
+    """Not stored, since a study may move. `labels.table` has it as it was written."""
 
     @property
     def by_ca50(self) -> bool:
@@ -82,7 +88,7 @@ def label_plan(config: Config) -> LabelPlan:
     else:
         has_crank_angle = not config.data.window_samples
     return LabelPlan(
-        config=config,
+        table_path=next(iter(label_table(config)), None),
         cutting=cutting,
         has_crank_angle=has_crank_angle,
         labels=config.labels,

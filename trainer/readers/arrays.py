@@ -18,7 +18,16 @@ from crankwise.trainer.readers.names import plain, unit_for
 from crankwise.trainer.readers.recording import Recording
 
 _RATE = re.compile(r"fs|sr|sampl(e|ing)(rate|freq(uency)?)(hz)?")
-_SECOND = np.timedelta64(1, "s")
+
+
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Without the axes of length 1, so that a matrix of one column is a series."""
+    return tuple(length for length in shape if length != 1) or (1,)
+
+
+def seconds_since(origin: Any, moments: np.ndarray) -> np.ndarray:
+    """Dates or durations as seconds."""
+    return (moments - origin) / np.timedelta64(1, "s")
 
 
 def array_channel(heading: str, array: np.ndarray, encoding: str) -> Channel:
@@ -32,7 +41,7 @@ def array_channel(heading: str, array: np.ndarray, encoding: str) -> Channel:
     if kind == "b":
         return replace(channel, samples=array.astype(np.uint8))
     if kind in "mM":
-        return replace(channel, samples=(array - array.ravel()[:1]) / _SECOND, unit="s")
+        return replace(channel, samples=seconds_since(array.ravel()[:1], array), unit="s")
     no_numbers = np.broadcast_to(np.nan, array.size)
     if kind not in "USOT":
         return replace(channel, samples=no_numbers, problem="holds no real numbers. Convert it.")

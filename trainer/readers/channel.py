@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.trainer import units
+
 # 16 MB as float64: the copies that a calculation makes stay small, and so does the cost of a call.
 PIECE_VALUES = 2_000_000
 
@@ -43,6 +45,13 @@ class Raster:
     start: float = 0.0
     unit: str = "s"
 
+    @classmethod
+    def stated(cls, step: float, start: float, unit: str) -> "Raster | None":
+        """None for an axis that is not time, and for the step of 1 that stands for no step."""
+        is_placeholder = step == 1 and units.size_of(unit, units.TIME) in (None, 1)
+        is_time = units.quantity_of(unit) in (None, units.TIME)
+        return cls(step, start, unit) if step > 0 and is_time and not is_placeholder else None
+
 
 @dataclass(frozen=True, eq=False)
 class Channel:
@@ -59,6 +68,8 @@ class Channel:
     """The entries from start to stop as they are written, where they may be text."""
     file_shape: tuple[int, ...] = ()
     """The shape as the file has it, where that differs."""
+    marks_gaps: bool = False
+    """Its NaNs are samples that the format marks as invalid, and no damage to the file."""
     problem: str | None = None
     """Why its values cannot be used, with the way out."""
 

@@ -15,6 +15,9 @@ JUMP_STEPS = 1.9
 # A raster is even but for its gaps if this share of its steps is within STEADY_TOLERANCE of usual.
 STEADY_SHARE = 0.9
 STEADY_TOLERANCE = 0.1
+# A wheel has a gap every few hundred edges at most. Lost samples are rarer, or few.
+MIN_STEPS_BETWEEN_GAPS = 1000
+FEW_GAPS = 3
 # With fewer steps, a short first or last one would pull the mean step off.
 MIN_STEPS_FOR_MEAN = 200
 # Stamps beyond this are dates. They count from the first, since float64 would blur them.
@@ -80,7 +83,7 @@ def _in_seconds(stamps: Channel, seconds_per_unit: float) -> Callable[[int, int]
         raw = stamps.read(start, stop)
         origin = first if is_date else 0
         if raw.dtype.kind in "iu":  # nanoseconds since 1970 have more digits than a float
-            return (raw.astype(np.int64) - int(origin)) * seconds_per_unit
+            return (raw.astype(np.int64) - int(origin)).astype(np.float64) * seconds_per_unit
         return (raw.astype(np.float64) - float(origin)) * seconds_per_unit
 
     return seconds
@@ -109,6 +112,7 @@ def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
     if not (mean_step > 0 or usual_step > 0):
         return None
 
+    jumps = 0
     jump_at = None
     backwards_at = None
     strays = False
@@ -120,7 +124,9 @@ def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
         steps = np.diff(times)
         grain = 1.01 * _grain(steps)
         longest_step = max(JUMP_STEPS * max(usual_step, mean_step), grain)
-        jump_at = jump_at or _first((steps < 0) | (steps > longest_step), start + 1)
+        is_jump = (steps < 0) | (steps > longest_step)
+        jumps += int(is_jump.sum())
+        jump_at = jump_at or _first(is_jump, start + 1)
         backwards_at = backwards_at or _first(steps < 0, start + 1)
         even_line = start_s + np.arange(start, stop + 1) * mean_step
         strays = strays or np.abs(times - even_line).max() > max(mean_step, grain)
@@ -132,7 +138,9 @@ def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
         is_steady_throughout = steady_steps >= length - 3
         step = usual_step if is_short and is_steady_throughout else mean_step
         return Clock.even(length, rounded_rate(step), start_s)
-    is_broken_raster = jump_at and usual_step > 0 and steady_steps >= STEADY_SHARE * (length - 1)
+    has_few_jumps = 0 < jumps <= FEW_GAPS + length // MIN_STEPS_BETWEEN_GAPS
+    is_mostly_steady = usual_step > 0 and steady_steps + jumps >= STEADY_SHARE * (length - 1)
+    is_broken_raster = has_few_jumps and is_mostly_steady
     return Clock(
         length=length,
         mean_rate_hz=rounded_rate(mean_step if mean_step > 0 else usual_step),

@@ -128,11 +128,18 @@ class Recording:
 
         return replace(tracks[0], name="sound", samples=Stored(tracks[0].shape, mean), aliases=())
 
-    def numbers(self, channel: Channel, start: int = 0, stop: int | None = None) -> Floats:
-        """Samples, or rows of a matrix, as float64. A gap among them is an error."""
+    def numbers(
+        self, channel: Channel, start: int = 0, stop: int | None = None, keep_gaps: bool = False
+    ) -> Floats:
+        """Samples, or rows of a matrix, as float64. One that is no number is an error.
+
+        With `keep_gaps`, those that the format marks as invalid stay as NaN.
+        """
         self.check_usable(channel)
         values = channel.read(start, stop)
         is_finite = np.isfinite(values)
+        if keep_gaps and channel.marks_gaps:
+            is_finite |= np.isnan(values)
         if is_finite.all():
             return values.astype(np.float64)
         place = np.unravel_index(is_finite.argmin(), values.shape)

@@ -54,6 +54,8 @@ def clock_of(
 ) -> Clock | None:
     """The clock of `length` samples on this axis. `time_unit` is the user's word on its unit."""
     unit = _unit(axis)
+    if units.size_of(unit, units.ANGLE):
+        return None
     stated_size = units.size_of(unit, units.TIME)
     users_size = units.size_of(time_unit or "", units.TIME)
     if did_not_decode(unit) and not users_size:
