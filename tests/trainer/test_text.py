@@ -48,6 +48,22 @@ FORMS = {
     ),
     "trailing separator": joined([HEADER, *ROWS], ending=",\n"),
     "footer": joined([HEADER, *ROWS]) + "\nEnd of export\n",
+    "padded commas": joined([HEADER, *ROWS], "\t,\t"),
+    "comma and tab": joined([HEADER, *ROWS], ",\t"),
+    "units above names": joined([["bar", "g", "1/min"], HEADER, *ROWS]),
+    "unknown units": joined([HEADER, ["kPa", "IEPE", "tacho"], *ROWS]),
+    "underlined": joined([HEADER, ["-----"] * 3, *ROWS], "  "),
+    "totals": joined([["n", *HEADER], *(["1", *row] for row in ROWS), ["Mean", "1", "2", "3"]]),
+    "keyed header": joined([["X0", "0", "0", "0"], ["X", *HEADER], *(["", *row] for row in ROWS)]),
+    "notes beside": joined(
+        [
+            [*HEADER, "", "Engine", ""],
+            ["bar", "g", "-", "", "cylinders", "4"],
+            [*ROWS[0], "", "bore", "86"],
+            *([*row, "", "", ""] for row in ROWS[1:]),
+        ]
+    ),
+    "fortran": joined([HEADER, *ROWS], " ").replace("e-05", "D-05"),
     "numpy comment": "# " + joined([HEADER, *ROWS], " "),
     "time stamps": joined([["time", *HEADER], *(["2026-03-12 10:00:01", *row] for row in ROWS)]),
 }
@@ -67,7 +83,16 @@ def test_every_form_gives_the_same_values(form, tmp_path):
     assert np.array_equal(columns(opened(tmp_path, FORMS[form]), HEADER), VALUES)
 
 
-@pytest.mark.parametrize(("form", "unit"), [("units row", "m/s²"), ("units in names", "g")])
+@pytest.mark.parametrize(
+    ("form", "unit"),
+    [
+        ("units row", "m/s²"),
+        ("units in names", "g"),
+        ("units above names", "g"),
+        ("unknown units", "IEPE"),
+        ("notes beside", "g"),
+    ],
+)
 def test_units_are_kept(form, unit, tmp_path):
     assert opened(tmp_path, FORMS[form]).channel("vibration", "signal").unit == unit
 
@@ -77,6 +102,18 @@ def test_a_windows_code_page_matters_only_to_the_channels_that_it_garbles(tmp_pa
     assert np.array_equal(columns(recording, ["pressure", "rpm"]), VALUES[:, ::2])
     with pytest.raises(InputError, match=r"\[data\] encoding"):
         columns(recording, ["vibration"])
+
+
+@pytest.mark.parametrize("form", ["padded commas", "notes beside", "trailing separator"])
+def test_what_stands_beside_the_table_is_no_channel(form, tmp_path):
+    assert [channel.name for channel in opened(tmp_path, FORMS[form]).channels] == HEADER
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_a_byte_order_mark_wins(encoding, tmp_path):
+    (tmp_path / "run.csv").write_text(FORMS["units row"], encoding)
+    recording = read(tmp_path / "run.csv", ReadOptions(encoding="windows-1251"))
+    assert recording.channel("vibration", "signal").unit == "m/s²"
 
 
 @pytest.mark.parametrize("header", ["", "0,1,2\n"])
