@@ -13,7 +13,7 @@ import numpy as np
 
 from crankwise.codegen import Program
 from crankwise.trainer.config import load_config
-from crankwise.trainer.dataset import records
+from tests.support import recorded
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build" / "benchmarks"
@@ -73,7 +73,7 @@ def spectral_study() -> tuple[Path, dict[str, Any]]:
 def recorded_inputs(folder: Path) -> tuple[Program, dict[str, np.ndarray]]:
     config, program = load_config(folder), Program.load(folder / "build/model.json")
     assert program.signal
-    parts = [inputs for _, inputs in records(config, program.signal)]
+    parts = [records.inputs for _, records in recorded(config.path, program)]
     return program, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

@@ -102,10 +102,7 @@ class Project:
     @contextmanager
     def _campaign(self, storage: str | None = None) -> Iterator[Campaign]:
         with clear_errors(self._name):
-            config = self._read_config()
-            if storage:
-                config = config.changed(tuning={"storage": storage})
-            yield Campaign(self._name, config, self._progress, self._arrays)
+            yield Campaign(self._name, self._read_config(), self._progress, self._arrays, storage)
 
     # From recordings to firmware
 

@@ -1,27 +1,31 @@
 """A config with its recordings. The steps reach the trainer through here."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crankwise.codegen.acquisition.timed import timed_of
+import polars as pl
+
+from crankwise.codegen.ecu_settings import with_ecu_settings
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
 from crankwise.project.documents import Document
 from crankwise.sim.equivalence import Batch
 from crankwise.sim.targets.cpus import cpu_named
+from crankwise.trainer.acquisition import Records, firmware_records
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.cutting import Run, cut_run, cutting_plan
-from crankwise.trainer.dataset import firmware_inputs, records, stream_of
+from crankwise.trainer.features import feature_plan
 from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
-from crankwise.trainer.labelling.plan import label_plan
+from crankwise.trainer.learning.plan import model_plan
+from crankwise.trainer.plans import NEEDS_NO_TRAINING, Plans, resolve
 from crankwise.trainer.progress import Track
 from crankwise.trainer.sources import Source, config_sources, label_table, named_files, source_at
 
 if TYPE_CHECKING:
-    from crankwise.trainer.training import Trained
+    from crankwise.trainer.trained import Trained
 
 Inputs = dict[str, Any]
 """What the firmware takes, by name, with a row for each record."""
@@ -37,12 +41,15 @@ class Campaign:
     track: Track
     arrays: list[Source] | None = None
     """The runs, where they are in memory and not in the config's files."""
+    storage: str | None = field(default=None, repr=False)
+    """An Optuna URL in place of the config's. It may hold a password."""
 
     def __post_init__(self) -> None:
         try:
             cpu_named(self.config.target.cpu)
         except InputError as error:
             raise SettingError(f"[target] cpu: {error}") from None
+        model_plan(self.config, feature_plan(self.config))  # these check their own settings
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -63,14 +70,13 @@ class Campaign:
         folder = self.config.path.parent
         return next((source_at(folder, path) for path in label_table(self.config)), None)
 
+    @cached_property
+    def plans(self) -> Plans:
+        return resolve(self.config, self.storage)
+
     def model_plans(self) -> Document:
         """All the settings that shape the model, and no others."""
-        plans = self.config.model_dump(mode="json", exclude={"target", "compare", "report"})
-        plans["features"] = self.config.features.model_dump(mode="json", exclude_unset=True)
-        if self.config.target.wheel:
-            keys = {"sample_rate_hz", "wheel", "timer_hz", "tdc_deg", "block_samples"}
-            plans["target"] = self.config.target.model_dump(mode="json", include=keys)
-        return plans
+        return self.plans.model_dump(mode="json", exclude=NEEDS_NO_TRAINING)
 
     def reopened(self, stored_plans: Document) -> Document:
         """Stored plans, with the defaults of any settings that came after them."""
@@ -78,7 +84,7 @@ class Campaign:
 
     def label(self, jobs: int = 1) -> tuple[Labelled, list[str]]:
         """The labels, and the names of their classes."""
-        plan = label_plan(self.config)
+        plan = self.plans.labelling
         labelled = label_all(plan, self.sources, self.track, jobs=jobs, with_curves=True)
         return labelled, class_names(plan, labelled.table)
 
@@ -86,22 +92,34 @@ class Campaign:
         # The learning libraries take seconds to import.
         from crankwise.trainer.training import train
 
-        return train(self.config, self.track, jobs, fits_budgets)
+        trained = train(self.plans, self.sources, self.track, jobs, fits_budgets)
+        firmware = self.config.firmware
+        program = with_ecu_settings(
+            trained.program,
+            can_id=firmware.can_id,
+            debounce=firmware.debounce,
+            healthy=firmware.healthy,
+        )
+        return replace(trained, program=program)
+
+    def records(self, program: Program, every: int = 1) -> Iterator[tuple[Run, Records]]:
+        """Each run, or each `every`-th, read again as the firmware takes it."""
+        assert program.signal
+        labeller = Labeller(self.plans.labelling, self.sources)
+        for source in self.sources[::every]:
+            run = labeller.cut(source, with_signal=True)
+            yield run, firmware_records(run, program.signal)
 
     def batches(self, program: Program) -> Iterator[Batch]:
         """Every run, as `verify` takes it."""
-        assert program.signal
-        labeller = Labeller(label_plan(self.config), self.sources)
-        for run, inputs in records(self.config, program.signal):
-            names = [f"cycle {cycle} of {run.source.name}" for cycle in run.cycles]
-            stream = stream_of(run, program.signal) if timed_of(program.signal) else None
-            yield Batch(names, inputs, labeller.label(run)["label"].to_list(), stream)
+        labeller = Labeller(self.plans.labelling, self.sources)
+        for run, records in self.records(program):
+            yield _batch(run.source.name, labeller.label(run), records)
 
     def some_inputs(self, program: Program, most_runs: int) -> list[Inputs]:
         """Those of runs from all over the campaign."""
-        assert program.signal
         step = -(-len(self.sources) // most_runs)
-        return [inputs for _, inputs in records(self.config, program.signal, step)]
+        return [records.inputs for _, records in self.records(program, step)]
 
     def new_run(self, program: Program, source: Source) -> Run:
         """A recording that needs no pressure or labels, cut as training's were."""
@@ -110,6 +128,24 @@ class Campaign:
         plan = cutting_plan(self.config)
         return cut_run(plan, source, True, templates, True, program.signal.sample_rate_hz)
 
-    def inputs_of(self, program: Program, run: Run) -> Inputs:
+    def records_of(self, program: Program, run: Run) -> Records:
         assert program.signal
-        return firmware_inputs(run, program.signal)
+        return firmware_records(run, program.signal)
+
+
+def stored_batches(trained: "Trained") -> Iterator[Batch]:
+    """Every run as `verify` takes it, with no need to read the recordings again."""
+    data = trained.study.data
+    for run in data.records:
+        yield _batch(run.name, data.labelled.table[run.rows], run.records)
+
+
+def some_stored_inputs(trained: "Trained", most_runs: int) -> list[Inputs]:
+    store = trained.study.data.records
+    step = -(-len(store) // most_runs)
+    return [store[number].records.inputs for number in range(0, len(store), step)]
+
+
+def _batch(run_name: str, labels: pl.DataFrame, records: Records) -> Batch:
+    names = [f"cycle {cycle} of {run_name}" for cycle in labels["cycle"]]
+    return Batch(names, records.inputs, labels["label"].to_list(), records.stream)

@@ -57,12 +57,12 @@ def explain(
         )
     if stretches is not None and not MIN_STRETCHES <= stretches <= MAX_STRETCHES:
         raise InputError(f"--stretches must be from {MIN_STRETCHES} to {MAX_STRETCHES}.")
-    run, inputs = read_new_run(campaign, program, source or _first_test_run(campaign, program))
+    run, records = read_new_run(campaign, program, source or _first_test_run(campaign, program))
     row = _chosen_row(run, cycle, cylinder, program.cylinders)
-    record = {name: rows[[row]] for name, rows in inputs.items()}
+    record = {name: rows[[row]] for name, rows in records.inputs.items()}
     subject = f"cycle {run.cycles[row]} of {run.source.name}"
 
-    answer = program.run(record)
+    answer = program.run(record, refused=records.refused[[row]])
     status = Status(answer[STATUS][0])
     if status != Status.OK:
         raise InputError(f"{subject} has no verdict: {status.meaning}. Choose another.")

@@ -10,7 +10,7 @@ from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.graph import RPM, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
-from crankwise.project.campaign import Campaign, Inputs
+from crankwise.project.campaign import Campaign
 from crankwise.project.documents import Document, csv_text, data_frame
 from crankwise.project.estimates import estimates_of
 from crankwise.project.outputs import Outputs
@@ -18,6 +18,7 @@ from crankwise.project.results import Prediction
 from crankwise.project.staleness import current_program
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
+from crankwise.trainer.acquisition import Records
 from crankwise.trainer.config import Config
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.labelling.measuring import places
@@ -25,7 +26,7 @@ from crankwise.trainer.sources import Source
 from crankwise.trainer.units import same_unit
 
 
-def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[Run, Inputs]:
+def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[Run, Records]:
     """A recording that needs no pressure or labels, and the firmware's inputs from it."""
     signal = program.signal
     assert signal
@@ -47,7 +48,7 @@ def read_new_run(campaign: Campaign, program: Program, source: Source) -> tuple[
             f"{source.path} has no speed, and the model needs it. "
             f"Add the channel {campaign.config.data.speed!r}."
         )
-    return run, campaign.inputs_of(program, run)
+    return run, campaign.records_of(program, run)
 
 
 def predict(campaign: Campaign, sources: list[Source]) -> Prediction:
@@ -61,10 +62,14 @@ def predict(campaign: Campaign, sources: list[Source]) -> Prediction:
         )
     with Host(program, firmware) as host:
         for source in campaign.track(sources, "Predicting", len(sources)):
-            run, inputs = read_new_run(campaign, program, source)
+            run, records = read_new_run(campaign, program, source)
             tables.append(
                 _verdicts(
-                    config, program, run, host.run(inputs, refused=inputs.get(STATUS)), inputs
+                    config,
+                    program,
+                    run,
+                    host.run(records.inputs, refused=records.refused),
+                    records.inputs,
                 )
             )
     table, path = pl.concat(tables), config.build / "predictions.csv"

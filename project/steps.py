@@ -14,7 +14,7 @@ from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.program import Program
 from crankwise.project.budgets import deadline_rpm, fits_budgets, measured, overruns
-from crankwise.project.campaign import Campaign, Inputs
+from crankwise.project.campaign import Campaign, Inputs, some_stored_inputs, stored_batches
 from crankwise.project.documents import Document, csv_text, json_text
 from crankwise.project.estimates import estimates_of
 from crankwise.project.outputs import Outputs, training_summary
@@ -24,9 +24,10 @@ from crankwise.sim.equivalence import Batch, failures_of, verify_batches
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.timing import host_latency_us
+from crankwise.trainer.plans import baseline_plans
 
 if TYPE_CHECKING:
-    from crankwise.trainer.training import Trained
+    from crankwise.trainer.trained import Trained
 
 # Emulation is slow, so `bench` times a sample. The upper bound covers every other record.
 TIMED_RUNS = 12
@@ -80,9 +81,9 @@ def build(campaign: Campaign, jobs: int) -> Build:
     with outputs.exclusively():
         _save_model(campaign, trained)
         generation = _generate(campaign, program)
-        verification = _verify(campaign, program, campaign.batches(program))
-        benchmark = _bench(campaign, program, campaign.some_inputs(program, TIMED_RUNS))
-        details = insight(campaign.config, trained)
+        verification = _verify(campaign, program, stored_batches(trained))
+        benchmark = _bench(campaign, program, some_stored_inputs(trained, TIMED_RUNS))
+        details = insight(trained, baseline_plans(campaign.config))
         baseline = {"baseline": details.baseline} if details.baseline else {}
         summary = outputs.record(program, baseline)
 
@@ -90,7 +91,7 @@ def build(campaign: Campaign, jobs: int) -> Build:
             summary
             | generation.document()
             | {
-                "failures": verification.failures + benchmark.failures,
+                "failures": summary["failures"] + verification.failures + benchmark.failures,
                 "report": outputs.report,
                 "summary": summary,
                 "program": program,

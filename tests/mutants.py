@@ -14,8 +14,7 @@ from crankwise.sim.checker import expected_values
 from crankwise.sim.targets.cpus import CPUS
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.host import Host
-from crankwise.trainer.config import load_config
-from crankwise.trainer.dataset import records
+from support import recorded
 
 FAULTS = {
     r"(?<=>> )\d+|(?<=<< )\d+": lambda text: str(int(text) + 1),
@@ -43,7 +42,8 @@ def _changes_behaviour(study):
     program, rng = Program.load(study / "build/model.json"), np.random.default_rng(1)
     with Host(program, study / "build/firmware", True) as host:
         ecu = Ecu(program, study / "build/firmware", CPUS["cortex-m4"], True)
-        for _, inputs in records(load_config(study), program.signal):
+        for _, records in recorded(study, program):
+            inputs = records.inputs
             changes = {"gain": [int(rng.choice([4096, rng.integers(-9000, 9000)]))]}
             gains = np.exp(rng.uniform(-5, 3, (len(inputs["rpm"]), 1)))
             inputs["samples"] = np.clip(

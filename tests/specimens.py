@@ -12,13 +12,20 @@ from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.stages.linear import Rescale
 from crankwise.codegen.stages.verdict import ClassFromLimits
+from crankwise.project import Project
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
-from crankwise.trainer.config import load_config
+from crankwise.trainer.features.rocket_transform import RocketTransform
 from crankwise.trainer.learning.network import Network
-from crankwise.trainer.learning.rocket import RocketTransform
-from crankwise.trainer.training import train
-from support import as_inputs, front_program, make_front, make_signal, model_program
+from support import (
+    QUICK_FEATURES,
+    as_inputs,
+    edit,
+    front_program,
+    make_front,
+    make_signal,
+    model_program,
+)
 from zoo import CLASSIFIERS, bundled, fitted
 
 
@@ -26,7 +33,7 @@ def networks():
     X = np.random.default_rng(0).normal(size=(60, 16))
     for kind in ("cnn", "gru", "transformer"):
         model = Network(kind, units=(4,), steps=2, epochs=1).fit(
-            X, np.arange(60) % 2, samples=(1, 0)
+            X, np.arange(60) % 2, signal_channels=1
         )
         yield convert(model, X, kind, min_agreement=0.5)
 
@@ -37,10 +44,12 @@ def timed_program():
         path = write_recipe(
             Production(runs=8, cycles=4, cylinders=2, sample_rate_hz=50_000), Path(folder)
         )
-        features, model = {"segment_deg": 3.6, "envelopes": False}, {"kind": "ridge"}
-        return train(
-            load_config(path).changed(features=features, model=model, firmware={"debounce": (2, 3)})
-        ).program
+        edit(path, "[features]", QUICK_FEATURES)
+        edit(path, 'kind = "mlp"', 'kind = "ridge"\n[firmware]\ndebounce = [2, 3]')
+        project = Project.open(path)
+        project.train(jobs=1)
+        project.generate()
+        return Program.load(path.parent / "build/model.json")
 
 
 def specimens():

@@ -15,9 +15,12 @@ from crankwise.cli.main import app
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.program import Output, Program, Quantity, Signal
 from crankwise.codegen.stages.linear import Join
+from crankwise.project.campaign import Campaign
 from crankwise.sim.equivalence import Batch, verify_batches
-from crankwise.trainer.config import Config
-from crankwise.trainer.features import front_end
+from crankwise.trainer.config import Config, load_config
+from crankwise.trainer.features import build_front_end, feature_plan
+from crankwise.trainer.learning.examples import Examples
+from crankwise.trainer.progress import untracked
 
 ROOT = Path(__file__).parent.parent
 QUICK_FEATURES = (
@@ -90,9 +93,32 @@ def make_signal(samples, channels=1, bits=12, zero=0):
 
 def make_front(signal, selected=None, **features):
     config = Config.model_validate(
-        {"data": {"files": ["none"], "layout": "rows"}, "features": features}
+        {"data": {"files": ["none"], "layout": "rows"}, "features": {"set": "spectral"} | features}
     )
-    return front_end(config, signal, selected)
+    return build_front_end(feature_plan(config), signal, selected)
+
+
+def campaign_of(folder):
+    return Campaign(str(folder), load_config(folder), untracked)
+
+
+def recorded(folder, program, every=1):
+    """A study's runs, each with its records as the firmware takes them."""
+    return campaign_of(folder).records(program, every)
+
+
+def examples_of(classes, runs=None, **quantities):
+    """Real cycles of one cylinder with these labels, and no features."""
+    ones = np.ones(len(classes), dtype=np.int64)
+    return Examples(
+        features=np.zeros((len(classes), 0)),
+        classes=np.array(classes),
+        quantities={name: np.array(values, dtype=float) for name, values in quantities.items()},
+        runs=ones if runs is None else runs,
+        cylinders=ones,
+        rpm=1500 * ones,
+        is_real=ones == 1,
+    )
 
 
 def as_inputs(counts):

@@ -1,37 +1,35 @@
-"""The labelled cycles of a config, split into training and test, with the ADC that will see them."""
+"""A campaign's labelled cycles, split into training and test, as the ECU will see them."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from crankwise.codegen.acquisition import ByAngle, Windows
-from crankwise.codegen.acquisition.timed import ROUGHNESS, Stream, Timed, interpolator, timed_of
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.ir.graph import CYLINDER, RPM, SAMPLES, STATUS
-from crankwise.codegen.ir.ranges import Proof
-from crankwise.codegen.ir.status import Status
+from crankwise.codegen.ir.graph import RPM
 from crankwise.codegen.program import Signal
-from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.acquisition import firmware_records, fitted_signal, with_acquisition
+from crankwise.trainer.augmentation.pressure import pressure_curves
+from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.features import phasing, span_of
-from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
-from crankwise.trainer.labelling.plan import label_plan
+from crankwise.trainer.labelling.labels import Labelled, class_names, label_all
+from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.split import hold_out
+from crankwise.trainer.plans import Plans
 from crankwise.trainer.progress import Track
-from crankwise.trainer.sources import Source, config_sources
+from crankwise.trainer.record_store import RecordStore, Spool
+from crankwise.trainer.screening import implausible_cycles
+from crankwise.trainer.sources import Source
+from crankwise.trainer.survey import Survey
+from crankwise.trainer.targets import QuantityTarget, quantity_target
+from crankwise.trainer.targets.choice import FIRED
+from crankwise.trainer.truth import truth_of
 
-MIN_MISFIRES = 10
-GAIN_HEADROOM = 1.5
-SPEED_MARGIN = 1.25
-MAX_STEP = 100  # of the ADC's samples to one of a record's
-UNUSED = -1
+FEWEST_MISFIRES = 10  # for a class of their own
+SAMPLES_IN_MEMORY = 80_000_000  # of training records at a time; past this, a random part of them
 
 
 @dataclass(frozen=True)
@@ -40,282 +38,224 @@ class Dataset:
 
     labelled: Labelled
     signal: Signal
+    records: RecordStore
     classes: list[str]
-    truth: Ints
-    """Class indices, or UNUSED."""
-    runs: Ints
+    """Empty where the model only estimates."""
+    quantities: list[QuantityTarget]
+    cycles: Examples
+    """Every cycle's labels, as yet without features."""
+    refused: Ints
+    """The acquisition's status for each record."""
     train: np.ndarray
     test: np.ndarray
     held_out: str
     """What the test set is made of, in words."""
     notes: list[str]
 
+    def with_split(self, train: np.ndarray, test: np.ndarray) -> Self:
+        return replace(self, train=train, test=test)
 
-def stream_of(run: Run, signal: Signal) -> Stream:
-    assert run.in_time
-    counts = signal.counts(run.in_time.values[None]).reshape(run.in_time.values.shape)
-    return Stream(counts, 0, run.in_time.teeth, run.in_time.marks)
+    def training_sample(self, most: int | None = None, cylinder: int | None = None) -> Ints:
+        """Rising rows of training cycles whose records fit in memory together, or `most` do."""
+        is_wanted = self.train & (self.refused == 0)
+        if cylinder is not None:
+            is_wanted &= self.cycles.cylinders == cylinder
+        record_size = self.signal.samples * max(len(self.signal.channels), 1)
+        room = max(SAMPLES_IN_MEMORY // record_size, 100)
+        shuffled = np.random.default_rng(0).permutation(np.flatnonzero(is_wanted))
+        return np.sort(shuffled[: min(room, most or room)])
 
-
-def firmware_inputs(run: Run, signal: Signal) -> dict[str, Any]:
-    """With a timed front end, the samples that the firmware uses and the speed are the ones that it will compute."""
-    assert run.signal is not None
-    inputs = {
-        SAMPLES: signal.counts(run.signal),
-        RPM: run.rpm_at_start,
-        CYLINDER: run.cylinders[:, None],
-    }
-    if timed := timed_of(signal):
-        assert run.in_time and run.rpm is not None
-        firings, inputs[STATUS] = (
-            list(timed.firings(stream_of(run, signal))),
-            np.full((run.count, 1), Status.TOOTH_FAULT),
-        )
-        inputs[ROUGHNESS] = np.zeros((run.count, 1), dtype=np.int64)
-        cycles = timed.ticks_at_one_rpm(timed.positions * timed.revolutions) / run.rpm
-        ends, records = (
-            run.in_time.tdcs + (timed.stop / timed.samples - 0.5) * cycles,
-            inputs[SAMPLES].reshape(run.signal.shape),
-        )
-        for cylinder in np.unique(run.cylinders):
-            rows = np.flatnonzero(run.cylinders == cylinder)
-            for firing in (firing for firing in firings if firing.cylinder == cylinder):
-                row = rows[
-                    min(
-                        int(np.searchsorted(ends[rows] + cycles[rows] / 4, firing.time)),
-                        len(rows) - 1,
-                    )
-                ]
-                if abs(ends[row] - firing.time) < cycles[row] / 4:
-                    inputs[STATUS][row], inputs[ROUGHNESS][row] = firing.status, firing.roughness
-                    if firing.samples is not None:
-                        records[row, timed.start : timed.stop], inputs[RPM][row] = (
-                            firing.samples,
-                            firing.rpm,
-                        )
-    return inputs
+    def column(self, name: str) -> Floats:
+        """A numeric column of the labels, with NaN for its gaps."""
+        return self.labelled.table[name].cast(float).to_numpy()
 
 
-def records(config: Config, signal: Signal, every: int = 1) -> Iterator[tuple[Run, dict[str, Any]]]:
-    """Each run, or each `every`-th, as the firmware's inputs, a file at a time."""
-    labeller = Labeller(
-        label_plan(config.changed(labels={"check_pressure": False})), config_sources(config)
-    )  # labelling has checked it
-    for source in labeller.sources[::every]:
-        run = labeller.cut(source, with_signal=True)
-        yield run, firmware_inputs(run, signal)
+def load_dataset(plans: Plans, sources: list[Source], track: Track) -> Dataset:
+    """Read each recording once: label it, and keep its records."""
+    _check_what_training_needs(plans)
+    survey = Survey()
+    waiting: Spool[tuple[Run, np.ndarray | None]] = Spool()
 
+    def keep(run: Run, labels: pl.DataFrame) -> None:
+        survey.add(run)
+        pressure = None
+        if plans.labelling.pressure and run.pressure_bar is not None:
+            pressure = pressure_curves(plans.labelling.pressure, run.pressure_bar, run.angles)
+        # The ADC's gain is known only once every run has been seen.
+        waiting.append((replace(run, pressure_bar=None), pressure))
 
-class _Survey:
-    """Remembers the little of each run's signal that choosing the gain and spotting copies needs."""
+    labelled = label_all(plans.labelling, sources, track, keep)
+    table = labelled.table
+    notes = list(labelled.notes)
+    source_numbers = {source.name: number for number, source in enumerate(labelled.sources)}
+    source_of_row = table["file"].replace_strict(source_numbers, return_dtype=pl.Int64).to_numpy()
+    in_test_files = np.array([source.held_out for source in labelled.sources])[source_of_row]
+    notes += _notes_on_copies(labelled.sources, survey.originals)
+    runs = np.array(survey.originals)[source_of_row]
 
-    def __init__(self) -> None:
-        self.first: Run | None = None
-        self.extremes: list[Floats] = []
-        self.originals: list[int] = []
-        """For each run, the first run with the same records, which is most often itself."""
-        self._seen: dict[bytes, int] = {}
+    training_labels = table.filter(~in_test_files)
+    classes = _learnable_classes(plans, table, training_labels, notes)
+    quantities = [quantity_target(name, training_labels) for name in plans.model.estimates]
+    cycles = truth_of(table, classes, quantities, runs)
+    train, test, held_out = _split(plans, cycles, classes, in_test_files, notes)
 
-    def __call__(self, run: Run, rows: pl.DataFrame) -> None:
-        assert run.signal is not None
-        self.first = self.first or replace(run, signal=None, pressure_bar=None, in_time=None)
-        if len(run.angles) != len(self.first.angles):
-            raise InputError(
-                f"{run.source.path} has {len(run.angles)} samples a record, and {self.first.source.path} has "
-                f"{len(self.first.angles)}. One model needs records of one length."
-            )
-        self.extremes.append(np.stack([run.signal.min(axis=1), run.signal.max(axis=1)], axis=1))
-        # Whether the signal rises or falls from sample to sample survives another format, gain or offset.
-        rises = np.diff(run.signal[:, :: 1 + len(run.angles) // 257, 0], axis=1) > 0
-        prints = (
-            {row.tobytes() for row in np.packbits(rises[rises.any(axis=1)], axis=1)}
-            if rises.shape[1] > 48
-            else set()
-        )
-        number, earlier = (
-            len(self.originals),
-            Counter(self._seen[mark] for mark in prints if mark in self._seen),
-        )
-        copied = [
-            other
-            for other, count in earlier.items()
-            if 2 * count > min(run.count, len(self.extremes[other]))
-        ]
-        self.originals.append(self.originals[copied[0]] if copied else number)
-        self._seen |= dict.fromkeys(prints - self._seen.keys(), number)
+    reasons = _screen(plans, survey, cycles, train)
+    train &= np.equal(reasons, np.array(None))
+    notes += _notes_on_screening(table, reasons)
+    excluded = table["excluded"].fill_null(pl.Series(reasons.tolist(), dtype=pl.String))
+    labelled = replace(labelled, table=table.with_columns(excluded))
 
-
-def _copies(sources: list[Source], originals: list[int], notes: list[str]) -> None:
-    pairs = [
-        (sources[first], source)
-        for source, first in zip(sources, originals, strict=True)
-        if sources[first] != source
-    ]
-    for first, copy in pairs:
-        if first.held_out != copy.held_out:
-            raise InputError(
-                f"{copy.path} holds the same cycles as {first.path}, so the test would be on training data. "
-                "Leave one of them out."
-            )
-    if pairs:
-        notes.append(
-            f"{len(pairs)} files repeat another's cycles, as {pairs[0][1].name} does {pairs[0][0].name}. Each counts "
-            "as the same run, so it is never on both sides of the split."
-        )
-
-
-def load_dataset(config: Config, track: Track) -> Dataset:
-    if config.labels.source == "ca50" and not config.labels.ca50_limits_deg:
-        raise SettingError(
-            "training needs [labels] classes and ca50_limits_deg. Run `crankwise label`, and choose limits for "
-            "your engine from IMEP against CA50."
-        )
-    data = config.data
-    if (
-        not data.signal
-        and not data.window_samples
-        and (data.layout == "continuous" or config.labels.source == "ca50")
-    ):
-        raise SettingError("training needs the vibration. Name its channel as [data] signal.")
-    survey = _Survey()
-    labelled = label_all(label_plan(config), config_sources(config), track, survey)
-    table, notes = labelled.table, list(labelled.notes)
-    numbers = {source.name: number for number, source in enumerate(labelled.sources)}
-    runs = table["file"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
-    given_test = np.array([source.held_out for source in labelled.sources])[runs]
-    _copies(labelled.sources, survey.originals, notes)
-    runs = np.array(survey.originals)[runs]
-    classes = _learnable_classes(config, table, given_test, notes)
-    truth = np.array(
-        [classes.index(label) if label in classes else UNUSED for label in table["label"]]
+    speeds = table["rpm"].cast(float).to_numpy()[train]
+    signal = fitted_signal(plans.acquisition, plans.counts_at_zero, survey, train, notes)
+    signal = with_acquisition(signal, plans.acquisition, plans.features.span, speeds)
+    store = RecordStore()
+    rpm = []
+    refused = []
+    for run, pressure in track(waiting, "Digitising", len(waiting)):
+        records = firmware_records(run, signal)
+        store.append(run.source.name, records, pressure)
+        rpm.append(records.inputs[RPM][:, 0])
+        refused.append(records.refused)
+    return Dataset(
+        labelled=labelled,
+        signal=signal,
+        records=store,
+        classes=classes,
+        quantities=quantities,
+        cycles=replace(cycles, rpm=np.concatenate(rpm)),
+        refused=np.concatenate(refused),
+        train=train,
+        test=test,
+        held_out=held_out,
+        notes=notes,
     )
-    used = truth != UNUSED
-    test, held_out = given_test & used, "the test files"
-    if not config.data.test_files:
-        split = hold_out(runs[used], truth[used], config.training.test_share, config.training.seed)
-        test[used], held_out = split.test, "unseen runs"
-        if split.in_blocks:
-            held_out = "contiguous blocks of runs that training also saw"
-            names = ", ".join(classes[index] for index in split.in_blocks)
-            notes.append(
-                f"Too few runs hold {names} to hold out whole runs, so the scores may flatter. Record more runs."
-            )
-    train = used & ~test
-    if len(set(truth[train])) < 2 or not test.any():
+
+
+def _check_what_training_needs(plans: Plans) -> None:
+    labels = plans.labelling.labels
+    if labels.source == "ca50" and plans.model.needs_classes and not labels.ca50_limits_deg:
         raise SettingError(
-            f"{used.sum()} labelled cycles are too few for a training and a test set. Record more."
+            "training needs [labels] classes and ca50_limits_deg, or else [model] estimate. Run "
+            "`crankwise label`, and choose limits for your engine from IMEP against CA50."
         )
-    for index in sorted(set(range(len(classes))) - set(truth[train])):
-        notes.append(
-            f"No training cycle is {classes[index]}, so the model never gives that verdict."
-        )
-    signal = _fit_signal(config, survey, train, notes)
-    if config.target.wheel:
-        signal = signal.model_copy(
-            update={"acquisition": _timed(config, signal, table["rpm"].to_numpy()[train])}
-        )
-    return Dataset(labelled, signal, classes, truth, runs, train, test, held_out, notes)
+    data = plans.labelling.cutting.data
+    # A file of rows or columns with nothing else in it is all signal.
+    is_implied = data.window_samples or (data.layout != "continuous" and labels.source != "ca50")
+    needs_signal = any(each.needs_signal for each in plans.features.feature_sets)
+    if needs_signal and not data.signal and not is_implied:
+        raise SettingError("training needs the vibration. Name its channel as [data] signal.")
+
+
+def _notes_on_copies(sources: list[Source], originals: list[int]) -> list[str]:
+    copies = [
+        (source, sources[original])
+        for source, original in zip(sources, originals, strict=True)
+        if sources[original] != source
+    ]
+    for copy, original in copies:
+        if copy.held_out != original.held_out:
+            raise InputError(
+                f"{copy.path} holds the same cycles as {original.path}, so the test would be on "
+                "training data. Leave one of them out."
+            )
+    if not copies:
+        return []
+    copy, original = copies[0]
+    return [
+        f"{len(copies)} files repeat another's cycles, as {copy.name} does {original.name}. Each "
+        "counts as the same run, so it is never on both sides of the split."
+    ]
 
 
 def _learnable_classes(
-    config: Config, table: pl.DataFrame, given_test: np.ndarray, notes: list[str]
+    plans: Plans, table: pl.DataFrame, training_labels: pl.DataFrame, notes: list[str]
 ) -> list[str]:
-    classes, labels = class_names(label_plan(config), table), table["label"].filter(~given_test)
-    if config.by_ca50 and MISFIRE in classes and (labels == MISFIRE).sum() < MIN_MISFIRES:
+    classes = class_names(plans.labelling, table)
+    labels = training_labels["label"]
+    has_enough_misfires = (labels == MISFIRE).sum() >= FEWEST_MISFIRES
+    if not plans.model.needs_classes and set(classes) <= {MISFIRE}:
+        if classes and not has_enough_misfires:
+            notes.append(f"The firmware names no misfires: that needs {FEWEST_MISFIRES} to learn.")
+        return [FIRED, MISFIRE] if has_enough_misfires else []
+
+    if plans.labelling.by_ca50 and MISFIRE in classes and not has_enough_misfires:
         classes.remove(MISFIRE)
         count = (table["label"] == MISFIRE).sum()
         notes.append(
-            f"{count} misfires are left out: a class of their own needs {MIN_MISFIRES} to learn from."
+            f"{count} misfires are left out: a class of their own needs {FEWEST_MISFIRES} to "
+            "learn from."
         )
-    if unlabelled := (table["label"].is_null() & table["excluded"].is_null()).sum():
+    unlabelled = (table["label"].is_null() & table["excluded"].is_null()).sum()
+    if unlabelled:
         notes.append(f"{unlabelled} cycles have no label and are left out; labels.csv lists them.")
+
     present = [name for name in classes if (labels == name).any()]
     if len(present) < 2:
-        found = f"only one class ({present[0]!r})" if present else "no class"
-        advice = (
-            "Check ca50_limits_deg against labels.csv"
-            if config.labels.source == "ca50"
-            else "Check [labels]"
-        )
+        problem = f"only one class ({present[0]!r})" if present else "no class"
+        advice = "Check [labels]"
+        if plans.labelling.labels.source == "ca50":
+            advice = "Check ca50_limits_deg against labels.csv"
         raise SettingError(
-            f"the recordings hold {found}, and training needs two. {advice}, or add recordings."
+            f"the recordings hold {problem}, and training needs two. {advice}, or add recordings."
         )
     return classes
 
 
-def _fit_signal(config: Config, survey: _Survey, train: np.ndarray, notes: list[str]) -> Signal:
-    assert survey.first
-    data, samples = config.data, len(survey.first.angles)
-    names, units = zip(*survey.first.channels, strict=True)
-    rate_hz = survey.first.sample_rate_hz
-    signal = Signal(
-        samples=samples,
-        channels=names,
-        units=units,
-        counts_per_unit=(1.0,) * len(names),
-        counts_at_zero=data.counts_at_zero,
-        adc_bits=data.adc_bits,
-        cycle_deg=config.cycle_deg,
-        firing_deg=tuple(angle for _, angle in sorted(config.firing_deg.items())),
-        acquisition=Windows(sample_rate_hz=rate_hz) if rate_hz else ByAngle(),
-    )
-    extremes = np.concatenate(survey.extremes)
-    room = np.array(signal.limits)[:, None] - data.counts_at_zero
-    # For each cycle and channel, the gain that would just reach the ADC's limits is 1 / need.
-    need = (extremes / room).max(axis=1)
-    for name in np.array(names)[np.ptp(extremes[train], axis=1).max(axis=0) == 0]:
+def _split(
+    plans: Plans, cycles: Examples, classes: list[str], in_test_files: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """The training cycles, the test cycles, and what the latter are in words."""
+    is_used = cycles.classes != NO_CLASS
+    test = in_test_files & is_used
+    held_out = "the test files"
+    if is_used.any() and not in_test_files.any():
+        used = cycles[is_used]
+        split = hold_out(used.runs, used.classes, plans.training.test_share, plans.training.seed)
+        test[is_used] = split.test
+        held_out = "unseen runs"
+        if split.in_blocks:
+            held_out = "contiguous blocks of runs that training also saw"
+            names = ", ".join(classes[index] for index in split.in_blocks) if classes else "labels"
+            notes.append(
+                f"Too few runs hold {names} to hold out whole runs, so the scores may flatter. "
+                "Record more runs."
+            )
+    train = is_used & ~test
+
+    trained_classes = set(cycles.classes[train])
+    if len(trained_classes) < (2 if classes else 1) or not test.any():
         raise SettingError(
-            f"the signal {str(name)!r} never changes. Check the sensor, and [data] signal."
+            f"{is_used.sum()} labelled cycles are too few for a training and a test set. "
+            "Record more."
         )
-    gains = [_two_digits(1 / (GAIN_HEADROOM * most)) for most in need[train].max(axis=0)]
-    if data.counts_per_unit:
-        gains = np.broadcast_to(data.counts_per_unit, len(names)).tolist()
-    if clipped := int((need * gains > 1).any(axis=1).sum()):
+    for index, name in enumerate(classes):
+        if index not in trained_classes:
+            notes.append(f"No training cycle is {name}, so the model may never give that verdict.")
+    return train, test, held_out
+
+
+def _screen(plans: Plans, survey: Survey, cycles: Examples, train: np.ndarray) -> np.ndarray:
+    """For each cycle, why its signal is unfit for training, or None. Test cycles all stay."""
+    trained = cycles[train]
+    # A class that the user named may be a sound of its own, such as that of a stopped engine.
+    kinds = np.zeros(len(trained)) if plans.labelling.by_ca50 else trained.classes
+    _, groups = np.unique([kinds, trained.cylinders], axis=1, return_inverse=True)
+    _, sequences = np.unique([trained.runs, trained.cylinders], axis=1, return_inverse=True)
+    reasons = np.full(len(cycles), None, dtype=object)
+    levels = np.concatenate(survey.levels)[train]
+    profiles = np.concatenate(survey.profiles)[train]
+    reasons[train] = implausible_cycles(levels, profiles, groups, sequences)
+    return reasons
+
+
+def _notes_on_screening(table: pl.DataFrame, reasons: np.ndarray) -> list[str]:
+    notes = []
+    for reason in dict.fromkeys(reasons[np.not_equal(reasons, np.array(None))]):
+        files = table["file"].filter(reasons == reason)
+        names = files.unique(maintain_order=True).to_list()
+        listed = ", ".join(names[:3]) + (" and more" if len(names) > 3 else "")
         notes.append(
-            f"{clipped} cycles clip the ECU's ADC at counts_per_unit = {', '.join(f'{g:g}' for g in gains)}."
+            f"{len(files)} cycles are left out of training, since {reason}: {listed}. "
+            "labels.csv lists them. Check the sensor and its wiring."
         )
-    return signal.model_copy(update={"counts_per_unit": tuple(gains)})
-
-
-def _timed(config: Config, signal: Signal, speeds: Floats) -> Timed:
-    target, features = config.target, config.features
-    assert target.sample_rate_hz and target.wheel
-    if "phasing" in features.set and "window_deg" not in features.model_fields_set:
-        config = config.changed(features={"window_deg": phasing.WINDOW_DEG})
-    (start, stop), lowest = (
-        span_of(config, signal.samples),
-        max(1, int(speeds.min() / SPEED_MARGIN)),
-    )
-    timed = Timed(
-        sample_rate_hz=target.sample_rate_hz,
-        ticks_per_sample=config.ticks_per_sample,
-        positions=target.wheel.positions,
-        missing=len(target.wheel.missing),
-        revolutions=config.cycle_deg // 360,
-        tdc_deg=tuple(
-            (config.target_tdc_deg + delay) % config.cycle_deg for delay in signal.firing_deg
-        ),
-        samples=signal.samples,
-        start=start,
-        stop=stop,
-        lowest_rpm=lowest,
-        highest_rpm=min(math.ceil(speeds.max() * SPEED_MARGIN), 65535),
-        block_samples=target.block_samples,
-        taps=interpolator(
-            min(target.sample_rate_hz * config.cycle_deg / signal.samples / (6 * lowest), MAX_STEP)
-        ),
-    )
-    try:
-        timed.prove(proof := Proof(), signal, [(start, stop)])
-        proof.require(timed.taps.shape[1] < 6 * MAX_STEP, "more samples a cycle")
-    except InputError as error:
-        cause = str(error).partition(": ")[2]
-        raise SettingError(
-            f"[target] does not suit {lowest} rpm: {cause}. Lower sample_rate_hz or timer_hz."
-        ) from None
-    return timed
-
-
-def _two_digits(value: float) -> float:
-    exponent = math.floor(math.log10(value)) - 1
-    return float(f"{math.floor(value / 10.0**exponent)}e{exponent}")
+    return notes

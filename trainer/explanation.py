@@ -9,53 +9,70 @@ from sklearn.linear_model import Ridge
 
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir import graph
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages.verdict import Decide
-from crankwise.trainer.assembly import CENTIDEG, LIMITS, NO_CA50
+from crankwise.codegen.stages.verdict import ClassFromLimits, Decide
 
-NEIGHBOURS, DRAWS, SWAPPED = 600, 4, 0.3
-FAR = 1e3
+NEIGHBOURS = 600  # of the explained record
+NEIGHBOURS_A_PART = 6  # at least
+DONORS_A_NEIGHBOUR = 4  # so that the fit measures the surrogate, and not the donors' scatter
+SWAPPED_SHARE = 0.3  # of the parts, in a neighbour
+FAR = 1e3  # in an estimate's own unit: further from a class than any estimate can be
+MOST_LEANING = 30  # in that unit; a misfire must not outweigh all else
 
 
 def evidence(program: Program, inputs: Mapping[str, Any]) -> Floats:
-    """For each record and class, a number that is higher the more the program leans to it, and above 0 for its own."""
-    classes = len(program.classes)
-    if (
-        graph.SAMPLES in inputs
-    ):  # the model leans some way even where the checks withhold its verdict
-        inputs = graph.evaluate(
-            program.front, inputs, [graph.FEATURES, graph.CYLINDER], program.calibration
-        )
-    if LIMITS in program.calibration:
-        result, edges = (
-            program.run(inputs),
-            np.array([-np.inf, *program.calibration[LIMITS], np.inf]),
-        )
-        estimates, unburnt = (
-            result["ca50_centideg"][:, None],
-            result["ca50_centideg"][:, None] == NO_CA50,
-        )
-        inside = np.where(
-            unburnt,
-            -FAR,
-            np.minimum(estimates - edges[:-1], edges[1:] - estimates) * CENTIDEG.scale,
-        )
-        return np.hstack(
-            [inside, np.where(unburnt, result["confidence"][:, None], estimates / 100 - FAR)]
-        )[:, :classes]
+    """How far the program leans to each class, shaped (record, class); above 0 for its verdict.
+
+    The model leans some way even where the checks would withhold its verdict. A program without
+    classes has a single column: its first estimate.
+    """
+    if FEATURES not in inputs:
+        inputs = graph.evaluate(program.front, inputs, [FEATURES, CYLINDER], program.calibration)
+    if not program.classes:
+        value = program.estimates[0].value
+        estimates = value.physical(program.run(inputs)[value.field])
+        return np.nan_to_num(estimates)[:, None]
+    limits = _limits_parameter(program)
+    if limits:
+        return _distances_to_limits(program, inputs, limits)
+    return _score_margins(program, inputs)
+
+
+def _limits_parameter(program: Program) -> str | None:
+    stages = [stage for stage in program.model if isinstance(stage, ClassFromLimits)]
+    return stages[0].inputs[1] if stages else None
+
+
+def _distances_to_limits(program: Program, inputs: Mapping[str, Any], limits: str) -> Floats:
+    """How deep within each class the estimate lies. A misfire, which has none, comes last."""
+    meaning = next(each.meaning for each in program.parameters if each.name == limits)
+    edges = np.array([-np.inf, *meaning.physical(np.array(program.calibration[limits])), np.inf])
+    value = next(each.value for each in program.estimates if limits.startswith(each.value.bus_name))
+    result = program.run(inputs)
+    estimates = value.physical(result[value.field])[:, None]
+    is_misfire = np.isnan(estimates)
+    depths = np.where(is_misfire, -FAR, np.minimum(estimates - edges[:-1], edges[1:] - estimates))
+    misfire = np.where(is_misfire, result["confidence"][:, None], estimates - FAR)
+    return np.hstack([depths, misfire])[:, : len(program.classes)]
+
+
+def _score_margins(program: Program, inputs: Mapping[str, Any]) -> Floats:
+    """Each class's score less the best of the others'."""
     deciders = [stage for stage in program.model if isinstance(stage, Decide)]
-    scores = graph.evaluate(
-        program.model, inputs, [s.inputs[0] for s in deciders], program.calibration
-    )
-    found = np.full((len(inputs[graph.CYLINDER]), classes), -(2.0**40))
+    wanted = [stage.inputs[0] for stage in deciders]
+    all_scores = graph.evaluate(program.model, inputs, wanted, program.calibration)
+    cylinders = inputs[CYLINDER][:, 0]
+    margins = np.full((len(cylinders), len(program.classes)), -(2.0**40))
     for stage in deciders:
-        own = scores[stage.inputs[0]]
-        # Each class against the best of the others.
-        rivals = np.sort(own, axis=1)[:, [-1, -2]] if own.shape[1] > 1 else np.hstack([own, own])
-        rows = (inputs[graph.CYLINDER][:, 0] == stage.only_for) | (stage.only_for is None)
-        margins = own - np.where(own == rivals[:, :1], rivals[:, 1:], rivals[:, :1])
-        found[np.ix_(rows, stage.classes)] = margins[rows]
-    return found
+        scores = all_scores[stage.inputs[0]]
+        ranked = np.sort(scores, axis=1)
+        best = ranked[:, -1:]
+        runner_up = ranked[:, -2:][:, :1]
+        best_other = np.where(scores == best, runner_up, best)
+        rows = (cylinders == stage.only_for) | (stage.only_for is None)
+        margins[np.ix_(rows, stage.classes)] = (scores - best_other)[rows]
+    return margins
 
 
 @dataclass(frozen=True)
@@ -69,23 +86,35 @@ class Explanation:
 def lime(
     program: Program, record: dict[str, Any], key: str, others: Ints, parts: Ints, verdict: int
 ) -> Explanation:
-    """`parts` numbers the part of each element of `record[key]`, or is -1. A neighbour takes some from `others`."""
-    rng, count = np.random.default_rng(0), parts.max() + 1
-    kept = rng.random((max(NEIGHBOURS, 6 * count), count + 1)) > SWAPPED
-    kept[:, -1], leaning = True, np.zeros(len(kept))
-    for some in np.array_split(np.arange(len(kept)), 1 + len(kept) // graph.BATCH):
-        inputs = {name: np.repeat(row, len(some), axis=0) for name, row in record.items()}
-        # Several donors for each neighbour, so that the fit measures the surrogate and not their scatter.
-        for donors in rng.integers(len(others), size=(DRAWS, len(some))):
-            inputs[key] = np.where(kept[some][:, parts], record[key], others[donors])
-            found = evidence(program, inputs)[:, verdict]
-            leaning[some] += np.clip(found, -30, 30) if LIMITS in program.calibration else found
-    kept, fitted = kept[:, :-1], np.arange(len(kept)) % 5 > 0
-    nearness = np.exp(-((1 - kept.mean(axis=1)) ** 2) / (2 * SWAPPED**2))
-    surrogate = Ridge().fit(kept[fitted], leaning[fitted], nearness[fitted])
-    fit = (
-        surrogate.score(kept[~fitted], leaning[~fitted], nearness[~fitted])
-        if np.ptp(leaning)
-        else 0.0
-    )
-    return Explanation(surrogate.coef_ / max(np.abs(surrogate.coef_).sum(), 1e-300), float(fit))
+    """Fit a linear surrogate to how the program leans when parts of one record are swapped.
+
+    `record[key]` is shaped (1, element), and `others` (donor, element). `parts` numbers the part
+    of each element, or is -1 for one that always stays.
+    """
+    rng = np.random.default_rng(0)
+    part_count = parts.max() + 1
+    count = max(NEIGHBOURS, NEIGHBOURS_A_PART * part_count)
+    # The extra last column is the part -1.
+    is_kept = rng.random((count, part_count + 1)) > SWAPPED_SHARE
+    is_kept[:, -1] = True
+
+    leaning = np.zeros(count)
+    for batch in np.array_split(np.arange(count), 1 + count // graph.BATCH):
+        inputs = {name: np.repeat(row, len(batch), axis=0) for name, row in record.items()}
+        for donors in rng.integers(len(others), size=(DONORS_A_NEIGHBOUR, len(batch))):
+            inputs[key] = np.where(is_kept[batch][:, parts], record[key], others[donors])
+            towards_verdict = evidence(program, inputs)[:, verdict]
+            if _limits_parameter(program):
+                towards_verdict = np.clip(towards_verdict, -MOST_LEANING, MOST_LEANING)
+            leaning[batch] += towards_verdict
+
+    is_kept = is_kept[:, :-1]
+    swapped_shares = 1 - is_kept.mean(axis=1)
+    nearness = np.exp(-(swapped_shares**2) / (2 * SWAPPED_SHARE**2))
+    is_tested = np.arange(count) % 5 == 0
+    surrogate = Ridge().fit(is_kept[~is_tested], leaning[~is_tested], nearness[~is_tested])
+    fit = 0.0
+    if np.ptp(leaning):
+        fit = surrogate.score(is_kept[is_tested], leaning[is_tested], nearness[is_tested])
+    weights = surrogate.coef_ / max(np.abs(surrogate.coef_).sum(), 1e-300)
+    return Explanation(weights, float(fit))

@@ -1,34 +1,41 @@
-"""What the report shows beyond the scores: typical cycles, what the features are worth, and the paper's baseline."""
+"""What the report shows beyond the scores: typical cycles, the features' worth, and a baseline."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.fixed import Floats
-from crankwise.codegen.ir import graph
-from crankwise.trainer.config import Config
-from crankwise.trainer.config.learning import Features, Model, Tuning
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir.graph import SAMPLES
+from crankwise.trainer.augmentation.pressure import ANGLES
 from crankwise.trainer.explanation import evidence
-from crankwise.trainer.labelling import combustion
-from crankwise.trainer.labelling.labels import Labeller
-from crankwise.trainer.labelling.plan import label_plan, pressure_plan
-from crankwise.trainer.learning.kinds import kind_of
+from crankwise.trainer.labelling.combustion import released_heat
+from crankwise.trainer.learning.fitting import groups_to_tell_apart
 from crankwise.trainer.learning.selection import ranks
-from crankwise.trainer.sources import config_sources
-from crankwise.trainer.training import Trained, fit_program
+from crankwise.trainer.plans import Plans
+from crankwise.trainer.trained import Trained, fit_program
 
 RANKED_BY = ("anova", "kruskal", "forest")
 SHOWN_DEG = (-40, 70)
+RECORDS_A_CLASS = 200  # enough for a mean spectrum
+ALL_CYCLES = "all cycles"  # stands for the one class of a model that has none
+
+
+class PressureTrace(NamedTuple):
+    angles: Floats
+    bar: Floats
+    joules_per_deg: Floats
 
 
 @dataclass
 class Insight:
-    pressures: dict[str, tuple[Floats, Floats, Floats]] = field(default_factory=dict)
-    """Angles, bar and joules a degree, for each class's cycle of median CA50."""
+    pressures: dict[str, PressureTrace] = field(default_factory=dict)
+    """For each class, its cycle of median CA50."""
+    records: dict[str, Ints] = field(default_factory=dict)
+    """For each class, the first channel of some training records, shaped (record, sample)."""
     spectra: dict[str, Floats] = field(default_factory=dict)
+    """Their mean magnitudes."""
     ranks: list[dict[str, Any]] = field(default_factory=list)
     ablation: list[dict[str, Any]] = field(default_factory=list)
     baseline: dict[str, Any] | None = None
@@ -36,120 +43,104 @@ class Insight:
     """For each test cycle and class, a number that is higher the more the program leans to it."""
 
 
-def _pressures(config: Config, trained: Trained) -> dict[str, tuple[Floats, Floats, Floats]]:
-    found, labeller = {}, Labeller(label_plan(config), config_sources(config))
-    plan = pressure_plan(config)
-    table = trained.study.data.labelled.table.with_columns(row=pl.int_range(pl.len()).over("file"))
-    for name in trained.study.data.classes:
-        own = table.filter(pl.col("label") == name).sort("ca50")
-        if own.height:
-            file, row = own["file", "row"].row(own.height // 2)
-            run = labeller.cut(
-                next(source for source in labeller.sources if source.name == file),
-                with_signal=False,
-            )
-            assert run.pressure_bar is not None
-            closed = np.abs(run.angles) <= 120
-            bar = combustion.pegged_pressure(plan, run.pressure_bar[row : row + 1], run.angles)[
-                :, closed
-            ]
-            angles = run.angles[closed]
-            rate = np.gradient(combustion.released_heat(plan, bar, angles)[0], angles)
-            shown = (angles >= SHOWN_DEG[0]) & (angles <= SHOWN_DEG[1])
-            found[name] = angles[shown], bar[0, shown], rate[shown]
-    return found
+def insight(trained: Trained, baseline: Plans | None) -> Insight:
+    """`baseline` holds the features and the model that are scored beside the trained ones."""
+    study = trained.study
+    task = trained.task
+    details = Insight(pressures=_pressures(trained), records=_records(trained))
+    for name, counts in details.records.items():
+        centred = counts - counts.mean(axis=1, keepdims=True)
+        details.spectra[name] = np.abs(np.fft.rfft(centred)).mean(axis=0)
+    if task.classes:
+        tested = {name: rows[study.data.test] for name, rows in trained.inputs.items()}
+        details.evidence = evidence(trained.program, tested)
+    if not task.features.keeps_samples:
+        details.ranks = _ranks(trained)
+        is_quick = not task.model.is_deep and not task.features.has_learnt_transform
+        if study.plans.report.ablation and is_quick:
+            details.ablation = _ablation(trained)
+    if baseline and task.classes and study.data.signal.channels:
+        details.baseline = _baseline(trained, baseline)
+    return details
 
 
-def _spectra(trained: Trained) -> dict[str, Floats]:
-    data, spectra = trained.study.data, {}
-    examples, inputs = trained.study.kept_records(data.train)
-    for index in np.unique(examples.classes):
-        counts = inputs[graph.SAMPLES][
-            np.flatnonzero(examples.classes == index)[:200], :: len(data.signal.channels)
-        ]
-        spectra[data.classes[index]] = np.abs(
-            np.fft.rfft(counts - counts.mean(axis=1, keepdims=True))
-        ).mean(axis=0)
-    return spectra
+def _rows_by_class(trained: Trained) -> dict[str, Ints]:
+    data = trained.study.data
+    rows = {
+        name: np.flatnonzero(data.train & (data.cycles.classes == index))
+        for index, name in enumerate(data.classes or [ALL_CYCLES])
+    }
+    return {name: its_rows for name, its_rows in rows.items() if len(its_rows)}
+
+
+def _pressures(trained: Trained) -> dict[str, PressureTrace]:
+    data = trained.study.data
+    plan = trained.study.plans.labelling.pressure
+    if plan is None:
+        return {}
+    is_shown = (SHOWN_DEG[0] <= ANGLES) & (SHOWN_DEG[1] >= ANGLES)
+    traces = {}
+    for name, rows in _rows_by_class(trained).items():
+        median_row = rows[np.argsort(data.column("ca50")[rows])[len(rows) // 2]]
+        bar = data.records.pressures(np.array([median_row])).astype(np.float64)
+        rate = np.gradient(released_heat(plan, bar, ANGLES)[0], ANGLES)
+        traces[name] = PressureTrace(ANGLES[is_shown], bar[0, is_shown], rate[is_shown])
+    return traces
+
+
+def _records(trained: Trained) -> dict[str, Ints]:
+    data = trained.study.data
+    channels = len(data.signal.channels)
+    if not channels:
+        return {}
+    records = {}
+    for name, rows in _rows_by_class(trained).items():
+        some = rows[:: 1 + len(rows) // RECORDS_A_CLASS]
+        records[name] = data.records.inputs(some)[SAMPLES][:, ::channels]
+    return records
 
 
 def _ranks(trained: Trained) -> list[dict[str, Any]]:
-    computed, used = (
-        trained.study.computed(trained.config),
-        {feature.name for feature in trained.program.features},
-    )
-    examples = computed.all[trained.study.data.train]
-    found = {
-        by: ranks(by, examples.features.astype(float), examples.classes, examples.runs, 0)
-        for by in RANKED_BY
-    }
-    return [
-        {
-            "name": (name := computed.front.features[n].name),
-            "used": name in used,
-            **{by: int(found[by][n]) for by in found},
-        }
-        for n in np.argsort(sum(found.values()), kind="stable")
-    ]
+    features = trained.study.features.computed(trained.task.features).front.features
+    used = {feature.name for feature in trained.program.features}
+    real = trained.examples.real
+    X = real.features.astype(np.float64)
+    groups = groups_to_tell_apart(real)
+    by_method = {method: ranks(method, X, groups, real.runs, seed=0) for method in RANKED_BY}
+    rows = []
+    for column in np.argsort(sum(by_method.values()), kind="stable"):
+        name = features[column].name
+        its_ranks = {method: int(by_method[method][column]) for method in RANKED_BY}
+        rows.append({"name": name, "used": name in used, **its_ranks})
+    return rows
 
 
 def _ablation(trained: Trained) -> list[dict[str, Any]]:
-    """Cross-validated on the training runs, with all the features that are used and then without each group."""
-    study, config, used = (
-        trained.study,
-        trained.config,
-        {feature.name for feature in trained.program.features},
-    )
-    front, examples = study.computed(config).front, study.training(config)
-    groups = np.array(
-        [
-            group * (feature.name in used)
-            for group, feature in zip(front.groups, front.features, strict=True)
-        ]
-    )
-    config = config.changed(
-        features={"select": "pca" if config.features.select == "pca" else "none"}
-    )
-    left_out = [None, *dict.fromkeys(groups[groups != ""].tolist())]
-    return [
-        {
-            "without": group,
-            **study.quick_scores(
-                config, examples.with_columns(np.flatnonzero((groups != "") & (groups != group)))
-            ),
-        }
-        for group in (study.track(left_out, "Ablation", len(left_out)) if len(left_out) > 2 else [])
-    ]
+    """Cross-validated on the training runs: with all the used features, then without each group."""
+    study = trained.study
+    task = trained.task
+    front = study.features.computed(task.features).front
+    used = {feature.name for feature in trained.program.features}
+    is_used = np.array([feature.name in used for feature in front.features])
+    groups = np.array(front.groups)
+    used_groups = list(dict.fromkeys(groups[is_used].tolist()))
+    if len(used_groups) < 2:
+        return []
+
+    if task.features.select != "pca":
+        task = replace(task, features=task.features.changed(select="none"))
+    rows = []
+    for group in study.track([None, *used_groups], "Ablation", 1 + len(used_groups)):
+        examples = trained.examples.with_columns(np.flatnonzero(is_used & (groups != group)))
+        rows.append({"without": group, **study.quick_scores(task, examples)})
+    return rows
 
 
-def _baseline(config: Config, trained: Trained) -> dict[str, Any] | None:
-    """The HCCI paper's six features and network, on the same runs."""
-    paper = config.model_copy(update={"features": Features(), "model": Model(), "tuning": Tuning()})
-    try:
-        (fitted,) = (
-            fit_program(trained.study, own) for own in trained.study.track([paper], "Baseline", 1)
-        )
-    except InputError:
-        return None  # records that the paper's bins or window do not suit have no baseline
-    return fitted.scores(trained.study.data.test)
-
-
-def insight(config: Config, trained: Trained) -> Insight:
-    tested = {name: rows[trained.study.data.test] for name, rows in trained.inputs.items()}
-    chosen, found = (
-        trained.config,
-        Insight(spectra=_spectra(trained), evidence=evidence(trained.program, tested)),
-    )
-    if config.labels.source == "ca50":
-        found.pressures = _pressures(config, trained)
-    if not chosen.features.keeps_samples:
-        found.ranks = _ranks(trained)
-        if (
-            config.report.ablation
-            and not kind_of(chosen).deep
-            and "rocket" not in chosen.features.set
-        ):
-            found.ablation = _ablation(trained)
-    if config.report.baseline and config.by_ca50 and chosen.features.set != ["spectral"]:
-        found.baseline = _baseline(config, trained)
-    return found
+def _baseline(trained: Trained, plans: Plans) -> dict[str, Any] | None:
+    study = trained.study
+    for task in study.track([study.task(plans.features, plans.model)], "Baseline", 1):
+        try:
+            baseline = fit_program(study, task, checked=False)
+        except InputError:
+            return None  # records that the paper's bins or window do not suit have no baseline
+    return baseline.scores(study.data.test)

@@ -1,269 +1,196 @@
-"""A data set's cycles as examples, under any choice of features."""
+"""One split of a data set: its tasks, their training examples, and their cross-validation."""
 
-import hashlib
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import ROUGHNESS
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.ir.graph import RPM, STATUS
-from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.dataset import Dataset, records
-from crankwise.trainer.features import FrontEnd, front_end, sets_of, span_of
-from crankwise.trainer.learning.augmentation import made_up, pressure_curves
-from crankwise.trainer.learning.examples import Examples
-from crankwise.trainer.learning.fitting import Task
-from crankwise.trainer.learning.kinds import estimates_ca50, kind_of
-from crankwise.trainer.learning.validation import Validator, foldable_runs, merit
-from crankwise.trainer.progress import Track
-
-KEPT_SAMPLES = (
-    80_000_000  # of training records, for trying features out; past this, a random part of them
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.dataset import Dataset, load_dataset
+from crankwise.trainer.feature_cache import FeatureCache, front_end_key
+from crankwise.trainer.features import FeaturePlan, FrontEnd, build_front_end
+from crankwise.trainer.features.feature_set import Room
+from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples, joined
+from crankwise.trainer.learning.plan import ModelPlan
+from crankwise.trainer.learning.task import Answers, Task
+from crankwise.trainer.learning.validation import (
+    Validator,
+    fold_numbers,
+    foldable_runs,
+    pooled_scores,
 )
-QUICK_FOLDS = 3
-CLEAR_GAIN = 0.15
+from crankwise.trainer.plans import Plans
+from crankwise.trainer.progress import Track, untracked
+from crankwise.trainer.sources import Source
+from crankwise.trainer.synthetic import synthetic_examples
+from crankwise.trainer.targets import targets_for
+
+CLOCK_CYCLES_AN_INSTRUCTION = 2  # about, in the bound on time
+QUICK_FOLDS = 5
+QUICK_FOLDS_WITH_SYNTHETIC = 3
+QUICK_MLP_ITERATIONS = 250
+CLEAR_GAIN = 0.15  # by which a costlier or odder choice must lower the error
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Computed:
-    """One choice of features on every cycle."""
-
-    front: FrontEnd
-    all: Examples
-
-
 class Study:
-    """Test cycles get their features here, and nothing else."""
+    plans: Plans
+    data: Dataset
+    features: FeatureCache
+    track: Track = untracked
+    jobs: int = 1
+    fold_units: Ints | None = None
+    """What stays on one side of a fold, for each cycle. By default its run."""
+    _remembered: dict[Any, Any] = field(default_factory=dict)
 
-    def __init__(self, config: Config, data: Dataset, track: Track, jobs: int = 1) -> None:
-        self.config, self.data, self.track, self.jobs = config, data, track, jobs
-        self._computed: dict[str, Computed] = {}
-        self._known: dict[str, Ints] = {}
-        table, signal, runs = data.labelled.table, data.signal, data.runs.copy()
-        runs[data.train] = foldable_runs(
-            data.runs[data.train], data.truth[data.train], config.tuning.folds
-        )
-        cylinders = (
-            table["cylinder"].to_numpy()
-            if "cylinder" in table.columns
-            else np.ones(table.height, dtype=np.int64)
-        )
-        empty = np.zeros((table.height, 0), dtype=np.int64)
-        self._bare = Examples(
-            empty,
-            data.truth,
-            table["ca50"].cast(float).to_numpy(),
-            runs,
-            cylinders,
-            np.ones(table.height, bool),
-        )
-        room = max(KEPT_SAMPLES // (signal.samples * len(signal.channels)), 100)
-        training = np.flatnonzero(data.train)
-        self._complete = table.height <= room
-        chosen = np.random.default_rng(config.training.seed).permutation(training)[:room]
-        self._kept_rows = np.arange(table.height) if self._complete else np.sort(chosen)
-        parts, first, conditions, pressures = [], 0, [], []
-        for run, inputs in track(
-            records(config, signal), "Reading signals", len(data.labelled.sources)
-        ):
-            own = np.isin(np.arange(first, first := first + run.count), self._kept_rows)
-            parts.append({name: rows[own] for name, rows in inputs.items()})
-            pressures += (
-                [pressure_curves(config, run)[own]] if config.labels.source == "ca50" else []
-            )
-            conditions.append(
-                np.hstack([inputs.get(key, 0 * inputs[RPM]) for key in (RPM, STATUS, ROUGHNESS)])
-            )
-        self._kept = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        self._pressures = np.vstack(pressures) if pressures else None
-        self._made_up_of: dict[str, Examples] = {}
-        self.rpm, self.status, self.roughness = np.hsplit(np.vstack(conditions), 3)
-
-    def with_split(self, train: np.ndarray, test: np.ndarray, runs: Ints | None = None) -> "Study":
-        """The same cycles, divided otherwise."""
-        other = object.__new__(Study)
-        other.__dict__ = self.__dict__ | {"data": replace(self.data, train=train, test=test)}
-        other._made_up_of = {}
-        other._bare = self._bare if runs is None else replace(self._bare, runs=runs)
-        return other
-
-    def task(self, config: Config) -> Task:
-        data, target = self.data, config.target
-        if config.training.costs and len(config.training.costs) != len(data.classes):
+    @classmethod
+    def open(
+        cls, plans: Plans, sources: list[Source], track: Track = untracked, jobs: int = 1
+    ) -> Self:
+        data = load_dataset(plans, sources, track)
+        if plans.training.costs and len(plans.training.costs) != len(data.classes):
             raise SettingError(
                 f"[training] costs needs a row and a column for each of {', '.join(data.classes)}."
             )
-        rpm, rate = (
-            target.max_rpm or data.labelled.table["rpm"].cast(float).to_numpy().max(),
-            data.signal.sample_rate_hz,
-        )
-        seconds = (
-            (config.data.hop_samples or data.signal.samples) / rate
-            if rate
-            else config.cycle_deg / 6 / rpm / len(config.firing_deg)
-        )
-        # An instruction takes about two clock cycles in the bound on time.
-        in_time = (
-            np.nan_to_num(seconds, nan=np.inf)
-            * target.max_share_of_cycle
-            * target.clock_mhz
-            * 1e6
-            / 2
-        )
+        return cls(plans, data, FeatureCache(data), track, jobs)
+
+    def with_split(
+        self, train: np.ndarray, test: np.ndarray, fold_units: Ints | None = None
+    ) -> Self:
+        """The same cycles, divided otherwise."""
+        data = self.data.with_split(train, test)
+        return replace(self, data=data, fold_units=fold_units, _remembered={})
+
+    def once(self, key: Any, compute: Callable[[], Value]) -> Value:
+        """What `compute` gives, remembered under the key for as long as this split lasts."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
+
+    def task(self, features: FeaturePlan | None = None, model: ModelPlan | None = None) -> Task:
+        """The plans' own task, or that of other features or another model."""
+        data = self.data
+        model = model or self.plans.model
+        quantities = [each for each in data.quantities if each.column.name in model.estimates]
+        limits = self.plans.labelling.labels.ca50_limits_deg
         return Task(
-            config,
-            len(data.classes),
-            len(data.signal.channels),
-            min(in_time, target.max_instructions or np.inf),
+            features=features or self.plans.features,
+            model=model,
+            training=self.plans.training,
+            classes=tuple(data.classes),
+            targets=targets_for(quantities, data.classes, limits, data.cycles[data.train]),
+            channels=len(data.signal.channels),
+            room=self._room(),
         )
 
-    def kept_records(self, rows: np.ndarray) -> tuple[Examples, dict[str, Any]]:
-        """Those of these rows whose records are at hand."""
-        own = rows[self._kept_rows]
-        return self._bare[self._kept_rows[own]], {
-            name: values[own] for name, values in self._kept.items()
-        }
+    def _room(self) -> Room:
+        budget = self.plans.budget
+        signal = self.data.signal
+        rpm = budget.max_rpm or self.data.labelled.table["rpm"].max()
+        deadline_s = signal.acquisition.deadline_s(signal, rpm, budget.hop_samples) or inf  # type: ignore[arg-type]
+        clock_cycles = deadline_s * budget.max_share_of_cycle * budget.clock_mhz * 1e6
+        in_time = clock_cycles / signal.cylinders / CLOCK_CYCLES_AN_INSTRUCTION
+        return Room(min(in_time, budget.max_instructions or inf), budget.max_flash_bytes or inf)
 
-    def over_all_records(self, compute: Any) -> Ints:
-        if self._complete:
-            return compute(self._kept)
-        runs = self.track(
-            records(self.config, self.data.signal),
-            "Computing features",
-            len(self.data.labelled.sources),
-        )
-        return np.concatenate([compute(inputs) for _, inputs in runs])
+    def cycles(self, task: Task) -> Examples:
+        """Every cycle with the task's features, and the labels that the task learns."""
+        return self._for_task(task, self.features.computed(task.features).cycles)
 
-    def for_every_record(self, key: str, compute: Any) -> Ints:
-        """`over_all_records`, once for each key."""
-        if key not in self._known:
-            self._known[key] = self.over_all_records(compute)
-        return self._known[key]
+    def _for_task(self, task: Task, cycles: Examples) -> Examples:
+        quantities = {name: cycles.quantities[name] for name in task.model.estimates}
+        return replace(cycles, quantities=quantities)
 
-    def computed(self, config: Config) -> Computed:
-        if (key := _key(config)) not in self._computed:
-            front = front_end(config, self.data.signal)
-            examples = replace(
-                self._bare, features=self.over_all_records(front.compute), curves=front.curves
-            )
-            self._computed[key] = Computed(front, examples)
-        return replace(
-            self._computed[key], all=replace(self._computed[key].all, runs=self._bare.runs)
-        )
+    def _in_fold_units(self, cycles: Examples) -> Examples:
+        if self.fold_units is not None:
+            return replace(cycles, runs=self.fold_units)
+        train = self.data.train
+        units = cycles.runs.copy()
+        units[train] = foldable_runs(units[train], cycles.classes[train], self.plans.tuning.folds)
+        return replace(cycles, runs=units)
 
-    def _with_made_up(self, config: Config, front: FrontEnd, examples: Examples) -> Examples:
-        if not (estimates_ca50(config) and config.features.augment) or self._pressures is None:
+    def trial_examples(self, task: Task) -> Examples:
+        """Training examples for features that are only being tried, and may never be needed again.
+
+        In a large campaign they are only a sample.
+        """
+        rows = self.data.training_sample()
+        front = build_front_end(task.features, self.data.signal)
+        cycles = self._in_fold_units(self._for_task(task, self.data.cycles))
+        features = front.compute(self.data.records.inputs(rows))
+        real = replace(cycles[rows], features=features, curves=front.curves)
+        return self._with_synthetic(task, front, cycles, real)
+
+    def training_examples(self, task: Task) -> Examples:
+        """All training cycles, and synthetic ones where those help."""
+        cycles = self._in_fold_units(self.cycles(task))
+        front = self.features.computed(task.features).front
+        real = cycles[self.data.train & (self.data.refused == 0)]
+        examples = self._with_synthetic(task, front, cycles, real)
+        if examples.is_real.all():
             return examples
-        if (key := _key(config)) not in self._made_up_of:
-            signal, found = self.data.signal, examples[:0]
-            span = span_of(config, signal.samples)
-            for cylinder in np.unique(self._bare.cylinders[self.data.train]):
-                own = self.data.train & (self._bare.cylinders == cylinder)
-                pressures = self._pressures[own[self._kept_rows]]
-                for part, made in made_up(config, signal, span, *self.kept_records(own), pressures):
-                    found += replace(part, features=front.compute(made))
-            self._made_up_of[key] = found
-        return examples + self._made_up_of[key]
+        return self._without_misleading_burns(task, examples)
 
-    def training(self, config: Config) -> Examples:
-        computed = self.computed(config)
-        examples = self._with_made_up(config, computed.front, computed.all[self.data.train])
-        # Made-up burns mislead where pressure explains little of what tells the cycles apart, as when they knock.
-        for cylinder in np.unique(examples.cylinders[~examples.real]):
-            own = examples.cylinders == cylinder
-            moved = own & ~examples.real & np.isfinite(examples.ca50)
-            with_, without = (
-                self.quick_scores(config, examples[rows])["ca50_rms_deg"]
-                for rows in (own, own & ~moved)
-            )
-            examples = (
-                examples[~moved]
-                if with_ and without and without < with_ * (1 - CLEAR_GAIN)
-                else examples
-            )
-        return examples
-
-    def quick_scores(self, config: Config, examples: Examples) -> dict[str, Any]:
-        """A cheaper cross-validation, for choosing among features: fewer folds, made-up cycles and rounds."""
-        if estimates_ca50(config):
-            examples = examples[examples.real | (np.arange(len(examples)) % 2 == 0)]
-            rounds = {"max_iter": 250} if config.model.kind == "mlp" else {}
-            config = config.changed(model={"parameters": config.model.parameters | rounds})
-        task = self.task(config)
-        return Validator(task, examples, QUICK_FOLDS if estimates_ca50(config) else 5, self.jobs)(
-            task
+    def _with_synthetic(
+        self, task: Task, front: FrontEnd, cycles: Examples, real: Examples
+    ) -> Examples:
+        pressure_plan = self.plans.labelling.pressure
+        is_wanted = task.features.augment and SYNTHETIC_QUANTITY in task.model.estimates
+        is_possible = all(each.can_be_augmented for each in task.features.feature_sets)
+        if not (is_wanted and is_possible and pressure_plan):
+            return real
+        synthetic = self.once(
+            ("synthetic", front_end_key(task.features), task.model.estimates),
+            lambda: synthetic_examples(pressure_plan, self.data, task, front, cycles),
         )
+        return joined([real, *synthetic])
 
-    def choose_features(self, config: Config, untried: bool = False) -> Config:
-        """Settle what the config leaves open: on the training runs, or by taking each round's first option."""
-        given, signal = set(config.features.model_fields_set), self.data.signal
-        # The choice is about the features, so one that is slow or not yet known gives way to a stand-in.
-        stand_in = config.model.kind == "auto" or kind_of(config).deep
-        model: dict[str, Any] = (
-            {"kind": "mlp" if "phasing" in config.features.set else "svm", "parameters": {}}
-            if stand_in
-            else {}
-        )
-        span = span_of(config, signal.samples)
-        rounds = [
-            options for own in sets_of(config) for options in own.choices(config, span[1] - span[0])
-        ]
-        for options in rounds:
-            open_ = [
-                {key: value for key, value in option.items() if key not in given}
-                for option in options[: 1 if untried else None]
-            ]
-            trials, merits = (
-                [
-                    config.changed(features=option)
-                    for n, option in enumerate(open_)
-                    if option not in open_[:n]
-                ],
-                [],
-            )
-            for trial in (
-                self.track(trials, "Choosing features", len(trials)) if len(trials) > 1 else []
-            ):
-                trial = trial.changed(
-                    model=model,
-                    features={
-                        "select": "none",
-                        "set": [s for s in trial.features.set if s != "rocket"],
-                    },
-                )
-                front, (real, inputs) = front_end(trial, signal), self.kept_records(self.data.train)
-                real = replace(real, features=front.compute(inputs), curves=front.curves)
-                del inputs  # a copy of the records, of which making cycles up takes another
-                found = self.quick_scores(trial, self._with_made_up(trial, front, real))
-                # F1 turns on a handful of cycles near the limits, where the error of CA50 uses them all.
-                merits.append(
-                    merit(self.task(trial), found, "ca50_rms" if estimates_ca50(trial) else None)
-                )
-            if merits and estimates_ca50(trial):
-                merits[0] *= 1 - CLEAR_GAIN  # errors, negated; the first is the cheapest on the ECU
-            config = trials[int(np.argmax(merits)) if merits else 0]
-        return config
+    def _without_misleading_burns(self, task: Task, examples: Examples) -> Examples:
+        """Synthetic burns mislead where pressure explains little of the vibration, as in knock.
+
+        Those past the trained range stay, since only they keep an estimate from folding back.
+        """
+        low, high = task.trained_range(SYNTHETIC_QUANTITY)
+        ca50 = examples.quantities[SYNTHETIC_QUANTITY]
+        is_doubtful = ~examples.is_real & (ca50 > low) & (ca50 < high)
+        errors_with = self.out_of_fold(task, examples)[SYNTHETIC_QUANTITY] - ca50
+        without = examples[~is_doubtful]
+        errors_without = self.out_of_fold(task, without)[SYNTHETIC_QUANTITY] - ca50[~is_doubtful]
+
+        is_misleading = np.zeros(len(examples), dtype=bool)
+        for cylinder in np.unique(examples.cylinders):
+            rms_with = _rms_of_cylinder(errors_with, examples, cylinder)
+            rms_without = _rms_of_cylinder(errors_without, without, cylinder)
+            if rms_without < rms_with * (1 - CLEAR_GAIN):
+                is_misleading |= is_doubtful & (examples.cylinders == cylinder)
+        return examples[~is_misleading]
+
+    def out_of_fold(self, task: Task, examples: Examples, folds: Ints | None = None) -> Answers:
+        """A cheap cross-validation: for each example, the answer of a model that missed its run.
+
+        It has few folds, and fits on half of the synthetic cycles with fewer iterations.
+        """
+        if task.model.estimates and task.model.kind == "mlp":
+            task = task.with_parameters({"max_iter": QUICK_MLP_ITERATIONS})
+        if folds is None:
+            count = QUICK_FOLDS if examples.is_real.all() else QUICK_FOLDS_WITH_SYNTHETIC
+            folds = fold_numbers(examples, count, task.training.seed)
+        is_fitted = examples.is_real | (np.arange(len(examples)) % 2 == 0)
+
+        def validate() -> Answers:
+            return Validator(task, examples, folds, self.jobs, is_fitted).out_of_fold(task)
+
+        plans = (task.features.model_dump_json(), task.model.model_dump_json())
+        return self.once((*plans, examples.digest(), folds.tobytes()), validate)
+
+    def quick_scores(self, task: Task, examples: Examples) -> dict[str, Any]:
+        return pooled_scores(task, examples, self.out_of_fold(task, examples))
 
 
-def _key(config: Config) -> str:
-    return config.features.model_dump_json(
-        exclude={"select", "keep", "augment"}, exclude_unset=True
-    )
-
-
-def fingerprint(config: Config, examples: Examples) -> str:
-    """Names a search by all that its trials depend on. More trials continue the same search."""
-    settings = config.model_dump_json(
-        include={
-            "features": True,
-            "model": True,
-            "training": True,
-            "tuning": {"method", "folds", "objective"},
-        }
-    )
-    digest = hashlib.sha256(
-        settings.encode() + examples.features[examples.real].tobytes() + examples.classes.tobytes()
-    )
-    return f"{config.name}-{digest.hexdigest()[:12]}"
+def _rms_of_cylinder(errors: np.ndarray, examples: Examples, cylinder: int) -> float:
+    its_errors = errors[examples.is_real & (examples.cylinders == cylinder) & np.isfinite(errors)]
+    return float(np.sqrt(np.mean(its_errors**2))) if len(its_errors) else np.nan

@@ -140,20 +140,26 @@ class ClassFromLimits(Stage):
 
     The inputs are the estimate, rising limits in the same unit, and perhaps a verdict on whether
     the quantity exists at all, as a burn's angle does not in a misfire. If that verdict is 1, the
-    class is the one after the highest, with that verdict's confidence and no estimate.
+    class is the one after the highest, with that verdict's confidence and no estimate. The
+    estimate may be followed by its standard deviation.
     """
 
     kind: Literal["class_from_limits"] = "class_from_limits"
 
     halving: Annotated[int, Field(ge=1, lt=2**19)]
-    """How often the odds of an error halve with each step from the limit, in 2**-16."""
+    """How often the odds of an error halve with each deviation from the limit, in 2**-16.
+
+    An estimate that comes without a deviation has one of a single step.
+    """
     absent: Int32 = -(2**15)
     """What stands for no estimate."""
 
     def reference(self, *inputs: Ints) -> Ints:
-        estimate, limits = inputs[:2]
+        estimate = inputs[0][:, :1]
+        limits = inputs[1]
+        deviation = np.maximum(inputs[0][:, 1], 1) if inputs[0].shape[1] > 1 else 1
         distance = np.minimum(np.abs(estimate - limits).min(axis=1), FURTHEST_LIMIT)
-        confidence = confidence_from(EVEN_ODDS + odds(distance * self.halving, 16))
+        confidence = confidence_from(EVEN_ODDS + odds(distance * (self.halving // deviation), 16))
         verdicts = np.column_stack([(estimate > limits).sum(axis=1), confidence, estimate])
         if len(inputs) > 2:
             absence = inputs[2]
@@ -164,8 +170,9 @@ class ClassFromLimits(Stage):
         return verdicts
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        proof.require(len(inputs) in (2, 3) and len(inputs[0]) == 1, "an estimate and limits")
-        estimate, limits = inputs[:2]
+        proof.require(len(inputs) in (2, 3), "an estimate and limits")
+        estimate = inputs[0][:1]
+        limits = inputs[1]
         proof.fits("the gap to a limit", estimate.peak + limits.peak, 32)
         highest_class = len(limits)
         if len(inputs) > 2:
@@ -178,9 +185,15 @@ class ClassFromLimits(Stage):
     def emit(self, code: StageCode) -> None:
         code.use("limits")
         count = len(code.input_bounds(1))
+        halving = str(self.halving)
+        if len(code.input_bounds(0)) > 1:
+            code.on_finish(
+                f"const int32_t deviation = cw_clamp32({code.input_at(0, 1)}, 1, INT32_MAX);"
+            )
+            halving += " / deviation"
         code.on_finish(
             f"cw_class_from_limits({code.output}, {code.input_at(0)}, {code.input(1)}, "
-            f"{count}u, {self.halving});"
+            f"{count}u, {halving});"
         )
         if len(self.inputs) > 2:
             without_estimate = [

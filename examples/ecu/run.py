@@ -13,9 +13,10 @@ import numpy as np
 from crankwise.codegen import Program
 from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.c_text import initialiser
+from crankwise.project.campaign import Campaign
 from crankwise.sim.replay import replay_of
 from crankwise.trainer.config import load_config
-from crankwise.trainer.dataset import records, stream_of
+from crankwise.trainer.progress import untracked
 
 HERE = Path(__file__).parent
 RPM = 2300
@@ -25,11 +26,10 @@ FIRST_TIME = 2**32 - 2_000_000  # so that the timer wraps during the run
 def recording_header(study: Path) -> str:
     """The fastest run, with its wheel sped up to RPM, and the reference's verdicts on it."""
     program = Program.load(study / "build/model.json")
-    signal, timed = program.signal, timed_of(program.signal)
-    run = max(
-        (run for run, _ in records(load_config(study), signal)), key=lambda run: run.rpm.mean()
-    )
-    stream = stream_of(run, signal)
+    timed = timed_of(program.signal)
+    campaign = Campaign(str(study), load_config(study), untracked)
+    run, records = max(campaign.records(program), key=lambda pair: pair[0].rpm.mean())
+    stream = records.stream
     inside = stream.teeth > 0
     teeth = (stream.teeth[inside] * min(run.rpm.mean() / RPM, 1)).astype(np.int64)
     counts = stream.counts[: len(stream.counts) // timed.block_samples * timed.block_samples]

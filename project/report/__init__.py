@@ -9,7 +9,7 @@ from crankwise.project.report.figures import report_figures
 from crankwise.project.results import Build
 from crankwise.project.results.scores import Headline, Scores
 from crankwise.trainer.insight import Insight
-from crankwise.trainer.training import Trained
+from crankwise.trainer.trained import Trained
 
 __all__ = ["report_figures", "report_html"]
 

@@ -5,9 +5,10 @@ from scipy.signal import find_peaks
 from sklearn.metrics import auc, roc_curve
 
 from crankwise.project.plots import BLUE, GREY, RED, Plot, colour, plot
+from crankwise.trainer.features.spectral import Spectral
 from crankwise.trainer.insight import Insight
 from crankwise.trainer.learning.tuning import Search
-from crankwise.trainer.training import Trained
+from crankwise.trainer.trained import Trained
 
 WIDE = (9.6, 3.2)  # inches
 SQUARE = (4.7, 4.2)
@@ -19,11 +20,11 @@ def report_figures(trained: Trained, details: Insight) -> dict[str, Plot]:
     if details.pressures:
         figures["pressure"] = pressures(details, trained.study.data.classes)
     figures["spectrum"] = spectra(details, trained)
-    if np.isfinite(trained.ca50).any():
+    if "ca50" in trained.estimates:
         figures["ca50"] = estimates(trained)
     figures["roc"] = roc(details, trained)
     if trained.search:
-        objective = trained.config.tuning.objective.replace("_", " ")
+        objective = trained.search.objective.replace("_", " ")
         figures["search_history"] = search_history(trained.search, objective)
         figures["search_slices"] = search_slices(trained.search, objective)
     return figures
@@ -44,7 +45,7 @@ def pressures(details: Insight, classes: list[str]) -> Plot:
 
 def spectra(details: Insight, trained: Trained) -> Plot:
     data = trained.study.data
-    first_bin, last_bin = trained.config.features.peak_bins
+    first_bin, last_bin = trained.task.features.settings.get("peak_bins", Spectral().peak_bins)
     rate_hz = data.signal.sample_rate_hz
     bin_width = rate_hz / data.signal.samples if rate_hz else 1
     lines = []
@@ -74,8 +75,10 @@ def estimates(trained: Trained) -> Plot:
     with plot(1, 1, SQUARE) as figure:
         (axes,) = figure.axes
         for rows, shade, name in ((data.train, GREY, "training"), (data.test, BLUE, "test")):
-            axes.scatter(labelled[rows], trained.ca50[rows], 7, shade, lw=0, label=name)
-        for limit in trained.config.labels.ca50_limits_deg:
+            axes.scatter(
+                labelled[rows], trained.estimates["ca50"][rows], 7, shade, lw=0, label=name
+            )
+        for limit in trained.study.plans.labelling.labels.ca50_limits_deg:
             axes.axvline(limit, color="black", lw=0.5, ls="--")
             axes.axhline(limit, color="black", lw=0.5, ls="--")
         axes.axline((np.nanmean(labelled),) * 2, slope=1, color="black", lw=0.5)
@@ -91,7 +94,7 @@ def roc(details: Insight, trained: Trained) -> Plot:
     with plot(1, 1, SQUARE) as figure:
         (axes,) = figure.axes
         for index, name in enumerate(data.classes):
-            is_member = data.truth[data.test] == index
+            is_member = data.cycles.classes[data.test] == index
             if is_member.all() or not is_member.any():
                 continue
             false_alarms, hits, _ = roc_curve(is_member, details.evidence[:, index])
@@ -105,7 +108,7 @@ def roc(details: Insight, trained: Trained) -> Plot:
 
 def search_history(search: Search, objective: str) -> Plot:
     # A merit is a score, or an error or cost with a minus sign.
-    merits = np.array([trial["merit"] for trial in search.trials])
+    merits = np.array([trial.merit for trial in search.trials])
     best_so_far = np.maximum.accumulate(merits)
     trials = np.arange(len(merits)) + 1
     with plot(1, 2, WIDE) as figure:
@@ -120,11 +123,11 @@ def search_history(search: Search, objective: str) -> Plot:
 
 
 def search_slices(search: Search, objective: str) -> Plot:
-    parameters = list(search.trials[0]["parameters"])
-    scores = np.abs([trial["merit"] for trial in search.trials])
+    parameters = list(search.trials[0].parameters)
+    scores = np.abs([trial.merit for trial in search.trials])
     with plot(1, len(parameters), WIDE) as figure:
         for axes, parameter in zip(figure.axes, parameters, strict=True):
-            values = [trial["parameters"][parameter] for trial in search.trials]
+            values = [trial.parameters[parameter] for trial in search.trials]
             if not all(isinstance(value, int | float) for value in values):
                 values = [str(value) for value in values]
                 axes.tick_params("x", rotation=40)

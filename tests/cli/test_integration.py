@@ -16,17 +16,15 @@ from crankwise.codegen import Program
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.status import Status
 from crankwise.sim.targets.host import Host
-from crankwise.trainer.config import load_config
-from crankwise.trainer.dataset import records
 from faults import FAULTS, broken
-from support import STRICT, crankwise, document, edit, run, tool
+from support import STRICT, crankwise, document, edit, recorded, run, tool
 
 ODD = 'spät "x"; */ /end \\'
 
 
 def opened(folder):
     program = Program.load(folder / "build/model.json")
-    parts = [inputs for _, inputs in records(load_config(folder), program.signal)]
+    parts = [records.inputs for _, records in recorded(folder, program)]
     return program, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

@@ -13,10 +13,11 @@ from sklearn.tree import DecisionTreeClassifier
 from crankwise.codegen import convert
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES
 from crankwise.sim.equivalence import Batch, verify_batches
-from crankwise.trainer.config import load_config
 from crankwise.trainer.explanation import lime
-from crankwise.trainer.training import fit_program, open_study
-from support import crankwise, document, edit
+from crankwise.trainer.learning.task import CLASS
+from crankwise.trainer.study import Study
+from crankwise.trainer.trained import fit_program
+from support import campaign_of, crankwise, document, edit
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -35,7 +36,8 @@ def studies(tmp_path_factory):
             "--cycles",
             cycles,
         )
-        found[recipe] = open_study(load_config(folder))
+        campaign = campaign_of(folder)
+        found[recipe] = Study.open(campaign.plans, campaign.sources)
     return found
 
 
@@ -53,12 +55,12 @@ def studies(tmp_path_factory):
 def test_every_network_ends_as_firmware(studies, recipe, kind, parameters, tmp_path):
     study = studies[recipe]
     trained = fit_program(
-        study, study.config.changed(model={"kind": kind, "parameters": parameters | {"epochs": 15}})
+        study, study.task().with_model(kind=kind, parameters=parameters | {"epochs": 15})
     )
     assert trained.agreement() >= 0.99
-    assert len(set(trained.verdicts)) > 1
+    assert len(set(trained.answers[CLASS])) > 1
     assert recipe == "rail-pressure" or trained.scores(study.data.train)["accuracy"] > 0.5
-    inputs = {name: rows[::90] for name, rows in study.kept_records(study.data.train)[1].items()}
+    inputs = study.data.records.inputs(study.data.training_sample()[::90])
     batch, firmware = (
         Batch(["record"] * len(inputs[CYLINDER]), inputs),
         trained.program.save(tmp_path),

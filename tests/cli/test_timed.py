@@ -19,9 +19,19 @@ from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import load_config
 from crankwise.trainer.cutting import cutting_plan, layouts
 from crankwise.trainer.cutting.picker import Picker
-from crankwise.trainer.dataset import records, stream_of
 from crankwise.trainer.readers import read
-from support import QUICK_FEATURES, ROOT, STRICT, crankwise, document, edit, example, run, tool
+from support import (
+    QUICK_FEATURES,
+    ROOT,
+    STRICT,
+    crankwise,
+    document,
+    edit,
+    example,
+    recorded,
+    run,
+    tool,
+)
 
 TIMED = '[target]\nsample_rate_hz = 40000\nwheel = "36-1"'
 
@@ -45,7 +55,7 @@ def program(four):
 
 @pytest.fixture
 def stream(four, program):
-    return stream_of(next(records(load_config(four), program.signal))[0], program.signal)
+    return next(recorded(four, program))[1].stream
 
 
 def test_four_cylinders_keep_their_budgets(four):
@@ -72,9 +82,7 @@ def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(fou
 
 
 def test_a_big_endian_cpu_agrees_the_whole_way(four, program, stream, tmp_path):
-    inputs = {
-        name: rows[:4] for name, rows in next(records(load_config(four), program.signal))[1].items()
-    }
+    inputs = {name: rows[:4] for name, rows in next(recorded(four, program))[1].inputs.items()}
     outcome = verify_batches(
         program, program.save(tmp_path), [Batch("abcd", inputs, None, stream)], "cortex-r5-be"
     )
@@ -152,11 +160,13 @@ def test_recordings_clocked_by_angle_are_converted(tmp_path):
     edit(tmp_path / "crankwise.toml", "[target]", TIMED)
     built = document("build", tmp_path, "--jobs", 1)
     assert built["verify"]["streamed"] >= 160 and built["test"]["no_decision"] < 0.1
-    config, signal = load_config(tmp_path), Program.load(tmp_path / "build/model.json").signal
-    for own, inputs in records(config, signal, 5):
+    program = Program.load(tmp_path / "build/model.json")
+    signal = program.signal
+    for own, records in recorded(tmp_path, program, 5):
+        inputs = records.inputs
         span = slice(signal.acquisition.start, signal.acquisition.stop)
         timed, by_angle = inputs["samples"][:, span], signal.counts(own.signal)[:, span]
-        assert not inputs["status"].any() and (timed - by_angle).std() < 0.1 * by_angle.std()
+        assert not records.refused.any() and (timed - by_angle).std() < 0.1 * by_angle.std()
     edit(tmp_path / "crankwise.toml", '"36-1"', '"60-2"')
     assert "out of date" in crankwise("generate", tmp_path, status=2).stderr
 

@@ -1,4 +1,4 @@
-"""Made-up cycles against what the simulator gives for the same burn."""
+"""Synthetic cycles against what the simulator gives for the same burn."""
 
 from dataclasses import replace
 
@@ -7,8 +7,10 @@ import pytest
 
 from crankwise.sim.engines import cylinder, hcci
 from crankwise.sim.engines.block import Block, Shaker
+from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
+from crankwise.trainer.augmentation.response import FITTED_DEG, Response, at_fitted_angles
 from crankwise.trainer.config import Config
-from crankwise.trainer.learning.augmentation import ANGLES, FITTED_DEG, Response, moved
+from crankwise.trainer.labelling.plan import pressure_plan
 
 ENGINE = {"bore_mm": 84.0, "stroke_mm": 90.0, "rod_mm": 159.0, "compression_ratio": 11.5}
 
@@ -53,7 +55,28 @@ def test_a_moved_burn_has_the_pressure_of_one_that_burns_there(heat):
         at(bar(replace(late, burnt_share=heat * late.burnt_share)), ANGLES),
     )
     config = Config.model_validate({"data": {"files": "none", "layout": "rows"}, "engine": ENGINE})
-    found = moved(
-        config, before, early.ca50[:, 0], late.ca50[:, 0], np.full(3, 1.5), np.full(3, heat)
+    found = with_shifted_burn(
+        pressure_plan(config),
+        before,
+        early.ca50[:, 0],
+        late.ca50[:, 0],
+        np.full(3, 1.5),
+        np.full(3, heat),
     )
     assert np.abs(found - wanted).max() < 0.12 * np.abs(before - wanted).max()
+
+
+def test_coarse_records_are_interpolated_and_not_shifted():
+    angles = np.arange(720.0) - 360
+    ramp = at_fitted_angles(angles[None, :, None], angles)
+    assert ramp[0, :, 0] == pytest.approx(FITTED_DEG)
+
+
+def test_the_trend_of_duration_is_this_engines_own():
+    rng = np.random.default_rng(0)
+    ca50, rpm, heat = rng.uniform([0, 1000, 300], [20, 4000, 900], (500, 3)).T
+    duration = 9 * np.exp(0.01 * ca50) * (rpm / 1000) ** 0.5 * (heat / 300) ** -0.4
+    trend = DurationTrend.fitted(duration, ca50, rpm, heat)
+    assert (trend.log_per_deg, trend.speed_exponent) == pytest.approx((0.01, 0.5), rel=0.05)
+    at_one_speed = DurationTrend.fitted(duration, ca50, rng.normal(2000, 2, 500), heat)
+    assert abs(at_one_speed.speed_exponent) < 0.02

@@ -10,7 +10,7 @@ from scipy import signal, stats
 from crankwise.codegen.ir import graph
 from crankwise.codegen.stages.ratios import LOG_UNIT, Logarithm, quotient
 from crankwise.sim.hostile import hostile_records
-from crankwise.trainer.learning.rocket import RocketTransform
+from crankwise.trainer.features.rocket_transform import RocketTransform
 from support import (
     as_inputs,
     assert_equivalent,

@@ -6,12 +6,13 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.errors import InputError
-from crankwise.trainer.config import load_config
-from crankwise.trainer.learning.fitting import undersample
 from crankwise.trainer.learning.scores import scores
 from crankwise.trainer.learning.split import hold_out
-from crankwise.trainer.training import open_study, train_on
-from support import crankwise, document, edit, example
+from crankwise.trainer.learning.task import CLASS
+from crankwise.trainer.study import Study
+from crankwise.trainer.targets.classes import undersample
+from crankwise.trainer.training import train_on
+from support import campaign_of, crankwise, document, edit, example, examples_of
 
 
 def test_whole_runs_are_held_out_with_every_class():
@@ -43,52 +44,44 @@ def test_undersampling_keeps_all_of_the_rare_classes():
     assert np.bincount(classes[undersample(classes, 0)]).tolist() == [150, 30, 20]
 
 
+def class_scores(truth, verdicts, classes, runs=None):
+    return scores(examples_of(truth, runs), {CLASS: np.array(verdicts)}, classes, costs=[])
+
+
 def test_scores():
-    found = scores(
-        np.array([0, 0, 0, 1]),
-        np.array([0, 0, 1, 1]),
-        ["a", "b", "c"],
-        np.zeros(4),
-        [],
-        np.full(4, np.nan),
-    )
-    assert found["accuracy"] == 0.75
-    assert found["f1"] == {"a": 0.8, "b": pytest.approx(2 / 3), "c": None}
-    assert (found["precision"]["b"], found["recall"]["b"]) == (0.5, 1)
+    scored = class_scores([0, 0, 0, 1], [0, 0, 1, 1], ["a", "b", "c"])
+    assert scored["accuracy"] == 0.75
+    assert scored["f1"] == {"a": 0.8, "b": pytest.approx(2 / 3), "c": None}
+    assert (scored["precision"]["b"], scored["recall"]["b"]) == (0.5, 1)
 
 
 def test_no_decision_is_a_miss_and_costs_the_most():
-    costs, errors = [[0, 1], [5, 0]], np.array([1, -1, np.nan, np.nan])
-    found = scores(
-        np.array([0, 0, 1, 1]), np.array([0, 1, -1, 1]), ["a", "b"], np.zeros(4), costs, errors
-    )
-    assert [found[key] for key in ("accuracy", "no_decision", "total_cost", "ca50_rms_deg")] == [
-        0.5,
-        0.25,
-        6,
-        1,
-    ]
+    truth = examples_of([0, 0, 1, 1], ca50=[5, 5, 15, np.nan])
+    answers = {CLASS: np.array([0, 1, -1, 1]), "ca50": np.array([6, 4, np.nan, 20])}
+    scored = scores(truth, answers, ["a", "b"], costs=[[0, 1], [5, 0]])
+    assert scored["accuracy"] == 0.5
+    assert scored["no_decision"] == 0.25
+    assert scored["total_cost"] == 6
+    assert scored["rms"] == {"ca50": 1} and scored["ca50_rms_deg"] == 1
 
 
 def test_intervals_come_from_whole_runs():
     """One bad run in ten is far weaker evidence than one bad cycle in ten."""
-    truth, wrong = np.zeros(1000, dtype=int), np.arange(1000) < 100
+    rows = np.arange(1000)
     clustered, spread = (
-        scores(truth, wrong * 1, ["a", "b"], runs, [], truth * np.nan)["intervals"]["accuracy"]
-        for runs in (np.arange(1000) // 100, np.arange(1000) % 10)
+        class_scores(0 * rows, (rows < 100) * 1, ["a", "b"], runs)["intervals"]["accuracy"]
+        for runs in (rows // 100, rows % 10)
     )
     assert clustered == [0.7, 1.0]
-    assert spread == pytest.approx(
-        [0.88, 0.918], abs=1e-3
-    )  # no narrower than 1000 independent cycles allow
+    # No narrower than 1000 independent cycles allow.
+    assert spread == pytest.approx([0.88, 0.918], abs=1e-3)
 
 
 def test_a_class_in_one_run_gives_no_interval_of_f1():
     """Resamples that lack the run would score the easy class alone."""
     rows = np.arange(1000)
-    truth, verdicts = (rows < 100) * 1, (rows < 50) * 1
     clustered, spread = (
-        scores(truth, verdicts, ["a", "b", "absent"], runs, [], rows * np.nan)["intervals"]
+        class_scores((rows < 100) * 1, (rows < 50) * 1, ["a", "b", "absent"], runs)["intervals"]
         for runs in (rows // 100, rows % 10)
     )
     assert clustered["macro_f1"] is None and clustered["f1"]["b"] is None and clustered["f1"]["a"]
@@ -152,15 +145,14 @@ def test_shuffled_labels_give_chance(tmp_path):
     assert found["tuning"]["scores"]["accuracy"] == pytest.approx(0.5, abs=0.06)
 
 
-def test_no_run_is_on_both_sides(built_study):
-    summary = json.loads((built_study / "build/summary.json").read_text())
-    table = pl.read_csv(built_study / "build/labels.csv")
-    mixed = table.group_by("file").agg(pl.col("split").n_unique())["split"].max() > 1
-    assert (
-        mixed
-        == (summary["test"]["held_out"] != "unseen runs")
-        == any("Too few runs" in n for n in summary["notes"])
-    )
+def test_no_run_is_on_both_sides(demo):
+    summary = json.loads((demo[0] / "build/summary.json").read_text())
+    table = pl.read_csv(demo[0] / "build/labels.csv")
+    training_files = set(table.filter(split="train")["file"])
+    test_files = set(table.filter(split="test")["file"])
+    assert summary["test"]["held_out"] == "unseen runs"
+    assert len(test_files) >= 4 and test_files == set(summary["test"]["files"])
+    assert not training_files & test_files
 
 
 def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
@@ -177,17 +169,18 @@ def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
 def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model(
     study, monkeypatch
 ):
-    config = load_config(study).changed(features={"set": ["spectral"]}, model={"kind": "ridge"})
-    opened = open_study(config)
+    campaign = campaign_of(study)
+    opened = Study.open(campaign.plans, campaign.sources)
+    task = opened.task().with_model(kind="ridge")
     monkeypatch.setattr(
         "crankwise.codegen.lowering.agreement.Judge.agreement", lambda *_, **__: (0.993, 0.987)
     )
-    assert train_on(opened, config).scores(opened.data.test)["accuracy"] > 0.6
+    assert train_on(opened, task).scores(opened.data.test)["accuracy"] > 0.6
     monkeypatch.setattr(
         "crankwise.codegen.lowering.agreement.Judge.agreement", lambda *_, **__: (0.993, 0.97)
     )
     with pytest.raises(InputError, match=r"RidgeClassifier agrees with itself on only 97\.0%"):
-        train_on(opened, config)
+        train_on(opened, task)
 
 
 def test_real_engine_noise_builds(tmp_path):

@@ -1,7 +1,7 @@
-"""`crankwise.toml` as a whole: the checks between its sections, what follows from them, and its errors."""
+"""`crankwise.toml` as a whole: the checks between its sections, and what follows from them."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PrivateAttr, model_validator
 
@@ -95,11 +95,3 @@ class Config(Section):
     @property
     def build(self) -> Path:
         return self._path.parent / "build"
-
-    def changed(self, **sections: dict[str, Any]) -> "Config":
-        """A copy with some keys of some sections replaced."""
-        return self.model_copy(
-            update={
-                key: getattr(self, key).model_copy(update=keys) for key, keys in sections.items()
-            }
-        )

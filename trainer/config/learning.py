@@ -2,12 +2,25 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from crankwise.codegen.stages.base import MAX_SAMPLES
-from crankwise.trainer.config.section import AsList, Bins, LowerCase, Section, Window
+from crankwise.trainer.config.section import AsList, LowerCase, Section, Window
 
-Sets = Annotated[list[Annotated[str, LowerCase]], AsList, Field(min_length=1)]
+
+def _each_once(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("give each name once")
+    return names
+
+
+def _without_class(names: list[str]) -> list[str]:
+    """`estimate = "class"` is the way to say that nothing is estimated."""
+    return [name for name in names if name != "class"]
+
+
+Names = Annotated[list[Annotated[str, LowerCase]], AsList, AfterValidator(_each_once)]
+Sets = Annotated[Names, Field(min_length=1)]
+Share = Annotated[float, Field(gt=0, le=0.5)]
 Selector = Annotated[
     Literal[
         "none",
@@ -27,91 +40,61 @@ Selector = Annotated[
 
 
 class Features(Section):
-    """What is left out here, where it may be, is chosen by cross-validation."""
+    """Further keys belong to the feature sets, which check them when the plan is resolved."""
 
-    set: Sets = ["spectral"]
-    peak_bins: Bins = (1, 512)
-    low_bins: Bins = (1, 80)
-    window_deg: Window = (-10.0, 50.0)
-    segment_deg: Annotated[float, Field(ge=0.2, le=30)] | None = None
-    envelopes: bool | None = None
-    augment: bool = True
-    bands: Annotated[int, Field(ge=1, le=256)] | None = None
-    band_bins: Bins | None = None
-    band_spacing: Annotated[Literal["linear", "root", "log"], LowerCase] | None = None
-    psd_samples: Annotated[int, Field(ge=16, le=MAX_SAMPLES, multiple_of=2)] | None = None
-    spectral_shape: bool = True
-    wavelet: Annotated[str, LowerCase] = "db4"
-    depth: Annotated[int, Field(ge=1, le=8)] = 4
-    rocket: Annotated[Literal["rocket", "minirocket"], LowerCase] = "rocket"
-    kernels: Annotated[int, Field(ge=1, le=10_000)] = 1000
-    average_samples: Annotated[int, Field(ge=1, le=256)] = 1
-    standardise: bool = False
-    difference: bool = False
+    model_config = ConfigDict(extra="allow")
+
+    set: Sets | None = None
+    window_deg: Window | None = None
     with_speed: bool = False
     select: Selector = "none"
     keep: Annotated[int, Field(ge=1)] | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if len(set(self.set)) < len(self.set) or ("raw" in self.set and len(self.set) > 1):
-            raise ValueError("set must name each set once, and raw stands alone")
-        if self.select != "none" and self.set in (["raw"], ["rocket"]):
-            raise ValueError(
-                "select works on features, and this set keeps the samples: leave select out"
-            )
-        if self.select == "pca" and "rocket" in self.set:
-            raise ValueError(
-                "rocket takes selected features, not principal components: choose another select"
-            )
-        return self
-
-    @property
-    def keeps_samples(self) -> bool:
-        return self.set in (["raw"], ["rocket"])
+    augment: bool = True
 
 
 class Model(Section):
-    kind: Annotated[str, LowerCase] = "mlp"
+    kind: Annotated[str, LowerCase] | None = None
     parameters: dict[str, Any] = {}
-    estimate: Annotated[Literal["ca50", "class"], LowerCase] | None = None
+    estimate: Annotated[Names, AfterValidator(_without_class)] | None = None
     per_cylinder: bool = True
     weight_bits: Literal[8, 16] | None = None
     backend: Annotated[Literal["crankwise", "emlearn"], LowerCase] = "crankwise"
     trees: Annotated[Literal["auto", "inline", "table"], LowerCase] = "auto"
 
 
+Balance = Annotated[Literal["undersample", "weights", "costs", "none"], LowerCase]
+
+
 class Training(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
-    test_share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
-    balance: Annotated[Literal["undersample", "weights", "costs", "none"], LowerCase] = (
-        "undersample"
-    )
+    test_share: Share = 0.2
+    balance: Balance = "undersample"
     costs: list[list[Annotated[float, Field(ge=0)]]] = []
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if any(len(row) != len(self.costs) or not sum(row) for row in self.costs) or (
-            self.balance == "costs" and not self.costs
-        ):
+    def _costs_are_square(self) -> Self:
+        has_bad_row = any(len(row) != len(self.costs) or not sum(row) for row in self.costs)
+        if has_bad_row or (self.balance == "costs" and not self.costs):
             raise ValueError(
-                "costs needs a row for each true class, with the cost of each verdict, not all of them 0"
+                "costs needs a row for each true class, with the cost of each verdict, "
+                "not all of them 0"
             )
         return self
+
+
+Objective = Annotated[Literal["macro_f1", "accuracy", "cost", "rms", "ca50_rms"], LowerCase]
 
 
 class Tuning(Section):
     method: Annotated[Literal["none", "grid", "random", "tpe"], LowerCase] = "none"
     trials: Annotated[int, Field(ge=1, le=100_000)] = 30
     folds: Annotated[int, Field(ge=2, le=100)] = 10
-    objective: Annotated[Literal["macro_f1", "accuracy", "cost", "ca50_rms"], LowerCase] = (
-        "macro_f1"
-    )
+    objective: Objective | None = None
     storage: Annotated[str | None, Field(exclude=True, repr=False)] = None
     """It may hold a password, and has no bearing on the model."""
 
 
-class Rival(Section):
+class Candidate(Section):
     """One of the models that `compare` trains."""
 
     name: str = ""
@@ -120,19 +103,19 @@ class Rival(Section):
     features: Features | None = None
 
 
+def _kind_as_candidate(written: Any) -> Any:
+    return {"kind": written} if isinstance(written, str) else written
+
+
+Paper = Annotated[Literal["hcci", "cylinder_cutoff", "engine_audio", "rail_pressure"], LowerCase]
+
+
 class Compare(Section):
-    models: list[
-        Annotated[
-            Rival,
-            BeforeValidator(lambda value: {"kind": value} if isinstance(value, str) else value),
-        ]
-    ] = []
-    paper: Annotated[
-        Literal["hcci", "cylinder_cutoff", "engine_audio", "rail_pressure"], LowerCase
-    ] = "hcci"
+    models: list[Annotated[Candidate, BeforeValidator(_kind_as_candidate)]] = []
+    paper: Paper = "hcci"
     sets: list[Sets] = []
     selectors: list[Selector] = []
-    random_shares: list[Annotated[float, Field(gt=0, le=0.5)]] = [0.2]
+    random_shares: list[Share] = [0.2]
     by_folder: bool = False
 
 

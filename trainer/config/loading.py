@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from crankwise.codegen.errors import InputError, suggestion
 from crankwise.trainer.config.file import Config
-from crankwise.trainer.config.section import Section, SettingError
+from crankwise.trainer.config.section import Section, SettingError, explain_value
 
 CONFIG_FILE = "crankwise.toml"
 ESCAPED = re.compile(r"[\b\t\n\f\r]")
@@ -110,10 +110,7 @@ def _explanation(problem: ErrorDetails) -> str:
         return f"{where} is an unknown key. {_advice_on_unknown(keys[0], section)}"
     if problem["type"] == "missing" and len(keys) <= 1:
         return f"{where} is missing. Add it."
-    if problem["type"] == "value_error":
-        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        return f"{where}: {cause}." if where else f"{cause}."
-    return f"{where} cannot be {problem['input']!r}. {problem['msg'].replace('Input', 'It')}."
+    return explain_value(where, problem)
 
 
 def _advice_on_unknown(key: str, section: str) -> str:

@@ -1,132 +1,157 @@
-"""Log band energies of a Hann-windowed spectrum or averaged PSD, and the moments of that spectrum."""
+"""Log band energies of a Hann-windowed spectrum or averaged PSD, and that spectrum's moments."""
 
 import math
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
-from crankwise.codegen.fixed import INT16_MAX, Ints, shift_to_fit
+from crankwise.codegen.fixed import INT16_MAX, shift_to_fit
 from crankwise.codegen.spectrum import Spectrum, add_tapered_spectrum
+from crankwise.codegen.stages.base import MAX_SAMPLES
 from crankwise.codegen.stages.bins import Bands, highest_powers
 from crankwise.codegen.stages.ratios import Logarithm, Ratio
 from crankwise.codegen.stages.statistics import MOMENTS, SHAPE_UNIT, Shape
-from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.features.channel import ChannelFeatures, Feature, feature, log_feature
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.config.section import Bins, LowerCase
+from crankwise.trainer.features.channel import Channel, Feature, Span, feature, log_feature
+from crankwise.trainer.features.feature_set import FeatureSet, Round
 
-LOWEST_BIN = 2  # the window spreads the mean into bin 1
-SHAPES = {
-    "centroid": "mean",
-    "rms_frequency": "rms",
-    "spectral_skewness": "skewness",
-    "spectral_kurtosis": "kurtosis",
-}
+LOWEST_BIN = 2  # the Hann window spreads the mean into bin 1
+BAND_COUNTS = (30, 12, 20, 40)  # the first is the plain choice
+TRIED_TOP_BINS = 9
+TOP_BIN_RATIO = 0.75  # from one tried top bin to the next
+HANN_POWER_GAIN = 3 / 16  # on one side of the spectrum
+FREQUENCY_MOMENTS = {"centroid": "mean", "rms_frequency": "rms"}
+HIGHER_MOMENTS = {"spectral_skewness": "skewness", "spectral_kurtosis": "kurtosis"}
+# For each spacing, the axis on which the bands are equally wide, and the way back to bins.
 SPACINGS: dict[str, Any] = {
-    "linear": (lambda b: b, lambda x: x),
+    "linear": (float, float),
     "root": (np.sqrt, np.square),
     "log": (np.log, np.exp),
 }
 
 
-def _length(config: Config, samples: int) -> int:
-    return min(config.features.psd_samples or samples, samples) // 2 * 2
+class BandEnergies(FeatureSet):
+    name: ClassVar[str] = "bands"
 
+    bands: Annotated[int, Field(ge=1, le=256)] | None = None
+    band_bins: Bins | None = None
+    band_spacing: Annotated[Literal["linear", "root", "log"], LowerCase] | None = None
+    psd_samples: Annotated[int, Field(ge=16, le=MAX_SAMPLES, multiple_of=2)] | None = None
+    spectral_shape: bool | None = None
 
-def choices(config: Config, samples: int) -> list[list[dict[str, Any]]]:
-    top = _length(config, samples) // 2
-    highest = sorted({max(round(top * 0.75**step), min(top, 8)) for step in range(9)})
-    spans: list[dict[str, Any]] = [{"band_bins": (LOWEST_BIN, bin_)} for bin_ in reversed(highest)]
-    spacings: list[dict[str, Any]] = [{"band_spacing": spacing} for spacing in SPACINGS]
-    return [
-        spans,
-        spacings,
-        [{"bands": count} for count in (30, 12, 20, 40)],
-        [{"spectral_shape": s} for s in (True, False)],
-    ]
+    def choices(self, samples: int) -> list[Round]:
+        nyquist_bin = self._transform_length(samples) // 2
+        top_bins = {
+            max(round(nyquist_bin * TOP_BIN_RATIO**step), min(nyquist_bin, 8))
+            for step in range(TRIED_TOP_BINS)
+        }
+        return [
+            [{"band_bins": (LOWEST_BIN, top)} for top in sorted(top_bins, reverse=True)],
+            [{"band_spacing": spacing} for spacing in SPACINGS],
+            [{"bands": count} for count in BAND_COUNTS],
+            [{"spectral_shape": True}, {"spectral_shape": False}],
+        ]
 
+    def channel_features(self, channel: Channel) -> list[Feature]:
+        length = self._transform_length(channel.samples)
+        edges = self._band_edges(length)
+        all_bins = Span(edges[0], edges[-1])
+        spectrum = add_tapered_spectrum(channel.graph, channel.record, length)
+        pieces = spectrum.fft.pieces
 
-def band_edges(config: Config, length: int) -> Ints:
-    """The first bin of each band, and the one after the last."""
-    settings = config.features
-    first, last = settings.band_bins or (LOWEST_BIN, length // 2)
-    first, end = max(first, LOWEST_BIN), min(last, length // 2) + 1
-    if first >= end:
-        raise SettingError(
-            f"[features] band_bins must include one of the bins {LOWEST_BIN} to {length // 2}."
-        )
-    (warp, unwarp), edges = SPACINGS[settings.band_spacing or "linear"], [first]
-    for left in range(min(settings.bands or 30, end - first), 0, -1):
-        edges.append(
-            max(
-                edges[-1] + 1, round(unwarp(warp(edges[-1]) + (warp(end) - warp(edges[-1])) / left))
+        peak = channel.graph.bounds(spectrum.name).peak
+        highest = max(highest_powers(spectrum.bins(all_bins.start, all_bins.stop - 1), peak))
+        shift = shift_to_fit(highest * pieces * (all_bins.stop - all_bins.start), 2**61)
+        # So that a band's energy is its share of the signal's mean square.
+        scale = 2 ** (shift / 2) / spectrum.gain / math.sqrt(HANN_POWER_GAIN * pieces) / length
+
+        features = _band_energies(channel, spectrum, edges, shift, scale)
+        if self.spectral_shape is not False:
+            features += _spectral_shape(channel, spectrum, all_bins, shift)
+        return features
+
+    def _transform_length(self, samples: int) -> int:
+        length = min(self.psd_samples or samples, samples)
+        return length - length % 2
+
+    def _band_edges(self, length: int) -> list[int]:
+        """The first bin of each band, and the one after the last."""
+        first, last = self.band_bins or (LOWEST_BIN, length // 2)
+        first = max(first, LOWEST_BIN)
+        end = min(last, length // 2) + 1
+        if first >= end:
+            raise SettingError(
+                f"[features] band_bins must include one of the bins {LOWEST_BIN} to {length // 2}."
             )
-        )
-    return np.array(edges)
+        to_axis, to_bin = SPACINGS[self.band_spacing or "linear"]
+        count = min(self.bands or BAND_COUNTS[0], end - first)
+        edges = [first]
+        # What is left is shared out anew each time, since no band is narrower than one bin.
+        for bands_left in range(count, 0, -1):
+            width = (to_axis(end) - to_axis(edges[-1])) / bands_left
+            edge = round(to_bin(to_axis(edges[-1]) + width))
+            edges.append(max(edges[-1] + 1, edge))
+        return edges
 
 
-def _roots(
-    channel: ChannelFeatures,
-    spectrum: Spectrum,
-    stem: str,
-    spans: list[tuple[int, int]],
-    shift: int,
+def _add_root_energies(
+    channel: Channel, spectrum: Spectrum, name: str, bands: list[Span], shift: int
 ) -> str:
-    bins = np.vstack([spectrum.bins(first, end - 1) for first, end in spans])
-    widths = np.array([end - first for first, end in spans])
     return channel.add(
         Bands,
-        stem,
+        name,
         spectrum.name,
-        bins=bins,
-        widths=widths,
+        bins=np.vstack([spectrum.bins(band.start, band.stop - 1) for band in bands]),
+        widths=np.array([band.stop - band.start for band in bands]),
         pieces=spectrum.fft.pieces,
         shift=shift,
     )
 
 
-def bands(config: Config, channel: ChannelFeatures) -> list[Feature]:
-    length = _length(config, channel.samples)
-    edges, spectrum = (
-        band_edges(config, length),
-        add_tapered_spectrum(channel.graph, channel.record, length),
+def _band_energies(
+    channel: Channel, spectrum: Spectrum, edges: list[int], shift: int, scale: float
+) -> list[Feature]:
+    bands = [Span(*pair) for pair in pairwise(edges)]
+    names = {band: f"band_{band.start}_{band.stop - 1}" for band in bands}
+    wanted = [band for band in bands if channel.is_wanted(names[band])]
+    if not wanted:
+        return []
+    roots = _add_root_energies(channel, spectrum, "bands", wanted, shift)
+    logs = channel.add(Logarithm, "log_bands", roots)
+    features = []
+    for column, band in enumerate(wanted):
+        third = ("low", "middle", "high")[3 * bands.index(band) // len(bands)]
+        features.append(log_feature(logs, column, names[band], scale, f"{third} bands"))
+    return features
+
+
+def _spectral_shape(channel: Channel, spectrum: Spectrum, bins: Span, shift: int) -> list[Feature]:
+    """The moments of frequency, with each bin weighted by its share of the energy."""
+    single_bins = [Span(number, number + 1) for number in range(*bins)]
+    magnitudes = _add_root_energies(channel, spectrum, "magnitudes", single_bins, shift)
+    total = _add_root_energies(channel, spectrum, "total", [bins], shift)
+    weights = channel.add(Ratio, "weights", magnitudes, total, fraction=15, limit=INT16_MAX)
+    steps_a_bin = 2 ** max(0, 19 - bins.stop.bit_length())
+    shape = channel.add(
+        Shape,
+        "spectral_shape",
+        weights,
+        starts=[0],
+        length=bins.stop - bins.start,
+        unit=steps_a_bin,
+        first_bin=bins.start,
+        higher=any(channel.is_wanted(name) for name in HIGHER_MOMENTS),
     )
-    first, end, pieces = int(edges[0]), int(edges[-1]), spectrum.fft.pieces
-    highest = max(
-        highest_powers(spectrum.bins(first, end - 1), channel.graph.bounds(spectrum.name).peak)
-    )
-    shift = shift_to_fit(highest * pieces * (end - first), 2**61)
-    # So that a band's energy is its share of the signal's mean square.
-    scale = 2 ** (shift / 2) / spectrum.gain * math.sqrt(16 / 3 / pieces) / length
-    found = []
-    names = {span: f"band_{span[0]}_{span[1] - 1}" for span in pairwise(edges.tolist())}
-    if spans := [span for span, name in names.items() if channel.wanted(name)]:
-        logs = channel.add(Logarithm, "log_bands", _roots(channel, spectrum, "bands", spans, shift))
-        thirds = [
-            ("low", "middle", "high")[3 * list(names).index(span) // len(names)] for span in spans
-        ]
-        found = [
-            log_feature(logs, n, names[span], scale, f"{thirds[n]} bands")
-            for n, span in enumerate(spans)
-        ]
-    if config.features.spectral_shape:
-        each = _roots(
-            channel, spectrum, "magnitudes", [(b, b + 1) for b in range(first, end)], shift
-        )
-        total = _roots(channel, spectrum, "total", [(first, end)], shift)
-        weights = channel.add(Ratio, "weights", each, total, fraction=15, limit=INT16_MAX)
-        unit, higher = (
-            2 ** max(0, 19 - end.bit_length()),
-            any(map(channel.wanted, list(SHAPES)[2:])),
-        )
-        fields = {
-            "starts": [0],
-            "length": end - first,
-            "unit": unit,
-            "first_bin": first,
-            "higher": higher,
-        }
-        shape = channel.add(Shape, "spectral_shape", weights, **fields)
-        for name, moment in SHAPES.items():
-            units, step = ("bins", 1 / unit) if moment in ("mean", "rms") else ("", 1 / SHAPE_UNIT)
-            found.append(feature(shape, MOMENTS.index(moment), name, units, step, "spectral shape"))
-    return found
+    group = "spectral shape"
+    features = [
+        feature(shape, MOMENTS.index(moment), name, "bins", 1 / steps_a_bin, group)
+        for name, moment in FREQUENCY_MOMENTS.items()
+    ]
+    features += [
+        feature(shape, MOMENTS.index(moment), name, "", 1 / SHAPE_UNIT, group)
+        for name, moment in HIGHER_MOMENTS.items()
+    ]
+    return features

@@ -1,33 +1,42 @@
-"""What a feature set works with: one channel's samples in a front end that is being built."""
+"""What a feature set works with: the inputs of a front end that is being built."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from crankwise.codegen.ir.graph import Graph
-from crankwise.codegen.program import Quantity
+from crankwise.codegen.program import Quantity, Signal
 from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.ratios import LOG_UNIT, Ratio
 from crankwise.codegen.stages.records import Store
-from crankwise.trainer.config import Config, SettingError
+
+
+class Span(NamedTuple):
+    """Samples of a record, from `start` up to but without `stop`."""
+
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
 class Feature:
+    """One element of a stage's output, which the model takes as an input."""
+
     stage: str
     column: int
     meaning: Quantity
     group: str
     """Ablation leaves out a group at a time."""
     on_curve: bool = False
-    """The group is one quantity against angle."""
+    """The group is one quantity against angle, so its features share one scale."""
 
 
 def feature(
     stage: str, column: int, name: str, unit: str = "", scale: float = 1.0, group: str = ""
 ) -> Feature:
+    """Element `column` of a stage's output, whose value in `unit` is the integer times `scale`."""
     return Feature(stage, column, Quantity(name=name, unit=unit, scale=scale), group or name)
 
 
@@ -42,41 +51,60 @@ def log_feature(stage: str, column: int, name: str, root_scale: float, group: st
     return Feature(stage, column, meaning, group)
 
 
-def window_of(config: Config, samples: int) -> tuple[int, int]:
-    """The samples of a record whose angles lie in `window_deg`, end excluded."""
-    start, stop = (
-        min(max(samples // 2 + math.ceil(round(angle * samples / config.cycle_deg, 6)), 0), samples)
-        for angle in config.features.window_deg
-    )
-    if start == stop:
-        raise SettingError("[features] window_deg holds no sample. Widen it.")
-    return start, stop
-
-
 @dataclass
-class ChannelFeatures:
+class Channel:
+    """One channel of the signal."""
+
     graph: Graph
     adc: str
-    window: tuple[int, int]
-    """Within the samples that the ADC stage gives."""
+    """The stage that gives the channel's samples, centred on zero."""
+    window: Span
+    """`[features] window_deg`, within the samples that `adc` gives."""
+    window_start_deg: float
     samples_a_degree: float
-    wanted: Callable[[str], bool]
-    """Whether a feature of this name was selected. Stages that no selected feature needs are dropped anyway."""
+    prefix: str
+    """Tells this channel's features from the others', where there are several."""
+    selected: Collection[str] | None
 
     @property
     def samples(self) -> int:
         return len(self.graph.bounds(self.adc))
 
-    def add(self, kind: Any, stem: str, *inputs: str, **fields: Any) -> str:
-        return self.graph.add(kind(name=self.graph.unused(stem), inputs=inputs, **fields))
+    def add(self, stage_class: Any, name: str, *inputs: str, **fields: Any) -> str:
+        """Add a stage, and give its name, which gets a number if it is taken."""
+        return self.graph.add(stage_class(name=self.graph.unused(name), inputs=inputs, **fields))
+
+    def is_wanted(self, name: str) -> bool:
+        """Whether selection kept a feature. Stages that no feature needs are dropped anyway."""
+        return self.selected is None or self.prefix + name in self.selected
+
+    def named(self, feature: Feature) -> Feature:
+        meaning = feature.meaning.model_copy(update={"name": self.prefix + feature.meaning.name})
+        return replace(feature, meaning=meaning)
 
     @cached_property
     def record(self) -> str:
-        """All the samples, stored."""
+        """A stage that stores all the samples, for stages that cannot take them as they come."""
         return self.add(Store, "record", self.adc)
 
-    def standardised(self, segments: str, fraction: int, furthest: float) -> tuple[str, str]:
-        """A `Segments` stage over its own level, in steps of 2**-fraction up to `furthest`; and that level."""
-        level = self.add(Join, "level", segments, columns=[len(self.graph.bounds(segments)) - 1])
+    def over_level(self, segments: str, fraction: int, furthest: float) -> tuple[str, str]:
+        """Divide a `Segments` stage by its own level, which is its last element.
+
+        Gives the stage of the ratios, which are in steps of 2**-fraction and saturate at
+        `furthest`, and the stage of the level.
+        """
+        last = len(self.graph.bounds(segments)) - 1
+        level = self.add(Join, "level", segments, columns=[last])
         limit = math.ceil(furthest * 2**fraction)
-        return self.add(Ratio, "shares", segments, level, fraction=fraction, limit=limit), level
+        ratios = self.add(Ratio, "shares", segments, level, fraction=fraction, limit=limit)
+        return ratios, level
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that a feature set may read."""
+
+    graph: Graph
+    signal: Signal
+    channels: list[Channel]
+    has_other_sets: bool

@@ -1,65 +1,88 @@
-"""The shape of the combustion window against crank angle, whatever its strength, and that strength."""
+"""The shape of the combustion window against crank angle, whatever its strength; and that strength."""
 
-from typing import Any
+from typing import Annotated, ClassVar
+
+from pydantic import Field
 
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.ratios import Logarithm
 from crankwise.codegen.stages.records import MAX_SEGMENT, Segments
-from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.features.channel import ChannelFeatures, Feature, log_feature
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.features.channel import Channel, Feature, log_feature
+from crankwise.trainer.features.feature_set import FeatureSet, Round
 
-WINDOW_DEG = (-11.2, 57.2)  # the verdict is then ready by 60 degrees
-SEGMENT_DEG, STEPS = 3.6, 3
-FRACTION = 11
+SEGMENT_DEG = 3.6  # follows a ringing of 1.2 kHz at 1500 rpm
+STEPS = 3  # of the triangular weights within a segment
+FRACTION_BITS = 11
+FEWEST_SEGMENTS = 3
 
 
-def choices(config: Config, samples: int) -> list[list[dict[str, Any]]]:
-    """A block that rings slowly needs only means. One that rings fast needs finer segments, or their envelopes."""
-    plans = [(SEGMENT_DEG, False), (SEGMENT_DEG, True), (SEGMENT_DEG / 2, False)]
-    return [
-        [
-            {"segment_deg": size, "envelopes": wanted, "window_deg": WINDOW_DEG}
-            for size, wanted in plans
+class Phasing(FeatureSet):
+    name: ClassVar[str] = "phasing"
+    default_window_deg = (-11.2, 57.2)  # so that the verdict is ready by 60 degrees
+    default_estimates = ("ca50",)
+    stand_in_kind = "mlp"
+    wants_speed = True
+
+    segment_deg: Annotated[float, Field(ge=0.2, le=30)] | None = None
+    envelopes: bool | None = None
+
+    def needs_only_the_window(self, window_is_stated: bool) -> bool:
+        return True
+
+    def choices(self, samples: int) -> list[Round]:
+        """A block that rings slowly needs only means. A faster one needs envelopes or finer means."""
+        return [
+            [
+                {"segment_deg": SEGMENT_DEG, "envelopes": False},
+                {"segment_deg": SEGMENT_DEG, "envelopes": True},
+                {"segment_deg": SEGMENT_DEG / 2, "envelopes": False},
+            ]
         ]
-    ]
 
+    def channel_features(self, channel: Channel) -> list[Feature]:
+        step = round((self.segment_deg or SEGMENT_DEG) * channel.samples_a_degree / STEPS)
+        length = STEPS * min(max(step, 1), MAX_SEGMENT // STEPS)
+        # Segments start on a boundary of the frames in which the samples arrive.
+        skipped = -channel.window.start % length
+        start = channel.window.start + skipped
+        count = (channel.window.stop - start) // length
+        if count < FEWEST_SEGMENTS:
+            raise SettingError(
+                "[features] window_deg holds fewer than three segments. "
+                "Widen it, or lessen segment_deg."
+            )
 
-def phasing(config: Config, channel: ChannelFeatures) -> list[Feature]:
-    settings, (start, stop) = config.features, channel.window
-    step = round((settings.segment_deg or SEGMENT_DEG) * channel.samples_a_degree / STEPS)
-    length = STEPS * min(max(step, 1), MAX_SEGMENT // STEPS)
-    late = -start % length  # segments start on a boundary of the frames
-    start += late
-    count, envelopes = (stop - start) // length, bool(settings.envelopes)
-    if count < 3:
-        raise SettingError(
-            "[features] window_deg holds fewer than three segments. Widen it, or lessen segment_deg."
+        segments = channel.add(
+            Segments,
+            "segments",
+            channel.adc,
+            start=start,
+            length=length,
+            steps=STEPS,
+            count=count,
+            envelopes=bool(self.envelopes),
         )
-    shape = {
-        "start": start,
-        "length": length,
-        "steps": STEPS,
-        "count": count,
-        "envelopes": envelopes,
-    }
-    segments = channel.add(Segments, "segments", channel.adc, **shape)
-    # A segment that holds all the energy is the root of their count times the window's RMS.
-    shares, root = channel.standardised(segments, FRACTION, STEPS * count**0.5)
-    level = channel.add(Logarithm, "log_level", root)
+        # A segment that holds all the energy is the root of their count times the window's RMS.
+        shares, level = channel.over_level(segments, FRACTION_BITS, STEPS * count**0.5)
+        log_level = channel.add(Logarithm, "log_level", level)
 
-    def share(kind: str, column: int, centre: float, scale: float) -> Feature:
-        angle = settings.window_deg[0] + (late + centre) / channel.samples_a_degree
-        meaning = Quantity(
-            name=f"{kind}_at_{angle:.1f}", unit="of the RMS", scale=scale * 2**-FRACTION
-        )
-        return Feature(shares, column, meaning, f"{kind}s", on_curve=True)
+        def share(kind: str, column: int, centre: float, scale: float) -> Feature:
+            angle = channel.window_start_deg + (skipped + centre) / channel.samples_a_degree
+            meaning = Quantity(
+                name=f"{kind}_at_{angle:.1f}", unit="of the RMS", scale=scale * 2**-FRACTION_BITS
+            )
+            return Feature(shares, column, meaning, f"{kind}s", on_curve=True)
 
-    return [
         # The first mean is left out, since it joins the window's two ends.
-        *(share("mean", n, n * length + length / STEPS / 2, 1 / STEPS) for n in range(1, count)),
-        *(
-            share("envelope", count + n, n * length + length / 2, 1)
-            for n in range(count * envelopes)
-        ),
-        log_feature(level, 0, "level", 1 / (count * length), "level"),
-    ]
+        features = [
+            share("mean", number, number * length + length / STEPS / 2, 1 / STEPS)
+            for number in range(1, count)
+        ]
+        if self.envelopes:
+            features += [
+                share("envelope", count + number, number * length + length / 2, 1)
+                for number in range(count)
+            ]
+        features.append(log_feature(log_level, 0, "level", 1 / (count * length), "level"))
+        return features

@@ -7,50 +7,65 @@ from typing import Any
 import torch
 from torch import nn
 
-WIDTH, HEADS, LAYERS, FEED_FORWARD = 64, 4, 2, 128
+# The cut-off paper's transformer.
+TRANSFORMER_WIDTH = 64
+ATTENTION_HEADS = 4
+ENCODER_LAYERS = 2
+FEED_FORWARD_WIDTH = 128
+
+TRANSFORMER_STEPS = 16  # into which samples are cut; features make a single step
+RECURRENT_STEPS = 50
+HEAD_WIDTH = 64  # of the dense layer before the scores
 
 
 class Entry(nn.Module):
-    """Flat rows as (batch, channel, place). Any features after the samples, such as speed, become channels too."""
+    """Flat rows as standardised (batch, channel, place).
+
+    `signal_channels` is 0 where the rows are features. After samples, a row may end in `extras`
+    such as the speed, and each of those becomes a constant channel.
+    """
 
     mean: torch.Tensor
     gain: torch.Tensor
 
-    def __init__(self, X: torch.Tensor, channels: int, extras: int) -> None:
+    def __init__(self, X: torch.Tensor, signal_channels: int, extras: int) -> None:
         super().__init__()
-        self.own, self.extras = channels or 1, extras * bool(channels)
-        self.length, self.channels = (X.shape[1] - self.extras) // self.own, self.own + self.extras
-        axes = (0, 2) if channels else (0,)
+        self.has_samples = signal_channels > 0
+        self.series = signal_channels if self.has_samples else 1
+        self.extras = extras if self.has_samples else 0
+        self.length = (X.shape[1] - self.extras) // self.series
+        self.channels = self.series + self.extras
+
+        # Samples share a scale within their channel, and features have one each.
+        axes = (0, 2) if self.has_samples else (0,)
         shaped = self._shaped(X)
         spread = shaped.std(axes, keepdim=True)
         self.register_buffer("mean", shaped.mean(axes, keepdim=True))
         self.register_buffer("gain", 1 / torch.where(spread > 0, spread, 1.0))
 
     def _shaped(self, x: torch.Tensor) -> torch.Tensor:
-        samples = x[:, : self.own * self.length].reshape(-1, self.own, self.length)
-        return (
-            torch.cat([samples, x[:, -self.extras :, None].expand(-1, -1, self.length)], 1)
-            if self.extras
-            else samples
-        )
+        series = x[:, : self.series * self.length].reshape(-1, self.series, self.length)
+        if not self.extras:
+            return series
+        constants = x[:, -self.extras :, None].expand(-1, -1, self.length)
+        return torch.cat([series, constants], 1)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return (self._shaped(x) - self.mean) * self.gain
 
 
-class Steps(nn.Module):
-    """(batch, channel, place) as a sequence of patches, (batch, step, value). Places left over are dropped."""
+class Patches(nn.Module):
+    """(batch, channel, place) as a sequence, (batch, step, value). Places left over are dropped."""
 
     def __init__(self, entry: Entry, steps: int) -> None:
         super().__init__()
-        self.patch = -(-entry.length // steps)
-        self.steps = entry.length // self.patch
-        self.width = self.patch * entry.channels
+        self.places = math.ceil(entry.length / steps)
+        self.steps = entry.length // self.places
+        self.width = self.places * entry.channels
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (
-            x[:, :, : self.steps * self.patch].transpose(1, 2).reshape(-1, self.steps, self.width)
-        )
+        used = x[:, :, : self.steps * self.places]
+        return used.transpose(1, 2).reshape(-1, self.steps, self.width)
 
 
 class Residual(nn.Sequential):
@@ -67,14 +82,14 @@ class Mean(nn.Module):
         return x.mean(self.axis)
 
 
-class Positions(nn.Module):
+class PositionalEncoding(nn.Module):
     table: torch.Tensor
 
     def __init__(self, steps: int) -> None:
         super().__init__()
-        angles = torch.arange(steps)[:, None] * torch.exp(
-            -math.log(10000) * torch.arange(0, WIDTH, 2) / WIDTH
-        )
+        pairs = torch.arange(0, TRANSFORMER_WIDTH, 2)
+        frequencies = torch.exp(-math.log(10000) * pairs / TRANSFORMER_WIDTH)
+        angles = torch.arange(steps)[:, None] * frequencies
         self.register_buffer("table", torch.stack([angles.sin(), angles.cos()], 2).flatten(1))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -82,132 +97,144 @@ class Positions(nn.Module):
 
 
 class Recurrence(nn.Module):
-    """Stacked cells. The last one's final state, in each direction."""
+    """Stacked cells. It gives the last one's final state, in each direction."""
 
-    def __init__(self, cell: Any, sizes: list[int], both: bool) -> None:
+    def __init__(self, cell: Any, inputs: int, units: list[int], bidirectional: bool) -> None:
         super().__init__()
-        inputs = [sizes[0], *(size * (1 + both) for size in sizes[1:-1])]
-        self.cells = nn.ModuleList(
-            cell(i, size, batch_first=True, bidirectional=both)
-            for i, size in zip(inputs, sizes[1:], strict=True)
-        )
+        self.cells = nn.ModuleList()
+        self.width = inputs
+        for size in units:
+            self.cells.append(cell(self.width, size, batch_first=True, bidirectional=bidirectional))
+            self.width = 2 * size if bidirectional else size
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         for cell in self.cells:
             x, state = cell(x)
-        return (state[0] if isinstance(state, tuple) else state).transpose(0, 1).flatten(1)
+        hidden = state[0] if isinstance(state, tuple) else state  # an LSTM also gives its memory
+        return hidden.transpose(0, 1).flatten(1)
 
 
 def _dense(*sizes: int, dropout: float) -> list[nn.Module]:
-    hidden = [
-        part
-        for pair in pairwise(sizes[:-1])
-        for part in (nn.Linear(*pair), nn.ReLU(), nn.Dropout(dropout))
-    ]
-    return [*hidden, nn.Linear(sizes[-2], sizes[-1])]
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes[:-1]):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout)]
+    return [*layers, nn.Linear(sizes[-2], sizes[-1])]
 
 
 def _dnn(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
     first, second, third = settings.units or (16, 15, 10)
-    normalised = [
+    return [
+        nn.Flatten(),
         nn.Linear(entry.channels * entry.length, first),
         nn.Dropout(settings.dropout),
         nn.LayerNorm(first),
         nn.ReLU(),
+        nn.Linear(first, second),
+        nn.Dropout(settings.dropout),
+        nn.LayerNorm(second),
+        *_dense(second, third, classes, dropout=0),
     ]
-    normalised += [nn.Linear(first, second), nn.Dropout(settings.dropout), nn.LayerNorm(second)]
-    return [nn.Flatten(), *normalised, *_dense(second, third, classes, dropout=0)]
 
 
 def _cnn_on_features(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
-    """The cut-off paper's: a dense layer makes a picture of the features, for the convolutions to work on."""
+    """The cut-off paper's: a dense layer makes a picture of the features for the convolutions."""
 
     def block(inputs: int) -> list[nn.Module]:
         return [nn.Conv1d(inputs, 16, 3, padding=1), nn.BatchNorm1d(16), nn.ReLU()]
 
     return [
-        *(
-            nn.Flatten(),
-            nn.Linear(entry.length, 144),
-            nn.ReLU(),
-            nn.Unflatten(1, (8, 18)),
-            *block(8),
-            nn.AvgPool1d(2),
-        ),
-        *(
-            Residual(*block(16), *block(16)),
-            nn.AvgPool1d(2),
-            nn.Flatten(),
-            nn.BatchNorm1d(64),
-            nn.Dropout(settings.dropout),
-        ),
+        nn.Flatten(),
+        nn.Linear(entry.length, 8 * 18),
+        nn.ReLU(),
+        nn.Unflatten(1, (8, 18)),
+        *block(8),
+        nn.AvgPool1d(2),
+        Residual(*block(16), *block(16)),
+        nn.AvgPool1d(2),
+        nn.Flatten(),
+        nn.BatchNorm1d(64),
+        nn.Dropout(settings.dropout),
         nn.Linear(64, classes),
     ]
 
 
 def _cnn_on_samples(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
     """By default the rail-pressure paper's."""
-    blocks, length, sizes = [], entry.length, [entry.channels, *(settings.units or (32, 64))]
-    for inputs, filters in pairwise(sizes):
+    layers: list[nn.Module] = []
+    channels = entry.channels
+    length = entry.length
+    for filters in settings.units or (32, 64):
         pool = min(settings.pool, length)
-        blocks += [
-            nn.Conv1d(inputs, filters, settings.kernel, padding=settings.kernel // 2),
+        layers += [
+            nn.Conv1d(channels, filters, settings.kernel, padding=settings.kernel // 2),
             nn.BatchNorm1d(filters),
             nn.ReLU(),
             nn.MaxPool1d(pool),
         ]
+        channels = filters
+        # The padding of an even kernel adds one place.
         length = (length + 1 - settings.kernel % 2) // pool
     if settings.global_pool:
-        return [*blocks, Mean(2), nn.Dropout(settings.dropout), nn.Linear(sizes[-1], classes)]
-    return [
-        *blocks,
-        nn.Flatten(),
-        nn.Dropout(settings.dropout),
-        *_dense(sizes[-1] * length, 64, classes, dropout=0),
-    ]
+        return [*layers, Mean(2), nn.Dropout(settings.dropout), nn.Linear(channels, classes)]
+    head = _dense(channels * length, HEAD_WIDTH, classes, dropout=0)
+    return [*layers, nn.Flatten(), nn.Dropout(settings.dropout), *head]
 
 
-def _transformer(entry: Entry, classes: int, settings: Any, samples: bool) -> list[nn.Module]:
-    steps = Steps(entry, settings.steps or (16 if samples else 1))
+def _cnn(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
+    if entry.has_samples:
+        return _cnn_on_samples(entry, classes, settings)
+    return _cnn_on_features(entry, classes, settings)
+
+
+def _transformer(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
+    patches = Patches(entry, settings.steps or (TRANSFORMER_STEPS if entry.has_samples else 1))
     encoders = [
-        nn.TransformerEncoderLayer(WIDTH, HEADS, FEED_FORWARD, settings.dropout, batch_first=True)
-        for _ in range(LAYERS)
+        nn.TransformerEncoderLayer(
+            TRANSFORMER_WIDTH,
+            ATTENTION_HEADS,
+            FEED_FORWARD_WIDTH,
+            settings.dropout,
+            batch_first=True,
+        )
+        for _ in range(ENCODER_LAYERS)
     ]
     hidden = (settings.units or (128, 64, 32)) if settings.architecture == "hybrid" else ()
     return [
-        steps,
-        nn.Linear(steps.width, WIDTH),
-        Positions(steps.steps),
+        patches,
+        nn.Linear(patches.width, TRANSFORMER_WIDTH),
+        PositionalEncoding(patches.steps),
         *encoders,
         Mean(1),
-        *_dense(WIDTH, *hidden, classes, dropout=settings.dropout),
+        *_dense(TRANSFORMER_WIDTH, *hidden, classes, dropout=settings.dropout),
     ]
 
 
-def _recurrent(entry: Entry, classes: int, settings: Any, samples: bool) -> list[nn.Module]:
-    steps, both = (
-        Steps(entry, settings.steps or (50 if samples else 1)),
-        settings.architecture == "bilstm",
+def _recurrent(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
+    patches = Patches(entry, settings.steps or (RECURRENT_STEPS if entry.has_samples else 1))
+    cells = Recurrence(
+        cell=nn.GRU if settings.architecture == "gru" else nn.LSTM,
+        inputs=patches.width,
+        units=list(settings.units or (32, 64)),
+        bidirectional=settings.architecture == "bilstm",
     )
-    sizes = [steps.width, *(settings.units or (32, 64))]
-    cells = Recurrence(nn.GRU if settings.architecture == "gru" else nn.LSTM, sizes, both)
-    return [
-        steps,
-        cells,
-        nn.Dropout(settings.dropout),
-        *_dense(sizes[-1] * (1 + both), 64, classes, dropout=0),
-    ]
+    head = _dense(cells.width, HEAD_WIDTH, classes, dropout=0)
+    return [patches, cells, nn.Dropout(settings.dropout), *head]
 
 
-def build(settings: Any, X: torch.Tensor, classes: int, channels: int, extras: int) -> nn.Module:
-    """`channels` is 0 where the rows are features and not samples."""
-    entry, name = Entry(X, channels, extras), settings.architecture
-    if name in ("dnn", "cnn"):
-        body = (_dnn if name == "dnn" else _cnn_on_samples if channels else _cnn_on_features)(
-            entry, classes, settings
-        )
-    else:
-        body = (_transformer if name in ("transformer", "hybrid") else _recurrent)(
-            entry, classes, settings, bool(channels)
-        )
-    return nn.Sequential(entry, *body)
+ARCHITECTURES = {
+    "dnn": _dnn,
+    "cnn": _cnn,
+    "transformer": _transformer,
+    "hybrid": _transformer,
+    "gru": _recurrent,
+    "lstm": _recurrent,
+    "bilstm": _recurrent,
+}
+
+
+def build(
+    settings: Any, X: torch.Tensor, classes: int, signal_channels: int, extras: int
+) -> nn.Module:
+    """The untrained network for the `Network` estimator `settings`, scaled to the rows X."""
+    entry = Entry(X, signal_channels, extras)
+    return nn.Sequential(entry, *ARCHITECTURES[settings.architecture](entry, classes, settings))

@@ -1,8 +1,8 @@
-"""A torch network as an estimator. It stops early on validation runs, and is lowered through its ONNX export."""
+"""A torch network as a scikit-learn estimator. It is lowered through its ONNX export."""
 
 import copy
 import io
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,12 +13,25 @@ from crankwise.codegen.neural.network import INSTALL, OnnxNetwork
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.progress import Track, untracked
 
-VALIDATION_SHARE = 0.15
-AT_ONCE = 256
+VALIDATION_SHARE = 0.15  # of the training runs, on which it stops early
+ROWS_AT_ONCE = 256
+LEARNING_RATE_CUT = 0.4  # each time that the validation loss stalls
+LARGEST_GRADIENT = 2.0
+
+
+class _Rows(NamedTuple):
+    """Tensors with an entry for each row."""
+
+    inputs: Any
+    classes: Any
+    weights: Any
+
+    def at(self, rows: Any) -> "_Rows":
+        return _Rows(self.inputs[rows], self.classes[rows], self.weights[rows])
 
 
 class Network(ClassifierMixin, BaseEstimator):
-    """`units` are the filters, cells or dense units of each layer, and `steps` the length of a sequence.
+    """`units` are the filters, cells or dense units of each layer, and `steps` a sequence's length.
 
     Left out, each is the paper's.
     """
@@ -38,19 +51,18 @@ class Network(ClassifierMixin, BaseEstimator):
         patience: int = 12,
         random_state: int = 0,
     ) -> None:
-        self.architecture, self.units, self.kernel, self.pool = architecture, units, kernel, pool
-        self.global_pool, self.steps, self.dropout, self.learning_rate = (
-            global_pool,
-            steps,
-            dropout,
-            learning_rate,
-        )
-        self.batch_size, self.epochs, self.patience, self.random_state = (
-            batch_size,
-            epochs,
-            patience,
-            random_state,
-        )
+        self.architecture = architecture
+        self.units = units
+        self.kernel = kernel
+        self.pool = pool
+        self.global_pool = global_pool
+        self.steps = steps
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.patience = patience
+        self.random_state = random_state
 
     def fit(
         self,
@@ -58,88 +70,95 @@ class Network(ClassifierMixin, BaseEstimator):
         y: Ints,
         sample_weight: Floats | None = None,
         runs: Ints | None = None,
-        samples: tuple[int, int] = (0, 0),
+        signal_channels: int = 0,
+        extras: int = 0,
         track: Track = untracked,
     ) -> Self:
-        """`samples` has the number of channels if the rows are samples, and that of any features after them."""
+        """Rows are features, or the samples of `signal_channels` followed by `extras` features."""
         try:
             import onnx
             import torch
         except ImportError:
-            raise InputError(
-                f"the kind {self.architecture} needs torch and onnx. {INSTALL}"
-            ) from None
+            message = f"the kind {self.architecture} needs torch and onnx. {INSTALL}"
+            raise InputError(message) from None
         from crankwise.trainer.learning.architectures import build
 
-        self.classes_, self.n_features_in_ = np.unique(y), X.shape[1]
-        held = hold_out(
-            np.arange(len(y)) if runs is None else runs, y, VALIDATION_SHARE, self.random_state
-        ).test
+        self.classes_ = np.unique(y)
+        self.n_features_in_ = X.shape[1]
+        runs = np.arange(len(y)) if runs is None else runs
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        data = [
+        rows = _Rows(
             torch.tensor(X, dtype=torch.float32),
             torch.tensor(y),
             torch.tensor(weights, dtype=torch.float32),
-        ]
+        )
+        is_held_out = hold_out(runs, y, VALIDATION_SHARE, self.random_state).test
+        training = rows.at(~is_held_out)
+        validation = rows.at(is_held_out) if is_held_out.any() else training
+
+        # One thread and a seed of its own give the same network on any machine and in any order.
         threads = torch.get_num_threads()
         try:
             with torch.random.fork_rng():
                 torch.set_num_threads(1)
                 torch.manual_seed(self.random_state)
-                self.module_ = build(self, data[0][~held], len(self.classes_), *samples)
-                self._train(
-                    [part[~held] for part in data],
-                    [part[held if held.any() else ~held] for part in data],
-                    track,
-                )
+                class_count = len(self.classes_)
+                self.module_ = build(self, training.inputs, class_count, signal_channels, extras)
+                self._train(training, validation, track)
         finally:
             torch.set_num_threads(threads)
+
         exported: Any = io.BytesIO()
-        torch.onnx.export(self.module_, (data[0][:1],), exported, dynamo=False, opset_version=17)
+        example = (rows.inputs[:1],)
+        torch.onnx.export(self.module_, example, exported, dynamo=False, opset_version=17)
         self.exported_ = OnnxNetwork(onnx.load_from_string(exported.getvalue()), X.shape[1:])
         return self
 
-    def _train(self, training: list[Any], validation: list[Any], track: Track) -> None:
+    def _summed_loss(self, rows: _Rows) -> Any:
+        from torch.nn.functional import cross_entropy
+
+        losses = cross_entropy(self.module_(rows.inputs), rows.classes, reduction="none")
+        return (losses * rows.weights).sum()
+
+    def _train(self, training: _Rows, validation: _Rows, track: Track) -> None:
+        """Keep the weights of the epoch with the lowest validation loss."""
         import torch
 
-        def loss(x: Any, y: Any, weights: Any) -> Any:
-            return (
-                torch.nn.functional.cross_entropy(self.module_(x), y, reduction="none") * weights
-            ).sum()
-
-        optimiser = torch.optim.AdamW(self.module_.parameters(), self.learning_rate, foreach=True)
+        module = self.module_
+        optimiser = torch.optim.AdamW(module.parameters(), self.learning_rate, foreach=True)
         schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
-            optimiser, factor=0.4, patience=max(1, self.patience // 3)
+            optimiser, factor=LEARNING_RATE_CUT, patience=max(1, self.patience // 3)
         )
-        best, best_epoch, kept = np.inf, 0, self.module_.state_dict()
+        count = len(training.classes)
+        lowest_loss = np.inf
+        best_epoch = 0
+        best_weights = module.state_dict()
         for epoch in track(range(self.epochs), "Epochs", self.epochs):
-            self.module_.train()
+            module.train()
             # Even batches, since batch normalisation cannot take a last one of a single row.
-            for rows in torch.randperm(len(training[0])).tensor_split(
-                max(1, len(training[0]) // self.batch_size)
-            ):
+            for batch in torch.randperm(count).tensor_split(max(1, count // self.batch_size)):
                 optimiser.zero_grad()
-                (loss(*(part[rows] for part in training)) / len(rows)).backward()
-                torch.nn.utils.clip_grad_norm_(self.module_.parameters(), 2.0)
+                (self._summed_loss(training.at(batch)) / len(batch)).backward()
+                torch.nn.utils.clip_grad_norm_(module.parameters(), LARGEST_GRADIENT)
                 optimiser.step()
-            self.module_.eval()
+
+            module.eval()
             with torch.no_grad():
-                found = sum(
-                    float(loss(*batch))
-                    for batch in zip(*(part.split(AT_ONCE) for part in validation), strict=True)
-                )
-            schedule.step(found)
-            if found < best:
-                best, best_epoch, kept = found, epoch, copy.deepcopy(self.module_.state_dict())
+                batches = torch.arange(len(validation.classes)).split(ROWS_AT_ONCE)
+                loss = sum(float(self._summed_loss(validation.at(batch))) for batch in batches)
+            schedule.step(loss)
+            if loss < lowest_loss:
+                lowest_loss = loss
+                best_epoch = epoch
+                best_weights = copy.deepcopy(module.state_dict())
             elif epoch - best_epoch >= self.patience:
                 break
-        self.module_.load_state_dict(kept)
+        module.load_state_dict(best_weights)
 
     def predict(self, X: Floats) -> np.ndarray:
         import torch
 
+        batches = torch.tensor(X, dtype=torch.float32).split(ROWS_AT_ONCE)
         with torch.no_grad():
-            scores = torch.cat(
-                [self.module_(rows) for rows in torch.tensor(X, dtype=torch.float32).split(AT_ONCE)]
-            )
+            scores = torch.cat([self.module_(batch) for batch in batches])
         return self.classes_[scores.argmax(1).numpy()]

@@ -2,48 +2,48 @@
 
 from typing import Any
 
-from crankwise.trainer.config.learning import Features, Rival
+from crankwise.trainer.config.learning import Candidate, Features
 
 
-def _rival(name: str, kind: str, **parameters: Any) -> Rival:
-    return Rival(name=name, kind=kind, parameters=parameters)
+def _named(name: str, kind: str, **parameters: Any) -> Candidate:
+    return Candidate(name=name, kind=kind, parameters=parameters)
 
 
-def _plain(kinds: str) -> list[Rival]:
-    return [Rival(kind=kind) for kind in kinds.split()]
+def _with_defaults(*kinds: str) -> list[Candidate]:
+    return [Candidate(kind=kind) for kind in kinds]
 
 
-RIVALS = {
+_HCCI_CNN_INPUT = Features.model_validate(
+    {"set": "raw", "window_deg": (-20, 80), "average_samples": 4}
+)
+
+CANDIDATES = {
     "hcci": [
-        *_plain("knn svm mlp xgboost random_forest"),
-        Rival(kind="cnn", features=Features(set=["raw"], window_deg=(-20, 80), average_samples=4)),
+        *_with_defaults("knn", "svm", "mlp", "xgboost", "random_forest"),
+        Candidate(kind="cnn", features=_HCCI_CNN_INPUT),
     ],
     "cylinder_cutoff": [
-        _rival("fine tree", "tree", max_leaf_nodes=101),
-        _rival("linear discriminant", "lda"),
-        _rival("quadratic discriminant", "qda"),
-        _rival("Gaussian naive Bayes", "naive_bayes"),
-        _rival("kernel naive Bayes", "kernel_naive_bayes"),
-        _rival("linear SVM", "svm", kernel="linear", C=1.0),
-        _rival("fine Gaussian SVM", "svm", gamma=0.5, C=1.0),
-        _rival("fine kNN", "knn", n_neighbors=1),
-        _rival("coarse kNN", "knn", n_neighbors=100, weights="uniform"),
-        _rival("boosted trees", "boosted_trees"),
-        _rival("bagged trees", "bagged_trees"),
-        *(
-            _rival(name, "mlp", hidden_layer_sizes=sizes)
-            for name, sizes in {
-                "narrow network": (10,),
-                "medium network": (25,),
-                "wide network": (100,),
-                "two-layer network": (10, 10),
-                "three-layer network": (10, 10, 10),
-            }.items()
-        ),
-        *_plain("dnn cnn transformer hybrid"),
+        _named("fine tree", "tree", max_leaf_nodes=101),
+        _named("linear discriminant", "lda"),
+        _named("quadratic discriminant", "qda"),
+        _named("Gaussian naive Bayes", "naive_bayes"),
+        _named("kernel naive Bayes", "kernel_naive_bayes"),
+        _named("linear SVM", "svm", kernel="linear", C=1.0),
+        _named("fine Gaussian SVM", "svm", gamma=0.5, C=1.0),
+        _named("fine kNN", "knn", n_neighbors=1),
+        _named("coarse kNN", "knn", n_neighbors=100, weights="uniform"),
+        _named("boosted trees", "boosted_trees"),
+        _named("bagged trees", "bagged_trees"),
+        _named("narrow network", "mlp", hidden_layer_sizes=(10,)),
+        _named("medium network", "mlp", hidden_layer_sizes=(25,)),
+        _named("wide network", "mlp", hidden_layer_sizes=(100,)),
+        _named("two-layer network", "mlp", hidden_layer_sizes=(10, 10)),
+        _named("three-layer network", "mlp", hidden_layer_sizes=(10, 10, 10)),
+        *_with_defaults("dnn", "cnn", "transformer", "hybrid"),
     ],
-    "engine_audio": _plain(
-        "ridge qda naive_bayes knn svm mlp random_forest extra_trees gradient_boosting lightgbm"
-    ),
-    "rail_pressure": _plain("cnn gru lstm bilstm"),
+    "engine_audio": [
+        *_with_defaults("ridge", "qda", "naive_bayes", "knn", "svm", "mlp"),
+        *_with_defaults("random_forest", "extra_trees", "gradient_boosting", "lightgbm"),
+    ],
+    "rail_pressure": _with_defaults("cnn", "gru", "lstm", "bilstm"),
 }

@@ -1,113 +1,135 @@
-"""Cross-validation in folds of whole runs, scored on the pooled predictions."""
+"""Cross-validation in folds of whole runs."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.fixed import Ints
 from crankwise.trainer.config import SettingError
-from crankwise.trainer.learning.examples import Examples
-from crankwise.trainer.learning.fitting import Task, fit, prepare
-from crankwise.trainer.learning.kinds import estimates_ca50
+from crankwise.trainer.learning.examples import NO_CLASS, Examples
+from crankwise.trainer.learning.fitting import by_cylinder, fit, prepare
 from crankwise.trainer.learning.scores import figures
+from crankwise.trainer.learning.split import progress_in_run
+from crankwise.trainer.learning.task import CLASS, Answers, Task
+
+FEWEST_RUNS = 3
 
 
 def foldable_runs(runs: Ints, classes: Ints, folds: int) -> Ints:
-    """The runs, or contiguous blocks of them where there are too few, or a class lies in only one."""
-    lone = (
-        any(len(set(runs[classes == c])) == 1 for c in np.unique(classes))
-        and len(set(runs)) < 2 * folds
-    )
-    if len(set(runs)) >= 3 and not lone:
+    """The runs; or contiguous blocks of them where they are too few, or a class lies in only one."""
+    run_count = len(set(runs))
+    has_lone_class = any(len(set(runs[classes == index])) == 1 for index in np.unique(classes))
+    if run_count >= FEWEST_RUNS and not (has_lone_class and run_count < 2 * folds):
         return runs
-    _, runs, lengths = np.unique(runs, return_inverse=True, return_counts=True)
-    places = np.argsort(np.argsort(runs, kind="stable")) - (np.cumsum(lengths) - lengths)[runs]
-    return runs * folds + places * folds // lengths[runs]
+    _, numbers = np.unique(runs, return_inverse=True)
+    return numbers * folds + (progress_in_run(runs) * folds).astype(np.int64)
 
 
 def fold_numbers(examples: Examples, folds: int, seed: int) -> Ints:
-    """Runs are dealt out in order of their rarest class, so that every fold gets its share of each."""
+    """Runs are dealt out in order of their rarest class, so that every fold gets some of each."""
     _, runs = np.unique(examples.runs, return_inverse=True)
-    counts = np.zeros((runs.max() + 1, examples.classes.max() + 1))
-    np.add.at(counts, (runs[examples.real], examples.classes[examples.real]), 1)
-    shares = counts / np.maximum(counts.sum(axis=0), 1)
-    order = np.lexsort((np.random.default_rng(seed).random(len(counts)), shares.argmax(axis=1)))
+    counts = np.zeros((runs.max() + 1, max(examples.classes.max(), 0) + 1))
+    np.add.at(counts, (runs[examples.is_real], examples.classes[examples.is_real]), 1)
+    rarest_class = (counts / np.maximum(counts.sum(axis=0), 1)).argmax(axis=1)
+    shuffle = np.random.default_rng(seed).random(len(counts))
+    order = np.lexsort((shuffle, rarest_class))
     return (np.argsort(order) % min(folds, len(counts)))[runs]
-
-
-def by_cylinder(task: Task, examples: Examples) -> Iterator[tuple[int | None, np.ndarray]]:
-    """Each cylinder that gets a model of its own and its rows, or None and all rows."""
-    own = {
-        int(cylinder): examples.cylinders == cylinder for cylinder in np.unique(examples.cylinders)
-    }
-    # A classifier of a cylinder that was only ever healthy would call everything healthy.
-    learnable = estimates_ca50(task.config) or all(
-        len(set(examples.classes[rows])) > 1 for rows in own.values()
-    )
-    if task.config.model.per_cylinder and len(task.config.firing_deg) > 1 and learnable:
-        yield from own.items()
-    else:
-        yield None, np.ones(len(examples), dtype=bool)
 
 
 @dataclass(frozen=True)
 class _Fold:
+    """The prepared examples of one model in one fold."""
+
     train: Examples
     test: Examples
+    test_rows: Ints
 
 
-def _prepared(task: Task, train: Examples, test: Examples) -> list[_Fold]:
-    prepared = prepare(task, train)
-    parts = (
-        (train[rows], test if c is None else test[test.cylinders == c])
-        for c, rows in by_cylinder(task, train)
-    )
-    return [_Fold(prepared(own), prepared(unseen)) for own, unseen in parts if len(unseen)]
+def _prepared_folds(
+    task: Task, examples: Examples, is_held_out: np.ndarray, is_fitted: np.ndarray | bool
+) -> list[_Fold]:
+    train = examples[~is_held_out & is_fitted]
+    preparation = prepare(task, train)
+    folds = []
+    for cylinder, rows in by_cylinder(task, train):
+        is_tested = is_held_out
+        if cylinder is not None:
+            is_tested = is_held_out & (examples.cylinders == cylinder)
+        if is_tested.any():
+            test = preparation(examples[is_tested])
+            folds.append(_Fold(preparation(train[rows]), test, np.flatnonzero(is_tested)))
+    return folds
 
 
-def _predicted(task: Task, fold: _Fold) -> tuple[Ints, Floats]:
-    if len(set(fold.train.classes)) == 1:
-        return np.full(len(fold.test), fold.train.classes[0]), np.full(len(fold.test), np.nan)
-    return fit(task, fold.train).predict(fold.test.features)
+def _answered(task: Task, fold: _Fold) -> Answers:
+    return fit(task, fold.train).answer(fold.test.features)
 
 
 class Validator:
-    """Selection and transforms see each fold's training part only, and serve every model that is then tried."""
+    """Selection and transforms see each fold's training part only, and serve every model tried.
 
-    def __init__(self, task: Task, examples: Examples, folds: int, jobs: int) -> None:
-        self._parallel, numbers = (
-            Parallel(n_jobs=jobs),
-            fold_numbers(examples, folds, task.config.training.seed),
+    `folds` has the fold in which each example is held out; a negative one means never. Examples
+    outside `is_fitted` are only answered.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        examples: Examples,
+        folds: Ints,
+        jobs: int,
+        is_fitted: np.ndarray | bool = True,
+    ) -> None:
+        self.examples = examples
+        self._parallel = Parallel(n_jobs=jobs)
+        prepared = self._parallel(
+            delayed(_prepared_folds)(task, examples, folds == number, is_fitted)
+            for number in np.unique(folds[folds >= 0])
         )
-        splits = [
-            (examples[numbers != n], examples[(numbers == n) & examples.real])
-            for n in np.unique(numbers)
+        self._folds = [fold for by_model in prepared for fold in by_model]
+
+    def out_of_fold(self, task: Task) -> Answers:
+        """For each example, the answer of the model that did not see it."""
+        count = len(self.examples)
+        answers: Answers = {CLASS: np.full(count, NO_CLASS)}
+        answers |= {name: np.full(count, np.nan) for name in self.examples.quantities}
+        parts = self._parallel(delayed(_answered)(task, fold) for fold in self._folds)
+        for fold, part in zip(self._folds, parts, strict=True):
+            for name in answers.keys() & part.keys():
+                answers[name][fold.test_rows] = part[name]
+        return answers
+
+    def scores(self, task: Task) -> dict[str, Any]:
+        return pooled_scores(task, self.examples, self.out_of_fold(task))
+
+
+def pooled_scores(task: Task, examples: Examples, answers: Answers) -> dict[str, Any]:
+    """On the real cycles of all folds together."""
+    of_real = {name: values[examples.is_real] for name, values in answers.items()}
+    return figures(examples.real, of_real, len(task.classes), task.training.costs)
+
+
+def merit(scores: dict[str, Any], objective: str) -> float:
+    """The tuning objective as a number for which higher is better."""
+    if objective == "rms":
+        # Each error counts against its quantity's own spread, so that units do not matter.
+        shares = [
+            error / scores["rms_of_mean"][name]
+            for name, error in scores["rms"].items()
+            if error is not None and scores["rms_of_mean"][name]
         ]
-        self._folds = [
-            fold
-            for own in self._parallel(delayed(_prepared)(task, *s) for s in splits)
-            for fold in own
-        ]
-
-    def __call__(self, task: Task) -> dict[str, Any]:
-        found = self._parallel(delayed(_predicted)(task, fold) for fold in self._folds)
-        verdicts, estimates = map(np.concatenate, zip(*found, strict=True))
-        truth, ca50 = (
-            np.concatenate([getattr(fold.test, key) for fold in self._folds])
-            for key in ("classes", "ca50")
-        )
-        return figures(truth, verdicts, task.classes, task.config.training.costs, estimates - ca50)
-
-
-def merit(task: Task, found: dict[str, Any], objective: str | None = None) -> float:
-    """Higher is better."""
-    objective = objective or task.config.tuning.objective
-    if objective == "ca50_rms" and found["ca50_rms_deg"] is None:
+        value = -np.mean(shares) if shares else None
+    elif objective == "ca50_rms":
+        value = scores["ca50_rms_deg"] and -scores["ca50_rms_deg"]
+    elif objective == "cost":
+        value = -scores["total_cost"] if "total_cost" in scores else None
+    else:
+        value = scores.get(objective)
+    if value is None:
         raise SettingError(
-            '[tuning] objective = "ca50_rms" needs a model that estimates CA50. Choose another.'
+            f'[tuning] objective = "{objective}" needs a model that gives that figure: one that '
+            "estimates CA50 for ca50_rms, any quantity for rms, or else classes. Choose another."
         )
-    lower = {"cost": "total_cost", "ca50_rms": "ca50_rms_deg"}
-    return float(-found[lower[objective]] if objective in lower else found[objective])
+    return float(value)

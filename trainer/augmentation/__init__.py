@@ -1,0 +1,7 @@
+"""Data augmentation: synthetic cycles, so that an estimate of CA50 holds beyond a campaign's runs.
+
+A block answers cylinder pressure linearly, with resonances that are fixed in hertz. To make a
+synthetic cycle, crankwise takes a real one, subtracts the vibration that its pressure caused, and
+adds the vibration of a shifted burn. Valves, piston slap, other cylinders and noise stay as they
+were.
+"""

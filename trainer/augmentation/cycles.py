@@ -1,0 +1,183 @@
+"""Makes the synthetic cycles of one cylinder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crankwise.codegen.fixed import Floats, Ints, nearest
+from crankwise.codegen.ir.graph import RPM, SAMPLES
+from crankwise.codegen.program import Signal
+from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
+from crankwise.trainer.augmentation.response import Response, at_fitted_angles
+from crankwise.trainer.features.channel import Span
+from crankwise.trainer.labelling.plan import PressurePlan
+
+SYNTHETIC_PER_REAL = 6
+FEWEST_SYNTHETIC = 2500
+MOST_SYNTHETIC = 14_000
+FITTED_CYCLES = 1000  # enough for the response
+BATCH = 256
+
+# The shares of each kind of synthetic cycle. The rest burn where the campaign's own cycles do.
+MISFIRE_SHARE = 0.13
+EVEN_SHARE = 0.09  # spread over the whole trained range, and about the class limits
+TOO_EARLY_SHARE = 0.08
+TOO_LATE_SHARE = 0.03
+
+BEYOND_RANGE_DEG = 30  # how far past the trained range an estimate is taught to stay at its end
+EARLIEST_CA50_DEG = -45  # any earlier, and the burn would start before the pressure curve does
+NUDGE_DEG = 2.0  # the scatter about a real cycle's CA50
+ABOUT_LIMITS_DEG = 4.0
+DONOR_SCATTER_DEG = 5.0  # how far from the wanted CA50 the real burn may lie that is shifted there
+MISFIRE_HEAT = 0.05  # the most that a misfire releases, as a share of a burn's heat
+QUIETEST_OF = 4
+
+# Standard deviations of logarithms, from what engines and sensors do.
+DURATION_SCATTER = 0.1  # the coefficient of variation of burn duration in a lean engine
+HEAT_SCATTER = 0.1
+GAIN_SCATTER = 0.1  # a knock sensor's sensitivity lies within about 20 % of its rating
+TUNING_SCATTER = 0.02  # 100 K softens aluminium by 4 %, which lowers resonances by 2 %
+
+
+@dataclass(frozen=True)
+class RealCycles:
+    """One cylinder's training cycles."""
+
+    inputs: dict[str, Any]
+    """As the firmware takes them."""
+    pressure: np.ndarray
+    """In bar, at `ANGLES`."""
+    ca50: Floats
+    """NaN for a misfire."""
+    duration_deg: Floats
+    heat_j: Floats
+
+
+@dataclass(frozen=True)
+class SyntheticBatch:
+    hosts: Ints
+    """For each synthetic cycle, the real one whose valves and noise it has."""
+    ca50: Floats
+    """NaN for a misfire."""
+    inputs: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Where the synthetic burns are to lie, in degrees after TDC."""
+
+    trained_range: tuple[float, float]
+    class_limits: tuple[float, ...]
+    seed: int
+
+
+def synthetic_cycles(
+    plan: PressurePlan, signal: Signal, span: Span, real: RealCycles, wanted: Wanted
+) -> Iterator[SyntheticBatch]:
+    """Only the samples in `span` are changed, since the features take no others."""
+    burning = np.flatnonzero(np.isfinite(real.ca50))
+    if not len(burning):
+        return
+    rng = np.random.default_rng(wanted.seed)
+    count = min(max(SYNTHETIC_PER_REAL * len(real.ca50), FEWEST_SYNTHETIC), MOST_SYNTHETIC)
+    waves = real.inputs[SAMPLES].reshape(len(real.ca50), signal.samples, -1)
+    rpm = np.maximum(real.inputs[RPM][:, 0], 1)
+    speeds = rpm / rpm.max()
+
+    angles = (np.arange(signal.samples) - signal.samples // 2) * signal.cycle_deg / signal.samples
+    changed = slice(*np.clip(np.searchsorted(angles, ANGLES[[0, -1]]), *span))
+    some = slice(None, None, 1 + len(waves) // FITTED_CYCLES)
+    fitted_waves = at_fitted_angles(waves[some], angles)
+    response = Response.fitted(real.pressure[some], speeds[some], fitted_waves)
+    caused = np.concatenate(
+        [
+            response.to(real.pressure[batch], speeds[batch], angles[changed])
+            for batch in _batches(len(waves))
+        ]
+    )
+
+    hosts = _quiet_hosts(speeds, caused.std(axis=1).sum(axis=1), count, rng)
+    chosen, ca50 = _choose_burns(real.ca50[burning], wanted, count, rng)
+    donors = burning[chosen]
+    is_misfire = rng.random(count) < MISFIRE_SHARE
+
+    trend = DurationTrend.fitted(
+        real.duration_deg[burning], real.ca50[burning], rpm[burning], real.heat_j[burning]
+    )
+    stretch = trend.stretch(real.ca50[donors], ca50, rpm[hosts] / rpm[donors])
+    stretch *= rng.lognormal(0, DURATION_SCATTER, count)
+    heat = rng.lognormal(0, HEAT_SCATTER, count)
+    heat[is_misfire] *= MISFIRE_HEAT * rng.random(is_misfire.sum())
+    gain = rng.lognormal(0, GAIN_SCATTER, count)
+    tuning = rng.lognormal(0, TUNING_SCATTER, count)
+
+    for batch in _batches(count):
+        host = hosts[batch]
+        donor = donors[batch]
+        pressure = with_shifted_burn(
+            plan, real.pressure[donor], real.ca50[donor], ca50[batch], stretch[batch], heat[batch]
+        )
+        vibration = response.to(pressure, speeds[host] * tuning[batch], angles[changed])
+        records = waves[host]
+        exchanged = records[:, changed] - caused[host] + vibration * gain[batch, None, None]
+        records[:, changed] = nearest(np.clip(exchanged, *signal.limits))
+
+        inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}
+        inputs[SAMPLES] = records.reshape(len(batch), -1)
+        yield SyntheticBatch(host, np.where(is_misfire[batch], np.nan, ca50[batch]), inputs)
+
+
+def _batches(count: int) -> list[Ints]:
+    return np.array_split(np.arange(count), 1 + count // BATCH)
+
+
+def _quiet_hosts(speeds: Floats, loudness: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """At all speeds, cycles with a faint burn, of which an imperfect fit leaves least behind."""
+    by_speed = np.argsort(speeds, kind="stable")
+    reach = 1 + len(speeds) // 15
+    centres = rng.integers(len(speeds), size=(count, 1))
+    places = centres + rng.integers(-reach, reach, (count, QUIETEST_OF))
+    candidates = by_speed[np.clip(places, 0, len(speeds) - 1)]
+    return candidates[np.arange(count), loudness[candidates].argmin(axis=1)]
+
+
+def _choose_burns(
+    real_ca50: Floats, wanted: Wanted, count: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """For each synthetic cycle, the real burn that is shifted, and the CA50 that it gets."""
+    low, high = wanted.trained_range
+    limits = wanted.class_limits
+    about_limits = (low, high)
+    if limits:
+        about_limits = (limits[0] - ABOUT_LIMITS_DEG, limits[-1] + ABOUT_LIMITS_DEG)
+    ranges = np.array(
+        [
+            (low, high),
+            about_limits,
+            (max(low - BEYOND_RANGE_DEG, min(EARLIEST_CA50_DEG, low)), low),
+            (high, high + BEYOND_RANGE_DEG),
+        ]
+    )
+    shares = np.array([EVEN_SHARE / 2, EVEN_SHARE / 2, TOO_EARLY_SHARE, TOO_LATE_SHARE])
+    drawn_ranges = ranges[rng.choice(len(ranges), count, p=shares / shares.sum())]
+    spread_ca50 = rng.uniform(drawn_ranges[:, 0], drawn_ranges[:, 1])
+
+    # A burn's shape changes with its phasing, so the donor is a cycle that burns near the target.
+    scatter = DONOR_SCATTER_DEG * rng.normal(size=count)
+    donor_ca50 = np.clip(
+        spread_ca50 + scatter,
+        min(real_ca50.min() + DONOR_SCATTER_DEG, np.median(real_ca50)) - np.abs(scatter),
+        real_ca50.max() - DONOR_SCATTER_DEG * np.abs(rng.normal(size=count)),
+    )
+    by_ca50 = np.argsort(real_ca50)
+    places = np.searchsorted(real_ca50[by_ca50], donor_ca50) + rng.integers(-5, 5, count)
+    near_donors = by_ca50[np.clip(places, 0, len(by_ca50) - 1)]
+
+    any_donors = rng.integers(len(real_ca50), size=count)
+    nudged_ca50 = real_ca50[any_donors] + NUDGE_DEG * rng.normal(size=count)
+    is_spread = rng.random(count) < shares.sum()
+    return np.where(is_spread, near_donors, any_donors), np.where(
+        is_spread, spread_ca50, nudged_ca50
+    )

@@ -1,0 +1,81 @@
+"""What a feature set declares about itself."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from crankwise.trainer.config.section import Section
+from crankwise.trainer.features.channel import Channel, Feature, Inputs
+
+Round = list[dict[str, Any]]
+"""Alternative settings, of which cross-validation keeps the best. The first is the plainest."""
+
+FEATURE_SETS: dict[str, type["FeatureSet"]] = {}
+"""Every set that has been defined, by its name in `[features] set`."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the ECU's budgets leave for a transform that is learnt."""
+
+    instructions: float
+    flash_bytes: float
+
+
+class FeatureSet(Section):
+    """A way from a record to features. Defining a subclass with a `name` makes it available.
+
+    The subclass's fields are its keys under `[features]`. A field whose value is None is open,
+    and `choices` says what cross-validation tries for it.
+    """
+
+    name: ClassVar[str]
+
+    default_window_deg: ClassVar[tuple[float, float] | None] = None
+    """Its own default for `[features] window_deg`."""
+    default_estimates: ClassVar[tuple[str, ...]] = ()
+    """What a model on these features estimates, where the labels allow it."""
+    default_kind: ClassVar[str] = "mlp"
+    stand_in_kind: ClassVar[str] = "svm"
+    """Judges the `choices` where the real kind is slow to fit, or is not yet known."""
+    wants_speed: ClassVar[bool] = False
+    """The speed joins the features, where the recordings have one."""
+    needs_signal: ClassVar[bool] = True
+    """It reads `[data] signal`."""
+    can_be_augmented: ClassVar[bool] = True
+    """Its features follow from the samples, so that they show a synthetic burn."""
+    gives_samples: ClassVar[bool] = False
+    """Alone, its features are the samples themselves."""
+    has_learnt_transform: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        if "name" in vars(cls):
+            FEATURE_SETS[cls.name] = cls
+
+    def needs_only_the_window(self, window_is_stated: bool) -> bool:
+        """If every set says so, the firmware skips the other samples, and is ready sooner."""
+        return False
+
+    def check_company(self, other_sets: list[str], select: str) -> None:
+        """Raise `SettingError` if the set cannot stand beside these sets, or this selector."""
+
+    def choices(self, samples: int) -> list[Round]:
+        """The rounds in which open settings are chosen, for records of so many samples."""
+        return []
+
+    def add_features(self, inputs: Inputs) -> list[Feature]:
+        """Add the set's stages to the front end. By default every channel gets the same."""
+        return [
+            channel.named(feature)
+            for channel in inputs.channels
+            for feature in self.channel_features(channel)
+        ]
+
+    def channel_features(self, channel: Channel) -> list[Feature]:
+        """Add the stages for one channel of the signal, and say which outputs are features."""
+        raise NotImplementedError
+
+    def learnt_transform(self, room: Room, classes: int, alone: bool, seed: int) -> Any:
+        """With `has_learnt_transform`, an unfitted transformer of the selected features."""
+        raise NotImplementedError

@@ -1,0 +1,205 @@
+"""An estimate of one quantity, with its standard deviation, and a bound past the trained range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from crankwise.codegen.errors import suggestion
+from crankwise.codegen.fixed import INT16_MAX, Floats
+from crankwise.codegen.program import Output, Quantity
+from crankwise.codegen.stages.estimate import BoundedEstimate
+from crankwise.trainer.config import SettingError
+from crankwise.trainer.config.labels import MISFIRE
+from crankwise.trainer.labelling.columns import Column
+from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
+from crankwise.trainer.learning.fitting import scaler_by_curve
+from crankwise.trainer.learning.kinds import KINDS
+from crankwise.trainer.learning.model_part import ModelPart
+from crankwise.trainer.learning.task import Answers, Head, Target, Task
+from crankwise.trainer.targets.deviation import Deviation
+from crankwise.trainer.targets.misfire import MISFIRED
+
+# As shares of the span of the labels.
+RANGE_MARGIN = 0.1  # by which the trained range reaches past them
+OVERSHOOT = 0.15  # how far past that range the regressor is taught to go, before it levels off
+TOLERANCE = 0.006  # how far the integers may stray from floating point, at the very worst
+
+STAND_IN_SHARE = 0.01  # of the examples, at most, are misfires that stand in as very late burns
+LARGEST_EXACT_FLOAT32 = 2**24
+
+DECLARED_TARGETS: dict[str, type["QuantityTarget"]] = {}
+"""The subclasses that bring their own column, by its name in `[model] estimate`."""
+
+
+@dataclass(frozen=True)
+class QuantityTarget(Target):
+    """Any numeric column of the labels needs no code.
+
+    For a quantity that is no such column, define a subclass with `declared` and `values`.
+    """
+
+    declared: ClassVar[Column]
+
+    column: Column
+    trained_range: tuple[float, float] = (-np.inf, np.inf)
+    """Past it, an estimate stays at that end and is marked as a bound."""
+
+    def __init_subclass__(cls) -> None:
+        if "declared" in vars(cls):
+            DECLARED_TARGETS[cls.declared.name] = cls
+
+    def values(self, table: pl.DataFrame) -> Floats:
+        """The true value for each row of a table with the columns of `labels.csv`, or NaN."""
+        name = self.column.name
+        numeric = [key for key, dtype in table.schema.items() if dtype.is_float()]
+        if name not in numeric:
+            advice = suggestion(name, [*numeric, *DECLARED_TARGETS])
+            raise SettingError(f"[model] estimate: the labels have no column {name!r}. {advice}")
+        return table[name].cast(float).to_numpy()
+
+    def labels(self, table: pl.DataFrame) -> dict[str, Floats]:
+        return {self.column.name: self.values(table)}
+
+    @property
+    def trained_ranges(self) -> dict[str, tuple[float, float]]:
+        return {self.column.name: self.trained_range}
+
+    def trained_on(self, values: Floats, class_limits: Sequence[float] = ()) -> Self:
+        """With the range that these training labels, and any limits on the quantity, call for."""
+        known = values[np.isfinite(values)]
+        if len(set(known)) < 2:
+            raise SettingError(
+                f"[model] estimate: the training cycles have fewer than two different values of "
+                f"{self.column.name}. Check labels.csv, or estimate something else."
+            )
+        low = min([known.min(), *class_limits])
+        high = max([known.max(), *class_limits])
+        margin = RANGE_MARGIN * (high - low)
+        furthest = INT16_MAX * self.column.step
+        if max(-low, high) > furthest:
+            raise SettingError(
+                f"[model] estimate: {self.column.name} reaches {max(-low, high):g}, and its field "
+                f"in the firmware holds {furthest:g} {self.column.unit}. Check labels.csv."
+            )
+        trained_range = (float(max(low - margin, -furthest)), float(min(high + margin, furthest)))
+        return replace(self, trained_range=trained_range)
+
+    def fit(self, task: Task, examples: Examples, out_of_fold: Answers | None) -> Head:
+        low, high = self.trained_range
+        values = examples.quantities[self.column.name]
+        is_known = np.isfinite(values)
+        rows = np.concatenate([np.flatnonzero(is_known), self._stand_ins(task, examples)])
+        if not is_known.any():
+            raise SettingError(
+                f"a cylinder or fold has no {self.column.name} to learn from. Record more runs, "
+                "or set [model] per_cylinder = false."
+            )
+
+        # Levelling off past the ends keeps an estimate from folding back into the range.
+        overshoot = OVERSHOOT * (high - low)
+        taught = np.clip(np.nan_to_num(values, nan=np.inf), low - overshoot, high + overshoot)
+        pipeline = _fitted_regressor(task, examples, rows, taught)
+
+        deviation = None
+        if out_of_fold is not None:
+            estimates = out_of_fold[self.column.name]
+            # A bound is no estimate, so it has no error.
+            is_estimate = is_known & (estimates > low) & (estimates < high)
+            deviation = Deviation.fitted(
+                examples[is_estimate], estimates[is_estimate], values[is_estimate], high - low
+            )
+        return QuantityHead(self.column, self.trained_range, pipeline, deviation)
+
+    def _stand_ins(self, task: Task, examples: Examples) -> np.ndarray:
+        """Where misfires have no class, a few are learnt as later than any burn."""
+        if not self.column.needs_burn or MISFIRE in task.classes:
+            return np.zeros(0, dtype=np.int64)
+        is_labelled = examples.is_real | (self.column.name == SYNTHETIC_QUANTITY)
+        misfires = np.flatnonzero(is_labelled & np.isnan(examples.quantities[self.column.name]))
+        return misfires[: 1 + int(STAND_IN_SHARE * len(examples))]
+
+
+def _fitted_regressor(task: Task, examples: Examples, rows: np.ndarray, values: Floats) -> Pipeline:
+    kind = KINDS[task.model.kind]
+    assert kind.regressor
+    X = examples.features[rows]
+    scaler: Any = "passthrough"
+    if kind.is_standardised:
+        scaler = scaler_by_curve(examples[rows])
+        X = scaler.transform(X)
+    if np.abs(X).max() < LARGEST_EXACT_FLOAT32:
+        X = X.astype(np.float32)  # which fits twice as fast
+    estimator = kind.regressor.make(task.model.parameters, task.training.seed)
+    regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler())
+    regressor.fit(X, values[rows].astype(np.float32))
+    return Pipeline([("scale", scaler), ("model", regressor)])
+
+
+@dataclass(frozen=True)
+class QuantityHead(Head):
+    column: Column
+    trained_range: tuple[float, float]
+    pipeline: Pipeline
+    deviation: Deviation | None
+    """None within cross-validation."""
+
+    def answer(self, X: Floats, earlier: Answers) -> Answers:
+        estimates = np.clip(self.pipeline.predict(X), *self.trained_range).astype(np.float64)
+        if self.column.needs_burn and MISFIRED in earlier:
+            estimates[earlier[MISFIRED]] = np.nan
+        return {self.column.name: estimates}
+
+    def lower(self, part: ModelPart) -> None:
+        assert self.deviation
+        column = self.column
+        low, high = self.trained_range
+        value = part.add_regressor(column.stem, self.pipeline, TOLERANCE * (high - low))
+        value = part.builder.rescale(value, 0.0, column.step, INT16_MAX, f"{column.stem}_unbounded")
+        inputs = [value.stage, self.deviation.lower(part, value, column)]
+        if column.needs_burn and MISFIRED in part.results:
+            inputs.append(part.results[MISFIRED])
+        stage = BoundedEstimate(
+            name=f"{column.stem}_result",
+            inputs=tuple(inputs),
+            low=int(np.ceil(low / column.step)),
+            high=int(np.floor(high / column.step)),
+            note=f"{column.title}, in steps of {column.step:g} {column.unit}".strip(),
+        )
+        part.results[column.name] = part.builder.graph.add(stage)
+        part.outputs += _outputs(column, stage)
+
+
+def _outputs(column: Column, stage: BoundedEstimate) -> list[Output]:
+    shared: dict[str, Any] = {"stage": stage.name, "bits": 16, "estimate": column.name}
+    in_unit: dict[str, Any] = {"unit": column.unit, "scale": column.step}
+    value = Output(
+        field=column.field,
+        short_name=column.stem,
+        index=stage.VALUE,
+        absent=stage.ABSENT,
+        meaning=Quantity(name=f"{column.title}: {column.meaning}", **in_unit),
+        **shared,
+    )
+    deviation = Output(
+        field=column.sd_field,
+        short_name=f"{column.stem}_sd",
+        role="sd",
+        index=stage.DEVIATION,
+        absent=stage.ABSENT,
+        meaning=Quantity(name=f"the standard deviation of {column.title}", **in_unit),
+        **shared,
+    )
+    bound = Output(
+        field=f"{column.stem}_bound",
+        role="bound",
+        index=stage.BOUND,
+        meaning=Quantity(name=f"-1 or 1 where {column.title} may lie below or above it, else 0"),
+        **shared,
+    )
+    return [value, deviation, bound]

@@ -1,0 +1,125 @@
+"""Fits the model of a task that leaves nothing open, and runs its program on every cycle."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES, STATUS
+from crankwise.codegen.program import Program
+from crankwise.trainer.assembly import assemble
+from crankwise.trainer.checks import Subject, run_on_every_cycle, with_checks
+from crankwise.trainer.features import build_front_end
+from crankwise.trainer.learning.examples import NO_CLASS, Examples
+from crankwise.trainer.learning.fitting import by_cylinder, fit, prepare
+from crankwise.trainer.learning.model_part import ModelPart
+from crankwise.trainer.learning.scores import deviation_of
+from crankwise.trainer.learning.task import CLASS, Answers, Task
+from crankwise.trainer.learning.tuning import Search
+from crankwise.trainer.study import Study
+from crankwise.trainer.truth import answers_of, program_scores
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Arrays have an entry for each cycle of the study."""
+
+    study: Study
+    task: Task
+    """With every choice filled in."""
+    program: Program
+    examples: Examples
+    """What it was fitted on, before any selection of features."""
+    inputs: dict[str, Ints]
+    """The model's: the selected features, and the cylinder."""
+    result: dict[str, Ints]
+    """What the program gives, with its checks and their history."""
+    float_classes: Ints
+    """The floating-point model's verdicts, or NO_CLASS."""
+    notes: list[str]
+    search: Search | None = None
+    merits_by_kind: dict[str, float] = field(default_factory=dict)
+    """Of the kinds that `auto` tried, best first."""
+
+    @cached_property
+    def answers(self) -> Answers:
+        return answers_of(self.program, self.result)
+
+    @property
+    def statuses(self) -> Ints:
+        return self.result[STATUS]
+
+    @property
+    def estimates(self) -> dict[str, Floats]:
+        return {name: self.answers[name] for name in self.task.model.estimates}
+
+    @property
+    def deviations(self) -> dict[str, Floats]:
+        return {name: self.answers[deviation_of(name)] for name in self.task.model.estimates}
+
+    @property
+    def training_means(self) -> dict[str, float]:
+        real = self.examples.real
+        return {name: float(np.nanmean(values)) for name, values in real.quantities.items()}
+
+    def agreement(self, rows: np.ndarray | bool = True) -> float | None:
+        """With the floating-point model's class, where there is a verdict."""
+        if not self.program.classes:
+            return None
+        verdicts = self.answers[CLASS]
+        is_decided = rows & (self.float_classes != NO_CLASS) & (verdicts != NO_CLASS)
+        if not is_decided.any():
+            return None
+        return float(np.mean((self.float_classes == verdicts)[is_decided]))
+
+    def scores(self, rows: np.ndarray) -> dict[str, Any]:
+        truth = self.study.cycles(self.task)[rows]
+        result = {name: values[rows] for name, values in self.result.items()}
+        costs = self.task.training.costs
+        return program_scores(self.program, truth, result, costs, self.training_means)
+
+
+def fit_program(
+    study: Study, task: Task, examples: Examples | None = None, checked: bool = True
+) -> Trained:
+    """Without `checked` the program gets no checks, which suits one that is only scored."""
+    if examples is None:
+        examples = study.training_examples(task)
+    cycles = study.cycles(task)
+    preparation = prepare(task, examples)
+    selected = examples.with_columns(preparation.columns)
+    out_of_fold = study.out_of_fold(task, examples) if task.model.estimates else {}
+
+    parts = {}
+    float_classes = np.full(len(cycles), NO_CLASS)
+    for cylinder, rows in by_cylinder(task, examples):
+        its_out_of_fold = {name: values[rows] for name, values in out_of_fold.items()}
+        model = fit(replace(task, track=study.track), preparation(examples[rows]), its_out_of_fold)
+        parts[cylinder] = ModelPart(task.model, selected.features[rows], preparation.transforms)
+        for head in model.heads:
+            head.lower(parts[cylinder])
+        if task.classes:
+            is_its_own = (cycles.cylinders == cylinder) | (cylinder is None)
+            float_classes[is_its_own] = model.answer(preparation(cycles[is_its_own]).features)[
+                CLASS
+            ]
+
+    front = study.features.computed(task.features).front
+    if len(preparation.columns) < len(front.features):
+        names = {front.features[column].name for column in preparation.columns}
+        front = build_front_end(task.features, study.data.signal, names)
+    program = assemble(study.plans.name, study.data.classes, front, parts)
+    highest_rpm = study.data.labelled.table["rpm"].max()
+    program = program.model_copy(update={"origin": program.origin | {"highest_rpm": highest_rpm}})
+
+    inputs = {
+        FEATURES: cycles.features[:, preparation.columns],
+        CYLINDER: cycles.cylinders[:, None],
+    }
+    notes: list[str] = []
+    if checked and study.plans.checks:
+        program, notes = with_checks(Subject(study, task, program, front, selected, examples))
+    result = run_on_every_cycle(study, program, inputs)
+    return Trained(study, task, program, examples, inputs, result, float_classes, notes)
