@@ -70,7 +70,7 @@ class Dataset:
         return self.labelled.table[name].cast(float).to_numpy()
 
 
-def load_dataset(plans: Plans, sources: list[Source], track: Track) -> Dataset:
+def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -> Dataset:
     """Read each recording once: label it, and keep its records."""
     _check_what_training_needs(plans)
     survey = Survey()
@@ -84,7 +84,7 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track) -> Dataset:
         # The ADC's gain is known only once every run has been seen.
         waiting.append((replace(run, pressure_bar=None), pressure))
 
-    labelled = label_all(plans.labelling, sources, track, keep)
+    labelled = label_all(plans.labelling, sources, track, keep, jobs, with_curves=True)
     table = labelled.table
     notes = list(labelled.notes)
     source_numbers = {source.name: number for number, source in enumerate(labelled.sources)}

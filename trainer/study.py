@@ -52,7 +52,7 @@ class Study:
     def open(
         cls, plans: Plans, sources: list[Source], track: Track = untracked, jobs: int = 1
     ) -> Self:
-        data = load_dataset(plans, sources, track)
+        data = load_dataset(plans, sources, track, jobs)
         if plans.training.costs and len(plans.training.costs) != len(data.classes):
             raise SettingError(
                 f"[training] costs needs a row and a column for each of {', '.join(data.classes)}."

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.codegen.stages.base import MAX_SAMPLES
-from crankwise.trainer.config.section import AsList, LowerCase, Positive, Section
+from crankwise.trainer.config.section import AsList, Positive, Section
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -24,7 +24,7 @@ class Target(Section):
     max_share_of_cycle: Annotated[float, Field(gt=0, le=1)] = 1.0
     min_accuracy: Share | None = None
     min_macro_f1: Share | None = None
-    max_rms: dict[Annotated[str, LowerCase], Positive] = {}
+    max_rms: dict[str, Positive] = {}
     sample_rate_hz: Annotated[float, Field(ge=100, le=2e6)] | None = None
     wheel: Wheel | None = None
     timer_hz: Positive | None = None

@@ -13,13 +13,9 @@ def _each_once(names: list[str]) -> list[str]:
     return names
 
 
-def _without_class(names: list[str]) -> list[str]:
-    """`estimate = "class"` is the way to say that nothing is estimated."""
-    return [name for name in names if name != "class"]
-
-
-Names = Annotated[list[Annotated[str, LowerCase]], AsList, AfterValidator(_each_once)]
-Sets = Annotated[Names, Field(min_length=1)]
+Sets = Annotated[
+    list[Annotated[str, LowerCase]], AsList, AfterValidator(_each_once), Field(min_length=1)
+]
 Share = Annotated[float, Field(gt=0, le=0.5)]
 Selector = Annotated[
     Literal[
@@ -55,7 +51,7 @@ class Features(Section):
 class Model(Section):
     kind: Annotated[str, LowerCase] | None = None
     parameters: dict[str, Any] = {}
-    estimate: Annotated[Names, AfterValidator(_without_class)] | None = None
+    estimate: Annotated[list[str], AsList, AfterValidator(_each_once)] | None = None
     per_cylinder: bool = True
     weight_bits: Literal[8, 16] | None = None
     backend: Annotated[Literal["crankwise", "emlearn"], LowerCase] = "crankwise"

@@ -7,6 +7,7 @@ from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.learning import Model
 from crankwise.trainer.config.section import Plan
 from crankwise.trainer.features import FeaturePlan
+from crankwise.trainer.labelling.columns import COLUMNS
 from crankwise.trainer.learning.kinds import AUTO, AUTO_KINDS, KINDS, Estimator
 
 
@@ -58,7 +59,7 @@ def model_plan(config: Config, features: FeaturePlan, model: Model | None = None
 
     can_estimate = kind == AUTO or KINDS[kind].regressor is not None
     if model.estimate is not None:
-        estimates = tuple(model.estimate)
+        estimates = _stated_estimates(model.estimate)
     elif can_estimate:
         estimates = _default_estimates(config, features)
     else:
@@ -71,12 +72,18 @@ def model_plan(config: Config, features: FeaturePlan, model: Model | None = None
         kind=kind,
         parameters=model.parameters,
         estimates=estimates,
-        needs_classes=not model.estimate and estimates in ((), ("ca50",)),
+        needs_classes=not estimates or (model.estimate is None and estimates == ("ca50",)),
         per_cylinder=model.per_cylinder and len(config.engine.firing_order) > 1,
         weight_bits=model.weight_bits,
         backend=model.backend,
         trees=model.trees,
     )
+
+
+def _stated_estimates(written: list[str]) -> tuple[str, ...]:
+    """Our own columns may be typed in any case. "class" says that nothing is estimated."""
+    names = [name.lower() if name.lower() in COLUMNS else name for name in written]
+    return tuple(dict.fromkeys(name for name in names if name.lower() != "class"))
 
 
 def _default_estimates(config: Config, features: FeaturePlan) -> tuple[str, ...]:
