@@ -13,17 +13,61 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.project.documents import Document
 from crankwise.trainer import units
-from crankwise.trainer.cutting import guesses, wheel
-from crankwise.trainer.cutting.plausibility import likeness_by_lag, period_of
+from crankwise.trainer.cutting import guesses
+from crankwise.trainer.cutting.guesses import Roles
 from crankwise.trainer.readers import Channel, ReadOptions, Recording, read
+from crankwise.trainer.readers.names import unit_for
 from crankwise.trainer.sources import named_files
 
 MARK = "TODO"
-TIMED = ["# For an ECU that samples in time:", "# sample_rate_hz = 50000", '# wheel = "60-2"']
+EXAMPLE_ENGINE = {"bore_mm": 84.0, "stroke_mm": 90.0, "rod_mm": 159.0, "compression_ratio": 11.5}
+MAX_SIGNALS = 8
+# Beside a column of angles, more columns than this are cycles and not channels.
+MAX_CHANNELS_WITH_ANGLE = 4
+# A period this near to a whole number of samples a degree shows a recording clocked by angle.
+ANGLE_CLOCK_TOLERANCE = 0.002
+SOUND_WINDOW_SAMPLES = 4096
+WINDOW_SAMPLES = 1024
+
+
+def init(given: list[Path], out: Path, options: ReadOptions) -> Document:
+    """Write a config for these recordings, going by the first of them."""
+    out = out / "crankwise.toml" if out.is_dir() else out
+    if out.exists():
+        raise InputError(f"{out} exists. Move it away, or name another file with --out.")
+    files = named_files(given)
+    draft = _Draft(read(files[0], options))
+    data = [
+        _line("files", _patterns(files, out.parent), "one file is one run"),
+        *draft.data(),
+        *(_line(key, value) for key, value in options.model_dump(exclude_defaults=True).items()),
+    ]
+    heading = [
+        f"# Fill in each {MARK}, and remove the # before it.",
+        _line("name", "engine", "the prefix of the C"),
+    ]
+    sections = {
+        "engine": draft.engine(),
+        "data": data,
+        "labels": draft.labels(files),
+        "features": draft.features(),
+        "model": draft.model(),
+        "target": draft.target(),
+    }
+    blocks = [heading, *([f"[{name}]", *lines] for name, lines in sections.items() if lines)]
+    text = "\n\n".join("\n".join(block) for block in blocks) + "\n"
+    write_files({out: text})
+    return {
+        "config": str(out),
+        "files": len(files),
+        "to_supply": re.findall(rf"(?m)^# (\w+) = .*# {MARK}:", text),
+        "next": "label" if draft.has_pressure else "build",
+    }
 
 
 def _line(key: str, value: Any, remark: str = "") -> str:
-    return f"{key} = {json.dumps(value, ensure_ascii=False)}" + f"  # {remark}" * bool(remark)
+    setting = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+    return f"{setting}  # {remark}" if remark else setting
 
 
 def _todo(key: str, example: Any, remark: str) -> str:
@@ -31,192 +75,199 @@ def _todo(key: str, example: Any, remark: str) -> str:
 
 
 def _reference(channels: list[Channel]) -> Any:
+    """How the config names these channels. Columns with no heading go by number."""
     names = [int(channel.name) if channel.name.isdigit() else channel.name for channel in channels]
     return names[0] if len(names) == 1 else names
 
 
-def _shape(recording: Recording, roles: dict[str, list[Channel]]) -> list[str]:
-    channels, time, crank, pressure = (
-        recording.channels,
-        roles["time"],
-        roles["crank"],
-        roles["pressure"],
-    )
-    if len(channels) > guesses.TOO_WIDE or (
-        roles["angle"] and len(channels) > 4 and np.ptp(roles["angle"][0].values) < 730
-    ):
-        if roles["angle"]:
-            return [
-                _line("layout", "columns"),
-                _line("angle", _reference(roles["angle"][:1]), "degrees after TDC"),
-            ]
-        return [_line("layout", "rows", "a record a row")]
-    clocks = filter(None, map(recording.stated_clock, channels))
-    rate = next((clock.rate_hz for clock in clocks if clock.rate_hz), None)
-    lines = (
-        [_line("time", _reference(time[:1]))]
-        if time
-        else [f"# The files state {rate:.6g} Hz."]
-        if rate
-        else []
-    )
-    if crank or not pressure:
-        lines = lines or [_todo("sample_rate_hz", 50000, "the files state no rate")]
-    if crank:
-        guess = wheel.guess_wheel(wheel.edges(crank[0].values))
-        teeth = (
-            _line("wheel", "{}-{}".format(*guess))
-            if guess
-            else _todo("wheel", "60-2", "positions and missing teeth")
-        )
-        peak = guesses.peak_after_gap_deg(crank[0], pressure[0]) if pressure else None
-        hint = "" if peak is None else f". Its pressure peaks at {peak:.0f}, a little after"
-        tdc = _todo(
-            "tdc_deg", 90.0, f"from the first tooth after the gap to cylinder 1's TDC{hint}"
-        )
-        return [*lines, _line("crank", _reference(crank[:1])), teeth, tdc]
-    if not pressure:
-        lines = (
-            [_line("resample_hz", round(rate), "for files at other rates")]
-            if recording.sound and rate
-            else lines
-        )
-        return [
-            *lines,
-            _line(
-                "window_samples", 4096 if recording.sound else 1024, "each window gets a verdict"
-            ),
-        ]
-    values = pressure[0].values.ravel()[: guesses.LOOKED_AT].astype(float)
-    period = period_of(likeness_by_lag(values)) or 0.0
-    samples = round(period / 360) * 360
-    if not samples or abs(period / samples - 1) > 0.002:
-        return [
-            _todo("samples_per_cycle", 7200, "samples in 720 degrees"),
-            _todo("tdc_deg", 360.0, "first sample to a TDC"),
-        ]
-    peak = (
-        np.resize(values, (len(values) // samples, samples)).mean(axis=0).argmax() * 720 / samples
-    )
-    return [
-        _line("samples_per_cycle", samples, "from the period of the pressure"),
-        _todo(
-            "tdc_deg",
-            360.0,
-            f"from the first sample to a TDC. The pressure peaks at {peak:.1f}, a little after one",
-        ),
-    ]
-
-
-def _data(
-    recording: Recording, roles: dict[str, list[Channel]], patterns: list[str]
-) -> tuple[list[str], bool]:
-    """The keys of [data], and whether there is cylinder pressure."""
-    lines = [_line("files", patterns, "one file is one run"), *_shape(recording, roles)]
-    if any(line.startswith("layout") for line in lines):
-        return lines, bool(roles["angle"])
-    signals = roles["signal"] or (roles["other"] if not roles["pressure"] else [])
-    if signals and not recording.sound:
-        lines.append(_line("signal", _reference(signals[:8])))
-    elif not recording.sound:
-        lines.append(
-            _todo("signal", "vibration", "the accelerometer's channel; `label` can do without")
-        )
-    if pressure := roles["pressure"]:
-        lines.append(_line("pressure", _reference(pressure), "by cylinder" * (len(pressure) > 1)))
-        if not units.size_of(pressure[0].unit, units.PRESSURE):
-            lines.append(_todo("bar_per_unit", 1.0, "the gain, unless the pressure is in bar"))
-    lines += [_line("cam", _reference(roles["cam"][:1]))] if roles["cam"] else []
-    lines += (
-        [_line("speed", _reference(roles["speed"][:1]))]
-        if roles["speed"] and not roles["crank"]
-        else []
-    )
-    if pressure and not roles["speed"] and not roles["crank"]:
-        lines.append(_todo("speed_rpm", 1500, "the engine's speed"))
-    return lines, bool(pressure)
-
-
 def _patterns(files: list[Path], folder: Path) -> list[str]:
-    """A pattern for each folder whose files of that kind are all meant, so that later ones join in."""
+    """A pattern for each folder whose files of that kind are all meant, so later ones join in."""
+    meant = set(files)
+    is_whole = {
+        (parent, suffix): {path for path in parent.iterdir() if path.suffix == suffix} <= meant
+        for parent, suffix in {(file.parent, file.suffix) for file in files}
+    }
     patterns = []
     for file in files:
         relative = Path(os.path.relpath(file, folder))
-        whole = {p for p in file.parent.iterdir() if p.suffix == file.suffix} <= set(files) and len(
-            files
-        ) > 1
-        pattern = Path(glob.escape(relative.parent.as_posix())) / f"*{file.suffix}"
-        patterns.append((pattern if whole else relative).as_posix())
+        if len(files) > 1 and is_whole[file.parent, file.suffix]:
+            relative = Path(glob.escape(relative.parent.as_posix())) / f"*{file.suffix}"
+        patterns.append(relative.as_posix())
     return list(dict.fromkeys(patterns))
 
 
-def init(given: list[Path], out: Path, options: ReadOptions) -> Document:
-    out = out / "crankwise.toml" if out.is_dir() else out
-    if out.exists():
-        raise InputError(f"{out} exists. Move it away, or name another file with --out.")
-    files = named_files(given)
-    recording = read(files[0], options)
-    roles, engine = guesses.roles_of(recording), []
-    data, has_pressure = _data(recording, roles, _patterns(files, out.parent))
-    if has_pressure:
-        examples = {"bore_mm": 84.0, "stroke_mm": 90.0, "rod_mm": 159.0, "compression_ratio": 11.5}
-        engine = [
-            "[engine]",
-            *(_todo(key, value, "your engine's") for key, value in examples.items()),
+class _Draft:
+    """The lines of each section, from what one recording shows."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._roles = guesses.roles_of(recording)
+        self._layout = _layout_of(recording, self._roles)
+
+    @property
+    def has_pressure(self) -> bool:
+        if self._layout == "continuous":
+            return bool(self._roles.pressure)
+        return self._layout == "columns"
+
+    @property
+    def _signals(self) -> list[Channel]:
+        """Beside a pressure, a channel with no telling name is more likely something else."""
+        roles = self._roles
+        unnamed = [] if roles.pressure else roles.other
+        return (roles.signal or unnamed)[:MAX_SIGNALS]
+
+    def engine(self) -> list[str]:
+        if not self.has_pressure:
+            return []
+        lines = [_todo(key, value, "your engine's") for key, value in EXAMPLE_ENGINE.items()]
+        pressures = self._roles.pressure
+        if len(pressures) > 1 and not self._roles.angle:
+            order = guesses.firing_order(pressures)
+            if order:
+                remark = "from the peaks; add any cylinders that have no pressure"
+                lines.append(_line("firing_order", order, remark))
+            else:
+                numbers = list(range(1, len(pressures) + 1))
+                lines.append(_todo("firing_order", numbers, "your engine's"))
+        return lines
+
+    def data(self) -> list[str]:
+        roles = self._roles
+        if self._layout == "columns":
+            angle = _line("angle", _reference(roles.angle[:1]), "degrees after TDC")
+            return [_line("layout", "columns"), angle]
+        if self._layout == "rows":
+            return [_line("layout", "rows", "a record a row")]
+        if roles.crank:
+            clocking = self._time() + self._wheel()
+        elif roles.pressure:
+            clocking = self._angle_clock()
+        else:
+            clocking = self._windows()
+        return clocking + self._channels()
+
+    def _rate_hz(self) -> float | None:
+        clocks = filter(None, map(self._recording.stated_clock, self._recording.channels))
+        return next((clock.rate_hz for clock in clocks if clock.rate_hz), None)
+
+    def _time(self) -> list[str]:
+        if len(self._roles.time) == 1:
+            return [_line("time", _reference(self._roles.time))]
+        rate_hz = self._rate_hz()
+        if rate_hz:
+            return [f"# The files state {rate_hz:.6g} Hz."]
+        return [_todo("sample_rate_hz", 50000, "the files state no rate")]
+
+    def _wheel(self) -> list[str]:
+        guess = self._roles.wheel
+        lines = [_line("crank", _reference(self._roles.crank[:1]))]
+        origin = "the first tooth after the gap"
+        if guess is None:
+            lines.append(_todo("wheel", "60-2", "positions and missing teeth"))
+        else:
+            wheel = guess.crank.wheel
+            lines.append(f"wheel = {wheel.toml}")
+            if guess.crank.unseen_positions:
+                lines.append("# The first tooth after the gap gives no edge here, but it counts.")
+            if guess.edge != "rising":
+                lines.append(_line("crank_edge", guess.edge))
+            if guess.index:
+                lines.append(_line("index", _reference([guess.index])))
+                origin = "the first tooth at or after the index"
+            elif not wheel.short_form:
+                origin = "position 0"
+        remark = f"from {origin} to cylinder 1's TDC"
+        peak_deg = guesses.peak_on_wheel_deg(self._recording, self._roles)
+        if peak_deg is not None:
+            remark += f". Its pressure peaks at {peak_deg:.0f}, a little after"
+        return [*lines, _todo("tdc_deg", 90.0, remark)]
+
+    def _angle_clock(self) -> list[str]:
+        pressure = self._roles.pressure[0]
+        period = guesses.period_samples(pressure) or 0.0
+        samples = round(period / 360) * 360
+        if not samples or abs(period / samples - 1) > ANGLE_CLOCK_TOLERANCE:
+            return [
+                _todo("samples_per_cycle", 7200, "samples in 720 degrees"),
+                _todo("tdc_deg", 360.0, "first sample to a TDC"),
+            ]
+        values = guesses.sample_of(pressure)
+        mean = np.resize(values, (len(values) // samples, samples)).mean(axis=0)
+        peak_deg = mean.argmax() * 720 / samples
+        hint = f"The pressure peaks at {peak_deg:.1f}, a little after one"
+        return [
+            _line("samples_per_cycle", samples, "from the period of the pressure"),
+            _todo("tdc_deg", 360.0, f"from the first sample to a TDC. {hint}"),
         ]
-        if (cylinders := len(roles["pressure"])) > 1 and not roles["angle"]:
-            order = guesses.firing_order(roles["pressure"])
-            engine.append(
-                _line(
-                    "firing_order", order, "from the peaks; add any cylinders that have no pressure"
-                )
-                if order
-                else _todo("firing_order", list(range(1, cylinders + 1)), "your engine's")
-            )
-        labels = [
-            _todo("classes", ["normal", "late", "very_late"], "from early to late"),
-            _todo("ca50_limits_deg", [12, 20], "`crankwise label` helps to choose them"),
-        ]
-    elif roles["label"] or 'layout = "rows"' in data[1]:
-        labels = [
-            _line("from", "column"),
-            _line("column", _reference(roles["label"][:1] or recording.channels[:1])),
-        ]
-    else:
+
+    def _windows(self) -> list[str]:
+        rate_hz = self._rate_hz()
+        if self._recording.sound and rate_hz:
+            timing = [_line("resample_hz", round(rate_hz), "for files at other rates")]
+        else:
+            timing = self._time()
+        samples = SOUND_WINDOW_SAMPLES if self._recording.sound else WINDOW_SAMPLES
+        return [*timing, _line("window_samples", samples, "each window gets a verdict")]
+
+    def _channels(self) -> list[str]:
+        roles = self._roles
+        if self._recording.sound:
+            return []
+        lines = []
+        if self._signals:
+            lines.append(_line("signal", _reference(self._signals)))
+        elif not roles.crank:
+            remark = "the accelerometer's channel; `label` can do without"
+            lines.append(_todo("signal", "vibration", remark))
+        if roles.pressure:
+            remark = "by cylinder" if len(roles.pressure) > 1 else ""
+            lines.append(_line("pressure", _reference(roles.pressure), remark))
+            if not units.size_of(unit_for(roles.pressure[0], units.PRESSURE), units.PRESSURE):
+                lines.append(_todo("bar_per_unit", 1.0, "the gain, unless the pressure is in bar"))
+        is_index = roles.wheel and roles.wheel.index in roles.cam
+        if roles.cam and not is_index:
+            lines.append(_line("cam", _reference(roles.cam[:1])))
+        if roles.speed and not roles.crank:
+            lines.append(_line("speed", _reference(roles.speed[:1])))
+        elif roles.pressure and not roles.crank:
+            lines.append(_todo("speed_rpm", 1500, "the engine's speed"))
+        return lines
+
+    def labels(self, files: list[Path]) -> list[str]:
+        if self.has_pressure:
+            return [
+                _todo("classes", ["normal", "late", "very_late"], "from early to late"),
+                _todo("ca50_limits_deg", [12, 20], "`crankwise label` helps to choose them"),
+            ]
+        if self._roles.label or self._layout == "rows":
+            column = self._roles.label[:1] or self._recording.channels[:1]
+            return [_line("from", "column"), _line("column", _reference(column))]
         source = "folder" if len({file.parent for file in files}) > 1 else "file"
-        labels = [_line("from", source, "its name is the class; or column, table")]
-    sections = [
-        [
-            f"# Fill in each {MARK}, and remove the # before it.",
-            _line("name", "engine", "the prefix of the C"),
-        ],
-        engine,
-        [
-            "[data]",
-            *data,
-            *(_line(*pair) for pair in options.model_dump(exclude_defaults=True).items()),
-        ],
-        ["[labels]", *labels],
-        [
-            "[features]",
-            _line("set", "phasing" if has_pressure else "bands"),
-            "",
-            "[model]",
-            _line("kind", "mlp"),
-        ],
-        [
-            "[target]",
-            _line("cpu", "cortex-m4"),
-            _line("clock_mhz", 80),
-            *TIMED * bool(roles["crank"]),
-        ],
-    ]
-    text = "\n\n".join("\n".join(section) for section in sections if section) + "\n"
-    write_files({out: text})
-    to_supply = re.findall(rf"(?m)^# (\w+) = .*# {MARK}:", text)
-    return {
-        "config": str(out),
-        "files": len(files),
-        "to_supply": to_supply,
-        "next": "label" if has_pressure else "build",
-    }
+        return [_line("from", source, "its name is the class; or column, table")]
+
+    def features(self) -> list[str]:
+        return [_line("set", "phasing" if self.has_pressure else "bands")]
+
+    def model(self) -> list[str]:
+        return [_line("kind", "mlp")]
+
+    def target(self) -> list[str]:
+        lines = [_line("cpu", "cortex-m4"), _line("clock_mhz", 80)]
+        if self._roles.crank and self._signals:
+            wheel = self._roles.wheel.crank.wheel.toml if self._roles.wheel else '"60-2"'
+            lines += [
+                "# For an ECU that samples in time:",
+                "# sample_rate_hz = 50000",
+                f"# wheel = {wheel}",
+            ]
+        return lines
+
+
+def _layout_of(recording: Recording, roles: Roles) -> str:
+    column_count = len(recording.channels)
+    if roles.angle and column_count > MAX_CHANNELS_WITH_ANGLE:
+        spans_one_cycle = np.ptp(guesses.sample_of(roles.angle[0])) < guesses.CYCLE_SPAN_DEG[1]
+        if spans_one_cycle or column_count > guesses.TOO_WIDE:
+            return "columns"
+    return "rows" if column_count > guesses.TOO_WIDE else "continuous"

@@ -91,22 +91,6 @@ def test_predict_needs_no_pressure_and_finds_the_firing_revolution(study):
     assert a_revolution_later["label"].equals(with_pressure["label"][1:])
 
 
-def test_predict_stops_where_the_revolution_is_unclear(study):
-    channels = dict(np.load(study / "runs/run_001.npz"))
-    alike = channels["vibration"] + np.roll(channels["vibration"], 3600)
-    for vibration in (
-        alike,
-        np.random.default_rng(0).normal(size=len(alike)),
-        np.roll(channels["vibration"], 900),
-    ):
-        np.savez(study / "new.npz", vibration=vibration, rpm=channels["rpm"])
-        assert (
-            "unclear which revolution"
-            in crankwise("predict", study, study / "new.npz", status=2).stderr
-        )
-    assert not (study / "build/predictions.csv").exists()
-
-
 def test_a_cam_settles_what_the_vibration_cannot(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 6, "--cycles", 6, "--cylinders", 2)
     edit(tmp_path / "crankwise.toml", '"phasing"', '"statistics"')

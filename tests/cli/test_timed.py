@@ -17,9 +17,8 @@ from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import POLL, replay_of, turning
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import load_config
-from crankwise.trainer.cutting import cutting_plan, layouts
-from crankwise.trainer.cutting.picker import Picker
-from crankwise.trainer.readers import read
+from crankwise.trainer.cutting import cut_run, cutting_plan
+from crankwise.trainer.sources import Source
 from support import (
     QUICK_FEATURES,
     ROOT,
@@ -182,14 +181,12 @@ def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path
     program = Program.model_validate_json(program.model_dump_json())
     with Host(program, program.save(tmp_path / "c")) as host:
         for path in sorted((tmp_path / "data").glob("E0*.txt")):
-            crank = layouts.by_wheel(
-                Picker(cutting_plan(config), read(path, None), False, False)
-            ).crank
+            crank = cut_run(cutting_plan(config), Source(path.name, path), False).teeth.crank
             seconds = np.arange(crank.edges[0] - 0.01, crank.edges[-1] + 0.01, 2e-5)
             wave = 30_000 * np.sin(np.radians(4 * np.interp(seconds, crank.times, crank.angles)))
             marks = np.isin(
                 crank.edges,
-                crank.times[np.abs(crank.angles / 720 - np.round(crank.angles / 720)) < 1e-9],
+                crank.edges[crank.edge_angles % 720 == 0],
             )
             teeth = np.round((crank.edges - seconds[0]) * 1e7).astype(int)
             real = replace(turning(timed, 2000, 1, np.zeros((1, 1))), teeth=teeth, marks=marks)

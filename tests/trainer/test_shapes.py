@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 import soundfile
 
-from crankwise.trainer.cutting.wheel import Crank
+from crankwise.trainer.cutting import resampling
 from support import crankwise, document, edit, example, labels
 
 
@@ -93,9 +93,11 @@ def test_any_wheel_follows_a_changing_speed(small, wheel):
 
 def test_resampling_to_angle_does_not_alias():
     times = np.arange(20000) / 1e5
-    crank = Crank(times[::100], 6000 * times[::100], np.zeros(199, dtype=bool), times[::100])
+    samples_a_step = 1e5 / 6000
+    finer = resampling.fineness(samples_a_step)
+    places = np.arange(1100 * finer) * samples_a_step / finer
     kept, folded = (
-        crank.resample(np.sin(2 * np.pi * hz * times), 1e5, 0, 0, 1.0, 1100)[50:-50]
+        resampling.resample(np.sin(2 * np.pi * hz * times), places, finer)[50:-50]
         for hz in (900, 5000)
     )
     assert kept.std() == pytest.approx(0.707, abs=0.005) and folded.std() < 1e-3

@@ -17,6 +17,17 @@ from crankwise.trainer.config.section import (
 )
 
 MAX_SIGNALS = 16
+# No engine runs slower, and no signal is sampled slower. "1.500" for 1500 falls below them.
+MIN_RPM = 20
+MIN_RATE_HZ = 100
+NEEDS = {
+    "crank": "wheel",
+    "wheel": "crank",
+    "index": "crank",
+    "cam_deg": "cam",
+    "hop_samples": "window_samples",
+    "resample_hz": "window_samples",
+}
 
 
 class Layout(Section):
@@ -30,13 +41,13 @@ class Layout(Section):
     pressure: Annotated[list[Channel | Literal[0]], AsList] = []
     bar_per_unit: float = 1.0
     speed: Channel | None = None
-    speed_rpm: Annotated[float, Field(gt=0, le=65535)] | None = None
+    speed_rpm: Annotated[float, Field(ge=MIN_RPM, le=65535)] | None = None
     samples_per_cycle: Length | None = None
     tdc_deg: float = 360.0
     tdc_offset_deg: Degrees = 0.0
     angle: Channel | None = None
     time: Channel | None = None
-    sample_rate_hz: Positive | None = None
+    sample_rate_hz: Annotated[float, Field(ge=MIN_RATE_HZ)] | None = None
     crank: Channel | None = None
     wheel: Wheel | None = None
     crank_edge: Annotated[Literal["rising", "falling"], LowerCase] = "rising"
@@ -45,7 +56,7 @@ class Layout(Section):
     cam_deg: float | None = None
     window_samples: Length | None = None
     hop_samples: Annotated[int, Field(ge=1)] | None = None
-    resample_hz: Positive | None = None
+    resample_hz: Annotated[float, Field(ge=MIN_RATE_HZ)] | None = None
 
     @property
     def read_options(self) -> ReadOptions:
@@ -61,32 +72,37 @@ class Layout(Section):
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        needs = {"crank": "wheel", "wheel": "crank", "index": "crank", "cam_deg": "cam"}
-        for key, other in (
-            needs | dict.fromkeys(("hop_samples", "resample_hz"), "window_samples")
-        ).items():
+        for key, other in NEEDS.items():
             if getattr(self, key) is not None and getattr(self, other) is None:
                 raise ValueError(f"{key} needs the key {other}")
-        if self.wheel and self.wheel.needs_index != bool(self.index):
-            raise ValueError(
-                "a wheel needs either missing teeth or an index channel, to mark each revolution"
-            )
+        is_continuous = self.layout == "continuous"
         if (self.layout == "columns") != bool(self.angle):
             raise ValueError('layout = "columns" and the key angle go together')
-        if self.window_samples and (
-            self.crank or self.samples_per_cycle or self.layout != "continuous"
-        ):
+        if self.window_samples and (self.crank or self.samples_per_cycle or not is_continuous):
             raise ValueError(
-                "window_samples is for recordings with no crank angle: leave it or the other keys out"
+                "window_samples is for recordings with no crank angle: "
+                "leave it or the other keys out"
             )
-        if self.crank and self.layout != "continuous":
+        if self.crank and not is_continuous:
             raise ValueError("a recording with a crank signal has no layout: leave that key out")
-        if self.layout == "continuous" and not (
-            self.samples_per_cycle or self.crank or self.window_samples
-        ):
+        if is_continuous and not (self.samples_per_cycle or self.crank or self.window_samples):
             raise ValueError(
-                "samples_per_cycle is missing: give the samples in 720 degrees, or else crank and wheel, "
-                "window_samples, or a layout"
+                "samples_per_cycle is missing: give the samples in 720 degrees, "
+                "or else crank and wheel, window_samples, or a layout"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _marks_each_turn(self) -> Self:
+        if self.wheel and self.wheel.needs_index and not (self.index or self.cam):
+            raise ValueError(
+                f"the teeth of the wheel {self.wheel} do not show where a turn starts: "
+                "name its index channel, or a cam with one pulse a cycle, as index"
+            )
+        if self.wheel and not self.wheel.needs_index and self.index:
+            raise ValueError(
+                f"the gaps of the wheel {self.wheel} show where a turn starts: "
+                "leave index out, or name that channel as cam"
             )
         return self
 
@@ -107,7 +123,8 @@ class Data(Layout):
             raise ValueError("counts_per_unit needs one value, or one for each signal channel")
         if self.counts_at_zero and self.adc_bits == 16:
             raise ValueError(
-                "an unsigned 16-bit ADC does not fit int16_t: subtract 32768 and set counts_at_zero = 0"
+                "an unsigned 16-bit ADC does not fit int16_t: "
+                "subtract 32768 and set counts_at_zero = 0"
             )
         if self.counts_at_zero >= 2**self.adc_bits - 1:
             raise ValueError(

@@ -8,6 +8,9 @@ from pydantic import Field, StrictInt, model_validator
 from crankwise.trainer.config.section import Positive, Section
 
 MAX_CYLINDERS = 24
+# Below a model aeroplane's engine, and above a car's in metres or in inches.
+MIN_LENGTH_MM = 8
+INTERVAL_TOLERANCE_DEG = 0.01
 
 
 class Engine(Section):
@@ -21,21 +24,29 @@ class Engine(Section):
     firing_intervals_deg: list[Positive] = []
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (
-            self.rod_mm
-            and self.stroke_mm
-            and self.rod_mm <= self.stroke_mm / 2 + abs(self.pin_offset_mm)
-        ):
-            raise ValueError("rod_mm must be longer than half of stroke_mm, plus any pin_offset_mm")
-        order, intervals = self.firing_order, self.firing_intervals_deg
-        if sorted(order) != list(range(1, len(order) + 1)):
-            raise ValueError(f"firing_order must name each of the cylinders 1 to {len(order)} once")
-        if intervals and (
-            len(intervals) != len(order) or abs(sum(intervals) - 180 * self.strokes) > 0.01
-        ):
+    def _possible_geometry(self) -> Self:
+        for key in ("bore_mm", "stroke_mm", "rod_mm"):
+            length = getattr(self, key)
+            if length is not None and length < MIN_LENGTH_MM:
+                raise ValueError(f"{key} = {length:g} is too small for an engine: give millimetres")
+        if self.rod_mm and self.stroke_mm:
+            shortest_rod_mm = self.stroke_mm / 2 + abs(self.pin_offset_mm)
+            if self.rod_mm <= shortest_rod_mm:
+                raise ValueError(
+                    "rod_mm must be longer than half of stroke_mm, plus any pin_offset_mm"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _possible_firing(self) -> Self:
+        cylinders = len(self.firing_order)
+        if sorted(self.firing_order) != list(range(1, cylinders + 1)):
+            raise ValueError(f"firing_order must name each of the cylinders 1 to {cylinders} once")
+        intervals = self.firing_intervals_deg
+        fills_a_cycle = abs(sum(intervals) - self.cycle_deg) <= INTERVAL_TOLERANCE_DEG
+        if intervals and (len(intervals) != cylinders or not fills_a_cycle):
             raise ValueError(
-                f"firing_intervals_deg needs one after each firing, {180 * self.strokes} in all"
+                f"firing_intervals_deg needs one after each firing, {self.cycle_deg} in all"
             )
         return self
 

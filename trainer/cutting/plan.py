@@ -30,6 +30,10 @@ class CuttingPlan(Section):
     """None where the channel's own unit holds."""
     label_column: Channel | None
     labels_from_pressure: bool
+    labels_by_cycle: bool
+    """A table gives labels by cycle number, so those numbers must be beyond doubt."""
+    needs_signal: bool
+    """False where tooth times are all that the model takes."""
     check_pressure: bool
     ecu: EcuPlan | None
     """None for an ECU whose ADC is clocked by crank angle."""
@@ -51,6 +55,8 @@ def cutting_plan(config: Config) -> CuttingPlan:
         bar_per_unit=data.bar_per_unit if "bar_per_unit" in stated_keys else None,
         label_column=labels.column if labels.source == "column" else None,
         labels_from_pressure=labels.source == "ca50",
+        labels_by_cycle=labels.source == "table",
+        needs_signal=True,
         check_pressure=labels.check_pressure,
         ecu=_ecu_plan(config),
     )

@@ -1,50 +1,80 @@
 """What cutting gives: the records of one recording."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
+from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.codegen.fixed import Floats, Ints, nearest
-from crankwise.trainer.cutting.wheel import Crank
+from crankwise.trainer.cutting.wheels.crank import Crank
 from crankwise.trainer.sources import Source
 
-
-@dataclass
-class Clocked:
-    """A recording's channels at a fixed number of samples a record, each as one long series."""
-
-    samples: int
-    tdc: float | None
-    """The sample of one of cylinder 1's TDCs, or None where there is no crank angle."""
-    hop: int
-    wraps: bool = False
-    """Each `samples` are a record of their own, which need not follow on from the one before."""
-    pressures: dict[int, Floats] = field(default_factory=dict)
-    """In bar, by cylinder."""
-    signals: list[Floats] = field(default_factory=list)
-    channels: tuple[tuple[str, str], ...] = ()
-    speed: Floats | None = None
-    cam: Floats | None = None
-    labels: np.ndarray | None = None
-    faults: dict[tuple[str, int | None], np.ndarray] = field(default_factory=dict)
-    """The samples that cannot be trusted, by the reason and the one cylinder that it concerns."""
-    sample_rate_hz: float | None = None
-    crank: Crank | None = None
-    first_deg: float = 0.0
-    """With a wheel, the angle of sample 0."""
-    recorded: list[tuple[Floats, float, float]] = field(default_factory=list)
-    """With a wheel, each signal as it was sampled, its rate and its start."""
+MAX_RPM = 65535  # the firmware takes the speed as uint16_t
 
 
 @dataclass(frozen=True)
 class InTime:
-    """A recording for an ECU that samples in time. Times are its timer's ticks, from the first sample."""
+    """A recording as an ECU that samples in time sees it. Ticks count from the first sample."""
 
     values: Floats
+    """Shaped (sample, channel)."""
     teeth: Ints
+    """The tick of each tooth."""
     marks: np.ndarray
+    """For each tooth, whether it starts a cycle."""
     tdcs: Ints
-    """Of each row."""
+    """The tick of each row's firing TDC."""
+
+
+@dataclass(frozen=True)
+class Teeth:
+    """The trigger wheel through a whole recording, on the recording's own clock.
+
+    Angles are degrees after cylinder 1's firing TDC in cycle 1.
+    """
+
+    crank: Crank
+    tdc_deg: float
+    """The angle of that TDC in `crank`, which counts from a position 0 of the wheel."""
+
+    @property
+    def wheel(self) -> Wheel:
+        return self.crank.wheel
+
+    @property
+    def edges_s(self) -> Floats:
+        """Every edge as a comparator gives it, spurious ones and runts among them."""
+        return self.crank.edges
+
+    @property
+    def edge_angles(self) -> Floats:
+        """The angle of the tooth that made each edge, or NaN where that is not known."""
+        return self.crank.edge_angles - self.tdc_deg
+
+    @cached_property
+    def numbers(self) -> Ints:
+        """Every tooth that passed, as `Wheel` counts them, whether or not it gave an edge."""
+        positions = self.crank.angles[[0, -1]] / self.wheel.pitch_deg
+        first, last = self.wheel.tooth_at_or_before(np.round(positions, 6))
+        return np.arange(first, last + 1)
+
+    @property
+    def angles(self) -> Floats:
+        """Of each of those teeth."""
+        return self.wheel.angle_of(self.numbers) - self.tdc_deg
+
+    @cached_property
+    def times_s(self) -> Floats:
+        """Of each of those teeth, or NaN where it was absent, out of place or beside a fault."""
+        is_trusted = np.isin(self.crank.times, self.crank.edges)
+        positions = np.round(self.crank.angles[is_trusted] / self.wheel.pitch_deg)
+        trusted = self.wheel.tooth_at_or_before(positions)
+        times = np.full(len(self.numbers), np.nan)
+        times[trusted - self.numbers[0]] = self.crank.times[is_trusted]
+        return times
 
 
 @dataclass(frozen=True)
@@ -55,11 +85,12 @@ class Run:
     angles: Floats
     """Each sample's degrees after firing TDC."""
     cycles: Ints
+    """Each row's cycle in the recording, from 1."""
     cylinders: Ints
     excluded: list[str | None]
     """Why a row must not be used."""
     pressure_bar: Floats | None = None
-    """NaN for a cylinder with no sensor."""
+    """Shaped (row, sample), with NaN for a cylinder that has no sensor."""
     signal: Floats | None = None
     """Shaped (row, sample, channel)."""
     channels: tuple[tuple[str, str], ...] = ()
@@ -69,21 +100,40 @@ class Run:
     sample_rate_hz: float | None = None
     """Of windows in time."""
     profiles: dict[str, Floats] = field(default_factory=dict)
-    """What the signal and the cam look like over a cycle, where it took evidence to find the firing revolution."""
+    """What tells the revolutions apart, for `learn_templates`. Empty where nothing had to."""
     in_time: InTime | None = None
+    teeth: Teeth | None = None
+    """Where the recording has a crank signal."""
     pressure_rate_hz: float | None = None
+    """At which the pressure was recorded, where that was in time."""
+    realigned: bool = False
+    """The recording is clocked by angle, and fires a revolution away from the stated TDC."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about this recording. They do not name it."""
 
     @property
     def count(self) -> int:
         return len(self.cycles)
 
     @property
-    def rpm_at_start(self) -> np.ndarray:
-        """What an ECU knows as each cycle starts: the speed of the one before."""
-        each = int((self.cycles == self.cycles[0]).sum())
-        speeds = (
-            np.zeros(self.count)
-            if self.rpm is None
-            else np.append(self.rpm[:each], self.rpm[:-each])
-        )
-        return nearest(np.clip(speeds, 0, 65535))[:, None]
+    def rpm_at_start(self) -> Ints:
+        """What an ECU knows as each cycle starts: the speed of the one before. Shaped (row, 1)."""
+        if self.rpm is None:
+            return np.zeros((self.count, 1), dtype=np.int64)
+        rows_a_cycle = int((self.cycles == self.cycles[0]).sum())
+        speeds = np.append(self.rpm[:rows_a_cycle], self.rpm[:-rows_a_cycle])
+        return nearest(np.clip(speeds, 0, MAX_RPM))[:, None]
+
+
+def joined(pieces: Sequence[Run]) -> Run:
+    """The pieces of one recording as a single run."""
+    if len(pieces) == 1:
+        return pieces[0]
+    columns: dict = {}
+    for name in ("cycles", "cylinders", "pressure_bar", "signal", "rpm", "excluded", "labels"):
+        parts = [getattr(piece, name) for piece in pieces]
+        if isinstance(parts[0], list):
+            columns[name] = list(chain.from_iterable(parts))
+        elif parts[0] is not None:
+            columns[name] = np.concatenate(parts)
+    return replace(pieces[-1], **columns)

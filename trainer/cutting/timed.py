@@ -1,111 +1,159 @@
-"""A recording as an ECU that samples in time would see it, whatever its own clock and wheel."""
+"""A recording as an ECU that samples in time would see it, whatever its own clock and wheel.
+
+Angles here are degrees after cylinder 1's firing TDC in the first cycle.
+"""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from crankwise.codegen.fixed import Floats, nearest
+from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.trainer.config import SettingError
-from crankwise.trainer.cutting.plan import CuttingPlan
-from crankwise.trainer.cutting.run import Clocked, InTime, Run
-from crankwise.trainer.cutting.wheel import Crank
+from crankwise.trainer.cutting import resampling
+from crankwise.trainer.cutting.faults import without_gaps
+from crankwise.trainer.cutting.plan import CuttingPlan, EcuPlan
+from crankwise.trainer.cutting.records import Cutter
+from crankwise.trainer.cutting.run import InTime, Teeth
 
-MARGIN_SAMPLES = 1024  # past the last tooth, for the longest filter
-
-
-def _mapping(places: Floats, seconds: Floats) -> Crank:
-    """`Crank.resample` reads a series at even steps of any rising quantity. Here that is time."""
-    return Crank(places, seconds, np.zeros(0, dtype=bool), places)
-
-
-def _by_wheel(clocked: Clocked, rate: float) -> tuple[Floats, float]:
-    """The signals at the rate, and the time of their first sample."""
-    _, own_rate, first = clocked.recorded[0]
-    span = np.array([first, first + len(clocked.recorded[0][0]) / own_rate])
-    count = math.floor(np.ptp(span) * rate + 1e-6)
-    series = [
-        values
-        if (start, len(values)) == (first, count) and math.isclose(own, rate, rel_tol=1e-9)
-        else _mapping(span, span).resample(values, own, start, first, 1 / rate, count)
-        for values, own, start in clocked.recorded
-    ]
-    return np.column_stack(series), first
+# Samples added before the first tooth and after the last, for the longest filter.
+LEAD_SAMPLES = 64
+TRAIL_SAMPLES = 1024
+# The wheel turns for so many cycles before the first, so that the ECU is in sync by then.
+LEAD_CYCLES = 2
+# Degrees within which a made-up tooth is the same as a recorded one.
+SAME_TOOTH_DEG = 0.01
+# The highest speed that resampling allows for, as a percentile of the samples' steps in time.
+FASTEST_PERCENTILE = 0.5
 
 
-def in_time(plan: CuttingPlan, clocked: Clocked, start: int, run: Run) -> InTime:
-    """`start` is the first sample of the first record. Angles here count from its firing TDC."""
-    target, samples = plan.ecu, clocked.samples
-    assert target and run.signal is not None
-    rate = target.sample_rate_hz
-    step, crank = plan.engine.cycle_deg / samples, clocked.crank
-    if crank:
-        angles, times = (
-            crank.angles - clocked.first_deg - (start + samples // 2) * step,
-            crank.times,
-        )
-        values, first = _by_wheel(clocked, rate)
-    else:
-        if (
-            clocked.tdc is None
-            or run.rpm is None
-            or run.rpm.min() <= 0
-            or (clocked.wraps and len(plan.engine.firing_deg) > 1)
-        ):
-            raise SettingError(
-                f"[target] sample_rate_hz needs the crank angle and speed of one unbroken recording, and "
-                f"{run.source.name} lacks them. Set [data] speed or speed_rpm, and tdc_deg."
-            )
-        signals = (
-            run.signal.reshape(-1, len(run.channels)).T
-            if clocked.wraps
-            else np.array(clocked.signals)
-        )
-        places = np.arange(signals.shape[1], dtype=np.float64)
-        speed = np.maximum(
-            np.broadcast_to(run.rpm[0] if clocked.speed is None else clocked.speed, len(places)),
-            1.0,
-        )
-        angles, times = (
-            (places - start * (not clocked.wraps)) * step + run.angles[0],
-            np.cumsum(step / 6 / speed),
-        )
-        first, count = times[0], math.floor(np.ptp(times) * rate)
-        values = np.column_stack(
-            [_mapping(places, times).resample(s, 1.0, 0.0, first, 1 / rate, count) for s in signals]
-        )
+@dataclass(frozen=True)
+class _Motion:
+    """The crank's angle against time."""
 
-    def time_at(at: Floats) -> Floats:
+    angles: Floats
+    times: Floats
+
+    def time_at(self, angles: Floats) -> Floats:
         """Beyond the recording, the engine goes on at its mean speed."""
-        return np.interp(at, angles, times) + (at - np.clip(at, angles[0], angles[-1])) * np.ptp(
-            times
-        ) / np.ptp(angles)
+        beyond_deg = angles - np.clip(angles, self.angles[0], self.angles[-1])
+        seconds_a_degree = np.ptp(self.times) / np.ptp(self.angles)
+        return np.interp(angles, self.angles, self.times) + beyond_deg * seconds_a_degree
 
-    positions, missing = target.wheel.positions, len(target.wheel.missing)
-    turns = np.arange(-2 * plan.engine.cycle_deg // 360, angles[-1] // 360 + 4)
-    at = (
-        360 * (turns[:, None] + np.arange(positions - missing) / positions) - target.tdc_deg
-    ).ravel()
-    at = at[at < angles[-1] + 360 * (missing + 2) / positions]
-    teeth = time_at(at)
-    if crank and target.shares_bench_wheel:
-        real = crank.edges[(crank.edges >= times[0]) & (crank.edges <= times[-1])]
-        teeth = np.concatenate([teeth[at < angles[0] - 0.01], real, teeth[at > angles[-1] + 0.01]])
-    starts = time_at(
-        np.arange(-2, (at[-1] + target.tdc_deg) / plan.engine.cycle_deg + 1e-9)
-        * plan.engine.cycle_deg
-        - target.tdc_deg
+
+@dataclass(frozen=True)
+class _Sampled:
+    """The signals at the ECU's rate."""
+
+    values: Floats
+    """Shaped (sample, channel)."""
+    start_s: float
+    motion: _Motion
+
+
+def in_time(plan: CuttingPlan, cutter: Cutter) -> InTime:
+    ecu = plan.ecu
+    assert ecu
+    rate_hz = ecu.sample_rate_hz
+    if cutter.teeth:
+        sampled = _from_time(cutter, cutter.teeth, rate_hz)
+    else:
+        sampled = _from_angle(plan, cutter, rate_hz)
+    motion = sampled.motion
+    reach_deg = (ecu.wheel.pitches_before.max() + 1) * ecu.wheel.pitch_deg
+    teeth_s, marks = _teeth(plan, ecu, cutter.teeth, motion, reach_deg)
+
+    lead_s = sampled.start_s - motion.time_at(motion.angles[:1] - reach_deg)[0]
+    lead = max(0, math.ceil(lead_s * rate_hz)) + LEAD_SAMPLES
+    needed = math.ceil((teeth_s[-1] - sampled.start_s) * rate_hz)
+    trail = max(0, needed - len(sampled.values)) + TRAIL_SAMPLES
+
+    def ticks(seconds: Floats) -> Ints:
+        return nearest(((seconds - sampled.start_s) * rate_hz + lead) * ecu.ticks_per_sample)
+
+    cycle_starts_deg = np.arange(cutter.cycle_count)[:, None] * plan.engine.cycle_deg
+    tdcs_deg = (cycle_starts_deg + np.array(list(plan.engine.firing_deg.values()))).ravel()
+    return InTime(
+        values=np.pad(sampled.values, ((lead, trail), (0, 0)), "edge"),
+        teeth=ticks(teeth_s),
+        marks=marks,
+        tdcs=ticks(motion.time_at(tdcs_deg)),
     )
-    marks = np.isin(np.arange(len(teeth)), nearest(np.interp(starts, teeth, np.arange(len(teeth)))))
-    after = max(0, math.ceil((teeth[-1] - first) * rate) - len(values)) + MARGIN_SAMPLES
-    before = (
-        max(0, math.ceil((first - time_at(angles[:1] - 360 * (missing + 2) / positions)[0]) * rate))
-        + 64
-    )
-    tdcs = (run.cycles - 1) * plan.engine.cycle_deg + np.array(
-        [plan.engine.firing_deg[c] for c in run.cylinders]
-    )
-    ticks = [
-        nearest(((own - first) * rate + before) * target.ticks_per_sample)
-        for own in (teeth, time_at(tdcs))
-    ]
-    return InTime(np.pad(values, ((before, after), (0, 0)), "edge"), ticks[0], marks, ticks[1])
+
+
+def _teeth(
+    plan: CuttingPlan, ecu: EcuPlan, recorded: Teeth | None, motion: _Motion, reach_deg: float
+) -> tuple[Floats, np.ndarray]:
+    """The time of each tooth of the ECU's wheel, and whether it starts a cycle."""
+    wheel = ecu.wheel
+    cycle_deg = plan.engine.cycle_deg
+    first_turn = -LEAD_CYCLES * cycle_deg // 360
+    stop_turn = math.floor(motion.angles[-1] / 360) + 4
+    angles = wheel.angle_of(np.arange(first_turn * wheel.teeth, stop_turn * wheel.teeth))
+    angles -= ecu.tdc_deg
+    angles = angles[angles < motion.angles[-1] + reach_deg]
+    times = motion.time_at(angles)
+    if recorded and ecu.shares_bench_wheel:
+        edges = recorded.edges_s
+        is_within = (edges >= motion.times[0]) & (edges <= motion.times[-1])
+        is_before = angles < motion.angles[0] - SAME_TOOTH_DEG
+        is_after = angles > motion.angles[-1] + SAME_TOOTH_DEG
+        times = np.concatenate([times[is_before], edges[is_within], times[is_after]])
+
+    cycles = np.arange(-LEAD_CYCLES, (angles[-1] + ecu.tdc_deg) / cycle_deg + 1e-9)
+    starts_s = motion.time_at(cycles * cycle_deg - ecu.tdc_deg)
+    numbers = np.arange(len(times))
+    return times, np.isin(numbers, nearest(np.interp(starts_s, times, numbers)))
+
+
+def _from_time(cutter: Cutter, teeth: Teeth, rate_hz: float) -> _Sampled:
+    channels = cutter.channels
+    first_clock = channels.clock(channels.signals[0])
+    start_s = first_clock.start_s
+    count = math.floor(first_clock.length / first_clock.mean_rate_hz * rate_hz + 1e-6)
+    series = []
+    for channel in channels.signals:
+        clock = channels.clock(channel)
+        values = without_gaps(channel.name, channels.series(channel))[0]
+        is_same_raster = clock.is_even and (clock.start_s, clock.length) == (start_s, count)
+        if not (is_same_raster and math.isclose(clock.mean_rate_hz, rate_hz, rel_tol=1e-9)):
+            finer = resampling.fineness(clock.mean_rate_hz / rate_hz)
+            times = start_s + np.arange(count * finer) / (finer * rate_hz)
+            places = resampling.places_at(clock, 0, clock.length, times)
+            values = resampling.resample(values, places, finer)
+        series.append(values)
+    motion = _Motion(teeth.crank.angles - teeth.tdc_deg, teeth.crank.times)
+    return _Sampled(np.column_stack(series), start_s, motion)
+
+
+def _from_angle(plan: CuttingPlan, cutter: Cutter, rate_hz: float) -> _Sampled:
+    clocked = cutter.clocked
+    piece = clocked.piece(0, clocked.length)
+    speed = piece.speed
+    if speed is None and plan.data.speed_rpm:
+        speed = np.full(clocked.length, plan.data.speed_rpm)
+    is_broken = clocked.wraps and len(cutter.delays) > 1
+    if clocked.tdc is None or speed is None or not speed.any() or is_broken:
+        raise SettingError(
+            "[target] sample_rate_hz needs the crank angle and speed of one unbroken recording, "
+            f"and {cutter.source.name} lacks them. Set [data] speed or speed_rpm, and tdc_deg."
+        )
+    signals = piece.signals
+    start = cutter.start
+    if clocked.wraps:
+        signals = [
+            np.roll(signal.reshape(-1, clocked.samples), -start, axis=1).ravel()
+            for signal in signals
+        ]
+        start = 0
+    places = np.arange(clocked.length)
+    steps_s = cutter.step_deg / 6 / np.maximum(speed, 1.0)
+    motion = _Motion((places - start) * cutter.step_deg + cutter.angles[0], np.cumsum(steps_s))
+
+    start_s = motion.times[0]
+    count = math.floor(np.ptp(motion.times) * rate_hz)
+    finer = resampling.fineness(1 / (np.percentile(steps_s, FASTEST_PERCENTILE) * rate_hz))
+    times = start_s + np.arange(count * finer) / (finer * rate_hz)
+    fine_places = np.interp(times, motion.times, places)
+    series = [resampling.resample(signal, fine_places, finer) for signal in signals]
+    return _Sampled(np.column_stack(series), start_s, motion)

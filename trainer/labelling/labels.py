@@ -1,16 +1,14 @@
 """Labels a whole campaign: gives every record its label, and accounts for those that get none."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import joblib
-import numpy as np
 import polars as pl
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.fixed import Floats
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.cutting.revolution import LIKENESS, Templates, likeness
+from crankwise.trainer.cutting.revolution import Templates, learn_templates
 from crankwise.trainer.labelling import notes
 from crankwise.trainer.labelling.classes import class_names, in_one_spelling, uncertain_cycles
 from crankwise.trainer.labelling.labeller import Labeller
@@ -89,12 +87,13 @@ def label_all(
         table=table,
         notes=[
             *notes.exclusion_notes(table),
+            *notes.cutting_notes(runs),
             *labeller.notes(),
             *setup.notes,
             *notes.unfinished_burn_notes(table),
             *notes.knock_notes(runs),
         ],
-        templates=_templates([run.profiles for run in runs]),
+        templates=learn_templates([run.profiles for run in runs]),
         setup=setup,
         mean_curves=pl.concat([run.mean_curves for run in runs], how="diagonal"),
         channels=max((run.channels for run in runs), key=len),
@@ -183,16 +182,3 @@ def _check_same_rate(run: MeasuredRun, first: MeasuredRun) -> None:
             f"{first.source.path} at {first.sample_rate_hz:.6g} Hz. "
             "Set [data] resample_hz to bring all files to one rate."
         )
-
-
-def _templates(profiles: Sequence[dict[str, Floats]]) -> dict[str, list[float]] | None:
-    """The runs' mean profiles, but for any that would have misled on one of those very runs."""
-    if not profiles[0]:
-        return None
-    templates = {}
-    for channel in profiles[0]:
-        run_profiles = [profile[channel] for profile in profiles if channel in profile]
-        mean = np.mean(run_profiles, axis=0).round(3)
-        if min(likeness(profile, mean) for profile in run_profiles) > -LIKENESS / 3:
-            templates[channel] = mean.tolist()
-    return templates

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.cutting import Run, cut_run
+from crankwise.trainer.cutting import Run, cut_pieces, joined
 from crankwise.trainer.cutting.revolution import Templates
 from crankwise.trainer.labelling.curves import CycleCurves, MeanCurves, cycle_curves
 from crankwise.trainer.labelling.plan import LabelPlan
@@ -35,6 +35,7 @@ class MeasuredRun:
     """The name and unit of each signal channel that was read."""
     evidence: list[SetupEvidence] = field(default_factory=list)
     no_knock_reason: str | None = None
+    cutting_notes: tuple[str, ...] = ()
     run: Run | None = None
     """All its records, where they were asked for."""
 
@@ -51,7 +52,7 @@ def measure_run(
     mean_curves = MeanCurves(plan.pressure.geometry if plan.pressure else None)
     tables = []
     kept = []
-    for piece in [cut_run(plan.cutting, source, keep_run, templates)]:
+    for piece in cut_pieces(plan.cutting, source, keep_run, templates):
         rows, curves = measure_piece(plan, piece, survey)
         tables.append(rows)
         if with_curves and plan.has_crank_angle:
@@ -68,7 +69,8 @@ def measure_run(
         channels=piece.channels,
         evidence=survey.evidence() if survey else [],
         no_knock_reason=survey.no_knock_reason if survey else None,
-        run=kept[0] if keep_run else None,
+        cutting_notes=piece.notes,
+        run=joined(kept) if keep_run else None,
     )
 
 

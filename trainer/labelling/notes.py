@@ -19,6 +19,18 @@ def exclusion_notes(table: pl.DataFrame) -> list[str]:
     ]
 
 
+def cutting_notes(runs: Sequence[MeasuredRun]) -> list[str]:
+    """Each once, however many runs share it."""
+    names_by_note: dict[str, list[str]] = {}
+    for run in runs:
+        for note in run.cutting_notes:
+            names_by_note.setdefault(note, []).append(run.source.name)
+    return [
+        f"In {names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}, {note}."
+        for note, names in names_by_note.items()
+    ]
+
+
 def unfinished_burn_notes(table: pl.DataFrame) -> list[str]:
     if UNFINISHED not in table.columns or not table[UNFINISHED].any():
         return []
