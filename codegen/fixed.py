@@ -1,4 +1,7 @@
-"""The reference's integer arithmetic. Each function has a twin in `firmware_c`."""
+"""The reference's integer arithmetic. Each function has a twin in `firmware_c`.
+
+"Qn" is a fixed-point format with n bits after the point: the integer 2**n stands for 1.
+"""
 
 from typing import Any
 
@@ -8,42 +11,65 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+INT8_MAX = 2**7 - 1
+INT16_MIN = -(2**15)
 INT16_MAX = 2**15 - 1
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
+EXACT_FLOAT_LIMIT = 2**53  # float64 holds every integer below this
 
-_ROOTS = np.round(np.sqrt(np.arange(32, 129) / 128) * 65536).astype(np.int64)
+# The Q16 roots of 32 / 128 to 128 / 128.
+_FIRST_ROOT = 32
+_ROOTS = np.round(np.sqrt(np.arange(_FIRST_ROOT, 129) / 128) * 65536).astype(np.int64)
+
+
+def rounding_half(shift: Any) -> Any:
+    """What is added before a shift to the right, so that it rounds."""
+    return (1 << shift) >> 1
 
 
 def round_shift(value: Any, shift: Any) -> Any:
-    """The one rounding rule: value / 2**shift to the nearest integer, halves towards plus infinity."""
-    return (value + ((1 << shift) >> 1)) >> shift
+    """value / 2**shift by the one rounding rule: to the nearest, halves towards plus infinity."""
+    return (value + rounding_half(shift)) >> shift
 
 
 def mul_q16(value: Any, factor: Any) -> Any:
+    """A value times a Q16 factor, rounded."""
     return round_shift(value * factor, 16)
 
 
 def nearest(values: Any) -> Ints:
-    """Floats to integers by the same rule."""
+    """Floats to integers by the same rounding rule."""
     return np.floor(np.asarray(values, dtype=np.float64) + 0.5).astype(np.int64)
 
 
 def bit_length(values: Ints) -> Ints:
+    """The number of bits up to the highest one that is set, for values of 0 or more."""
     length = np.zeros_like(values)
     for step in (32, 16, 8, 4, 2, 1):
-        length += step * (values >> (length + step) > 0)
+        is_longer = values >> (length + step) > 0
+        length += step * is_longer
     return length + (values > 0)
 
 
 def sqrt(values: Ints) -> Ints:
-    """The square root of values below 2**62, by an interpolated table. It never falls as its input rises."""
+    """The square root of values below 2**62, by an interpolated table.
+
+    It never falls as its input rises, so the root of a bound is a bound of the root.
+    """
     positive = np.maximum(values, 1)
+    # A power of four scales the value to 31 or 32 bits, and doubles the root as often.
     doublings = (64 - bit_length(positive)) // 2
-    top = (positive << (2 * doublings - 2)) >> 30
-    knot, fraction = (top >> 25) - 32, (top >> 10) & 0x7FFF
-    scaled = (_ROOTS[knot] << 15) + (_ROOTS[knot + 1] - _ROOTS[knot]) * fraction
-    return np.where(values > 0, round_shift(scaled, doublings - 1), 0)
+    mantissa = (positive << (2 * doublings - 2)) >> 30
+    knot = (mantissa >> 25) - _FIRST_ROOT
+    fraction = (mantissa >> 10) & 0x7FFF
+    scaled_root = (_ROOTS[knot] << 15) + (_ROOTS[knot + 1] - _ROOTS[knot]) * fraction
+    return np.where(values > 0, round_shift(scaled_root, doublings - 1), 0)
+
+
+def root_of(value: int) -> int:
+    """`sqrt` of one number, for range rules."""
+    return int(sqrt(np.array([value]))[0])
 
 
 def shift_to_fit(peak: int, limit: int = INT32_MAX) -> int:
@@ -55,7 +81,9 @@ def shift_to_fit(peak: int, limit: int = INT32_MAX) -> int:
 
 
 def product(left: Ints, right: Ints) -> Ints:
-    """The exact matrix product. Floats are many times faster, and as exact while every sum stays below 2**53."""
-    if int(np.abs(left).max(initial=0)) * int(np.abs(right).sum(axis=-2).max(initial=0)) < 2**53:
+    """The exact matrix product, in floats where they are exact, since they are much faster."""
+    largest_value = int(np.abs(left).max(initial=0))
+    largest_column_sum = int(np.abs(right).sum(axis=-2).max(initial=0))
+    if largest_value * largest_column_sum < EXACT_FLOAT_LIMIT:
         return (left.astype(np.float64) @ right.astype(np.float64)).astype(np.int64)
     return left @ right

@@ -1,5 +1,7 @@
-/* A matrix times a vector, plus a bias, summed exactly in 64 bits. Each row is then divided by its own
- * power of two and saturated to [low, high]; a low of 0 makes that a ReLU. The bias holds the half that rounds.
+/* A dense layer: a matrix times a vector, plus a bias. Each row is then divided by its own power of two, and saturated.
+ *
+ * Formats: weights have 8 or 16 bits for inputs that fit 16, and else 32. Sums are exact in 64 bits. Inputs in Qm and
+ * weights in Qn give outputs in Q(m + n - shift).
  */
 #ifndef CW_AFFINE_H
 #define CW_AFFINE_H
@@ -7,18 +9,19 @@
 #include "cw_arith.h"
 
 typedef struct {
-    const int8_t *weights8; /* one of the three is not null */
+    const int8_t *weights8; /* a row for each output; one of the three is not null */
     const int16_t *weights16;
     const int32_t *weights32;
-    const int64_t *bias;
-    const uint8_t *shifts;
-    uint32_t rows;
-    uint32_t columns;
-    int32_t low;
-    int32_t high;
-    int32_t narrow; /* every shift is 1 to 31, and every quotient fits 32 bits */
+    const int64_t *bias;    /* in the format of the sums; holds the half that rounds */
+    const uint8_t *shifts;  /* one for each row */
+    uint32_t rows;          /* outputs */
+    uint32_t columns;       /* inputs */
+    int32_t low;            /* the lowest output; 0 makes the layer a ReLU */
+    int32_t high;           /* the highest output */
+    int32_t narrow;         /* every shift is 1 to 31, and every quotient fits 32 bits */
 } cw_affine;
 
+/* A row's sum / 2^shift, saturated. */
 CW_INLINE int32_t cw_affine_output(int64_t sum, const cw_affine *layer, uint32_t row)
 {
     const uint32_t shift = layer->shifts[row];
@@ -123,13 +126,13 @@ CW_INLINE void cw_affine_rows(int32_t *out, const int16_t *packed, const cw_affi
             CW_OPAQUE(x);
         }
         if (layer->weights8 != CW_NULL) {
-            const int8_t *own = &layer->weights8[row * width];
-            CW_OPAQUE(own);
-            sum = cw_dot8(layer->bias[row], x, own, width);
+            const int8_t *weights = &layer->weights8[row * width];
+            CW_OPAQUE(weights);
+            sum = cw_dot8(layer->bias[row], x, weights, width);
         } else {
-            const int16_t *own = &layer->weights16[row * width];
-            CW_OPAQUE(own);
-            sum = cw_dot16(layer->bias[row], x, own, width);
+            const int16_t *weights = &layer->weights16[row * width];
+            CW_OPAQUE(weights);
+            sum = cw_dot16(layer->bias[row], x, weights, width);
         }
         out[row] = cw_affine_output(sum, layer, row);
     }
@@ -142,14 +145,15 @@ CW_INLINE void cw_affine16(int32_t *out, const int32_t *in, int16_t *packed, con
     cw_affine_rows(out, packed, layer, 0u, layer->rows);
 }
 
+/* Weights and inputs of 32 bits. */
 CW_INLINE void cw_affine32(int32_t *out, const int32_t *in, const cw_affine *layer)
 {
     CW_ROLLED
     for (uint32_t row = 0u; row < layer->rows; row++) {
-        const int32_t *own = &layer->weights32[row * layer->columns];
+        const int32_t *weights = &layer->weights32[row * layer->columns];
         int64_t sum = layer->bias[row];
         for (uint32_t i = 0u; i < layer->columns; i++) {
-            sum += (int64_t)in[i] * own[i];
+            sum += (int64_t)in[i] * weights[i];
         }
         out[row] = cw_affine_output(sum, layer, row);
     }

@@ -1,5 +1,7 @@
 /* Integer arithmetic that every kernel shares.
  *
+ * "Qn" is a fixed-point format with n bits after the point: the integer 2^n stands for 1.
+ *
  * The one rounding rule: a division by a power of two rounds to the nearest integer, and a half
  * goes towards plus infinity. No kernel checks for overflow, because the generator has proved
  * that none can occur with this program's tables.
@@ -103,6 +105,16 @@ CW_INLINE int32_t cw_scale_down(int32_t value, uint32_t shift)
 CW_INLINE int32_t cw_absolute(int32_t value)
 {
     return (value < 0) ? -value : value;
+}
+
+CW_INLINE int32_t cw_larger(int32_t a, int32_t b)
+{
+    return (b > a) ? b : a;
+}
+
+CW_INLINE int32_t cw_smaller(int32_t a, int32_t b)
+{
+    return (b < a) ? b : a;
 }
 
 CW_INLINE int32_t cw_clamp32(int32_t value, int32_t low, int32_t high)

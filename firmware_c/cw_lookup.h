@@ -1,6 +1,6 @@
 /* Any smooth function, by linear interpolation in a table whose knots are 2^shift apart.
  *
- * Inputs count from the first knot, and are clamped to the table. The last knot is stored twice.
+ * Formats: inputs are int32_t, and are clamped to the table. Outputs have the format of the knots.
  */
 #ifndef CW_LOOKUP_H
 #define CW_LOOKUP_H
@@ -8,17 +8,22 @@
 #include "cw_arith.h"
 
 typedef struct {
-    int32_t first;
-    int32_t last;
-    int32_t within;   /* no input can lie outside them */
+    const int16_t *knots16; /* one of the two is not null; the last knot is stored twice */
+    const int32_t *knots32;
+    uint32_t count;         /* of inputs */
+    int32_t first;          /* the input at the first knot */
+    int32_t last;           /* higher inputs give the same as this one */
+    int32_t needs_clamp;    /* an input can lie outside those two */
     uint32_t shift;
-    uint32_t stride;  /* from one value's table to the next one's, or 0 where all share one */
-    uint32_t halving; /* if not 0, the table repeats every 2^halving inputs, at half the height */
+    uint32_t stride;        /* from one input's table to the next one's, or 0 where all share one */
+    uint32_t halving;       /* if not 0, the table repeats every 2^halving inputs, at half the height */
 } cw_lookup;
 
-CW_INLINE uint32_t cw_lookup_place(int32_t value, const cw_lookup *how)
+/* How far a value lies above the first knot. */
+CW_INLINE uint32_t cw_lookup_place(int32_t value, const cw_lookup *lookup)
 {
-    const int64_t place = (int64_t)((how->within != 0) ? value : cw_clamp32(value, how->first, how->last)) - how->first;
+    const int32_t clamped = (lookup->needs_clamp != 0) ? cw_clamp32(value, lookup->first, lookup->last) : value;
+    const int64_t place = (int64_t)clamped - lookup->first;
 
     return (uint32_t)place;
 }
@@ -28,43 +33,48 @@ CW_INLINE uint32_t cw_low_bits(uint32_t value, uint32_t bits)
     return value & (((uint32_t)1u << bits) - 1u);
 }
 
-CW_INLINE uint32_t cw_lookup_knot(uint32_t place, const cw_lookup *how)
+/* The number of the knot at or below a place. */
+CW_INLINE uint32_t cw_lookup_knot(uint32_t place, const cw_lookup *lookup)
 {
-    return ((how->halving != 0u) ? cw_low_bits(place, how->halving) : place) >> how->shift;
+    const uint32_t in_table = (lookup->halving != 0u) ? cw_low_bits(place, lookup->halving) : place;
+
+    return in_table >> lookup->shift;
 }
 
-CW_INLINE int32_t cw_lookup_halved(int32_t value, uint32_t place, const cw_lookup *how)
+CW_INLINE int32_t cw_lookup_halved(int32_t value, uint32_t place, const cw_lookup *lookup)
 {
-    return (how->halving != 0u) ? cw_shift32(value, place >> how->halving) : value;
+    return (lookup->halving != 0u) ? cw_shift32(value, place >> lookup->halving) : value;
 }
 
 /* A rise between knots times 2^shift fits 32 bits. */
-CW_INLINE int32_t cw_lookup16_one(int32_t value, const int16_t *table, const cw_lookup *how)
+CW_INLINE int32_t cw_lookup16_one(int32_t value, const int16_t *table, const cw_lookup *lookup)
 {
-    const uint32_t place = cw_lookup_place(value, how);
-    const int16_t *knot = &table[cw_lookup_knot(place, how)];
-    const int32_t rise = ((int32_t)knot[1] - knot[0]) * (int32_t)cw_low_bits(place, how->shift);
+    const uint32_t place = cw_lookup_place(value, lookup);
+    const int16_t *knot = &table[cw_lookup_knot(place, lookup)];
+    const int32_t rise = ((int32_t)knot[1] - knot[0]) * (int32_t)cw_low_bits(place, lookup->shift);
 
-    return cw_lookup_halved(knot[0] + cw_shift32(rise, how->shift), place, how);
+    return cw_lookup_halved(knot[0] + cw_shift32(rise, lookup->shift), place, lookup);
 }
 
-CW_INLINE void cw_lookup16(int32_t *values, uint32_t count, const int16_t *tables, const cw_lookup *how)
+/* Replaces each value by the function's, from 16-bit knots. */
+CW_INLINE void cw_lookup16(int32_t *values, const cw_lookup *lookup)
 {
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        values[i] = cw_lookup16_one(values[i], &tables[i * how->stride], how);
+    for (uint32_t i = 0u; i < lookup->count; i++) {
+        values[i] = cw_lookup16_one(values[i], &lookup->knots16[i * lookup->stride], lookup);
     }
 }
 
-CW_INLINE void cw_lookup32(int32_t *values, uint32_t count, const int32_t *tables, const cw_lookup *how)
+/* The same from 32-bit knots. */
+CW_INLINE void cw_lookup32(int32_t *values, const cw_lookup *lookup)
 {
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        const uint32_t place = cw_lookup_place(values[i], how);
-        const int32_t *knot = &tables[(i * how->stride) + cw_lookup_knot(place, how)];
+    for (uint32_t i = 0u; i < lookup->count; i++) {
+        const uint32_t place = cw_lookup_place(values[i], lookup);
+        const int32_t *knot = &lookup->knots32[(i * lookup->stride) + cw_lookup_knot(place, lookup)];
         const int32_t step = knot[1] - knot[0];
-        const int64_t rise = (int64_t)step * (int32_t)cw_low_bits(place, how->shift);
-        values[i] = cw_lookup_halved(knot[0] + (int32_t)cw_shift64(rise, how->shift), place, how);
+        const int64_t rise = (int64_t)step * (int32_t)cw_low_bits(place, lookup->shift);
+        values[i] = cw_lookup_halved(knot[0] + (int32_t)cw_shift64(rise, lookup->shift), place, lookup);
     }
 }
 

@@ -1,4 +1,7 @@
-/* Division and logarithms, each good to about one part in 30,000, with no 64-bit divider. */
+/* Division and logarithms, each good to about one part in 30,000, with no 64-bit divider.
+ *
+ * Formats: inputs are any int32_t. Quotients have `fraction` bits after the point, and logarithms are Q15.
+ */
 #ifndef CW_RATIO_H
 #define CW_RATIO_H
 
@@ -15,7 +18,8 @@ CW_INLINE cw_reciprocal cw_reciprocal_of(int32_t divisor, uint32_t fraction)
 {
     const uint32_t positive = (divisor < 1) ? 1u : (uint32_t)divisor;
     const uint32_t length = cw_bit_length(positive);
-    const uint32_t top = ((positive << ((32u - length) & 31u)) >> 16u) | 0x8000u; /* no change, but plainly not 0 */
+    /* The divisor's top 16 bits. Setting the highest changes nothing, but shows an analyser that they are not 0. */
+    const uint32_t top = ((positive << ((32u - length) & 31u)) >> 16u) | 0x8000u;
     const uint32_t factor = ((0x80000000u + (top / 2u)) / top) << 14u;
     cw_reciprocal reciprocal;
 
@@ -43,19 +47,34 @@ CW_INLINE int32_t cw_small_quotient(int32_t value, cw_reciprocal reciprocal, int
     return cw_clamp32(cw_shift32((int32_t)(product >> 32), down), -limit, limit);
 }
 
-/* Each group of `size` values over its own divisor. */
-CW_INLINE void cw_ratios(int32_t *values, const int32_t *divisors, uint32_t groups, uint32_t size,
-                         uint32_t fraction, int32_t limit)
+/* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. */
+CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint32_t fraction, int32_t limit)
+{
+    const cw_reciprocal reciprocal = cw_reciprocal_of(divisor, fraction);
+
+    CW_ROLLED
+    for (uint32_t i = 0u; i < count; i++) {
+        if ((fraction <= 27u) && (limit <= 0x4000000)) {
+            values[i] = cw_small_quotient(values[i], reciprocal, limit);
+        } else {
+            values[i] = cw_quotient(values[i], reciprocal, limit);
+        }
+    }
+}
+
+typedef struct {
+    uint32_t groups;   /* each has a divisor of its own */
+    uint32_t size;     /* values in a group */
+    uint32_t fraction; /* bits after the point of a quotient */
+    int32_t limit;     /* its largest magnitude */
+} cw_division;
+
+CW_INLINE void cw_ratios(int32_t *values, const int32_t *divisors, const cw_division *division)
 {
     CW_ROLLED
-    for (uint32_t group = 0u; group < groups; group++) {
-        const cw_reciprocal reciprocal = cw_reciprocal_of(divisors[group], fraction);
-        int32_t *x = &values[group * size];
-        CW_ROLLED
-        for (uint32_t i = 0u; i < size; i++) {
-            x[i] = ((fraction <= 27u) && (limit <= 0x4000000)) ? cw_small_quotient(x[i], reciprocal, limit)
-                                                               : cw_quotient(x[i], reciprocal, limit);
-        }
+    for (uint32_t group = 0u; group < division->groups; group++) {
+        int32_t *x = &values[group * division->size];
+        cw_divide(x, division->size, divisors[group], division->fraction, division->limit);
     }
 }
 

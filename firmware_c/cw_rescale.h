@@ -1,20 +1,43 @@
-/* Picks values and gives each its own offset and scale, saturating at the ends of the new range. */
+/* Picks values and gives each its own offset and scale, saturating at the ends of the new range.
+ *
+ * Formats: inputs and outputs are int32_t, each in the fixed-point scale that its row of the table implies.
+ */
 #ifndef CW_RESCALE_H
 #define CW_RESCALE_H
 
 #include "cw_arith.h"
 
-/* A row of the table is: column, lowest input, highest input, centre, multiplier, shift. Inputs are clamped
- * first, so that (input - centre) fits 32 bits and the result needs no second clamp. narrow says that the product does too.
- */
-CW_INLINE void cw_rescale(int32_t *out, const int32_t *in, const int32_t *rows, uint32_t count, int32_t narrow)
+/* The entries of one row of the table. */
+#define CW_RESCALE_COLUMN 0u     /* which input */
+#define CW_RESCALE_LOW 1u        /* its lowest value */
+#define CW_RESCALE_HIGH 2u       /* its highest value */
+#define CW_RESCALE_CENTRE 3u
+#define CW_RESCALE_MULTIPLIER 4u
+#define CW_RESCALE_SHIFT 5u
+#define CW_RESCALE_ENTRIES 6u
+
+typedef struct {
+    const int32_t *rows; /* one for each output */
+    uint32_t count;
+    int32_t narrow;      /* every product fits 32 bits */
+} cw_scaling;
+
+/* Inputs are clamped first, so that (input - centre) fits 32 bits and the result needs no second clamp. */
+CW_INLINE void cw_rescale(int32_t *out, const int32_t *in, const cw_scaling *scaling)
 {
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        const int32_t *row = &rows[6u * i];
-        const int32_t centred = cw_clamp32(in[row[0]], row[1], row[2]) - row[3];
-        out[i] = (narrow != 0) ? cw_shift32(centred * row[4], (uint32_t)row[5])
-                               : (int32_t)cw_shift64((int64_t)centred * row[4], (uint32_t)row[5]);
+    for (uint32_t i = 0u; i < scaling->count; i++) {
+        const int32_t *row = &scaling->rows[CW_RESCALE_ENTRIES * i];
+        const int32_t value = in[row[CW_RESCALE_COLUMN]];
+        const int32_t clamped = cw_clamp32(value, row[CW_RESCALE_LOW], row[CW_RESCALE_HIGH]);
+        const int32_t centred = clamped - row[CW_RESCALE_CENTRE];
+        const uint32_t shift = (uint32_t)row[CW_RESCALE_SHIFT];
+
+        if (scaling->narrow != 0) {
+            out[i] = cw_shift32(centred * row[CW_RESCALE_MULTIPLIER], shift);
+        } else {
+            out[i] = (int32_t)cw_shift64((int64_t)centred * row[CW_RESCALE_MULTIPLIER], shift);
+        }
     }
 }
 

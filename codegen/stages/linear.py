@@ -1,35 +1,58 @@
 """Stages that move, scale and mix values."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints, product, round_shift
+from crankwise.codegen.fixed import (
+    INT8_MAX,
+    INT16_MAX,
+    INT32_MAX,
+    Ints,
+    product,
+    round_shift,
+    rounding_half,
+)
 from crankwise.codegen.ir.ranges import Bounds, Exact, Proof, exact
-from crankwise.codegen.stages.base import MAX_SAMPLES, Int32, Matrix, Stage, Vector
+from crankwise.codegen.stages.base import MAX_SAMPLES, Int32, Matrix, Stage, StageCode, Vector
 
-if TYPE_CHECKING:
-    from crankwise.codegen.ir.stage_code import StageCode
+NESTED_LOOPS = 4  # as many as `cw_arrange` has
+LONGEST_LISTED_GATHER = 32  # past this many columns, loops take less flash than a list
 
 
 def shifted(proof: Proof, what: str, value: Bounds, shifts: Ints) -> Bounds:
-    """Bounds after a rounding shift of a 64-bit value."""
+    """The bounds of a 64-bit value after a rounding shift, which is proved not to overflow."""
     proof.require((shifts >= 0) & (shifts <= 62), "shifts from 0 to 62")
-    proof.fits(what, int((value.magnitudes + (1 << exact(shifts)) // 2).max()), 64)
-    return Bounds(round_shift(value.low, exact(shifts)), round_shift(value.high, exact(shifts)))
+    exact_shifts = exact(shifts)
+    proof.fits(what, int((value.magnitudes + rounding_half(exact_shifts)).max()), 64)
+    return Bounds(round_shift(value.low, exact_shifts), round_shift(value.high, exact_shifts))
 
 
-def _as_loops(columns: Ints) -> list[tuple[int, int]] | None:
-    """The count and step of four nested loops that give these columns, innermost first, as any transposition has."""
-    loops: list[tuple[int, int]] = []
-    rest = columns - columns[0]
-    while len(rest) > 1 and len(loops) < 4:
-        count = int(np.argmax(np.append(np.diff(rest) != rest[1], True))) + 1
-        if len(rest) % count or (np.diff(rest.reshape(-1, count)) != rest[1]).any():
+def padded_to_four(count: int) -> int:
+    """The length of a packed vector, as `cw_padded` gives it."""
+    return (count + 3) // 4 * 4
+
+
+class Loop(NamedTuple):
+    passes: int
+    step: int
+
+
+def _as_loops(columns: Ints) -> list[Loop] | None:
+    """Nested loops, innermost first, that give these columns. Any transposition has them."""
+    loops: list[Loop] = []
+    offsets = columns - columns[0]
+    while len(offsets) > 1:
+        if len(loops) == NESTED_LOOPS:
             return None
-        loops.append((count, int(rest[1])))
-        rest = rest[::count]
-    return [*loops, *[(1, 0)] * 4][:4] if len(rest) == 1 else None
+        step = int(offsets[1])
+        breaks = np.flatnonzero(np.diff(offsets) != step)
+        passes = int(breaks[0]) + 1 if len(breaks) else len(offsets)
+        if len(offsets) % passes or (np.diff(offsets.reshape(-1, passes)) != step).any():
+            return None
+        loops.append(Loop(passes, step))
+        offsets = offsets[::passes]
+    return loops + [Loop(passes=1, step=0)] * (NESTED_LOOPS - len(loops))
 
 
 class Join(Stage):
@@ -39,10 +62,15 @@ class Join(Stage):
 
     columns: Vector | None = None
 
+    def describe(self) -> str:
+        sources = ", ".join(dict.fromkeys(self.inputs))
+        if self.columns is None:
+            return f"The values of {sources}, one after another, each in its own format."
+        return f"Chosen values of {sources}, each in its own format."
+
     def reference(self, *inputs: Ints) -> Ints:
-        return np.concatenate(inputs, axis=1)[
-            :, slice(None) if self.columns is None else self.columns
-        ]
+        joined = np.concatenate(inputs, axis=1)
+        return joined if self.columns is None else joined[:, self.columns]
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         joined = Bounds(
@@ -56,81 +84,124 @@ class Join(Stage):
         )
         return joined[self.columns]
 
-    def emit(self, code: "StageCode") -> None:
-        starts = np.cumsum(
-            [0, *(len(code.input_bounds(index)) for index in range(len(self.inputs)))]
-        )
-        columns = np.arange(starts[-1]) if self.columns is None else self.columns
-        owners = np.searchsorted(starts, columns, side="right") - 1
-        for run in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(owners)) + 1):
-            own, source = columns[run] - starts[owners[run[0]]], code.input(owners[run[0]])
-            target = f"&{code.output_at(int(run[0]))}"
-            if (np.diff(own) == 1).all():
-                code.on_finish(
-                    f"cw_copy({target}, {f'&({source})[{own[0]}]' if own[0] else source}, {len(own)}u);"
-                )
-            elif len(own) > 32 and (loops := _as_loops(own)):
-                start = f"&({source})[{own[0]}]"
-                code.on_finish(
-                    f"cw_arrange({target}, {start}, {code.table(f'loops_{run[0]}', np.array(loops), 32)});"
-                )
-            else:
-                code.on_finish(
-                    f"cw_gather({target}, {source}, {code.table(f'from_{run[0]}', own, 32)}, {len(own)}u);"
-                )
+    def emit(self, code: StageCode) -> None:
+        sizes = [len(code.input_bounds(number)) for number in range(len(self.inputs))]
+        input_starts = np.cumsum([0, *sizes])
+        columns = np.arange(sum(sizes)) if self.columns is None else self.columns
+        sources = np.searchsorted(input_starts, columns, side="right") - 1
+        # A stretch of the output that comes from one input takes one call.
+        for stretch in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(sources)) + 1):
+            first = int(stretch[0])
+            source = int(sources[first])
+            self._emit_stretch(code, first, source, columns[stretch] - input_starts[source])
+
+    def _emit_stretch(self, code: StageCode, first: int, source: int, columns: Ints) -> None:
+        """Copy these columns of input number `source` to the output, from element `first` on."""
+        target = f"&{code.output_at(first)}"
+        start = f"&{code.input_at(source, int(columns[0]))}"
+        if (np.diff(columns) == 1).all():
+            code.on_finish(f"cw_copy({target}, {start}, {len(columns)}u);")
+            return
+        loops = _as_loops(columns) if len(columns) > LONGEST_LISTED_GATHER else None
+        if loops:
+            table = code.table(f"loops_{first}", np.array(loops), 32)
+            code.on_finish(f"cw_arrange({target}, {start}, {table});")
+        else:
+            table = code.table(f"from_{first}", columns, 32)
+            code.on_finish(f"cw_gather({target}, {code.input(source)}, {table}, {len(columns)}u);")
+
+
+class Scaling(NamedTuple):
+    """The columns of `Rescale.rows`, each with an element for each output."""
+
+    column: Ints
+    low: Ints
+    high: Ints
+    centre: Ints
+    multiplier: Ints
+    shift: Ints
 
 
 class Rescale(Stage):
-    """(clamp(input[column], low, high) - centre) * multiplier / 2**shift, with one row an output."""
+    """(clamp(input[column], low, high) - centre) * multiplier / 2**shift, for each output."""
 
     kind: Literal["rescale"] = "rescale"
 
     rows: Matrix
-    """column, low, high, centre, multiplier, shift"""
+    """A row for each output, with the fields of `Scaling`."""
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(*self.rows.T)
+
+    def describe(self) -> str:
+        return (
+            f"Values of {self.inputs[0]} in a new fixed-point scale: "
+            "each is clamped, centred, multiplied and divided by a power of two."
+        )
 
     def reference(self, *inputs: Ints) -> Ints:
-        columns, low, high, centre, multiplier, shift = self.rows.T
-        return round_shift((np.clip(inputs[0][:, columns], low, high) - centre) * multiplier, shift)
+        scaling = self.scaling
+        clamped = np.clip(inputs[0][:, scaling.column], scaling.low, scaling.high)
+        return round_shift((clamped - scaling.centre) * scaling.multiplier, scaling.shift)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
-        proof.require(self.rows.shape[1] == 6, "six entries a row")
+        proof.require(self.rows.shape[1] == len(Scaling._fields), "six entries a row")
         proof.fits("a table entry", Bounds(exact(self.rows.min()), exact(self.rows.max())), 32)
-        columns, low, high, centre, multiplier, shift = self.rows.T
-        proof.require(
-            (columns >= 0) & (columns < len(source)) & (low <= high), "columns and limits in order"
-        )
-        clamped = source[columns].clipped(exact(low), exact(high))
-        centred = Bounds(clamped.low - exact(centre), clamped.high - exact(centre))
+        scaling = self.scaling
+        column_exists = (scaling.column >= 0) & (scaling.column < len(source))
+        proof.require(column_exists & (scaling.low <= scaling.high), "columns and limits in order")
+        clamped = source[scaling.column].clipped(exact(scaling.low), exact(scaling.high))
+        centre = exact(scaling.centre)
+        centred = Bounds(clamped.low - centre, clamped.high - centre)
         proof.fits("a centred input", centred, 32)
-        return shifted(proof, "a product", centred.times(multiplier), shift)
+        return shifted(proof, "a product", centred.times(scaling.multiplier), scaling.shift)
 
-    def emit(self, code: "StageCode") -> None:
+    def _products_fit_32_bits(self) -> bool:
+        scaling = self.scaling
+        reach = np.maximum(abs(scaling.low - scaling.centre), abs(scaling.high - scaling.centre))
+        largest = reach * abs(scaling.multiplier) + rounding_half(scaling.shift)
+        return bool(scaling.shift.max() <= 30 and largest.max() <= INT32_MAX)
+
+    def emit(self, code: StageCode) -> None:
         code.use("rescale")
-        _, low, high, centre, multiplier, shift = self.rows.T
-        product = np.maximum(np.abs(low - centre), np.abs(high - centre)) * np.abs(multiplier)
-        narrow = shift.max() <= 30 and (product + (1 << shift) // 2).max() <= INT32_MAX
-        code.on_finish(
-            f"cw_rescale({code.output}, {code.input()}, {code.table('rows', self.rows, 32)}, {len(self.rows)}u, "
-            f"{int(narrow)});"
-        )
+        fields = {
+            "rows": code.table("rows", self.rows, 32),
+            "count": f"{len(self.rows)}u",
+            "narrow": int(self._products_fit_32_bits()),
+        }
+        scaling = code.constant("cw_scaling", "scaling", fields)
+        code.on_finish(f"cw_rescale({code.output}, {code.input()}, &{scaling});")
 
 
 class Dense(Stage):
     """clamp((weights @ input + bias) / 2**shifts, low, high)."""
 
     weights: Matrix
+    """Shaped (output, input)."""
     bias: Vector
     shifts: Vector
     low: Int32
     high: Int32
 
-    def reference(self, *inputs: Ints) -> Ints:
-        return np.clip(
-            round_shift(product(inputs[0], self.weights.T) + self.bias, self.shifts),
-            self.low,
-            self.high,
+    @property
+    def _saturation(self) -> str:
+        """For the stage's description."""
+        if self.low == 0:
+            return "ReLU, and saturation"
+        return "saturation"
+
+    def describe(self) -> str:
+        outputs, inputs = self.weights.shape
+        return (
+            f"A dense layer from {inputs} values of {self.inputs[0]} to {outputs}: "
+            f"exact sums, each divided by its row's power of two, then {self._saturation}."
         )
+
+    def reference(self, *inputs: Ints) -> Ints:
+        sums = product(inputs[0], self.weights.T) + self.bias
+        return np.clip(round_shift(sums, self.shifts), self.low, self.high)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
@@ -147,59 +218,75 @@ class Dense(Stage):
         reach = self._reach(source)
         proof.fits("a partial sum", int(reach.max()), 64)
         proof.require((self.shifts >= 0) & (self.shifts <= 62), "shifts from 0 to 62")
-        proof.fits("the rounded sum", int((reach + (1 << exact(self.shifts)) // 2).max()), 64)
-        rising, falling, bias = np.maximum(self.weights, 0), np.minimum(self.weights, 0), self.bias
-        low, high = source.low.astype(np.int64), source.high.astype(np.int64)
-        ends = rising @ low + falling @ high + bias, rising @ high + falling @ low + bias
-        return Bounds(*(exact(round_shift(end, self.shifts)) for end in ends)).clipped(
-            self.low, self.high
-        )
+        proof.fits("the rounded sum", int((reach + rounding_half(exact(self.shifts))).max()), 64)
+
+        # The sums are now known to fit NumPy's integers.
+        positive = np.maximum(self.weights, 0)
+        negative = np.minimum(self.weights, 0)
+        low = source.low.astype(np.int64)
+        high = source.high.astype(np.int64)
+        lowest = round_shift(positive @ low + negative @ high + self.bias, self.shifts)
+        highest = round_shift(positive @ high + negative @ low + self.bias, self.shifts)
+        return Bounds(exact(lowest), exact(highest)).clipped(self.low, self.high)
 
     def _reach(self, source: Bounds) -> Exact:
-        """The largest magnitude of each row's partial sums. In halves, each of which fits NumPy's integers."""
+        """The largest magnitude of each row's partial sums."""
+        # In halves, each of which fits NumPy's integers.
         upper, lower = np.divmod(source.magnitudes.astype(np.int64), 2**16)
         weights = np.abs(self.weights)
         return exact(weights @ upper) * 2**16 + exact(weights @ lower) + abs(exact(self.bias))
 
-    def _bits(self, source: Bounds) -> int:
-        """Of the weights in the C."""
+    def _weight_bits(self, source: Bounds) -> int:
+        """The width of the weights in the C. The narrow kernels need 16-bit inputs too."""
         largest = np.abs(self.weights).max()
-        return 32 if max(source.peak, largest) > INT16_MAX else 16 if largest > 127 else 8
+        if max(source.peak, largest) > INT16_MAX:
+            return 32
+        return 16 if largest > INT8_MAX else 8
 
-    def layer(self, code: "StageCode", source: Bounds, stem: str = "") -> str:
-        """The name of its `cw_affine`."""
+    def _stored_weights(self, bits: int) -> Ints:
+        """Padded and ordered as the kernel of that width reads them."""
+        if bits == 32:
+            return self.weights
+        rows, columns = self.weights.shape
+        padded = np.pad(self.weights, ((0, 0), (0, padded_to_four(columns) - columns)))
+        if bits == 16:
+            return padded
+        return padded.reshape(rows, -1, 4)[:, :, [0, 2, 1, 3]].reshape(rows, -1)
+
+    def _outputs_fit_32_bits(self, source: Bounds) -> bool:
+        """Before they are saturated, and with shifts that one word can do."""
+        largest = (self._reach(source) >> exact(self.shifts)).max()
+        return bool(largest < INT32_MAX and self.shifts.min() >= 1 and self.shifts.max() <= 31)
+
+    def layer(self, code: StageCode, source: Bounds, stem: str = "") -> str:
+        """Declare the layer's tables and its `cw_affine`, and give the name of that."""
         code.use("affine")
-        (rows, columns), bits = self.weights.shape, self._bits(source)
-        weights = self.weights if bits == 32 else np.pad(self.weights, ((0, 0), (0, -columns % 4)))
-        weights = (
-            weights.reshape(rows, -1, 2, 2).swapaxes(2, 3).reshape(rows, -1)
-            if bits == 8
-            else weights
-        )
-        quotient = (self._reach(source) >> exact(self.shifts)).max()
-        fields = [
-            *(
-                code.table(f"{stem}weights", weights, bits) if bits == own else "CW_NULL"
-                for own in (8, 16, 32)
-            ),
-            code.table(f"{stem}bias", self.bias + (1 << self.shifts) // 2, 64),
-            code.table(f"{stem}shifts", self.shifts, 8, signed=False),
-            *(f"{rows}u", f"{columns}u", self.low, self.high),
-            int(quotient < INT32_MAX and 1 <= self.shifts.min() <= self.shifts.max() <= 31),
-        ]
+        rows, columns = self.weights.shape
+        bits = self._weight_bits(source)
+        fields: dict[str, object] = {f"weights{width}": "CW_NULL" for width in (8, 16, 32)}
+        fields |= {
+            f"weights{bits}": code.table(f"{stem}weights", self._stored_weights(bits), bits),
+            "bias": code.table(f"{stem}bias", self.bias + rounding_half(self.shifts), 64),
+            "shifts": code.table(f"{stem}shifts", self.shifts, 8, signed=False),
+            "rows": f"{rows}u",
+            "columns": f"{columns}u",
+            "low": self.low,
+            "high": self.high,
+            "narrow": int(self._outputs_fit_32_bits(source)),
+        }
         return code.constant("cw_affine", f"{stem}layer", fields)
 
-    def packed(self, code: "StageCode") -> str:
-        return code.scratch(self.weights.shape[1] + -self.weights.shape[1] % 4, 16)
+    def packed(self, code: StageCode) -> str:
+        """Scratch room for one input vector in 16 bits."""
+        return code.scratch(padded_to_four(self.weights.shape[1]), 16, name="packed")
 
-    def emit(self, code: "StageCode") -> None:
+    def emit(self, code: StageCode) -> None:
         layer = self.layer(code, code.input_bounds())
-        if self._bits(code.input_bounds()) == 32:
+        if self._weight_bits(code.input_bounds()) == 32:
             code.on_finish(f"cw_affine32({code.output}, {code.input()}, &{layer});")
         else:
-            code.on_finish(
-                f"cw_affine16({code.output}, {code.input()}, {self.packed(code)}, &{layer});"
-            )
+            packed = self.packed(code)
+            code.on_finish(f"cw_affine16({code.output}, {code.input()}, {packed}, &{layer});")
 
 
 class Affine(Dense):

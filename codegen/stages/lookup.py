@@ -1,19 +1,16 @@
 """Functions of single values: tables, and products."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints, round_shift
+from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints, round_shift, rounding_half
 from crankwise.codegen.ir.ranges import Bounds, Proof, exact
-from crankwise.codegen.stages.base import Int32, Matrix, Shift, Stage
+from crankwise.codegen.stages.base import Int32, Matrix, Shift, Stage, StageCode
 from crankwise.codegen.stages.linear import shifted
 
-if TYPE_CHECKING:
-    from crankwise.codegen.ir.stage_code import StageCode
-
-MAX_HALVINGS = 30
+MAX_HALVINGS = 30  # the longest shift that `cw_shift32` takes
 
 
 class Lookup(Stage):
@@ -23,81 +20,91 @@ class Lookup(Stage):
     in_place: ClassVar[bool] = True
 
     tables: Matrix
-    """One row for all inputs, or a row for each."""
+    """One row of knots for all inputs, or a row for each."""
     first: Int32
     shift: Annotated[int, Field(ge=0, le=30)]
     halving: bool = False
-    """The table goes on past its end, each time at half the height, as a decaying exponential does."""
+    """The table repeats past its end, each time at half the height, as an exponential decays."""
 
     @property
     def _span(self) -> int:
-        return self.tables.shape[1] - 1 << self.shift
+        """From the first knot's input to the last one's."""
+        return (self.tables.shape[1] - 1) << self.shift
 
     @property
     def last(self) -> int:
-        return min(
-            self.first + ((MAX_HALVINGS + 1) * self._span - 1 if self.halving else self._span),
-            INT32_MAX,
-        )
+        """Inputs above this one give the same as it does."""
+        reach = (MAX_HALVINGS + 1) * self._span - 1 if self.halving else self._span
+        return min(self.first + reach, INT32_MAX)
 
     @property
-    def _padded(self) -> Ints:
+    def _knots(self) -> Ints:
+        """The tables with the last knot twice, so that every knot has one after it."""
         return np.pad(self.tables, ((0, 0), (0, 1)), mode="edge")
+
+    def describe(self) -> str:
+        return (
+            f"A function of each value of {self.inputs[0]}, in the format of its table: "
+            f"linear interpolation between {self.tables.shape[1]} knots, {1 << self.shift} apart."
+        )
 
     def reference(self, *inputs: Ints) -> Ints:
         place = np.clip(inputs[0], self.first, self.last) - self.first
-        halvings, place = np.divmod(place, self._span) if self.halving else (0, place)
-        knots = (place >> self.shift) + np.arange(len(self.tables)) * self._padded.shape[1]
-        below, above = self._padded.ravel()[knots], self._padded.ravel()[knots + 1]
-        return round_shift(
-            below + round_shift((above - below) * (place & (1 << self.shift) - 1), self.shift),
-            halvings,
-        )
+        halvings: Ints | int = 0
+        if self.halving:
+            halvings, place = np.divmod(place, self._span)
+        knot, fraction = np.divmod(place, 1 << self.shift)
+        knots = self._knots
+        table = np.arange(len(knots))
+        below = knots[table, knot]
+        rise = knots[table, knot + 1] - below
+        return round_shift(below + round_shift(rise * fraction, self.shift), halvings)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
         proof.require(
             len(self.tables) in (1, len(source)) and self._span, "one table, or one for each input"
         )
-        proof.require(
-            not self.halving or (self._span.bit_count() == 1 and 1 < self._span < 2**31),
-            "a period of 2**n",
-        )
-        ones = np.ones(len(source), dtype=np.int64)
-        values = Bounds(
-            exact(self.tables.min(axis=1) * ones), exact(self.tables.max(axis=1) * ones)
-        )
-        proof.fits("a rise between knots", int((values.high - values.low).max()), 32)
-        proof.fits("a rounded value", values.peak + (1 << MAX_HALVINGS - 1) * self.halving, 32)
-        return (
-            Bounds(np.minimum(values.low, 0), np.maximum(values.high, 0))
-            if self.halving
-            else values
-        )
+        lowest = exact(np.broadcast_to(self.tables.min(axis=1), len(source)))
+        highest = exact(np.broadcast_to(self.tables.max(axis=1), len(source)))
+        values = Bounds(lowest, highest)
+        proof.fits("a rise between knots", int((highest - lowest).max()), 32)
+        if not self.halving:
+            proof.fits("a rounded value", values.peak, 32)
+            return values
+        proof.require(self._span.bit_count() == 1 and 1 < self._span < 2**31, "a period of 2**n")
+        proof.fits("a rounded value", values.peak + rounding_half(MAX_HALVINGS), 32)
+        return Bounds(np.minimum(lowest, 0), np.maximum(highest, 0))
 
-    def tables_in(self, code: "StageCode", bits: int, within: bool) -> tuple[str, str]:
-        """The names of its knots and of its `cw_lookup`."""
+    def declare(self, code: StageCode, count: int, needs_clamp: bool = True) -> str:
+        """Declare the knots and the `cw_lookup` for `count` inputs, and give the name of that."""
         code.use("lookup")
-        stride = self._padded.shape[1] * (len(self.tables) > 1)
-        sizes = [
-            f"{size}u"
-            for size in (self.shift, stride, (self._span.bit_length() - 1) * self.halving)
-        ]
-        return code.table("knots", self._padded, bits), code.constant(
-            "cw_lookup", "how", [self.first, self.last, int(within), *sizes]
-        )
+        bits = self._knot_bits
+        fields: dict[str, object] = {"knots16": "CW_NULL", "knots32": "CW_NULL"}
+        fields |= {
+            f"knots{bits}": code.table("knots", self._knots, bits),
+            "count": f"{count}u",
+            "first": self.first,
+            "last": self.last,
+            "needs_clamp": int(needs_clamp),
+            "shift": f"{self.shift}u",
+            "stride": f"{self._knots.shape[1] if len(self.tables) > 1 else 0}u",
+            "halving": f"{self._span.bit_length() - 1 if self.halving else 0}u",
+        }
+        return code.constant("cw_lookup", "lookup", fields)
 
-    def emit(self, code: "StageCode") -> None:
-        steepest, source = int(np.abs(np.diff(self.tables)).max()), code.input_bounds()
-        bits = (
-            16
-            if np.abs(self.tables).max() <= INT16_MAX and steepest + 1 << self.shift <= INT32_MAX
-            else 32
-        )
-        knots, how = self.tables_in(
-            code, bits, self.first <= source.low.min() and source.high.max() <= self.last
-        )
-        code.on_finish(f"cw_lookup{bits}({code.output}, {code.size}u, {knots}, &{how});")
+    @property
+    def _knot_bits(self) -> int:
+        """16 where the knots fit that, and the interpolation's product fits 32."""
+        steepest = int(np.abs(np.diff(self.tables)).max())
+        is_narrow = np.abs(self.tables).max() <= INT16_MAX
+        return 16 if is_narrow and (steepest + 1) << self.shift <= INT32_MAX else 32
+
+    def emit(self, code: StageCode) -> None:
+        source = code.input_bounds()
+        needs_clamp = source.low.min() < self.first or source.high.max() > self.last
+        lookup = self.declare(code, code.size, needs_clamp)
+        code.on_finish(f"cw_lookup{self._knot_bits}({code.output}, &{lookup});")
 
 
 class Multiply(Stage):
@@ -107,20 +114,27 @@ class Multiply(Stage):
 
     shift: Shift
 
+    def describe(self) -> str:
+        first, second = self.inputs
+        return f"Each value of {first} times that of {second}, divided by 2^{self.shift}."
+
     def reference(self, *inputs: Ints) -> Ints:
         return round_shift(inputs[0] * inputs[1], self.shift)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         first, second = inputs
         proof.require(len(first) == len(second), "inputs of one length")
-        ends = first.times(second.low), first.times(second.high)
+        by_lowest = first.times(second.low)
+        by_highest = first.times(second.high)
         products = Bounds(
-            np.minimum(ends[0].low, ends[1].low), np.maximum(ends[0].high, ends[1].high)
+            np.minimum(by_lowest.low, by_highest.low), np.maximum(by_lowest.high, by_highest.high)
         )
         return shifted(proof, "a product", products, np.array([self.shift]))
 
-    def emit(self, code: "StageCode") -> None:
+    def emit(self, code: StageCode) -> None:
         code.use("multiply")
+        fields = {"count": f"{code.size}u", "shift": f"{self.shift}u"}
+        products = code.constant("cw_multiplication", "products", fields)
         code.on_finish(
-            f"cw_multiply({code.output}, {code.input(0)}, {code.input(1)}, {code.size}u, {self.shift}u);"
+            f"cw_multiply({code.output}, {code.input(0)}, {code.input(1)}, &{products});"
         )
