@@ -1,5 +1,7 @@
 /* Entry of ADC counts: one channel is centred on zero and clamped to the ADC's range.
  *
+ * Formats: samples are int16_t counts from mid-scale. A calibrated gain is Q12.
+ *
  * Samples gather in a frame, which the streaming kernels consume. The end of the previous frame is
  * kept just before it, for filters.
  */
@@ -8,20 +10,35 @@
 
 #include "cw_arith.h"
 
-CW_INLINE int16_t cw_adc_one(int16_t count, int32_t middle, uint32_t bits)
-{
-    const uint32_t half_range = (uint32_t)1u << (bits - 1u);
+#define CW_GAIN_FRACTION 12u
+#define CW_UNIT_GAIN 4096
 
-    return (int16_t)cw_clamp32(count - middle, -(int32_t)half_range, (int32_t)half_range - 1);
+typedef struct {
+    uint32_t channels; /* interleaved in the caller's blocks */
+    uint32_t bits;     /* 8 to 16 */
+    int32_t middle;    /* mid-scale in the caller's counts: 0 if they are signed */
+    int32_t zero;      /* what the bench read at no signal, from mid-scale */
+} cw_adc;
+
+CW_INLINE int32_t cw_adc_clamped(int32_t sample, const cw_adc *adc)
+{
+    const uint32_t half_range = (uint32_t)1u << (adc->bits - 1u);
+
+    return cw_clamp32(sample, -(int32_t)half_range, (int32_t)half_range - 1);
+}
+
+CW_INLINE int16_t cw_adc_one(int16_t count, const cw_adc *adc)
+{
+    return (int16_t)cw_adc_clamped(count - adc->middle, adc);
 }
 
 #if CW_DSP
-CW_INLINE int32_t cw_adc_pair(int32_t pair, int32_t middle, uint32_t bits)
+CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
 {
-    const int32_t centred = (middle == 0) ? pair : cw_qsub16(pair, middle * 0x10001);
+    const int32_t centred = (adc->middle == 0) ? pair : cw_qsub16(pair, adc->middle * 0x10001);
     int32_t clamped = centred;
 
-    switch (bits) {
+    switch (adc->bits) {
     case 8u: CW_SSAT16(clamped, centred, 8); break;
     case 9u: CW_SSAT16(clamped, centred, 9); break;
     case 10u: CW_SSAT16(clamped, centred, 10); break;
@@ -36,17 +53,17 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, int32_t middle, uint32_t bits)
 }
 #endif
 
-/* Takes every stride-th count. Neither pointer needs more than int16_t alignment. bits is 8 to 16. */
-CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count, uint32_t stride,
-                           int32_t middle, uint32_t bits)
+/* Takes `count` samples of one channel. Neither pointer needs more than int16_t alignment. */
+CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count, const cw_adc *adc)
 {
+    const uint32_t stride = adc->channels;
     int16_t *to = frame;
     const int16_t *from = counts;
     uint32_t left = count;
 
 #if CW_DSP
     if ((stride == 1u) && (left > 0u) && (((uintptr_t)to % 4u) != 0u)) {
-        to[0] = cw_adc_one(from[0], middle, bits);
+        to[0] = cw_adc_one(from[0], adc);
         to = &to[1];
         from = &from[1];
         left--;
@@ -55,8 +72,8 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
     while ((stride == 1u) && (left >= 32u)) {
         CW_UNROLL
         for (uint32_t i = 0u; i < 16u; i += 2u) {
-            const int32_t first = cw_adc_pair(((const cw_unaligned_pair *)from)[i], middle, bits);
-            const int32_t second = cw_adc_pair(((const cw_unaligned_pair *)from)[i + 1u], middle, bits);
+            const int32_t first = cw_adc_pair(((const cw_unaligned_pair *)from)[i], adc);
+            const int32_t second = cw_adc_pair(((const cw_unaligned_pair *)from)[i + 1u], adc);
             ((cw_pair *)to)[i] = first;
             ((cw_pair *)to)[i + 1u] = second;
         }
@@ -68,7 +85,7 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
     while ((stride == 1u) && (left >= 6u)) {
         CW_UNROLL
         for (uint32_t i = 0u; i < 3u; i++) {
-            ((cw_pair *)to)[i] = cw_adc_pair(((const cw_unaligned_pair *)from)[i], middle, bits);
+            ((cw_pair *)to)[i] = cw_adc_pair(((const cw_unaligned_pair *)from)[i], adc);
         }
         to = &to[6];
         from = &from[6];
@@ -81,7 +98,7 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
         CW_OPAQUE(from);
         CW_UNROLL
         for (uint32_t i = 0u; i < 16u; i++) {
-            to[i] = cw_adc_one(from[i * stride], middle, bits);
+            to[i] = cw_adc_one(from[i * stride], adc);
         }
         left -= 16u;
         to = &to[16];
@@ -89,25 +106,25 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
     }
     CW_ROLLED
     for (uint32_t i = 0u; i < left; i++) {
-        to[i] = cw_adc_one(from[i * stride], middle, bits);
+        to[i] = cw_adc_one(from[i * stride], adc);
     }
 }
 
-/* A centred sample as the bench would have read it. The ECU reads no signal as `offset`, and the bench as `zero`. */
-CW_INLINE int32_t cw_adc_trimmed(int32_t sample, int32_t gain, int32_t offset, int32_t zero, uint32_t bits)
+/* A centred sample as the bench would have read it. `offset` is the ECU's counts at no signal. */
+CW_INLINE int32_t cw_adc_trimmed(int32_t sample, int32_t gain, int32_t offset, const cw_adc *adc)
 {
-    const uint32_t half_range = (uint32_t)1u << (bits - 1u);
+    const int32_t signal = sample - (offset - adc->middle);
 
-    return cw_clamp32(cw_shift32((sample - offset) * gain, 12u) + zero, -(int32_t)half_range, (int32_t)half_range - 1);
+    return cw_adc_clamped(cw_shift32(signal * gain, CW_GAIN_FRACTION) + adc->zero, adc);
 }
 
 /* A front end like the bench's costs nothing. */
-CW_INLINE void cw_adc_trim(int16_t *samples, uint32_t count, int32_t gain, int32_t offset, int32_t zero, uint32_t bits)
+CW_INLINE void cw_adc_trim(int16_t *samples, uint32_t count, int32_t gain, int32_t offset, const cw_adc *adc)
 {
-    if ((gain != 4096) || (offset != zero)) {
+    if ((gain != CW_UNIT_GAIN) || (offset != (adc->middle + adc->zero))) {
         CW_ROLLED
         for (uint32_t i = 0u; i < count; i++) {
-            samples[i] = (int16_t)cw_adc_trimmed(samples[i], gain, offset, zero, bits);
+            samples[i] = (int16_t)cw_adc_trimmed(samples[i], gain, offset, adc);
         }
     }
 }

@@ -1,13 +1,19 @@
 /* Features of the magnitude spectrum, read straight from the FFT's scrambled, packed result.
  *
- * A bin is two table entries, for two FFT points: a Q16 weight * 2^16 + the point. The
- * weights unpack the real
- * transform and undo the decimation filter's droop in one step; phase is not kept.
+ * A bin is made from an FFT point and its mirror image. Their weights unpack the real transform and undo the
+ * decimation filter's droop in one step; phase is not kept.
+ *
+ * Formats: weights are Q16. Powers are exact in 64 bits, and magnitudes are in the FFT's scale times the weights.
  */
 #ifndef CW_BINS_H
 #define CW_BINS_H
 
 #include "cw_sqrt.h"
+
+typedef struct {
+    const int32_t *table; /* two entries a bin, each a weight * 2^16 + the number of its point */
+    uint32_t count;
+} cw_bins;
 
 /* The squared magnitude, below 2^62. */
 CW_INLINE uint64_t cw_bin_power(const int32_t *z, const int32_t *bin)
@@ -49,11 +55,11 @@ CW_INLINE void cw_bins_rank(volatile int64_t *best, int64_t power)
 }
 
 /* The magnitudes of the three largest local maxima, largest first, or 0 where there are fewer.
- * The first and last of the count bins serve only as neighbours.
+ * The first and last of the bins serve only as neighbours.
  */
-CW_INLINE void cw_bins_peaks(int32_t *peaks, int64_t *best, const int32_t *z, const int32_t *bins, uint32_t count)
+CW_INLINE void cw_bins_peaks(int32_t *peaks, int64_t *best, const int32_t *z, const cw_bins *bins)
 {
-    const int32_t *bin = bins;
+    const int32_t *bin = bins->table;
     int64_t previous = INT64_MAX;
     int32_t rising = 0;
 
@@ -61,7 +67,7 @@ CW_INLINE void cw_bins_peaks(int32_t *peaks, int64_t *best, const int32_t *z, co
     best[1] = 0;
     best[2] = 0;
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
+    for (uint32_t i = 0u; i < bins->count; i++) {
         const int64_t power = (int64_t)cw_bin_power(z, bin);
         if (power > previous) {
             rising = 1;
@@ -80,32 +86,40 @@ CW_INLINE void cw_bins_peaks(int32_t *peaks, int64_t *best, const int32_t *z, co
     }
 }
 
-/* The sum of count magnitudes, divided by 2^shift. */
-CW_INLINE int32_t cw_bins_sum(const int32_t *z, const int32_t *bins, uint32_t count, uint32_t shift)
+/* The sum of the bins' magnitudes, divided by 2^shift. */
+CW_INLINE int32_t cw_bins_sum(const int32_t *z, const cw_bins *bins, uint32_t shift)
 {
     int64_t sum = 0;
 
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        sum += cw_sqrt(cw_bin_power(z, &bins[2u * i]));
+    for (uint32_t i = 0u; i < bins->count; i++) {
+        sum += cw_sqrt(cw_bin_power(z, &bins->table[2u * i]));
     }
     return (int32_t)cw_shift64(sum, shift);
 }
 
-/* The root of each band's power, over its bins in all the pieces. Each term is divided by 2^shift. */
-CW_INLINE void cw_bins_bands(int32_t *out, const int32_t *z, const int32_t *bins, const int32_t *widths,
-                             uint32_t bands, uint32_t pieces, uint32_t piece_length, uint32_t shift)
+typedef struct {
+    const cw_bins *bins;
+    const int32_t *widths; /* how many of the bins, in turn, each band has */
+    uint32_t count;        /* of bands */
+    uint32_t pieces;       /* spectra, one after another */
+    uint32_t piece_length; /* values in each */
+    uint32_t shift;        /* each bin's power is divided by 2^shift */
+} cw_bands;
+
+/* The root of each band's power, over its bins in all the pieces. */
+CW_INLINE void cw_bins_bands(int32_t *out, const int32_t *z, const cw_bands *bands)
 {
-    const int32_t *bin = bins;
+    const int32_t *bin = bands->bins->table;
 
     CW_ROLLED
-    for (uint32_t band = 0u; band < bands; band++) {
+    for (uint32_t band = 0u; band < bands->count; band++) {
         int64_t power = 0;
         CW_ROLLED
-        for (int32_t i = widths[band]; i > 0; i--) {
+        for (int32_t i = bands->widths[band]; i > 0; i--) {
             CW_ROLLED
-            for (uint32_t piece = 0u; piece < pieces; piece++) {
-                power += cw_shift64((int64_t)cw_bin_power(&z[piece * piece_length], bin), shift);
+            for (uint32_t piece = 0u; piece < bands->pieces; piece++) {
+                power += cw_shift64((int64_t)cw_bin_power(&z[piece * bands->piece_length], bin), bands->shift);
             }
             bin = &bin[2];
         }

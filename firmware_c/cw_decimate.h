@@ -1,4 +1,6 @@
-/* A symmetric low-pass FIR filter that keeps every factor-th output. Exact: nothing is rounded.
+/* A symmetric low-pass FIR filter that keeps every factor-th output.
+ *
+ * Formats: samples and taps have 16 bits. Outputs are exact in 32: counts times the sum of the taps.
  *
  * The record is filtered as a circle, so its spectrum is exactly the filter's times the signal's.
  * The first outputs start from silence, and cw_decimate_wrap adds the record's end to them.
@@ -11,7 +13,7 @@
 typedef struct {
     const int16_t *taps;
     const uint16_t *places; /* where each group of outputs goes */
-    uint32_t length;
+    uint32_t length; /* taps */
     uint32_t factor; /* 1 with one tap, or else even, with taps in fours */
     uint32_t group;  /* 1 or 2 */
     int32_t narrow;  /* two samples add up within 16 bits */
@@ -96,11 +98,11 @@ CW_INLINE void cw_decimate_eight(int32_t *out, const uint16_t *places, const cw_
 }
 #endif
 
-/* The outputs from number `first` on. x starts length - factor samples before the frame of whole groups. */
-CW_INLINE void cw_decimate_frame(int32_t *out, uint32_t first, const int16_t *x, uint32_t count,
+/* x starts length - factor samples before a frame of whole groups, whose first sample is number `position`. */
+CW_INLINE void cw_decimate_frame(int32_t *out, const int16_t *x, uint32_t position, uint32_t count,
                                  const cw_decimator *filter)
 {
-    const uint16_t *places = &filter->places[first / filter->group];
+    const uint16_t *places = &filter->places[position / (filter->factor * filter->group)];
     const int16_t *from = x;
     uint32_t left = count / (filter->factor * filter->group);
 

@@ -1,4 +1,7 @@
-/* Squared Euclidean distances, exact in 64 bits. */
+/* Squared Euclidean distances.
+ *
+ * Formats: the input and the points share one scale. Distances are exact in 64 bits, in that scale squared.
+ */
 #ifndef CW_DISTANCE_H
 #define CW_DISTANCE_H
 
@@ -6,7 +9,7 @@
 
 /* Stored points, in 16 or in 32 bits. The other pointer is null. */
 typedef struct {
-    const int16_t *narrow;
+    const int16_t *narrow; /* rows are padded to an even length */
     const int32_t *wide;
     uint32_t count;
     uint32_t columns;
@@ -66,26 +69,33 @@ CW_INLINE void cw_distances(int32_t *out, const int32_t *in, const int16_t *pack
     }
 }
 
-/* Each group's bias plus its squares over 2^drop. The score is how far that lies above the least, negated,
- * divided by 2^shift and saturated: far from every class, the differences still count.
+typedef struct {
+    const int64_t *bias; /* one for each group, in the format of the squares after the drop */
+    uint32_t groups;
+    uint32_t size;       /* values in a group */
+    uint32_t drop;       /* each square is divided by 2^drop */
+    uint32_t shift;      /* each score is divided by 2^shift */
+} cw_quadratic_form;
+
+/* A group's sum is its bias plus its squares. Its score is how far that lies above the least sum, negated and
+ * saturated: far from every class, the differences still count.
  */
-CW_INLINE void cw_quadratic(int32_t *scores, const int32_t *in, int64_t *sums, const int64_t *bias,
-                            uint32_t groups, uint32_t size, uint32_t drop, uint32_t shift)
+CW_INLINE void cw_quadratic(int32_t *scores, const int32_t *in, int64_t *sums, const cw_quadratic_form *form)
 {
     int64_t least = INT64_MAX;
 
     CW_ROLLED
-    for (uint32_t group = 0u; group < groups; group++) {
-        int64_t sum = bias[group];
-        for (uint32_t i = 0u; i < size; i++) {
-            const int32_t deviation = in[(group * size) + i];
-            sum += cw_shift64((int64_t)deviation * deviation, drop);
+    for (uint32_t group = 0u; group < form->groups; group++) {
+        int64_t sum = form->bias[group];
+        for (uint32_t i = 0u; i < form->size; i++) {
+            const int32_t deviation = in[(group * form->size) + i];
+            sum += cw_shift64((int64_t)deviation * deviation, form->drop);
         }
         sums[group] = sum;
         least = (sum < least) ? sum : least;
     }
-    for (uint32_t group = 0u; group < groups; group++) {
-        scores[group] = -cw_clamp64(cw_shift64(sums[group] - least, shift), 0, INT32_MAX);
+    for (uint32_t group = 0u; group < form->groups; group++) {
+        scores[group] = -cw_clamp64(cw_shift64(sums[group] - least, form->shift), 0, INT32_MAX);
     }
 }
 

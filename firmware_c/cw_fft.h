@@ -4,8 +4,8 @@
  * decimation in frequency. No twiddle factors are needed between axes (Good and Thomas), so the input and the
  * result are both in orders of their own, which the generator's tables know. Real and imaginary parts alternate.
  *
- * Twiddle factors are Q15 and are applied as Q16, so a pass that has them also halves its output. The first
- * pass divides its input by the power of two that leaves room for the remaining growth.
+ * Formats: points are int32_t. Twiddle factors are Q15 and are applied as Q16, so a pass that has them also halves
+ * its output. The first pass divides its input by the power of two that leaves room for the remaining growth.
  */
 #ifndef CW_FFT_H
 #define CW_FFT_H
@@ -189,7 +189,7 @@ CW_INLINE void cw_fft_radix5(const cw_fft_outputs *at)
 
 CW_INLINE void cw_fft_butterfly(int32_t *z, const cw_fft_pass *pass, const int32_t *twiddles, int32_t turned)
 {
-    const cw_fft_outputs at = {z, pass, twiddles, turned};
+    const cw_fft_outputs at = {.z = z, .pass = pass, .twiddles = twiddles, .turned = turned};
 
     if (pass->radix == 2u) {
         cw_fft_radix2(&at);

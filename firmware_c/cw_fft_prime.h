@@ -1,5 +1,7 @@
 /* An FFT pass for a prime factor above 5, by the definition of the DFT. It costs `radix` complex
  * multiplications a point, and halves its output once more than the other passes.
+ *
+ * Formats: as in the other passes. The roots of unity are Q15.
  */
 #ifndef CW_FFT_PRIME_H
 #define CW_FFT_PRIME_H
@@ -12,7 +14,7 @@ static inline void cw_fft_prime_butterfly(int32_t *z, const cw_fft_pass *pass, u
 {
     const uint32_t radix = pass->radix;
     const int32_t *twiddles = (turn == 0u) ? z : &pass->twiddles[2u * (radix - 1u) * (turn - 1u)];
-    const cw_fft_outputs at = {z, pass, twiddles, (turn == 0u) ? 0 : 1};
+    const cw_fft_outputs at = {.z = z, .pass = pass, .twiddles = twiddles, .turned = (turn == 0u) ? 0 : 1};
 
     for (uint32_t j = 0u; j < radix; j++) {
         const cw_complex point = cw_fft_load(z, pass, j);

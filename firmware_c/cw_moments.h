@@ -1,21 +1,36 @@
-/* The sum and the sum of squares of a stretch of samples, exactly, in 64 bits. */
+/* The sum and the sum of squares of a stretch of samples.
+ *
+ * Formats: samples are int16_t counts. Both sums are exact in 64 bits.
+ */
 #ifndef CW_MOMENTS_H
 #define CW_MOMENTS_H
 
 #include "cw_arith.h"
 
+#define CW_SUM 0
+#define CW_SQUARES 1
+
+typedef struct {
+    uint32_t start; /* the first sample of the stretch */
+    uint32_t stop;  /* the one after its last */
+    int32_t whole;  /* it is the whole record */
+    int32_t narrow; /* the squares of a whole frame fit 31 bits */
+} cw_moments;
+
 CW_INLINE void cw_moments_begin(int64_t *sums)
 {
-    sums[0] = 0;
-    sums[1] = 0;
+    sums[CW_SUM] = 0;
+    sums[CW_SQUARES] = 0;
 }
 
-/* Adds the part of a frame that lies in [start, stop). The frame's first sample is number position.
- * narrow says that the squares of a whole frame fit 31 bits.
- */
-CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t position, uint32_t count,
-                                uint32_t start, uint32_t stop, int32_t narrow)
+/* Adds the part of a frame that lies in the stretch. The frame's first sample is number `frame_start`. */
+CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t frame_start, uint32_t count,
+                                const cw_moments *stretch)
 {
+    const uint32_t position = (stretch->whole != 0) ? 0u : frame_start; /* so that the tests below fall away */
+    const uint32_t start = stretch->start;
+    const uint32_t stop = stretch->stop;
+
     if (((position + count) > start) && (position < stop)) {
         const uint32_t first = (start > position) ? (start - position) : 0u;
         const uint32_t end = ((stop - position) < count) ? (stop - position) : count;
@@ -23,7 +38,7 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t po
         uint32_t left = end - first;
         int32_t sum = 0;
         int32_t small_squares = 0;
-        int64_t squares = sums[1];
+        int64_t squares = sums[CW_SQUARES];
 
 #if CW_DSP
         CW_ROLLED
@@ -42,7 +57,7 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t po
         }
 #endif
         CW_ROLLED
-        while (((CW_DSP == 0) || ((start % 2u) != 0u)) && (narrow != 0) && (left >= 8u)) {
+        while (((CW_DSP == 0) || ((start % 2u) != 0u)) && (stretch->narrow != 0) && (left >= 8u)) {
             CW_OPAQUE(x);
             CW_UNROLL
             for (uint32_t i = 0u; i < 8u; i++) {
@@ -61,8 +76,8 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t po
             sum += x[i];
             squares += square;
         }
-        sums[0] += sum;
-        sums[1] = squares + small_squares;
+        sums[CW_SUM] += sum;
+        sums[CW_SQUARES] = squares + small_squares;
     }
 }
 

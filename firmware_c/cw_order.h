@@ -1,4 +1,6 @@
-/* Statistics of rank: median, mode, range and interquartile range, in quarters of a count.
+/* Statistics of rank: median, mode, range and interquartile range.
+ *
+ * Formats: inputs fit 16 bits. Outputs are Q2, quarters of the input's unit.
  *
  * A radix sort takes the same time for any values. Quartiles are interpolated linearly, and of equally common
  * values the least is the mode.
@@ -18,9 +20,9 @@ static inline void cw_order_pass(int32_t *to, const int32_t *from, uint32_t coun
         places[((uint32_t)(from[i] + 32768) >> shift) & 255u] += 1;
     }
     for (uint32_t digit = 0u; digit < 256u; digit++) {
-        const int32_t own = places[digit];
+        const int32_t with_digit = places[digit];
         places[digit] = before;
-        before += own;
+        before += with_digit;
     }
     for (uint32_t i = 0u; i < count; i++) {
         int32_t *place = &places[((uint32_t)(from[i] + 32768) >> shift) & 255u];
@@ -29,6 +31,7 @@ static inline void cw_order_pass(int32_t *to, const int32_t *from, uint32_t coun
     }
 }
 
+/* The value below which so many quarters of the values lie, in Q2. */
 CW_INLINE int32_t cw_quartile(const int32_t *sorted, uint32_t count, uint32_t quarters)
 {
     const uint32_t place = quarters * (count - 1u);

@@ -6,6 +6,8 @@
  *
  * An envelope is the root of what is faster: the segment's length times its standard deviation. After them comes the
  * level, which is the same for the whole window.
+ *
+ * Formats: all outputs are counts times the window's length, and the sums times the steps as well.
  */
 #ifndef CW_SEGMENTS_H
 #define CW_SEGMENTS_H
@@ -13,11 +15,11 @@
 #include "cw_sqrt.h"
 
 typedef struct {
-    uint32_t start;
-    uint32_t length;
-    uint32_t steps;
-    uint32_t count;
-    int32_t envelopes;
+    uint32_t start;    /* the window's first sample */
+    uint32_t length;   /* samples in a segment */
+    uint32_t steps;    /* equal parts of a segment, each with a weight of its own */
+    uint32_t count;    /* of segments */
+    int32_t envelopes; /* they are wanted */
 } cw_segments;
 
 CW_INLINE void cw_segment_step(int32_t *sum, int64_t *squares, const int16_t *x, uint32_t length)
@@ -106,7 +108,8 @@ CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, int32_t rising,
     }
     const int32_t total = weighted / (int32_t)window->steps;
     const int64_t spread = (squares * (int64_t)window->length * (int64_t)window->count) - ((int64_t)total * total);
-    out[(window->envelopes != 0) ? (2u * window->count) : window->count] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
+    const uint32_t level = (window->envelopes != 0) ? (2u * window->count) : window->count;
+    out[level] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
 }
 
 #endif

@@ -1,12 +1,26 @@
-/* Moments of a distribution: of a record's values, or of frequency with a spectrum's power as its weight. */
+/* Moments of a distribution: of a record's values, or of frequency with a spectrum's power as its weight.
+ *
+ * Formats: skewness and kurtosis are Q10. The others are in the values' unit times `unit`. Weights are Q20.
+ */
 #ifndef CW_SHAPE_H
 #define CW_SHAPE_H
 
 #include "cw_ratio.h"
 #include "cw_sqrt.h"
 
-#define CW_SHAPE_OUTPUTS 8u /* mean, deviation, skewness, kurtosis, mean absolute deviation, least, most, RMS */
-#define CW_SHAPE_WEIGHT 0x100000u
+/* The outputs for each group. */
+#define CW_SHAPE_MEAN 0u
+#define CW_SHAPE_DEVIATION 1u
+#define CW_SHAPE_SKEWNESS 2u
+#define CW_SHAPE_KURTOSIS 3u
+#define CW_SHAPE_ABSOLUTE_DEVIATION 4u
+#define CW_SHAPE_LEAST 5u
+#define CW_SHAPE_MOST 6u
+#define CW_SHAPE_RMS 7u
+#define CW_SHAPE_OUTPUTS 8u
+
+#define CW_SHAPE_MOST_WEIGHT 0x200000 /* twice what the weights should add up to */
+#define CW_SHAPE_FURTHEST 0x20000     /* 128 deviations in Q10, which keeps fourth powers within 64 bits */
 
 typedef struct {
     const int32_t *starts; /* of each group */
@@ -44,7 +58,7 @@ CW_INLINE int32_t cw_shape_value(const int32_t *x, uint32_t i, const cw_shape *s
     return ((shape->first_bin >= 0) ? (shape->first_bin + (int32_t)i) : x[i]) * shape->unit;
 }
 
-/* `left` keeps the weights from adding up to more than twice what they should. */
+/* `left` is the weight that may still be given out. */
 CW_INLINE int32_t cw_shape_weight(const int32_t *x, uint32_t i, const cw_shape *shape, int32_t *left)
 {
     int32_t weight = 1;
@@ -58,26 +72,27 @@ CW_INLINE int32_t cw_shape_weight(const int32_t *x, uint32_t i, const cw_shape *
 
 CW_INLINE void cw_shape_higher(int32_t *out, const int32_t *x, const cw_shape *shape)
 {
-    const cw_reciprocal per_deviation = cw_reciprocal_of(out[1], 10u);
-    int32_t left = 2 * (int32_t)CW_SHAPE_WEIGHT;
+    const cw_reciprocal per_deviation = cw_reciprocal_of(out[CW_SHAPE_DEVIATION], 10u);
+    int32_t left = CW_SHAPE_MOST_WEIGHT;
     int64_t thirds = 0;
     int64_t fourths = 0;
 
     CW_ROLLED
     for (uint32_t i = 0u; i < shape->length; i++) {
         const int32_t weight = cw_shape_weight(x, i, shape, &left);
-        const int32_t z = cw_quotient(cw_shape_value(x, i, shape) - out[0], per_deviation, 0x20000);
+        const int32_t gap = cw_shape_value(x, i, shape) - out[CW_SHAPE_MEAN];
+        const int32_t z = cw_quotient(gap, per_deviation, CW_SHAPE_FURTHEST);
         const int32_t square = (int32_t)cw_shift64((int64_t)z * z, 10u);
         thirds += cw_shift64((int64_t)square * z, 10u) * weight;
         fourths += cw_shift64((int64_t)square * square, 10u) * weight;
     }
-    out[2] = cw_clamp64(cw_shape_mean(thirds, shape), -INT32_MAX, INT32_MAX);
-    out[3] = cw_clamp64(cw_shape_mean(fourths, shape), 0, INT32_MAX);
+    out[CW_SHAPE_SKEWNESS] = cw_clamp64(cw_shape_mean(thirds, shape), -INT32_MAX, INT32_MAX);
+    out[CW_SHAPE_KURTOSIS] = cw_clamp64(cw_shape_mean(fourths, shape), 0, INT32_MAX);
 }
 
 CW_INLINE void cw_shape_of(int32_t *out, const int32_t *x, const cw_shape *shape)
 {
-    int32_t left = 2 * (int32_t)CW_SHAPE_WEIGHT;
+    int32_t left = CW_SHAPE_MOST_WEIGHT;
     int32_t least = INT32_MAX;
     int32_t most = -INT32_MAX;
     int64_t sum = 0;
@@ -92,7 +107,7 @@ CW_INLINE void cw_shape_of(int32_t *out, const int32_t *x, const cw_shape *shape
         most = (value > most) ? value : most;
     }
     const int32_t mean = (int32_t)cw_shape_mean(sum, shape);
-    left = 2 * (int32_t)CW_SHAPE_WEIGHT;
+    left = CW_SHAPE_MOST_WEIGHT;
     CW_ROLLED
     for (uint32_t i = 0u; i < shape->length; i++) {
         const int32_t weight = cw_shape_weight(x, i, shape, &left);
@@ -102,14 +117,14 @@ CW_INLINE void cw_shape_of(int32_t *out, const int32_t *x, const cw_shape *shape
     }
     const int64_t variance = cw_shape_mean(squares, shape);
     const int64_t power = variance + ((int64_t)mean * mean);
-    out[0] = mean;
-    out[1] = cw_sqrt((uint64_t)variance);
-    out[2] = 0;
-    out[3] = 0;
-    out[4] = (int32_t)cw_shape_mean(gaps, shape);
-    out[5] = least;
-    out[6] = most;
-    out[7] = cw_sqrt((uint64_t)power);
+    out[CW_SHAPE_MEAN] = mean;
+    out[CW_SHAPE_DEVIATION] = cw_sqrt((uint64_t)variance);
+    out[CW_SHAPE_SKEWNESS] = 0;
+    out[CW_SHAPE_KURTOSIS] = 0;
+    out[CW_SHAPE_ABSOLUTE_DEVIATION] = (int32_t)cw_shape_mean(gaps, shape);
+    out[CW_SHAPE_LEAST] = least;
+    out[CW_SHAPE_MOST] = most;
+    out[CW_SHAPE_RMS] = cw_sqrt((uint64_t)power);
     if (shape->higher != 0) {
         cw_shape_higher(out, x, shape);
     }

@@ -1,4 +1,7 @@
-/* Square root of a 64-bit value, within 0.005 % or half a unit, whichever is more. */
+/* Square root of a 64-bit value, within 0.005 % or half a unit, whichever is more.
+ *
+ * Formats: a value in Q(2n) gives a root in Qn.
+ */
 #ifndef CW_SQRT_H
 #define CW_SQRT_H
 

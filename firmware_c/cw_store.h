@@ -1,4 +1,7 @@
-/* Keeps the samples, for features that need the whole record, and cuts it into tapered pieces for an FFT. */
+/* Keeps the samples, for features that need the whole record, and cuts it into tapered pieces for an FFT.
+ *
+ * Formats: stored samples are counts in int32_t. Tapered ones are counts in Q15.
+ */
 #ifndef CW_STORE_H
 #define CW_STORE_H
 
@@ -23,17 +26,23 @@ CW_INLINE void cw_difference(int32_t *out, const int32_t *x, uint32_t count)
     out[count - 1u] = 2 * (x[count - 1u] - x[count - 2u]);
 }
 
-/* A table entry is a weight * 2^16 + the sample that it multiplies, in the order that the FFT wants. */
-CW_INLINE void cw_taper(int32_t *out, const int32_t *record, const int32_t *table, uint32_t length,
-                        uint32_t pieces, uint32_t hop)
+typedef struct {
+    const int32_t *table; /* for each output of a piece: its Q15 weight * 2^16 + the sample that it takes */
+    uint32_t length;      /* of a piece */
+    uint32_t pieces;
+    uint32_t hop;         /* samples from one piece to the next */
+} cw_pieces;
+
+CW_INLINE void cw_taper(int32_t *out, const int32_t *record, const cw_pieces *cut)
 {
     CW_ROLLED
-    for (uint32_t piece = 0u; piece < pieces; piece++) {
-        const int32_t *from = &record[piece * hop];
-        int32_t *to = &out[piece * length];
+    for (uint32_t piece = 0u; piece < cut->pieces; piece++) {
+        const int32_t *from = &record[piece * cut->hop];
+        int32_t *to = &out[piece * cut->length];
         CW_ROLLED
-        for (uint32_t i = 0u; i < length; i++) {
-            to[i] = from[(uint32_t)table[i] & 0xFFFFu] * (table[i] >> 16);
+        for (uint32_t i = 0u; i < cut->length; i++) {
+            const int32_t entry = cut->table[i];
+            to[i] = from[(uint32_t)entry & 0xFFFFu] * (entry >> 16);
         }
     }
 }

@@ -1,4 +1,7 @@
-/* One level of a wavelet packet transform. Each node is a circle, so its children have half its length. */
+/* One level of a wavelet packet transform. Each node is a circle, so its children have half its length.
+ *
+ * Formats: taps have 16 bits and sums are exact in 64. Inputs in Qm and taps in Qn give outputs in Q(m + n - shift).
+ */
 #ifndef CW_WAVELET_H
 #define CW_WAVELET_H
 
@@ -7,7 +10,7 @@
 typedef struct {
     const int16_t *filters; /* low pass, then high pass */
     const int32_t *nodes;   /* for each child: 2 * its parent + its filter */
-    uint32_t count;
+    uint32_t count;         /* of children */
     uint32_t length;        /* of a parent */
     uint32_t taps;
     uint32_t shift;

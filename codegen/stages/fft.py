@@ -1,85 +1,156 @@
-"""The FFT of a real record, for any length."""
+"""The FFT of a real record, for any length. `cw_fft.h` describes the method.
+
+In the reference, complex numbers have their real and imaginary parts on the first axis.
+"""
 
 import math
-from itertools import islice
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
+from collections import Counter
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from crankwise.codegen.fixed import INT16_MAX, Ints, mul_q16, nearest, round_shift
+from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, mul_q16, nearest, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Count, Stage
+from crankwise.codegen.stages.base import Count, Stage, StageCode
 
-if TYPE_CHECKING:
-    from crankwise.codegen.ir.stage_code import StageCode
-
-# Q16, as in cw_fft.h.
+LARGEST_BUTTERFLY = 5  # a larger prime is transformed by the definition of the DFT
+# Q16, as in cw_fft.h. Each is below a half, so that it fits 16 bits.
 SIN60_LESS_1 = -8780
+MINUS_QUARTER = -16384
 ROOT5_BY_4_LESS_1 = -28900
 SIN36_LESS_1 = -27015
 SIN72_LESS_SIN36 = 23807
 TWO_LESS_SIN72_SIN36 = 30222
 
 
-def _turns(fractions: np.ndarray) -> Ints:
-    """The Q15 cosine and sine of each fraction of a turn, along a new last axis."""
-    angles = 2 * np.pi * fractions
-    return np.clip(
-        nearest(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 32768), -INT16_MAX, INT16_MAX
-    )
+def _cosines_and_sines(turns: Floats) -> Ints:
+    """In Q15, along a new last axis, for angles in whole turns."""
+    angles = 2 * np.pi * turns
+    both = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+    return np.clip(nearest(both * 32768), -INT16_MAX, INT16_MAX)
+
+
+def _roots_of_unity(radix: int) -> Ints:
+    return _cosines_and_sines(np.arange(radix) / radix)
 
 
 class Pass(NamedTuple):
-    """As `cw_fft_pass` describes it."""
+    """One sweep of butterflies through all the points."""
 
     radix: int
     turns: int
+    """How many butterflies differ in their twiddles. An axis's last pass has 1, and no twiddles."""
     stride: int
+    """Points from one place on this axis to the next."""
 
     @property
     def twiddles(self) -> Ints:
-        return _turns(
-            np.outer(np.arange(1, self.turns), np.arange(1, self.radix)) / (self.radix * self.turns)
-        )
+        """Shaped (turn, output, 2), without the first turn and output, whose twiddles are 1."""
+        steps = np.outer(np.arange(1, self.turns), np.arange(1, self.radix))
+        return _cosines_and_sines(steps / (self.radix * self.turns))
+
+    @property
+    def halvings(self) -> int:
+        """Q15 factors are applied as Q16, so twiddles halve the output, as does a plain DFT."""
+        return int(self.turns > 1) + int(self.radix > LARGEST_BUTTERFLY)
 
 
-def _rotate(z: Ints, turns: Ints) -> Ints:
-    """Half of z, turned clockwise. Complex numbers have their parts on the first axis."""
-    cosine, sine = turns[..., 0], turns[..., 1]
-    return np.stack(
-        [mul_q16(z[0], cosine) + mul_q16(z[1], sine), mul_q16(z[1], cosine) + mul_q16(z[0], -sine)]
-    )
+class Growth(NamedTuple):
+    """Bounds on the magnitudes in an FFT."""
+
+    intermediate: int
+    output: int
 
 
-def _butterfly(x: list[Ints]) -> list[Ints]:
-    def mirrored(even: Ints, odd: Ints) -> tuple[Ints, Ints]:
-        turned = np.stack([odd[1], -odd[0]])
-        return even + turned, even - turned
+def _rotated(points: Ints, twiddles: Ints) -> Ints:
+    """Half of each point, turned clockwise."""
+    real, imaginary = points
+    cosine, sine = np.moveaxis(twiddles, -1, 0)
+    new_real = mul_q16(real, cosine) + mul_q16(imaginary, sine)
+    new_imaginary = mul_q16(imaginary, cosine) + mul_q16(real, -sine)
+    return np.stack([new_real, new_imaginary])
 
-    if len(x) == 2:
-        return [x[0] + x[1], x[0] - x[1]]
-    if len(x) == 3:
-        total, difference = x[1] + x[2], x[1] - x[2]
-        odd = difference + mul_q16(difference, SIN60_LESS_1)
-        return [x[0] + total, *mirrored(x[0] - round_shift(total, 1), odd)]
-    if len(x) == 4:
-        first, third = mirrored(x[0] - x[2], x[1] - x[3])
-        return [x[0] + x[1] + x[2] + x[3], first, x[0] - x[1] + x[2] - x[3], third]
-    if len(x) == 5:
-        outer, inner = x[1] - x[4], x[2] - x[3]
-        total, spread = x[1] + x[2] + x[3] + x[4], x[1] + x[4] - x[2] - x[3]
-        centre = x[0] + mul_q16(total, -16384)
-        spread = spread + mul_q16(spread, ROOT5_BY_4_LESS_1)
-        shared = outer + inner + mul_q16(outer + inner, SIN36_LESS_1)
-        first, fourth = mirrored(centre + spread, shared + mul_q16(outer, SIN72_LESS_SIN36))
-        second, third = mirrored(
-            centre - spread, shared - 2 * inner + mul_q16(inner, TWO_LESS_SIN72_SIN36)
-        )
-        return [x[0] + total, first, second, third, fourth]
-    points, places = np.stack(x, axis=-1), np.arange(len(x))
-    roots = _turns(places / len(x))
-    return [_rotate(points, roots[places * q % len(x)]).sum(axis=-1) for q in places]
+
+def _mirrored(even: Ints, odd: Ints) -> tuple[Ints, Ints]:
+    """even - i * odd, and even + i * odd."""
+    real, imaginary = odd
+    turned = np.stack([imaginary, -real])
+    return even + turned, even - turned
+
+
+def _radix2(x: list[Ints]) -> list[Ints]:
+    return [x[0] + x[1], x[0] - x[1]]
+
+
+def _radix3(x: list[Ints]) -> list[Ints]:
+    total = x[1] + x[2]
+    difference = x[1] - x[2]
+    even = x[0] - round_shift(total, 1)
+    odd = difference + mul_q16(difference, SIN60_LESS_1)
+    return [x[0] + total, *_mirrored(even, odd)]
+
+
+def _radix4(x: list[Ints]) -> list[Ints]:
+    evens = x[0] + x[2]
+    odds = x[1] + x[3]
+    first, third = _mirrored(x[0] - x[2], x[1] - x[3])
+    return [evens + odds, first, evens - odds, third]
+
+
+def _radix5(x: list[Ints]) -> list[Ints]:
+    outer_sum = x[1] + x[4]
+    inner_sum = x[2] + x[3]
+    total = outer_sum + inner_sum
+    gap = outer_sum - inner_sum
+    centre = x[0] + mul_q16(total, MINUS_QUARTER)
+    spread = gap + mul_q16(gap, ROOT5_BY_4_LESS_1)
+
+    outer = x[1] - x[4]
+    inner = x[2] - x[3]
+    shared = outer + inner + mul_q16(outer + inner, SIN36_LESS_1)
+    first_odd = shared + mul_q16(outer, SIN72_LESS_SIN36)
+    second_odd = shared - 2 * inner + mul_q16(inner, TWO_LESS_SIN72_SIN36)
+    first, fourth = _mirrored(centre + spread, first_odd)
+    second, third = _mirrored(centre - spread, second_odd)
+    return [x[0] + total, first, second, third, fourth]
+
+
+def _plain_dft(x: list[Ints]) -> list[Ints]:
+    radix = len(x)
+    points = np.stack(x, axis=-1)
+    roots = _roots_of_unity(radix)
+    places = np.arange(radix)
+    return [_rotated(points, roots[places * output % radix]).sum(axis=-1) for output in places]
+
+
+_BUTTERFLIES = {2: _radix2, 3: _radix3, 4: _radix4, 5: _radix5}
+
+
+def _transformed(points: Ints, sweep: Pass) -> Ints:
+    """The points after one pass."""
+    blocks = points.reshape(2, -1, sweep.radix, sweep.turns, sweep.stride)
+    butterfly = _BUTTERFLIES.get(sweep.radix, _plain_dft)
+    outputs = np.stack(butterfly([blocks[:, :, leg] for leg in range(sweep.radix)]), axis=2)
+    if sweep.turns > 1:
+        twiddles = sweep.twiddles.swapaxes(0, 1)[:, :, None]
+        turned = _rotated(outputs[:, :, 1:, 1:], twiddles)
+        outputs = round_shift(outputs, 1)
+        outputs[:, :, 1:, 1:] = turned
+    return outputs.reshape(points.shape)
+
+
+def _prime_powers(number: int) -> Counter[int]:
+    """The exponent of each prime factor, from the smallest up."""
+    exponents: Counter[int] = Counter()
+    prime = 2
+    while number > 1:
+        if number % prime:
+            prime += 1
+        else:
+            exponents[prime] += 1
+            number //= prime
+    return exponents
 
 
 class Fft(Stage):
@@ -98,123 +169,134 @@ class Fft(Stage):
     """So many records of even length, one after another."""
 
     @property
-    def points(self) -> int:
-        return self.length if self.length % 2 else self.length // 2
+    def is_packed(self) -> bool:
+        return self.length % 2 == 0
 
     @property
-    def _axes(self) -> list[list[int]]:
-        """Each axis's radices. Radix 2 or 4 comes first, as it has registers to spare for the shift."""
-        axes, left = [], self.points
-        for prime in range(2, self.points + 1):
-            power = 0
-            while left % prime == 0:
-                left, power = left // prime, power + 1
-            if power:
-                axes.append(
-                    [2] * (power % 2) + [4] * (power // 2) if prime == 2 else [prime] * power
-                )
-            if left == 1:
-                break
+    def points(self) -> int:
+        return self.length // 2 if self.is_packed else self.length
+
+    @property
+    def _axes(self) -> list[list[Pass]]:
+        """The passes along each prime's axis.
+
+        Radix 2 or 4 comes first, as it has registers to spare for the shift.
+        """
+        axes = []
+        stride = self.points
+        for prime, exponent in _prime_powers(self.points).items():
+            radices = [prime] * exponent
+            if prime == 2:
+                radices = [2] * (exponent % 2) + [4] * (exponent // 2)
+            turns = prime**exponent
+            stride //= turns
+            axis = []
+            for radix in radices:
+                turns //= radix
+                axis.append(Pass(radix, turns, stride))
+            axes.append(axis)
         return axes
 
     @property
     def passes(self) -> list[Pass]:
-        sizes = [math.prod(axis) for axis in self._axes]
-        return [
-            Pass(radix, math.prod(axis[i + 1 :]), math.prod(sizes[number + 1 :]))
-            for number, axis in enumerate(self._axes)
-            for i, radix in enumerate(axis)
-        ]
+        return [sweep for axis in self._axes for sweep in axis]
+
+    @property
+    def _halvings(self) -> int:
+        return self.shift + sum(sweep.halvings for sweep in self.passes)
 
     @property
     def gain(self) -> float:
-        return 0.5 ** (
-            self.shift + sum((turns > 1) + (radix > 5) for radix, turns, _ in self.passes)
-        )
+        """The output over the true DFT."""
+        return 0.5**self._halvings
 
     @property
     def input_places(self) -> Ints:
         """Where each point of the record goes."""
-        points = np.zeros(1, dtype=np.int64)
-        for size in map(math.prod, self._axes):
-            points = (
-                points[:, None] + np.arange(size) * (self.points // size)
-            ).ravel() % self.points
-        return np.argsort(points)
+        taken_from = np.zeros(1, dtype=np.int64)
+        for axis in self._axes:
+            size = math.prod(sweep.radix for sweep in axis)
+            steps = np.arange(size) * (self.points // size)
+            taken_from = (taken_from[:, None] + steps).ravel() % self.points
+        return np.argsort(taken_from)
 
     @property
     def places(self) -> Ints:
         """Where each frequency is."""
-        places, passes = np.zeros(self.points, dtype=np.int64), iter(self.passes)
+        places = np.zeros(self.points, dtype=np.int64)
         for axis in self._axes:
-            digits = np.arange(self.points)
-            for radix, turns, stride in islice(passes, len(axis)):
-                places += digits % radix * turns * stride
-                digits = digits // radix
+            higher_digits = np.arange(self.points)
+            for sweep in axis:
+                higher_digits, digit = np.divmod(higher_digits, sweep.radix)
+                places += digit * sweep.turns * sweep.stride
         return places
 
-    def growth(self, peak: int) -> tuple[int, int]:
-        """Bounds on every intermediate and on the output, from following the complex modulus."""
+    def growth(self, peak: int) -> Growth:
+        """For inputs up to `peak`, from following the complex modulus through the passes."""
         modulus = math.isqrt(2 * (round_shift(peak, self.shift) + 1) ** 2) + 1
-        worst = peak + (1 << self.shift)
-        for radix, turns, _ in self.passes:
-            summed = radix * modulus // (2 if radix > 5 else 1)
+        intermediate = peak + (1 << self.shift)
+        for sweep in self.passes:
+            summed = sweep.radix * modulus
+            if sweep.radix > LARGEST_BUTTERFLY:
+                summed //= 2
             # Constants are off by less than 2**-14 in all, and each rounding by less than one.
-            summed += (summed >> 13) + 2 * radix + 2
+            summed += (summed >> 13) + 2 * sweep.radix + 2
             # Radix 5 holds `shared - 2 * inner`, which reaches 6.4 times its input.
-            worst = max(worst, 7 * modulus + 16 if radix == 5 else summed + 1)
-            modulus = summed // 2 + (summed >> 14) + 3 if turns > 1 else summed
-        return worst, modulus
+            intermediate = max(intermediate, 7 * modulus + 16 if sweep.radix == 5 else summed + 1)
+            modulus = summed // 2 + (summed >> 14) + 3 if sweep.turns > 1 else summed
+        return Growth(intermediate, output=modulus)
+
+    def describe(self) -> str:
+        pieces = f"each of {self.pieces} pieces of " if self.pieces > 1 else ""
+        return (
+            f"The FFT of {pieces}{self.inputs[0]} as {self.points} complex points, divided by "
+            f"2^{self._halvings}. Real and imaginary parts alternate, in a scrambled order."
+        )
 
     def reference(self, *inputs: Ints) -> Ints:
-        record = round_shift(inputs[0], self.shift).reshape(-1, self.length)
-        z = np.stack(
-            [record, np.zeros_like(record)]
-            if self.length % 2
-            else [record[:, ::2], record[:, 1::2]]
-        )
-        for each in self.passes:
-            blocks = z.reshape(2, -1, *each)
-            outputs = np.stack(_butterfly([blocks[:, :, j] for j in range(each.radix)]), axis=2)
-            if each.turns > 1:
-                turned = _rotate(outputs[:, :, 1:, 1:], each.twiddles.swapaxes(0, 1)[:, :, None])
-                outputs = round_shift(outputs, 1)
-                outputs[:, :, 1:, 1:] = turned
-            z = outputs.reshape(z.shape)
-        return np.moveaxis(z, 0, -1).reshape(len(inputs[0]), -1)
+        records = round_shift(inputs[0], self.shift).reshape(-1, self.length)
+        if self.is_packed:
+            points = np.stack([records[:, 0::2], records[:, 1::2]])
+        else:
+            points = np.stack([records, np.zeros_like(records)])
+        for sweep in self.passes:
+            points = _transformed(points, sweep)
+        return np.moveaxis(points, 0, -1).reshape(len(inputs[0]), -1)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (record,) = inputs
         proof.require(
             len(record) == self.pieces * self.length and self.length > 2, "an input of its length"
         )
-        proof.require(self.pieces == 1 or self.length % 2 == 0, "pieces of even length")
-        worst, modulus = self.growth(record.peak)
-        proof.fits("a butterfly", worst, 32)
-        return Bounds.each(-modulus, modulus, 2 * self.points * self.pieces)
+        proof.require(self.pieces == 1 or self.is_packed, "pieces of even length")
+        growth = self.growth(record.peak)
+        proof.fits("a butterfly", growth.intermediate, 32)
+        return Bounds.each(-growth.output, growth.output, 2 * self.points * self.pieces)
 
-    def emit(self, code: "StageCode") -> None:
+    def emit(self, code: StageCode) -> None:
         code.use("fft")
-        if self.length % 2:
+        if not self.is_packed:
             code.on_finish(f"cw_fft_spread({code.output}, {self.points}u);")
-        for number, each in enumerate(self.passes):
-            twiddles = (
-                code.table(f"twiddles_{number}", each.twiddles << 16, 32)
-                if each.turns > 1
-                else "CW_NULL"
-            )
-            sizes = [
-                f"{size}u"
-                for size in (self.points * self.pieces, *each, self.shift * (number == 0))
-            ]
-            arguments = f"{code.output}, &{code.constant('cw_fft_pass', f'pass_{number}', [*sizes, twiddles])}"
-            if each.radix <= 5:
-                code.on_finish(f"cw_fft({arguments});")
-            else:
-                code.use("fft_prime")
-                roots = code.table(
-                    f"roots_{each.radix}", _turns(np.arange(each.radix) / each.radix), 16
-                )
-                code.on_finish(
-                    f"cw_fft_prime({arguments}, {roots}, {code.scratch(2 * each.radix)});"
-                )
+        for number, sweep in enumerate(self.passes):
+            self._emit_pass(code, number, sweep)
+
+    def _emit_pass(self, code: StageCode, number: int, sweep: Pass) -> None:
+        twiddles = "CW_NULL"
+        if sweep.turns > 1:
+            twiddles = code.table(f"twiddles_{number}", sweep.twiddles << 16, 32)
+        fields = {
+            "points": f"{self.points * self.pieces}u",
+            "radix": f"{sweep.radix}u",
+            "turns": f"{sweep.turns}u",
+            "stride": f"{sweep.stride}u",
+            "shift": f"{self.shift if number == 0 else 0}u",
+            "twiddles": twiddles,
+        }
+        constant = code.constant("cw_fft_pass", f"pass_{number}", fields)
+        if sweep.radix <= LARGEST_BUTTERFLY:
+            code.on_finish(f"cw_fft({code.output}, &{constant});")
+            return
+        code.use("fft_prime")
+        roots = code.table(f"roots_{sweep.radix}", _roots_of_unity(sweep.radix), 16)
+        scratch = code.scratch(2 * sweep.radix, name=f"butterfly_{number}")
+        code.on_finish(f"cw_fft_prime({code.output}, &{constant}, {roots}, {scratch});")

@@ -1,27 +1,29 @@
 """Stages that consume ADC samples as they arrive, and the energies that follow from them."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from crankwise.codegen import fixed
-from crankwise.codegen.fixed import Ints, round_shift
+from crankwise.codegen.fixed import INT32_MAX, Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Count, Entry, Position, Shift, Stage, Vector
-
-if TYPE_CHECKING:
-    from crankwise.codegen.ir.stage_code import StageCode
+from crankwise.codegen.stages.base import Count, Entry, Position, Shift, Stage, StageCode, Vector
 
 MAX_FRAME = 512
-UNIT_GAIN = 4096
+GAIN_FRACTION = 12  # a calibrated gain is Q12
+UNIT_GAIN = 2**GAIN_FRACTION
+RECIPROCAL_FRACTION = 46  # leaves room for the sum of 65,536 samples of 16 bits
+MAX_MEAN_FRACTION = 16
 
 
 class Adc(Stage):
-    """One channel's samples `start` to `stop`, centred on the ADC's mid-scale and clamped to its range.
+    """One channel's samples `start` to `stop`, centred on mid-scale and clamped to the range.
 
-    Two further inputs, if given, are the calibration: each channel's gain in UNIT_GAIN, and its counts at no signal.
+    Two further inputs, if given, trim each sample: each channel's gain in UNIT_GAIN, and its
+    counts at no signal.
     """
 
     kind: Literal["adc"] = "adc"
@@ -33,6 +35,7 @@ class Adc(Stage):
     start: Position
     stop: Count
     middle: Annotated[int, Field(ge=0, le=2**14)]
+    """The ADC's mid-scale in counts: 0 if they are signed."""
     bits: Annotated[int, Field(ge=8, le=16)]
     zero: Annotated[int, Field(ge=-(2**14), le=2**14)] = 0
     """The bench's counts at no signal, from mid-scale."""
@@ -41,20 +44,39 @@ class Adc(Stage):
     def entry(self) -> Entry:
         return Entry(self.start, self.stop, self.channels, self.middle, self.bits)
 
-    def reference(self, *inputs: Ints) -> Ints:
-        counts, *trim = inputs
-        half = 1 << self.bits - 1
-        found = np.clip(
-            counts[:, self.channel :: self.channels][:, self.start : self.stop] - self.middle,
-            -half,
-            half - 1,
+    @property
+    def trims(self) -> bool:
+        return len(self.inputs) > 1
+
+    @property
+    def lowest(self) -> int:
+        return -(2 ** (self.bits - 1))
+
+    @property
+    def highest(self) -> int:
+        return 2 ** (self.bits - 1) - 1
+
+    def describe(self) -> str:
+        description = (
+            f"Samples {self.start} to {self.stop - 1} of channel {self.channel}, "
+            f"in counts from mid-scale, clamped to {self.bits} bits."
         )
-        if trim:
-            gain, offset = (values[:, self.channel, None] for values in trim)
-            found = np.clip(
-                round_shift((found + self.middle - offset) * gain, 12) + self.zero, -half, half - 1
-            )
-        return found
+        if self.trims:
+            description += " The calibrated gain and offset make each what the bench would read."
+        return description
+
+    def trimmed(self, samples: Ints, gains: Ints, offsets: Ints) -> Ints:
+        """Centred samples as the bench would have read them."""
+        gain = gains[:, [self.channel]]
+        offset = offsets[:, [self.channel]] - self.middle
+        scaled = round_shift((samples - offset) * gain, GAIN_FRACTION)
+        return np.clip(scaled + self.zero, self.lowest, self.highest)
+
+    def reference(self, *inputs: Ints) -> Ints:
+        interleaved, *trim = inputs
+        counts = interleaved[:, self.channel :: self.channels][:, self.start : self.stop]
+        samples = np.clip(counts - self.middle, self.lowest, self.highest)
+        return self.trimmed(samples, *trim) if trim else samples
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         samples, *trim = inputs
@@ -62,33 +84,44 @@ class Adc(Stage):
         proof.require(
             self.start < self.stop <= len(samples) // self.channels, "a span within the record"
         )
-        proof.require(
-            [len(own) for own in trim] in ([], [self.channels] * 2),
-            "a gain and an offset for each channel",
-        )
-        half = 1 << self.bits - 1
         if trim:
-            reach = max(
-                half - 1 + self.middle - trim[1].low.min(), trim[1].high.max() - self.middle + half
+            proof.require(
+                [len(values) for values in trim] == [self.channels] * 2,
+                "a gain and an offset for each channel",
             )
-            proof.fits("a calibrated sample", reach * trim[0].peak + UNIT_GAIN // 2, 32)
-        return Bounds.each(-half, half - 1, self.stop - self.start)
+            gains, offsets = trim
+            above_offset = self.highest + self.middle - offsets.low.min()
+            below_offset = offsets.high.max() - self.middle - self.lowest
+            reach = max(above_offset, below_offset)
+            proof.fits("a calibrated sample", reach * gains.peak + UNIT_GAIN // 2, 32)
+        return Bounds.each(self.lowest, self.highest, self.stop - self.start)
 
-    def trim_arguments(self, code: "StageCode") -> str:
-        """For a stage whose second and third inputs are this one's."""
-        gain, offset = (f"{code.input(number)}[{self.channel}]" for number in (1, 2))
-        return (
-            f"{gain}, {offset}{f' - {self.middle}' * bool(self.middle)}, {self.zero}, {self.bits}u"
-        )
-
-    def emit(self, code: "StageCode") -> None:
+    def declare(self, code: StageCode) -> str:
+        """Declare its `cw_adc`, and give the name."""
         code.use("adc")
-        place = code.frame_at(self.name, "state->filled")
+        fields = {
+            "channels": f"{self.channels}u",
+            "bits": f"{self.bits}u",
+            "middle": self.middle,
+            "zero": self.zero,
+        }
+        return code.constant("cw_adc", "format", fields)
+
+    def trim_arguments(self, code: StageCode) -> str:
+        """The last arguments of `cw_adc_trimmed`, for a stage with the same trim as this one."""
+        gain = code.input_at(1, self.channel)
+        offset = code.input_at(2, self.channel)
+        return f"{gain}, {offset}, &{self.declare(code)}"
+
+    def emit(self, code: StageCode) -> None:
+        adc = self.declare(code)
         code.on_block(
-            f"cw_adc_take({place}, &block[{self.channel}], count, {self.channels}u, {self.middle}, {self.bits}u);"
+            f"int16_t *free_room = {code.frame_at(self.name, 'state->filled')};",
+            "",
+            f"cw_adc_take(free_room, &block[{self.channel}], count, &{adc});",
         )
-        if len(self.inputs) > 1:
-            code.on_block(f"cw_adc_trim({place}, count, {self.trim_arguments(code)});")
+        if self.trims:
+            code.on_block(f"cw_adc_trim(free_room, count, {self.trim_arguments(code)});")
 
 
 class Moments(Stage):
@@ -101,6 +134,12 @@ class Moments(Stage):
     start: Position
     stop: Count
 
+    def describe(self) -> str:
+        return (
+            f"The sum of samples {self.start} to {self.stop - 1} of {self.inputs[0]} in counts, "
+            "and the sum of their squares, both exact in 64 bits."
+        )
+
     def reference(self, *inputs: Ints) -> Ints:
         window = inputs[0][:, self.start : self.stop]
         return np.stack([window.sum(axis=1), np.einsum("ij,ij->i", window, window)], axis=1)
@@ -110,20 +149,29 @@ class Moments(Stage):
         proof.require(self.start < self.stop <= len(samples), "a window within the record")
         proof.fits("a frame's sum", MAX_FRAME * samples.peak, 32)
         total = (self.stop - self.start) * samples.peak
-        return Bounds(
-            np.array([-total, 0], dtype=object),
-            np.array([total, total * samples.peak], dtype=object),
-        )
+        return Bounds.of((-total, total), (0, total * samples.peak))
 
-    def emit(self, code: "StageCode") -> None:
-        narrow = code.frame_length * code.input_bounds().peak ** 2 <= fixed.INT32_MAX
-        whole = (self.start, self.stop) == (0, len(code.input_bounds()))
+    def emit(self, code: StageCode) -> None:
         code.use("moments")
+        samples = code.input_bounds()
+        fields = {
+            "start": f"{self.start}u",
+            "stop": f"{self.stop}u",
+            "whole": int(self.start == 0 and self.stop == len(samples)),
+            "narrow": int(code.frame_length * samples.peak**2 <= INT32_MAX),
+        }
+        stretch = code.constant("cw_moments", "stretch", fields)
+        frame = f"{code.input()}, {code.position}, {code.count}"
         code.on_begin(f"cw_moments_begin({code.output});")
-        code.on_frame(
-            f"cw_moments_frame({code.output}, {code.input()}, {'0u' if whole else code.position}, {code.count}, "
-            f"{self.start}u, {self.stop}u, {int(narrow)});"
-        )
+        code.on_frame(f"cw_moments_frame({code.output}, {frame}, &{stretch});")
+
+
+def _most_energy(record_length: int, window_length: int, peak: int) -> int:
+    """The most that any samples give: some of the window's at the top, all others at the bottom."""
+    at_top = np.arange(window_length + 1)
+    mean = at_top / record_length  # from the bottom, in units of the whole range
+    energies = at_top * (1 - mean) ** 2 + (window_length - at_top) * mean**2
+    return math.ceil(energies.max() * (2 * peak) ** 2)
 
 
 class Energy(Stage):
@@ -138,7 +186,7 @@ class Energy(Stage):
 
     record_length: Count
     window_length: Count
-    fraction: Annotated[int, Field(ge=0, le=16)]
+    fraction: Annotated[int, Field(ge=0, le=MAX_MEAN_FRACTION)]
     root: bool
     shift: Shift
 
@@ -146,70 +194,93 @@ class Energy(Stage):
     def widest(
         cls, name: str, inputs: tuple[str, str], lengths: tuple[int, int], peak: int, root: bool
     ) -> "Energy":
-        """The most precise form that cannot overflow."""
-        worst = lengths[1] * (2 * peak + 1) ** 2
-        fraction = min(16, (62 - worst.bit_length()) // 2)
-        # The most that any samples give: some of the window's at the top, and all others at the bottom.
-        top = np.arange(lengths[1] + 1)
-        most = (
-            top * (1 - top / lengths[0]) ** 2 + (lengths[1] - top) * (top / lengths[0]) ** 2
-        ).max()
-        shift = 0 if root else fixed.shift_to_fit(math.ceil(most * (2 * peak) ** 2) << 2 * fraction)
+        """The most precise form that cannot overflow.
+
+        `inputs` and `lengths` are the record's and the window's. `peak` bounds a sample.
+        """
+        record_length, window_length = lengths
+        loose_bound = window_length * (2 * peak + 1) ** 2
+        fraction = min(MAX_MEAN_FRACTION, (62 - loose_bound.bit_length()) // 2)
+        most = _most_energy(record_length, window_length, peak) << 2 * fraction
         return cls(
             name=name,
             inputs=inputs,
-            record_length=lengths[0],
-            window_length=lengths[1],
+            record_length=record_length,
+            window_length=window_length,
             fraction=fraction,
             root=root,
-            shift=shift,
+            shift=0 if root else fixed.shift_to_fit(most),
         )
+
+    @property
+    def _output_fraction(self) -> int:
+        return (self.fraction if self.root else 2 * self.fraction) - self.shift
 
     @property
     def gain(self) -> float:
-        return 2.0 ** ((1 if self.root else 2) * self.fraction - self.shift)
+        """The output for an energy of one count squared, or for a root of one count."""
+        return 2.0**self._output_fraction
 
     @property
     def _reciprocal(self) -> int:
-        return (2**46 + self.record_length // 2) // self.record_length
+        return (2**RECIPROCAL_FRACTION + self.record_length // 2) // self.record_length
+
+    def describe(self) -> str:
+        quantity = "root of the sum" if self.root else "sum"
+        unit = "counts" if self.root else "counts^2"
+        return (
+            f"The {quantity} of the squares of {self.window_length} samples about the record's "
+            f"mean, in {unit} times 2^{self._output_fraction}."
+        )
+
+    def _mean(self, record_sum: Ints | int) -> Ints:
+        return round_shift(record_sum * self._reciprocal, RECIPROCAL_FRACTION - self.fraction)
 
     def reference(self, *inputs: Ints) -> Ints:
-        record, window = inputs
+        record_sum, _ = np.hsplit(inputs[0], 2)
+        window_sum, window_squares = np.hsplit(inputs[1], 2)
         one = 1 << self.fraction
-        mean = round_shift(record[:, :1] * self._reciprocal, 46 - self.fraction)
-        energy = window[:, 1:] * one * one + mean * (
-            mean * self.window_length - window[:, :1] * 2 * one
-        )
-        energy = np.maximum(energy, 0)
-        return np.minimum(
-            round_shift(fixed.sqrt(energy) if self.root else energy, self.shift), fixed.INT32_MAX
-        )
+        mean = self._mean(record_sum)
+        mean_terms = mean * (mean * self.window_length - window_sum * 2 * one)
+        energy = np.maximum(window_squares * one * one + mean_terms, 0)
+        if self.root:
+            energy = fixed.sqrt(energy)
+        return np.minimum(round_shift(energy, self.shift), INT32_MAX)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         record, window = inputs
         proof.require(len(record) == len(window) == 2, "two pairs of moments")
+        record_sum, _ = record.magnitudes
+        window_sum, window_squares = window.magnitudes
         one = 1 << self.fraction
-        proof.fits("the scaled sum", record[:1].peak * self._reciprocal + 2**46, 64)
-        mean = round_shift(record[:1].peak * self._reciprocal, 46 - self.fraction) + 1
-        energy = window[1:].peak * one * one + mean * (
-            mean * self.window_length + window[:1].peak * 2 * one
-        )
+        proof.fits("the scaled sum", record_sum * self._reciprocal + 2**RECIPROCAL_FRACTION, 64)
+        mean = int(self._mean(record_sum)) + 1
+        mean_terms = mean * (mean * self.window_length + window_sum * 2 * one)
+        energy = window_squares * one * one + mean_terms
         proof.fits("the energy", energy, 63)
-        highest = int(fixed.sqrt(np.array([energy]))[0]) if self.root else energy
-        return Bounds.each(0, min(round_shift(highest, self.shift), fixed.INT32_MAX))
+        highest = fixed.root_of(energy) if self.root else energy
+        return Bounds.each(0, min(round_shift(highest, self.shift), INT32_MAX))
 
-    def emit(self, code: "StageCode") -> None:
-        code.use("energy", *(["sqrt"] if self.root else []))
+    def emit(self, code: StageCode) -> None:
+        code.use("energy")
+        fields = {
+            "reciprocal": self._reciprocal,
+            "length": self.window_length,
+            "fraction": f"{self.fraction}u",
+            "shift": f"{self.shift}u",
+            "root": int(self.root),
+        }
+        form = code.constant("cw_energy_form", "form", fields)
         code.on_finish(
-            f"const int64_t energy = cw_energy({code.input(0)}, {code.input(1)}, {self._reciprocal}, "
-            f"{self.window_length}, {self.fraction}u);",
-            f"{code.output_at(0)} = cw_clamp64(cw_shift64({'cw_sqrt((uint64_t)energy)' if self.root else 'energy'}, "
-            f"{self.shift}u), 0, INT32_MAX);",
+            f"{code.output_at(0)} = cw_energy({code.input(0)}, {code.input(1)}, &{form});"
         )
 
 
 class Decimate(Stage):
-    """Every `factor`-th output of a circular, symmetric FIR filter. With one tap it just stores the record."""
+    """Every `factor`-th output of a circular, symmetric FIR filter.
+
+    With one tap it just stores the record.
+    """
 
     kind: Literal["decimate"] = "decimate"
     input_word: ClassVar[int] = 16
@@ -217,8 +288,13 @@ class Decimate(Stage):
     taps: Vector
     factor: Annotated[int, Field(ge=1, le=16)]
     places: Vector
-    """Where each output goes, or each pair of outputs if `paired`: the order in which an FFT wants them."""
+    """Where each group of outputs goes: the order in which an FFT wants them."""
     paired: bool
+    """A group is two outputs, and not one."""
+
+    @property
+    def _group(self) -> int:
+        return 2 if self.paired else 1
 
     @property
     def history(self) -> int:
@@ -226,23 +302,29 @@ class Decimate(Stage):
 
     @property
     def granule(self) -> int:
-        return self.factor * (1 + self.paired)
+        return self.factor * self._group
+
+    def describe(self) -> str:
+        source = f"The samples of {self.inputs[0]}"
+        if self.factor > 1:
+            source += f", low-passed by {len(self.taps)} taps and decimated by {self.factor},"
+        return f"{source} in the FFT's order: counts times {self.taps.sum()}, exact."
 
     def reference(self, *inputs: Ints) -> Ints:
         (samples,) = inputs
-        length = samples.shape[1]
-        circle = np.concatenate([samples[:, length - self.history :], samples], axis=1)
-        windows = np.lib.stride_tricks.sliding_window_view(circle, len(self.taps), axis=1)
-        outputs = np.einsum("ijk,k->ij", windows[:, :: self.factor], self.taps)
-        return outputs.reshape(len(samples), len(self.places), -1)[
-            :, np.argsort(self.places)
-        ].reshape(outputs.shape)
+        end_of_record = samples[:, samples.shape[1] - self.history :]
+        circle = np.concatenate([end_of_record, samples], axis=1)
+        windows = sliding_window_view(circle, len(self.taps), axis=1)[:, :: self.factor]
+        outputs = np.einsum("ijk,k->ij", windows, self.taps)
+        groups = outputs.reshape(len(samples), len(self.places), self._group)
+        return groups[:, np.argsort(self.places)].reshape(outputs.shape)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (samples,) = inputs
         proof.require(self.taps == self.taps[::-1], "symmetric taps")
+        only_stores = len(self.taps) == self.factor == 1
         proof.require(
-            len(self.taps) == self.factor == 1 or self.factor % 2 == len(self.taps) % 4 == 0,
+            only_stores or self.factor % 2 == len(self.taps) % 4 == 0,
             "one tap, or an even factor with taps in fours",
         )
         proof.require(len(samples) == self.granule * len(self.places), "a place for each output")
@@ -255,19 +337,19 @@ class Decimate(Stage):
         peak = int(np.abs(self.taps).sum()) * samples.peak
         return Bounds.each(-peak, peak, len(samples) // self.factor)
 
-    def emit(self, code: "StageCode") -> None:
+    def emit(self, code: StageCode) -> None:
         code.use("decimate")
-        tables = [
-            code.table("taps", self.taps, 16),
-            code.table("places", self.places, 16, signed=False),
-        ]
-        sizes = [f"{size}u" for size in (len(self.taps), self.factor, 1 + self.paired)]
-        how = code.constant(
-            "cw_decimator", "filter", [*tables, *sizes, int(code.input_bounds().peak <= 2**14)]
-        )
+        fields = {
+            "taps": code.table("taps", self.taps, 16),
+            "places": code.table("places", self.places, 16, signed=False),
+            "length": f"{len(self.taps)}u",
+            "factor": f"{self.factor}u",
+            "group": f"{self._group}u",
+            "narrow": int(code.input_bounds().peak <= 2**14),
+        }
+        decimator = code.constant("cw_decimator", "filter", fields)
         samples = code.frame_at(self.inputs[0], -self.history)
-        code.on_frame(
-            f"cw_decimate_frame({code.output}, {code.position} / {self.factor}u, {samples}, {code.count}, &{how});"
-        )
+        frame = f"{samples}, {code.position}, {code.count}"
+        code.on_frame(f"cw_decimate_frame({code.output}, {frame}, &{decimator});")
         if self.history:
-            code.on_finish(f"cw_decimate_wrap({code.output}, {samples}, &{how});")
+            code.on_finish(f"cw_decimate_wrap({code.output}, {samples}, &{decimator});")

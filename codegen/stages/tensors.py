@@ -158,7 +158,9 @@ class Products(Stage):
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         first, second = inputs
-        proof.require([len(each) % (self.groups * self.depth) == 0 for each in inputs], "whole rows")
+        proof.require(
+            [len(each) % (self.groups * self.depth) == 0 for each in inputs], "whole rows"
+        )
         proof.fits("a sum", first.peak * second.peak * self.depth + (1 << self.shift), 64)
         size = self.groups * self._rows_in_group(first) * self._rows_in_group(second)
         return Bounds.each(-INT16_MAX, INT16_MAX, size)
