@@ -52,6 +52,7 @@ FORMS = {
     "comma and tab": joined([HEADER, *ROWS], ",\t"),
     "units above names": joined([["bar", "g", "1/min"], HEADER, *ROWS]),
     "unknown units": joined([HEADER, ["kPa", "IEPE", "tacho"], *ROWS]),
+    "dashes for units": joined([["pressure", "vibration [g]", "rpm"], ["-"] * 3, *ROWS]),
     "underlined": joined([HEADER, ["-----"] * 3, *ROWS], "  "),
     "totals": joined([["n", *HEADER], *(["1", *row] for row in ROWS), ["Mean", "1", "2", "3"]]),
     "keyed header": joined([["X0", "0", "0", "0"], ["X", *HEADER], *(["", *row] for row in ROWS)]),
@@ -91,6 +92,7 @@ def test_every_form_gives_the_same_values(form, tmp_path):
         ("units above names", "g"),
         ("unknown units", "IEPE"),
         ("notes beside", "g"),
+        ("dashes for units", "g"),
     ],
 )
 def test_units_are_kept(form, unit, tmp_path):
@@ -138,6 +140,19 @@ def test_an_ambiguous_comma_is_not_guessed(tmp_path):
     assert columns(opened(tmp_path, "a,b\n1,5\n2,5\n"), "ab").tolist() == [[1, 5], [2, 5]]
     with pytest.raises(InputError, match="decimals or thousands"):
         opened(tmp_path, "a;b\n1;1,500\n2;1,501\n")
+    with pytest.raises(InputError, match="decimals or thousands"):
+        opened(tmp_path, "a;b\n1;998\n2;1.501\n")
+
+
+def test_two_units_for_one_column_are_an_error(tmp_path):
+    with pytest.raises(InputError, match="both bar and kPa"):
+        columns(opened(tmp_path, "p [bar],n\nkPa,rpm\n1.5,2\n2.5,3\n"), "p")
+
+
+def test_a_bad_time_stamp_is_reported_with_its_line(tmp_path):
+    recording = opened(tmp_path, "time,p\n0.001,1\n#REF!,2\n0.003,3\n0.004,4\n")
+    with pytest.raises(InputError, match="'time' has '#REF!' at line 3"):
+        recording.clock(recording.channel("p", "signal"))
 
 
 @pytest.mark.parametrize("row", [0, 1, 5, 11])

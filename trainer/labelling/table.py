@@ -194,9 +194,12 @@ class LabelTable:
 def _has_entries(line: Line, text: TableText, run_by_cell: dict[str, str]) -> bool:
     """A row of totals has none, and nor has a note under the table."""
     if "cycle" in text.roles:
-        return bool(re.search(r"\d", cell_at(line.cells, text.roles["cycle"].index))) and (
-            sum(map(bool, line.cells)) > 1 or line.cells[0].isdecimal()
-        )
-    file = cell_at(line.cells, text.roles["file"].index)
-    is_note = sum(map(bool, line.cells)) == 1 or re.match(SUMMARY_WORDS, file)
-    return file in run_by_cell or not is_note
+        cycle = cell_at(line.cells, text.roles["cycle"].index)
+        if not re.search(r"\d", cycle):
+            return False
+    if "file" in text.roles and cell_at(line.cells, text.roles["file"].index) in run_by_cell:
+        return True
+    filled = [cell for cell in line.cells if cell]
+    is_note = len(filled) == 1 and not filled[0].isdecimal()
+    is_total = "file" in text.roles and re.match(SUMMARY_WORDS, filled[0])
+    return not (is_note or is_total)

@@ -16,15 +16,15 @@ from crankwise.trainer.labelling.table_headings import ROLES, TableColumn
 from crankwise.trainer.readers.decoding import did_not_decode, undecoded_message
 from crankwise.trainer.readers.grids import Line
 from crankwise.trainer.readers.headings import cell_at
-from crankwise.trainer.readers.names import plain
+from crankwise.trainer.readers.names import plain, tidy_label
 from crankwise.trainer.readers.numerals import decimal_mark, is_missing, is_number, parse_numbers
 
 # No burn is half done further from TDC, so such a table counts from somewhere else.
 MAX_CA50_DEG = 120
 # The recordings give these columns of labels.csv, so a table's go by another name.
 TAKEN_NAMES = (*ROLES, "rpm", "excluded")
+# Enough of a table to show its decimal mark.
 DECIMAL_SAMPLE_LINES = 200
-NO_LABEL = ("", "nan", "n/a", "#n/a", "null")
 _WHOLE = re.compile(r"\+?(\d+)([.,]0*)?")
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+")
 _BEFORE_TDC = re.compile(r"(before|b)(?=\W*f?tdc)|v(?=\W*z?ot)", re.IGNORECASE)
@@ -89,9 +89,7 @@ class TableCells:
         for row, cell in enumerate(self.texts(column)):
             if did_not_decode(cell):
                 raise self.error(row, f"the label {undecoded_message(cell)}")
-            label = unicodedata.normalize("NFC", " ".join(cell.split()))
-            label = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", label)
-            labels.append(None if label.lower() in NO_LABEL else label)
+            labels.append(tidy_label(re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell)))
         return labels
 
     def angles(self, column: TableColumn, tdc_deg: float) -> Floats:
@@ -115,7 +113,7 @@ class TableCells:
     def ca50(self, column: TableColumn, tdc_deg: float) -> Floats:
         angles = self.angles(column, tdc_deg)
         for row, cell in enumerate(self.texts(column)):
-            if np.isnan(angles[row]) and cell and not is_missing(cell):
+            if np.isinf(angles[row]) or (np.isnan(angles[row]) and cell and not is_missing(cell)):
                 raise self.error(row, f"{cell!r} is no CA50. Repair that line.")
             if abs(angles[row]) > MAX_CA50_DEG:
                 raise self.error(

@@ -101,15 +101,17 @@ def _first(flags: np.ndarray, offset: int) -> int | None:
 def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
     """The clock that these stamps show, or None if some are missing or time never moves."""
     length = stamps.length
-    if length < 2:
+    if length < 2 or not np.isfinite(stamps.read(0, 1)[0]):
         return None
     seconds = _in_seconds(stamps, seconds_per_unit)
     early_times = seconds(0, min(length, PIECE_VALUES))
+    if not np.isfinite(early_times).all():
+        return None
     early_steps = np.diff(early_times)
     start_s = float(early_times[0])
     mean_step = float(seconds(length - 1, length)[0] - start_s) / (length - 1)
     usual_step = float(np.median(early_steps))
-    if not (mean_step > 0 or usual_step > 0):
+    if not math.isfinite(mean_step) or max(mean_step, usual_step) <= 0:
         return None
 
     jumps = 0

@@ -25,6 +25,7 @@ class Heading:
     name: str
     unit: str
     aliases: tuple[str, ...]
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -155,5 +156,15 @@ def headings_of(preamble: Sequence[Row], shape: TableShape) -> list[Heading]:
         aliases = tuple(row[column] for row in name_rows if row[column])
         name, unit = units.split_unit(aliases[0]) if aliases else (str(column + 1), "")
         row_unit = re.sub(r"^[\[(]\s*(.*?)\s*[\])]$", r"\1", row_units[column])
-        headings.append(Heading(name, row_unit or unit, aliases))
+        headings.append(_heading(name, aliases, unit, row_unit))
     return headings
+
+
+def _heading(name: str, aliases: tuple[str, ...], name_unit: str, row_unit: str) -> Heading:
+    """The name and the row of units may each state one. Brackets may also hold a remark."""
+    if not units.quantity_of(name_unit):
+        return Heading(name, name_unit if units.is_blank(row_unit) else row_unit, aliases)
+    if units.quantity_of(row_unit) and not units.same_unit(name_unit, row_unit):
+        problem = f"is said to be in both {name_unit} and {row_unit}. Correct its heading."
+        return Heading(name, name_unit, aliases, problem)
+    return Heading(name, name_unit, aliases)

@@ -1,21 +1,35 @@
 """How the names of channels are matched, and which of them mean time."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 
 from crankwise.trainer import units
 from crankwise.trainer.readers.channel import Channel
 
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\u200b\u200e\u200f\ufeff]")
+_NO_LABEL = ("", "nan", "#n/a")
 _TIME = re.compile(
     r"(elapsed|rel(ative)?|abs(olute)?|date)?(t|times?|timestamps?)"
     r"|zeit(stempel)?|temps|tiempo|время|seconds"
 )
 
 
+def _visible(text: str) -> str:
+    """Without characters that do not show, and with an ö as one character however it was typed."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
 def plain(name: str) -> str:
     """A name without its case and spacing."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", _visible(name)).casefold()
+
+
+def tidy_label(cell: str) -> str | None:
+    """One spelling for what looks alike, and None for a cell that says there is no label."""
+    label = " ".join(_visible(cell).split())
+    return None if label.lower() in _NO_LABEL else label
 
 
 def unit_for(channel: Channel, quantity: units.Quantity) -> str:

@@ -13,6 +13,8 @@ _MISSING = re.compile(
     r"[+-]?(nan|inf|infinity|1[.,]#\w+)|#?n/?[av]|n\.a\.|null|none|#\w+[/!?].*|[-–—]+",
     re.IGNORECASE,
 )
+# A number whose mark could stand for decimals or for thousands.
+EITHER_MARK = r"^[+\-]?[1-9]\d{0,2}[.,]\d{3}$"
 _GROUP_MARKS = "'’\u00a0\u202f "
 
 
@@ -35,17 +37,23 @@ def _shows_decimal(number: str, mark: str, other_mark: str) -> bool:
     return is_last_mark and not re.fullmatch(_in_thousands(mark), number)
 
 
-def decimal_mark(path: Path, cells: Iterable[str | None]) -> str | None:
-    """Whether these cells use a decimal point or a comma. None if they hold neither."""
+def decimal_mark(path: Path, cells: Iterable[str | None], doubt_points: bool = False) -> str | None:
+    """Whether these cells use a decimal point or a comma. None if they hold neither.
+
+    `1,234` alone is an error. `1.234` alone has a decimal point, unless points are in doubt.
+    """
     numbers = [cell.strip() for cell in cells if cell and is_number(cell)]
     points = sum(_shows_decimal(number, ".", ",") for number in numbers)
     commas = sum(_shows_decimal(number, ",", ".") for number in numbers)
     if points or commas:
         return "," if commas > points else "."
-    doubtful = next((number for number in numbers if "," in number), None)
+    doubtful = [number for number in numbers if "," in number]
+    if doubt_points:
+        doubtful += [number for number in numbers if re.match(EITHER_MARK, number)]
     if doubtful:
+        mark = "comma" if "," in doubtful[0] else "point"
         raise InputError(
-            f"{path}: the comma in {doubtful!r} could mark decimals or thousands. "
+            f"{path}: the {mark} in {doubtful[0]!r} could mark decimals or thousands. "
             'Set [data] decimal = "," or decimal = "." to say which.'
         )
     return "." if any("." in number for number in numbers) else None

@@ -11,10 +11,10 @@ from crankwise.codegen.errors import InputError, suggestion
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer import units
 from crankwise.trainer.config.reading import ReadOptions
-from crankwise.trainer.readers.channel import Channel, Stored
+from crankwise.trainer.readers.channel import Channel, Raster, Stored, pieces
 from crankwise.trainer.readers.clock import Clock
 from crankwise.trainer.readers.decoding import did_not_decode, undecoded_message
-from crankwise.trainer.readers.names import is_time, plain, unit_for
+from crankwise.trainer.readers.names import is_time, plain, tidy_label, unit_for
 from crankwise.trainer.readers.timing import check_for_use, clock_of
 
 
@@ -168,10 +168,10 @@ class Recording:
         return labels
 
     def _label(self, cell: object) -> str | None:
-        label = " ".join(str(cell or "").split())
-        if did_not_decode(label):
+        label = tidy_label(str(cell or ""))
+        if label and did_not_decode(label):
             raise self.error(f"the label {undecoded_message(label)}")
-        return None if label.lower() in ("", "nan") else label
+        return label
 
     def factor(self, channel: Channel, quantity: units.Quantity) -> float:
         """What brings the channel to bar, rpm or degrees. With no unit, it is in those already."""
@@ -194,15 +194,27 @@ class Recording:
         for use: it must not run backwards, and its unit must be beyond doubt.
         """
         clock = self.stated_clock(channel, time)
-        if clock is None:
-            return None
-        axis = time or channel.axis or self._time_column(channel)
-        assert axis is not None
-        return check_for_use(self.path, clock, axis, self.options.time_unit, stated_hz)
+        axis = self._axis(channel, time)
+        if clock and axis:
+            return check_for_use(self.path, clock, axis, self.options.time_unit, stated_hz)
+        if isinstance(axis, Channel) and (time or not stated_hz):
+            self._check_stamps(axis, is_named=time is not None)
+        return None
+
+    def _check_stamps(self, stamps: Channel, is_named: bool) -> None:
+        """Says why they give no clock. Dates as text give none, which is no fault of the file."""
+        if is_named or np.isfinite(stamps.read(0, 2)).any():
+            for start, stop in pieces(stamps.length):
+                self.numbers(stamps, start, stop)
+        if is_named:
+            raise self.error(f"time = {stamps.name!r} does not rise. Name the column of time.")
+
+    def _axis(self, channel: Channel, time: Channel | None) -> Raster | Channel | None:
+        return time or channel.axis or self._time_column(channel)
 
     def stated_clock(self, channel: Channel, time: Channel | None = None) -> Clock | None:
         """The clock as the file has it, to describe a channel that may never be used."""
-        axis = time or channel.axis or self._time_column(channel)
+        axis = self._axis(channel, time)
         if axis is None:
             return None
         if time and time.shape != (channel.length,):
@@ -210,12 +222,11 @@ class Recording:
                 f"time = {time.name!r} has the shape {time.shape}, and {channel.name!r} has "
                 f"{channel.length} samples. Name a series with a time stamp for each."
             )
+        if isinstance(axis, Channel) and axis.problem:
+            self.check_usable(axis)
         key = (axis, channel.length)
         if key not in self._clocks:
             self._clocks[key] = clock_of(self.path, axis, channel.length, self.options.time_unit)
-        if time and self._clocks[key] is None:
-            self.numbers(time)  # names the stamp that is missing, if one is
-            raise self.error(f"time = {time.name!r} does not rise. Name the column of time.")
         return self._clocks[key]
 
     @cached_property

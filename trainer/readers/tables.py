@@ -11,12 +11,12 @@ from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.readers.channel import Channel
 from crankwise.trainer.readers.headings import Row, TableShape, headings_of
 from crankwise.trainer.readers.limits import check_size
-from crankwise.trainer.readers.numerals import decimal_mark, parse_numbers
+from crankwise.trainer.readers.numerals import EITHER_MARK, decimal_mark, parse_numbers
 from crankwise.trainer.readers.recording import Recording
 from crankwise.trainer.readers.spool import CELL_SEPARATOR, Spool
 
 # Enough cells to show a decimal mark, and few enough to look at one by one.
-DECIMAL_SAMPLE_CELLS = 5000
+DECIMAL_SAMPLE_CELLS = 1000
 # What starts a row of totals under a table.
 SUMMARY_WORDS = (
     r"(?i)^\W*((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittel(wert)?|median"
@@ -25,7 +25,12 @@ SUMMARY_WORDS = (
 
 
 class TableBuilder:
-    def __init__(self, path: Path, shape: TableShape, decimal: str | None) -> None:
+    """With `has_semicolons`, the file may well come from where `1.500` is fifteen hundred."""
+
+    def __init__(
+        self, path: Path, shape: TableShape, decimal: str | None, has_semicolons: bool = False
+    ) -> None:
+        self._has_semicolons = has_semicolons
         self._path = path
         self._shape = shape
         self._decimal = decimal
@@ -59,8 +64,9 @@ class TableBuilder:
     def _numbers(self, cells: pl.Series) -> Floats:
         if self._decimal is None:
             marked = cells.filter(cells.str.contains(r"^[^a-zA-Z]*[.,]"))
-            sample = marked.gather_every(1 + len(marked) // DECIMAL_SAMPLE_CELLS)
-            self._decimal = decimal_mark(self._path, sample)
+            telling = marked.filter(~marked.str.strip_chars().str.contains(EITHER_MARK))
+            sample = [*_spread_sample(telling), *_spread_sample(marked)]
+            self._decimal = decimal_mark(self._path, sample, doubt_points=self._has_semicolons)
         return parse_numbers(cells, self._decimal or ".").to_numpy()
 
     def _is_summary(self, text: pl.DataFrame, is_number: np.ndarray) -> np.ndarray:
@@ -87,6 +93,7 @@ class TableBuilder:
                 heading.unit,
                 aliases=heading.aliases,
                 cells=partial(spool.cells, column),
+                problem=heading.problem,
             )
             for column, heading in enumerate(headings_of(preamble, self._shape)[: self._width()])
         ]
@@ -95,6 +102,10 @@ class TableBuilder:
             channels if self._length else [],
             line_of=lambda row: int(spool.numbers(line_column, row, row + 1)[0]),
         )
+
+
+def _spread_sample(cells: pl.Series) -> pl.Series:
+    return cells.gather_every(1 + len(cells) // DECIMAL_SAMPLE_CELLS)
 
 
 def _joined(cells: pl.Series) -> str:

@@ -101,7 +101,7 @@ def read_text(path: Path, options: ReadOptions) -> Recording:
             "Check the export."
         )
 
-    table = TableBuilder(path, shape, options.decimal)
+    table = TableBuilder(path, shape, options.decimal, has_semicolons=separator == ";")
     next_line = first_row + 1
     for block in chain(["\n".join(head_lines[first_row:])], blocks):
         cells = _cells(block, separator, shape.width)
