@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed import ANGLE, Stream, Timed, timed_of
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import Inputs, Parameters
@@ -16,7 +16,8 @@ from crankwise.codegen.ir.interpreter import Interpreter, is_whole
 from crankwise.codegen.ir.names import CLASS_INDEX, CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.sim import hostile
-from crankwise.sim.replay import Replay, hostile_streams, replay_of, turning
+from crankwise.sim.replay import Replay, expected_verdicts, replay_of
+from crankwise.sim.streams import hostile_streams, turning
 from crankwise.sim.targets.host import Host
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 from crankwise.sim.vectors import save_vectors
@@ -195,16 +196,27 @@ class Checker:
         assert signal
         for name, stream in hostile_streams(timed, len(signal.channels)):
             self._replay(f"hostile stream ({name})", stream, emulated=True)
-        sweep = hostile.hostile_records(signal)[1][SAMPLES][-1].reshape(signal.samples, -1)
-        return replay_of(self.program, turning(timed, 0.7 * timed.highest_rpm, 2, sweep))
+        counts = None
+        if timed.sampling:
+            counts = hostile.hostile_records(signal)[1][SAMPLES][-1].reshape(signal.samples, -1)
+        if timed.sampling and ANGLE in self.program.calibration:
+            limit = timed.sampling.max_angle_centideg
+            slowest = turning(timed, 1.001 * timed.lowest_rpm, 2, counts)
+            for angle in (-limit, limit):
+                self._replay(f"a stream at the angle {angle}", slowest, True, {ANGLE: [angle]})
+        rpm = max(0.7 * timed.highest_rpm, 1.01 * timed.lowest_rpm)
+        return replay_of(self.program, turning(timed, rpm, 2, counts))
 
-    def _replay(self, name: str, stream: Stream, emulated: bool) -> None:
+    def _replay(
+        self, name: str, stream: Stream, emulated: bool, changes: Parameters | None = None
+    ) -> None:
         """Each machine gets the calls in another order."""
+        reference = expected_verdicts(self.program, stream, changes)
         for machine in self.machines:
             is_host = isinstance(machine, Host)
             if machine.traced or not (emulated or is_host):
                 continue
-            replay = replay_of(self.program, stream, self._rng)
+            replay = replay_of(self.program, stream, self._rng, changes, reference)
             verdicts = machine.replayed(replay)
             expected = replay.verdicts
             if is_host:

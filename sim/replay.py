@@ -1,160 +1,162 @@
 """A stream as the calls that an ECU would make, in an order that the firmware's contract allows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import ROUGHNESS, Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed import ANGLE, Sampling, Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed.decoder import FUEL_CUT, STARTS_CYCLE
+from crankwise.codegen.acquisition.timed.engine import edge_flags
 from crankwise.codegen.fixed import Ints, nearest
-from crankwise.codegen.ir.graph import CYLINDER, RPM, SAMPLES
+from crankwise.codegen.ir.graph import Parameters
+from crankwise.codegen.ir.names import CYLINDER, RPM
 from crankwise.codegen.program import Program
 
-BLOCK, TOOTH, POLL = range(3)
+# The kinds of call.
+BLOCK = 0
+TOOTH = 1
+POLL = 2
+
 STATUS_COLUMN = 2
+STEADY_POLL_TEETH = 12  # with no ADC and no delays: a task of 4 ms, at 3000 rpm on 60 teeth
+FULL_BLOCKS_SHARE = 0.3  # of random replays
 
 
 @dataclass(frozen=True)
 class Replay:
     calls: np.ndarray
-    """A row each: the kind, the time as the timer shows it, and a block's count or a tooth's mark."""
+    """A row each: the kind, the time as the timer shows it, and a block's count or a tooth's flags."""
     counts: np.ndarray
     """The samples that arrive, in order."""
     verdicts: Ints
     """The reference's, a row each: the cylinder, the speed, and `Program.answers`."""
+    calibration: Parameters | None = None
+    """Changes to the program's own."""
 
 
-def _expected(program: Program, timed: Timed, stream: Stream) -> Ints:
-    firings = list(timed.firings(stream))
-    records = np.zeros((len(firings), timed.samples, stream.counts.shape[1]), dtype=np.int16)
-    for record, firing in zip(records, firings, strict=True):
-        record[timed.start : timed.stop] = 0 if firing.samples is None else firing.samples
-    facts = np.array(
-        [(f.cylinder, f.rpm, f.status, f.roughness) for f in firings], dtype=np.int64
-    ).reshape(-1, 4)
-    inputs = {
-        SAMPLES: records.reshape(len(records), records[:1].size or timed.samples * records.shape[2])
-    }
-    inputs[CYLINDER], inputs[RPM], statuses, inputs[ROUGHNESS] = np.hsplit(facts, 4)
-    answers = program.answers(inputs, refused=statuses)
-    answers[facts[:, 2] > 0, 1 + len(program.outputs) :] = 0  # there are no features
-    return np.hstack([facts[:, :2], answers])
+class _Calls(NamedTuple):
+    """Calls of one kind."""
+
+    kind: int
+    made_at: Ints
+    times: Ints
+    arguments: Ints | int
 
 
-def replay_of(program: Program, stream: Stream, rng: np.random.Generator | None = None) -> Replay:
-    """With `rng`, sizes and delays are anything that the contract allows, and the timer wraps part of the way in.
+def expected_verdicts(
+    program: Program, stream: Stream, calibration: Parameters | None = None
+) -> Ints:
+    """What `<name>_engine_poll` gives for a stream, in the form of `Replay.verdicts`."""
+    timed = timed_of(program.signal)
+    assert timed and program.signal
+    angle_centideg = {**program.calibration, **(calibration or {})}.get(ANGLE, [0])[0]
+    firings = list(timed.firings(stream, angle_centideg))
+    inputs = timed.inputs_of(firings, len(program.signal.channels))
+    refused = np.array([firing.status for firing in firings], dtype=np.int64)
+    answers = program.answers(inputs, calibration, refused=refused)
+    answers[refused > 0, 1 + len(program.outputs) :] = 0  # there are no features
+    return np.hstack([inputs[CYLINDER], inputs[RPM], answers])
 
-    Without, blocks are full, nothing is delayed, and a poll follows each block.
+
+def replay_of(
+    program: Program,
+    stream: Stream,
+    rng: np.random.Generator | None = None,
+    calibration: Parameters | None = None,
+    verdicts: Ints | None = None,
+) -> Replay:
+    """With `rng`, sizes and delays are anything that the contract allows, and the timer wraps.
+
+    Without, blocks are full, nothing is delayed, and a poll follows each block. `verdicts` are those
+    of an earlier replay of the same stream, which saves computing them again.
     """
     timed = timed_of(program.signal)
     assert timed
-    ticks, total, period = (
-        timed.ticks_per_sample,
-        len(stream.counts),
-        timed.block_samples * timed.ticks_per_sample,
-    )
-    edges, arrives = np.arange(0, total, timed.block_samples), np.ones(total, dtype=bool)
+    if timed.sampling:
+        parts = _calls_with_adc(timed.sampling, stream, rng)
+        numbers = [np.arange(first, stop) for first, stop in stream.arrivals]
+        counts = stream.samples(np.concatenate(numbers))
+    else:
+        parts = _calls_of_teeth(timed, stream, rng)
+        counts = np.zeros((1, 1), np.int16)
+
+    wrap_at = int(rng.choice(stream.teeth)) if rng else 0
+    rows = [
+        np.column_stack(np.broadcast_arrays(part.kind, part.times - wrap_at, part.arguments))
+        for part in parts
+    ]
+    order = np.argsort(np.concatenate([part.made_at for part in parts]), kind="stable")
+    calls = (np.vstack(rows)[order] % 2**32).astype(np.uint32)
+    if verdicts is None:
+        verdicts = expected_verdicts(program, stream, calibration)
+    return Replay(calls, counts, verdicts, calibration)
+
+
+def _tooth_calls(stream: Stream, made_at: Ints) -> _Calls:
+    return _Calls(TOOTH, made_at, stream.teeth, edge_flags(stream) & (STARTS_CYCLE | FUEL_CUT))
+
+
+def _calls_of_teeth(timed: Timed, stream: Stream, rng: np.random.Generator | None) -> list[_Calls]:
+    """With no ADC only the order matters, so each call is made at its edge's number."""
+    count = len(stream.teeth)
+    most = timed.schedule.poll_teeth
+    waits = np.full(count, min(STEADY_POLL_TEETH, most))
     if rng:
-        sizes = (
-            rng.integers(1, timed.block_samples + 1, total)
-            if rng.random() < 0.7
-            else [timed.block_samples] * total
-        )
-        edges = np.append(0, np.cumsum(sizes))
-    for first, end in stream.lost:
-        arrives[first:end] = False
-    edges = np.unique(
-        np.clip([*edges[edges < total], total, *np.ravel(stream.lost).astype(int)], 0, total)
-    )
-    firsts, counts = edges[:-1][arrives[edges[:-1]]], np.diff(edges)[arrives[edges[:-1]]]
-    stamps = stream.start + firsts * ticks
-
-    def delayed(soonest: Ints, latest: Ints) -> Ints:
-        # Often the very ends, where a ring that is too short would show.
-        shares = np.clip(rng.uniform(-0.5, 1.5, len(soonest)), 0, 1) if rng else 0
-        return np.maximum.accumulate(soonest + nearest(shares * (latest - soonest)))
-
-    moments = [
-        delayed(stamps + (counts - 1) * ticks, stamps + period),
-        delayed(stream.teeth, stream.teeth + period),
-    ]
-    begin, end = min(own[0] for own in moments), max(own[-1] for own in moments)
-    waits = (
-        np.minimum(rng.integers(1, 2 * period, 3 * (end - begin) // period + 9), period)
-        if rng
-        else 0
-    )
-    polls = (
-        np.append(begin + np.cumsum(waits), np.arange(begin + np.sum(waits), end + period, period))
-        if rng
-        else moments[0]
-    )
-    polls = np.append(polls[polls < end], end)
-    shift = 2**32 - int(rng.integers(begin, end)) if rng else 0
-    parts: list[Any] = [
-        (BLOCK, stamps + shift, counts),
-        (TOOTH, stream.teeth + shift, stream.marks),
-        (POLL, polls, 0),
-    ]
-    calls = np.vstack([np.column_stack(np.broadcast_arrays(*part)) for part in parts]) % 2**32
-    order = np.argsort(np.concatenate([*moments, polls]), kind="stable")
-    return Replay(
-        calls[order].astype(np.uint32), stream.counts[arrives], _expected(program, timed, stream)
-    )
+        waits = np.minimum(rng.integers(1, 2 * most, count), most)
+    polls = np.cumsum(waits) - 1
+    polls = np.append(polls[polls < count - 1], count - 1)
+    return [_tooth_calls(stream, np.arange(count)), _Calls(POLL, polls, stream.teeth[polls], 0)]
 
 
-def turning(timed: Timed, rpm: float, cycles: int, counts: np.ndarray) -> Stream:
-    """A perfect wheel at a steady speed, with these samples over and over."""
-    positions = np.array(
-        [timed.position_of(tooth) for tooth in range(cycles * timed.teeth_a_cycle + 1)]
-    )
-    teeth = nearest((positions + 1) * timed.ticks_at_one_rpm(1) / rpm)
-    length = teeth[-1] // timed.ticks_per_sample + timed.taps.shape[1]
-    return Stream(
-        np.resize(counts, (length, counts.shape[1])),
-        0,
-        teeth,
-        np.arange(len(teeth)) % timed.teeth_a_cycle == 0,
-    )
+def _calls_with_adc(
+    sampling: Sampling, stream: Stream, rng: np.random.Generator | None
+) -> list[_Calls]:
+    period = sampling.block_ticks
+    firsts, counts = _blocks(sampling, stream, rng)
+    stamps = stream.start + firsts * sampling.ticks_per_sample
+    last_stamps = stamps + (counts - 1) * sampling.ticks_per_sample
+    blocks = _Calls(BLOCK, _delayed(last_stamps, stamps + period, rng), stamps, counts)
+    teeth = _tooth_calls(stream, _delayed(stream.teeth, stream.teeth + period, rng))
+    polls = _polls(np.sort(np.append(blocks.made_at, teeth.made_at)), blocks.made_at, period, rng)
+    return [blocks, teeth, _Calls(POLL, polls, polls, 0)]
 
 
-def hostile_streams(timed: Timed, channels: int) -> Iterator[tuple[str, Stream]]:
-    """The ends of the speed range and of int16, and every fault of teeth and blocks."""
-    rng = np.random.default_rng(0)
-    noise = rng.integers(-(2**15), 2**15, (9001, channels)).astype(np.int16)
-    for share in (0.99, 1.001):
-        yield (
-            f"{share} of the lowest speed",
-            turning(timed, share * timed.lowest_rpm, 2, noise >> 5),
-        )
-    yield (
-        "extremes at the highest speed",
-        turning(timed, timed.highest_rpm, 3, noise >> 15 ^ 0x7FFF),
-    )
-    sound = turning(timed, (timed.lowest_rpm + timed.highest_rpm) / 2, 8, noise >> 7)
-    teeth, marks, pitch = sound.teeth, sound.marks, np.diff(sound.teeth).min()
-    spots = rng.integers(1, len(teeth) - 1, 4)
-    yield "lost teeth", replace(sound, teeth=np.delete(teeth, spots), marks=np.delete(marks, spots))
-    extra = np.insert(teeth, spots, teeth[spots] - rng.integers(1, pitch, len(spots)))
-    yield "extra teeth", replace(sound, teeth=extra, marks=np.insert(marks, spots, False))
-    for share in (0.09, 0.16):
-        yield (
-            "uneven teeth",
-            replace(sound, teeth=teeth + nearest(pitch * rng.uniform(-share, share, len(teeth)))),
-        )
-    yield (
-        "wrong marks",
-        replace(
-            sound, marks=marks ^ np.isin(np.arange(len(teeth)), [*spots[:2], timed.teeth_a_cycle])
-        ),
-    )
-    for longest in (2, timed.block_samples, 2 * timed.ring_samples):
-        firsts = np.sort(rng.integers(1, max(2, len(sound.counts) - 2 * longest), 3))
-        yield (
-            "lost samples",
-            replace(
-                sound,
-                lost=tuple((int(at), int(at + rng.integers(1, longest + 1))) for at in firsts),
-            ),
-        )
+def _blocks(
+    sampling: Sampling, stream: Stream, rng: np.random.Generator | None
+) -> tuple[Ints, Ints]:
+    """The first sample and the count of each block."""
+    are_full = rng is None or rng.random() < FULL_BLOCKS_SHARE
+    firsts = []
+    counts = []
+    for first, stop in stream.arrivals:
+        sizes = np.full(stop - first, sampling.block_samples)
+        if rng and not are_full:
+            sizes = rng.integers(1, sampling.block_samples + 1, stop - first)
+        starts = first + np.cumsum(sizes) - sizes
+        firsts.append(starts[starts < stop])
+        counts.append(np.diff(firsts[-1], append=stop))
+    return np.concatenate(firsts), np.concatenate(counts)
+
+
+def _delayed(soonest: Ints, latest: Ints, rng: np.random.Generator | None) -> Ints:
+    if rng is None:
+        return soonest
+    # Often the very ends, where a ring that is too short would show.
+    shares = np.clip(rng.uniform(-0.5, 1.5, len(soonest)), 0, 1)
+    return np.maximum.accumulate(soonest + nearest(shares * (latest - soonest)))
+
+
+def _polls(events: Ints, blocks: Ints, period: int, rng: np.random.Generator | None) -> Ints:
+    """A poll within `period` of each event. In a pause, further ones would find nothing to do."""
+    polls = []
+    waiting = 0
+    while waiting < len(events):
+        due = events[waiting] + period
+        if rng:
+            due = min(due, events[waiting] + rng.integers(0, 2 * period))
+        elif events[waiting] <= blocks[-1]:
+            due = min(due, blocks[np.searchsorted(blocks, events[waiting])])
+        polls.append(due)
+        waiting = int(np.searchsorted(events, due, side="right"))
+    return np.array(polls)

@@ -15,7 +15,8 @@ from crankwise.codegen.ir.graph import FEATURES, SAMPLES
 from crankwise.codegen.ir.stage_code import PHASES, function_name
 from crankwise.codegen.program import Program
 from crankwise.sim.bound import Tally, upper_bounds
-from crankwise.sim.replay import replay_of, turning
+from crankwise.sim.replay import replay_of
+from crankwise.sim.streams import turning
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.emulator import Trace
@@ -258,7 +259,10 @@ class _Profiler:
         """
         front = timed_of(self.program.signal)
         assert front
-        counts = costliest.record.reshape(front.samples, -1)[front.start : front.stop]
+        counts = None
+        if front.sampling:
+            start, stop = front.sampling.spans[-1]
+            counts = costliest.record.reshape(front.sampling.samples, -1)[start:stop]
 
         def load_cycles(engine_cycles: int) -> tuple[Any, ...]:
             self.ecu.calibrate()

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.acquisition import ByAngle, Windows
-from crankwise.codegen.acquisition.timed import ROUGHNESS, Stream, Timed, interpolator, timed_of
+from crankwise.codegen.acquisition.timed import (
+    Firing,
+    Sampling,
+    Stream,
+    Timed,
+    interpolator,
+    teeth_beside_gaps,
+    timed_of,
+)
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import CYLINDER, RPM, SAMPLES
@@ -119,25 +127,27 @@ def with_acquisition(
     span = span_of(signal.samples)
     lowest_rpm = max(1, int(speeds.min() / SPEED_MARGIN))
     record_rate_hz = 6 * lowest_rpm * signal.samples / signal.cycle_deg
-    timed = Timed(
-        sample_rate_hz=ecu.sample_rate_hz,
+    sampling = Sampling(
         ticks_per_sample=ecu.ticks_per_sample,
-        positions=ecu.wheel.positions,
-        missing=len(ecu.wheel.missing),
+        block_samples=plan.block_samples,
+        samples=signal.samples,
+        spans=(span,),
+        taps=interpolator(min(ecu.sample_rate_hz / record_rate_hz, MOST_DECIMATION)),
+    )
+    timed = Timed(
+        timer_hz=ecu.sample_rate_hz * ecu.ticks_per_sample,
+        wheel=ecu.wheel,
+        skipped_teeth=teeth_beside_gaps(ecu.wheel),
         revolutions=signal.cycle_deg // 360,
         tdc_deg=tuple((ecu.tdc_deg + delay) % signal.cycle_deg for delay in signal.firing_deg),
-        samples=signal.samples,
-        start=span.start,
-        stop=span.stop,
         lowest_rpm=lowest_rpm,
         highest_rpm=min(math.ceil(speeds.max() * SPEED_MARGIN), MAX_RPM),
-        block_samples=plan.block_samples,
-        taps=interpolator(min(ecu.sample_rate_hz / record_rate_hz, MOST_DECIMATION)),
+        sampling=sampling,
     )
     proof = Proof()
     try:
         timed.prove(proof, signal, [span])
-        proof.require(timed.taps.shape[1] < 6 * MOST_DECIMATION, "more samples a cycle")
+        proof.require(sampling.tap_count < 6 * MOST_DECIMATION, "more samples a cycle")
     except InputError as error:
         cause = str(error).partition(": ")[2]
         raise SettingError(
@@ -166,20 +176,18 @@ def _from_time_stamps(run: Run, signal: Signal, timed: Timed, inputs: dict[str, 
     counts = signal.counts(values[None]).reshape(values.shape)
     stream = Stream(counts, 0, run.in_time.teeth, run.in_time.marks)
 
-    cycle_ticks = timed.ticks_at_one_rpm(timed.positions * timed.revolutions) / run.rpm
-    window_ends = run.in_time.tdcs + (timed.stop / timed.samples - 0.5) * cycle_ticks
-    samples = inputs[SAMPLES].reshape(run.count, signal.samples, -1)
-    inputs[ROUGHNESS] = np.zeros((run.count, 1), dtype=np.int64)
-    refused = np.full(run.count, Status.TOOTH_FAULT)
+    cycle_ticks = timed.ticks_at_one_rpm(timed.positions_per_cycle) / run.rpm
+    closing_times = run.in_time.tdcs + timed.closing_deg / signal.cycle_deg * cycle_ticks
     rows_of = {number: np.flatnonzero(run.cylinders == number) for number in set(run.cylinders)}
+    firings = [Firing(cylinder, Status.TOOTH_FAULT) for cylinder in run.cylinders]
     for firing in timed.firings(stream):
         rows = rows_of[firing.cylinder]
-        row = rows[np.abs(window_ends[rows] - firing.time).argmin()]
-        if abs(window_ends[row] - firing.time) >= cycle_ticks[row] / 4:
-            continue  # a firing before the first whole cycle, or after the last
-        refused[row] = firing.status
-        inputs[ROUGHNESS][row] = firing.roughness
-        if firing.samples is not None:
-            samples[row, timed.start : timed.stop] = firing.samples
-            inputs[RPM][row] = firing.rpm
-    return Records(inputs, refused, stream)
+        row = rows[np.abs(closing_times[rows] - firing.time).argmin()]
+        # Others come before the first whole cycle, or after the last.
+        if abs(closing_times[row] - firing.time) < cycle_ticks[row] / 4:
+            firings[row] = firing
+
+    refused = np.array([firing.status for firing in firings], dtype=np.int64)
+    computed = timed.inputs_of(firings, len(signal.channels), background=inputs.get(SAMPLES))
+    computed[RPM] = np.where(refused[:, None], inputs[RPM], computed[RPM])
+    return Records(computed, refused, stream)

@@ -75,7 +75,18 @@ def _signal(old: Fields) -> Fields:
 
 
 def _timed(old: Fields) -> Fields:
-    return old | {"kind": "timed"}
+    """Its wheel had one gap, it always had an ADC, and angles rested on every tooth."""
+    positions = old["positions"]
+    missing = list(range(positions - old["missing"], positions))
+    kept = ("revolutions", "tdc_deg", "lowest_rpm", "highest_rpm")
+    of_the_adc = ("ticks_per_sample", "block_samples", "samples", "taps")
+    return {key: old[key] for key in kept} | {
+        "kind": "timed",
+        "timer_hz": old["sample_rate_hz"] * old["ticks_per_sample"],
+        "wheel": {"positions": positions, "missing": missing},
+        "sampling": {key: old[key] for key in of_the_adc}
+        | {"spans": [[old["start"], old["stop"]]]},
+    }
 
 
 def _debouncing(outputs: list[Fields], healthy: list[int]) -> Fields:

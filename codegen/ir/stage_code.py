@@ -59,6 +59,20 @@ class Constants:
             self.table_bytes += values.size * bits // 8
         return table
 
+    def structs(
+        self, ctype: str, name: str, rows: Sequence[Mapping[str, Any]], row_bytes: int
+    ) -> str:
+        """Store an array of structs, one a line, and give its name in C."""
+        lines = []
+        for row in rows:
+            fields = ", ".join(f".{key} = {literal(value)}" for key, value in row.items())
+            lines.append(f"    {{{fields}}},")
+        known = len(self.by_content)
+        array = self._declare(name, ctype, f"[{len(rows)}]", "\n".join(lines))
+        if len(self.by_content) > known:
+            self.table_bytes += len(rows) * row_bytes
+        return array
+
     def struct(self, ctype: str, name: str, fields: Mapping[str, Any] | Sequence[Any]) -> str:
         """Store a struct, and give its name in C. A field's value is an integer, or C as text."""
         if isinstance(fields, Mapping):

@@ -32,7 +32,9 @@ def recording_header(study: Path) -> str:
     stream = records.stream
     inside = stream.teeth > 0
     teeth = (stream.teeth[inside] * min(run.rpm.mean() / RPM, 1)).astype(np.int64)
-    counts = stream.counts[: len(stream.counts) // timed.block_samples * timed.block_samples]
+    counts = stream.counts[
+        : len(stream.counts) // timed.sampling.block_samples * timed.sampling.block_samples
+    ]
     stream = replace(stream, counts=counts, teeth=teeth, marks=stream.marks[inside])
     arrays = {
         "int16_t samples": (counts, ""),
@@ -44,9 +46,7 @@ def recording_header(study: Path) -> str:
         ),
         "int32_t expected": (replay_of(program, stream).verdicts[:, :6], ""),
     }
-    deadline = (
-        timed.ticks_at_one_rpm(timed.positions * timed.revolutions) // RPM // program.cylinders
-    )
+    deadline = timed.ticks_at_one_rpm(timed.positions_per_cycle) // RPM // program.cylinders
     tables = (
         f"static const {name}[] = {{\n{initialiser(*values)}\n}};\n"
         for name, values in arrays.items()

@@ -92,7 +92,7 @@ class Machine(ABC):
 
     def replayed(self, replay: Replay) -> Ints:
         """In the form of `Replay.verdicts`."""
-        self.calibrate()
+        self.calibrate(replay.calibration)
         verdicts = self.play(replay).astype(np.int64).reshape(-1, 2 + self.reported)
         first_feature = STATUS_COLUMN + 1 + len(self.program.outputs)
         has_no_record = verdicts[:, 1] == 0  # its speed

@@ -14,7 +14,8 @@ import pytest
 from crankwise.codegen import Program
 from crankwise.codegen.ir.status import Status
 from crankwise.sim.equivalence import Batch, verify_batches
-from crankwise.sim.replay import POLL, replay_of, turning
+from crankwise.sim.replay import POLL, replay_of
+from crankwise.sim.streams import turning
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.config import load_config
 from crankwise.trainer.cutting import cut_run, cutting_plan
@@ -33,6 +34,10 @@ from support import (
 )
 
 TIMED = '[target]\nsample_rate_hz = 40000\nwheel = "36-1"'
+
+
+def window_of(firing):
+    return firing.samples[max(firing.samples)]
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +88,7 @@ def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(fou
 def test_a_big_endian_cpu_agrees_the_whole_way(four, program, stream, tmp_path):
     inputs = {name: rows[:4] for name, rows in next(recorded(four, program))[1].inputs.items()}
     outcome = verify_batches(
-        program, program.save(tmp_path), [Batch("abcd", inputs, None, stream)], "cortex-r5-be"
+        program, program.save(tmp_path), [Batch(list("abcd"), inputs, None, stream)], "cortex-r5-be"
     )
     assert outcome.passed, outcome.fault or str(outcome.first)
 
@@ -111,7 +116,7 @@ def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, pr
 def test_a_tone_keeps_its_angle_through_a_ramp_and_one_that_would_alias_is_gone(program):
     timed = program.signal.acquisition
     steady = turning(timed, 1000, 4, np.zeros((1, 1), np.int16))
-    seconds, rate = np.arange(len(steady.counts)) / 50_000, 50_000 * timed.ticks_per_sample
+    seconds, rate = np.arange(len(steady.counts)) / 50_000, 50_000 * timed.sampling.ticks_per_sample
     degrees = 6000 * seconds + 3000 * seconds**2
     teeth = np.round(np.interp(steady.teeth / rate * 6000, degrees, seconds) * rate).astype(int)
     wave = np.round(2000 * np.sin(np.radians(20 * (degrees - 6))))[:, None].astype(np.int16)
@@ -119,21 +124,21 @@ def test_a_tone_keeps_its_angle_through_a_ramp_and_one_that_would_alias_is_gone(
     for firing in firings:
         angles = (
             timed.tdc_deg[firing.cylinder - 1]
-            + (np.arange(timed.start, timed.stop) / timed.samples - 0.5) * 720
+            + (np.arange(*timed.sampling.spans[-1]) / timed.sampling.samples - 0.5) * 720
         )
         assert (
-            np.abs(firing.samples[:, 0] - 2000 * np.sin(np.radians(20 * angles))).max() < 60
+            np.abs(window_of(firing)[:, 0] - 2000 * np.sin(np.radians(20 * angles))).max() < 60
         )  # 0.09 degrees
     slow, grid_hz = (
         turning(timed, timed.lowest_rpm * 1.01, 2, wave),
-        timed.lowest_rpm * timed.samples / 120,
+        timed.lowest_rpm * timed.sampling.samples / 120,
     )
     for hertz in np.linspace(0.7 * grid_hz, 25_000, 7):
         tone = np.round(
             20_000 * np.sin(2 * np.pi * hertz * np.arange(len(slow.counts)) / 50_000 + 1)
         )[:, None]
         assert (
-            next(timed.firings(replace(slow, counts=tone.astype(np.int16)))).samples.std()
+            window_of(next(timed.firings(replace(slow, counts=tone.astype(np.int16))))).std()
             < 20_000 / 2**0.5 / 150
         )
 
@@ -163,7 +168,7 @@ def test_recordings_clocked_by_angle_are_converted(tmp_path):
     signal = program.signal
     for own, records in recorded(tmp_path, program, 5):
         inputs = records.inputs
-        span = slice(signal.acquisition.start, signal.acquisition.stop)
+        span = slice(*signal.acquisition.sampling.spans[-1])
         timed, by_angle = inputs["samples"][:, span], signal.counts(own.signal)[:, span]
         assert not records.refused.any() and (timed - by_angle).std() < 0.1 * by_angle.std()
     edit(tmp_path / "crankwise.toml", '"36-1"', '"60-2"')
@@ -201,9 +206,11 @@ def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path
             for firing in list(timed.firings(real))[:-1]:
                 angles = (
                     timed.tdc_deg[firing.cylinder - 1]
-                    + (np.arange(timed.start, timed.stop) / timed.samples - 0.5) * 720
+                    + (np.arange(*timed.sampling.spans[-1]) / timed.sampling.samples - 0.5) * 720
                 )
-                error = np.abs(firing.samples[:, 0] - 30_000 * np.sin(np.radians(4 * angles))).max()
+                error = np.abs(
+                    window_of(firing)[:, 0] - 30_000 * np.sin(np.radians(4 * angles))
+                ).max()
                 assert np.degrees(error / 30_000) / 4 < 0.1
 
 

@@ -37,8 +37,6 @@ class Target(Section):
             not rate and (self.timer_hz or self.tdc_deg is not None)
         ):
             raise ValueError("an ECU that samples in time needs both sample_rate_hz and wheel")
-        if self.wheel and len(self.wheel.missing) > 7:
-            raise ValueError("a wheel may miss at most 7 teeth")
         if (
             rate
             and self.timer_hz

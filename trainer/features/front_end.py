@@ -55,7 +55,7 @@ def build_front_end(
     _gather(stages, features)
 
     timed = timed_of(signal)
-    acquisition = timed.over(*span) if timed else signal.acquisition
+    acquisition = timed.over([span]) if timed else signal.acquisition
     # Even a model of the speed alone takes a record, so the first channel always stays.
     wanted = [FEATURES, channels[0].adc]
     return FrontEnd(

@@ -1,0 +1,163 @@
+"""The specification of `<name>_engine_poll`, for a caller that keeps its contract."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+
+from crankwise.codegen.acquisition.timed import crank, resampling
+from crankwise.codegen.acquisition.timed.decoder import (
+    FUEL_CUT,
+    FUELLED,
+    STARTS_CYCLE,
+    ToothDecoder,
+)
+from crankwise.codegen.acquisition.timed.schedule import SHARE_BITS, Schedule, Span, Task
+from crankwise.codegen.acquisition.timed.settings import (
+    CRANK_SPEED,
+    IS_MONITORED,
+    ROUGHNESS,
+    Sampling,
+)
+from crankwise.codegen.acquisition.timed.stream import Firing, Stream
+from crankwise.codegen.ir.signal import MAX_RPM
+from crankwise.codegen.ir.status import Status
+
+
+def edge_flags(stream: Stream) -> np.ndarray:
+    """The decoder's flags for each edge."""
+    fuel_cut = False if stream.fuel_cut is None else stream.fuel_cut
+    return np.where(stream.marks, STARTS_CYCLE, 0) | np.where(fuel_cut, FUEL_CUT, FUELLED)
+
+
+class Engine:
+    """The firmware after `engine_init`, as one whole stream passes through it."""
+
+    def __init__(self, schedule: Schedule, stream: Stream, angle_centideg: int = 0) -> None:
+        self._schedule = schedule
+        self._settings = schedule.settings
+        self._stream = stream
+        self._angle_centideg = angle_centideg
+        self._ring_samples = schedule.ring_samples if self._settings.sampling else 0
+        self._speed_shift = schedule.speed_shift
+        self.decoder = ToothDecoder(
+            schedule.rules,
+            schedule.stall_ticks,
+            schedule.most_teeth,
+            stream.teeth.tolist(),
+            edge_flags(stream).tolist(),
+        )
+        self.learner = crank.WheelLearner(self._settings) if self._settings.crank else None
+
+    def firings(self) -> Iterator[Firing]:
+        """One for each verdict that poll gives."""
+        firing = Firing(0, Status.TOOTH_FAULT)
+        for span, times in self.spans():
+            if span.task == Task.TURN:
+                assert self.learner
+                self.learner.end_turn(span, times, self.decoder.flags_seen)
+                self.decoder.flags_seen = 0
+                continue
+            if span.opens_firing:
+                firing = Firing(span.cylinder)
+            if firing.status == Status.OK:
+                status = self._serve(span, times, firing)
+                if status is None:
+                    return
+                firing.status = status
+            # A firing that began before the first cycle is no fault.
+            is_excused = firing.status != Status.OK and self.decoder.warm_up < span.firing_teeth
+            if span.closes_firing and not is_excused:
+                time = self.decoder.times[-1]
+                if firing.status == Status.OK:
+                    firing.time = time
+                    yield firing
+                else:
+                    yield Firing(span.cylinder, firing.status, time)
+
+    def spans(self) -> Iterator[tuple[Span, list[int] | None]]:
+        """Each span as it falls due, with the times of its teeth if they can be trusted."""
+        decoder = self.decoder
+        schedule = self._schedule
+        has_stalled = self._has_stalled_at_end()
+        due = schedule.due_tooth(schedule.spans[0])
+        for span, teeth_to_next in cycle(zip(schedule.spans, schedule.teeth_to_next, strict=True)):
+            while decoder.count < due:
+                if not decoder.step() and not (has_stalled and decoder.give_up_waiting()):
+                    return
+            is_trusted = decoder.count == due and decoder.has_teeth(span.teeth)
+            yield span, decoder.times[-span.teeth :] if is_trusted else None
+            due += teeth_to_next
+
+    def _has_stalled_at_end(self) -> bool:
+        """Whether the ADC ran on for so long after the last edge that poll knows of the stall."""
+        sampling = self._settings.sampling
+        stream = self._stream
+        if not (sampling and stream.arrivals and len(stream.teeth)):
+            return False
+        clock = stream.start + stream.arrivals[-1][1] * sampling.ticks_per_sample
+        return clock - int(stream.teeth[-1]) > self._schedule.stall_ticks + delay_ticks(sampling)
+
+    def _serve(self, span: Span, times: list[int] | None, firing: Firing) -> Status | None:
+        """Add a span to its firing. None if it still waits for samples when the stream ends."""
+        if times is None:
+            return Status.TOOTH_FAULT
+        if max(times[-1], self.decoder.horizon) - times[0] > span.longest_ticks:
+            return Status.SPEED_OUT_OF_RANGE
+        if span.gives_rpm:
+            divisor = max((times[-1] - times[0]) >> self._speed_shift, 1)
+            ticks_at_one_rpm = self._settings.ticks_at_one_rpm(span.positions) >> self._speed_shift
+            firing.rpm = min((ticks_at_one_rpm + divisor // 2) // divisor, MAX_RPM)
+        if span.task == Task.SAMPLES:
+            return self._serve_samples(span, times, firing)
+
+        assert self.learner
+        corrections = self.learner.corrections if self.learner.is_learnt else None
+        scale = crank.SpeedScale.of(self._settings)
+        turn_ratio = self._schedule.turn_ratio(span)
+        is_monitored = self.learner.is_monitoring(self.decoder.flags_seen)
+        firing.ports[CRANK_SPEED] = crank.segment_speeds(
+            span, times, turn_ratio, scale, corrections
+        )
+        firing.ports[IS_MONITORED] = np.array([int(is_monitored)])
+        return Status.OK
+
+    def _serve_samples(self, span: Span, times: list[int], firing: Firing) -> Status | None:
+        sampling = self._settings.sampling
+        assert sampling
+        stream = self._stream
+        duration = times[-1] - times[0]
+        shift = duration * self._angle_centideg * self._schedule.centideg_share(span) >> SHARE_BITS
+        origin, end = resampling.samples_needed(
+            stream, sampling, times[0] + shift, times[-1] + shift
+        )
+        if not stream.arrivals or end >= stream.arrivals[-1][1]:
+            deadline = times[-1] + shift + sampling.reach_ticks + delay_ticks(sampling)
+            if stream.teeth[-1] <= deadline:
+                return None
+        if not self._are_trusted(origin, end):
+            return Status.MISSING_SAMPLES
+
+        shifted = np.array(times) + shift
+        firing.samples[span.first_sample] = resampling.resample(
+            stream, sampling, span.pieces, shifted
+        )
+        if span.gives_rpm:
+            sample_count = duration // sampling.ticks_per_sample
+            firing.ports[ROUGHNESS] = np.array([resampling.roughness(stream, origin, sample_count)])
+        return Status.OK
+
+    def _are_trusted(self, origin: int, end: int) -> bool:
+        """What follows a short loss is distrusted for as long as the ring holds any of the loss."""
+        lost_from = None
+        for first, stop in self._stream.arrivals:
+            if first <= origin and end < stop:
+                is_restart = lost_from is None or first - lost_from > self._ring_samples
+                return is_restart or origin >= first + self._ring_samples
+            lost_from = stop
+        return False
+
+
+def delay_ticks(sampling: Sampling) -> int:
+    """By the contract, a sample or an edge that is older has been handed over."""
+    return sampling.block_ticks + sampling.ticks_per_sample

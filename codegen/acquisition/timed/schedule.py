@@ -1,0 +1,334 @@
+"""What is due at which tooth, and the memory that it takes.
+
+Places on the wheel are exact fractions, so that the tables are the same on every machine.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from crankwise.codegen.acquisition.timed.decoder import HISTORY_TEETH, LOOKAHEAD_EDGES
+from crankwise.codegen.acquisition.timed.pattern import tooth_rules
+from crankwise.codegen.acquisition.timed.settings import CrankWindow, Sampling, TimedSettings
+
+PIECE_SAMPLES = 64  # are resampled at a time, into a buffer on the stack
+SHARE_BITS = 30
+WEIGHT_BITS = 14
+TURN_RATIO_BITS = 16
+LONGEST_INTERVAL = 2**24 - 1  # ticks; the decoder's products then fit 32 bits
+POLL_PERIOD_S = 0.005  # with no ADC, the queue holds the edges of at least this long
+WAIT_SHARE = Fraction(7, 8)  # an eighth of a span may come out of the margin below trained speeds
+
+
+class Task(Enum):
+    SAMPLES = "CW_TASK_SAMPLES"
+    CRANK = "CW_TASK_CRANK"
+    TURN = "CW_TASK_TURN"
+    """One whole turn, from which the wheel's errors may be learnt."""
+
+
+class Piece(NamedTuple):
+    """Samples at even angles between two teeth. A tooth's age counts back from the span's last."""
+
+    first_share: int
+    """The first sample's place, in 2**-30 of the time from one tooth to the other."""
+    step_share: int
+    from_age: int
+    to_age: int
+    count: int  # type: ignore[assignment]
+
+
+class Term(NamedTuple):
+    """One tooth's part in the time at which the crank passes an angle."""
+
+    age: int
+    tooth: int
+    """Within the turn."""
+    weight: int
+    """In Q14. An angle's weights add up to one."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of the cycle, which is served once its last tooth has come.
+
+    Tooth numbers count from the start of the cycle, and may lie outside it.
+    """
+
+    task: Task
+    first_tooth: int
+    last_tooth: int
+    positions: int
+    """From the first tooth to the last."""
+    longest_ticks: int
+    cylinder: int = 0
+    opens_firing: bool = False
+    closes_firing: bool = False
+    gives_rpm: bool = False
+    firing_teeth: int = 0
+    """From the firing's first tooth to this span's last."""
+    first_sample: int = 0
+    pieces: tuple[Piece, ...] = ()
+    angles: tuple[tuple[Term, ...], ...] = ()
+    """The terms of each boundary between the segments of crank speed."""
+    turn: int = 0
+    """Of the cycle."""
+
+    @property
+    def teeth(self) -> int:
+        return self.last_tooth - self.first_tooth + 1
+
+
+class Schedule:
+    """The spans of one cycle, in the order in which they fall due."""
+
+    def __init__(self, settings: TimedSettings) -> None:
+        self.settings = settings
+        self.wheel = settings.wheel
+        self.rules = tooth_rules(self.wheel) * settings.revolutions
+        self._tooth_positions = self.wheel.tooth_positions.tolist()
+        self._skipped = set(settings.skipped_teeth)
+
+        keyed_spans = []
+        for cylinder, tdc_deg in enumerate(settings.tdc_deg, 1):
+            firing = self._firing(cylinder, self._positions_in(tdc_deg))
+            for span in firing:
+                # On one tooth, the firing that was opened longer ago goes first.
+                opened = firing[0].last_tooth - span.last_tooth
+                keyed_spans.append(((self.due_tooth(span), opened), span))
+        keyed_spans += [((self.due_tooth(span), 1), span) for span in self._turns()]
+        self.spans = [span for _, span in sorted(keyed_spans, key=lambda pair: pair[0])]
+
+    def due_tooth(self, span: Span) -> int:
+        """Within the cycle."""
+        return span.last_tooth % self.settings.teeth_per_cycle
+
+    @property
+    def teeth_to_next(self) -> list[int]:
+        """From each span's last tooth to that of the next."""
+        due = [self.due_tooth(span) for span in self.spans]
+        due.append(due[0] + self.settings.teeth_per_cycle)
+        return [later - earlier for earlier, later in pairwise(due)]
+
+    @property
+    def keeps_firings_apart(self) -> bool:
+        """One state serves all cylinders, so each firing must close before the next one opens."""
+        spans = [span for span in self.spans if span.task != Task.TURN]
+        for earlier, later in pairwise([*spans, spans[0]]):
+            goes_on = later.cylinder == earlier.cylinder and not later.opens_firing
+            if not (later.opens_firing if earlier.closes_firing else goes_on):
+                return False
+        return True
+
+    @property
+    def most_teeth(self) -> int:
+        return max(span.teeth for span in self.spans)
+
+    @property
+    def stall_ticks(self) -> int:
+        """With no edge for longer, the wheel stands still: a cycle at the lowest speed."""
+        settings = self.settings
+        slowest = settings.ticks_at_one_rpm(settings.positions_per_cycle) // settings.lowest_rpm
+        return min(slowest, LONGEST_INTERVAL)
+
+    @property
+    def speed_shift(self) -> int:
+        """So that each span's ticks at one rpm fit 31 bits."""
+        positions = max(span.positions for span in self.spans if span.gives_rpm)
+        return max(0, self.settings.ticks_at_one_rpm(positions).bit_length() - 31)
+
+    def centideg_share(self, span: Span) -> int:
+        """A hundredth of a degree, in 2**-30 of the span."""
+        return (self.wheel.positions << SHARE_BITS) // (36000 * span.positions)
+
+    def turn_ratio(self, span: Span) -> int:
+        """A whole turn, in 2**-16 of the span."""
+        return (self.wheel.positions << TURN_RATIO_BITS) // span.positions
+
+    @property
+    def tooth_slots(self) -> int:
+        span_teeth = max(rule.span_teeth for rule in self.rules)
+        return _power_of_two(max(self.most_teeth + 1, span_teeth, HISTORY_TEETH))
+
+    @property
+    def edge_slots(self) -> int:
+        """The edges that may come while a span waits for its samples, and then for poll."""
+        settings = self.settings
+        wait_ticks = POLL_PERIOD_S * settings.timer_hz
+        if settings.sampling:
+            sampling = settings.sampling
+            wait_ticks = 3 * sampling.block_ticks + sampling.reach_ticks + self.most_shift_ticks
+        positions = wait_ticks * settings.highest_rpm / settings.ticks_at_one_rpm(1)
+        return _power_of_two(math.ceil(positions) + LOOKAHEAD_EDGES + 2)
+
+    @property
+    def poll_teeth(self) -> int:
+        """With no ADC, poll may wait for so many edges, beside those that it has left unread."""
+        return self.edge_slots - LOOKAHEAD_EDGES
+
+    @property
+    def most_shift_ticks(self) -> int:
+        """By which the calibrated angle can move a span's samples."""
+        sampling = self.settings.sampling
+        if not sampling or not sampling.max_angle_centideg:
+            return 0
+        return 1 + max(
+            span.longest_ticks * sampling.max_angle_centideg * self.centideg_share(span)
+            >> SHARE_BITS
+            for span in self.spans
+            if span.task == Task.SAMPLES
+        )
+
+    @property
+    def ring_samples(self) -> int:
+        """The longest span, a block for it to arrive, and a block for poll to come."""
+        sampling = self.settings.sampling
+        assert sampling
+        ticks = max(span.longest_ticks for span in self.spans if span.task == Task.SAMPLES)
+        window = (ticks + self.most_shift_ticks) // sampling.ticks_per_sample
+        return window + 2 * sampling.block_samples + sampling.tap_count + 2
+
+    def _positions_in(self, degrees: float) -> Fraction:
+        return Fraction(round(degrees * 1000), 360_000) * self.wheel.positions
+
+    def _position(self, tooth: int) -> int:
+        turn, tooth_in_turn = divmod(tooth, self.wheel.teeth)
+        return turn * self.wheel.positions + self._tooth_positions[tooth_in_turn]
+
+    def _is_used(self, tooth: int) -> bool:
+        return tooth % self.wheel.teeth not in self._skipped
+
+    def _used_tooth_at_or_before(self, place: Fraction) -> int:
+        tooth = int(self.wheel.tooth_at_or_before(math.floor(place)))
+        while not self._is_used(tooth):
+            tooth -= 1
+        return tooth
+
+    def _used_tooth_after(self, tooth: int) -> int:
+        tooth += 1
+        while not self._is_used(tooth):
+            tooth += 1
+        return tooth
+
+    def _span(self, task: Task, first_tooth: int, last_tooth: int) -> Span:
+        positions = self._position(last_tooth) - self._position(first_tooth)
+        waited = positions
+        ends_after_gap = self.rules[(last_tooth - 1) % len(self.rules)].span_pitches > 0
+        if self._skipped and ends_after_gap:
+            # The decoder may look at the edges after it, before it gives this tooth.
+            waited = max(positions, math.floor((positions + LOOKAHEAD_EDGES - 1) * WAIT_SHARE))
+        longest_ticks = self.settings.ticks_at_one_rpm(waited) // self.settings.lowest_rpm
+        return Span(task, first_tooth, last_tooth, positions, longest_ticks)
+
+    def _firing(self, cylinder: int, tdc: Fraction) -> list[Span]:
+        sampling = self.settings.sampling
+        spans = []
+        if sampling:
+            has_all = sampling.landmark_cylinder in (None, cylinder)
+            stretches = sampling.spans if has_all else sampling.spans[-1:]
+            spans = [self._samples(sampling, tdc, start, stop) for start, stop in stretches]
+        timing = max(len(spans) - 1, 0)  # the window gives the speed, or else the crank's span
+        if self.settings.crank:
+            spans.append(self._crank(self.settings.crank, tdc))
+        spans[timing] = replace(spans[timing], gives_rpm=True)
+
+        spans.sort(key=lambda span: span.last_tooth)
+        first_tooth = min(span.first_tooth for span in spans)
+        return [
+            replace(
+                span,
+                cylinder=cylinder,
+                opens_firing=span is spans[0],
+                closes_firing=span is spans[-1],
+                firing_teeth=span.last_tooth - first_tooth + 1,
+            )
+            for span in spans
+        ]
+
+    def _samples(self, sampling: Sampling, tdc: Fraction, start: int, stop: int) -> Span:
+        step = Fraction(self.settings.positions_per_cycle, sampling.samples)
+        place = tdc + (start - sampling.samples // 2) * step
+        first_tooth = self._used_tooth_at_or_before(place)
+        last_place = place + (stop - start - 1) * step
+        last_tooth = self._used_tooth_after(self._used_tooth_at_or_before(last_place))
+
+        pieces = []
+        samples_left = stop - start
+        while samples_left:
+            from_tooth = self._used_tooth_at_or_before(place)
+            to_tooth = self._used_tooth_after(from_tooth)
+            begins = self._position(from_tooth)
+            length = self._position(to_tooth) - begins
+            count = min(samples_left, PIECE_SAMPLES, math.ceil((begins + length - place) / step))
+            piece = Piece(
+                first_share=2**SHARE_BITS * (place - begins) // length,
+                step_share=min(2**SHARE_BITS * step // length, 2**SHARE_BITS),
+                from_age=last_tooth - from_tooth,
+                to_age=last_tooth - to_tooth,
+                count=count,
+            )
+            pieces.append(piece)
+            place += count * step
+            samples_left -= count
+        span = self._span(Task.SAMPLES, first_tooth, last_tooth)
+        return replace(span, first_sample=start, pieces=tuple(pieces))
+
+    def _crank(self, window: CrankWindow, tdc: Fraction) -> Span:
+        segment = self._positions_in(window.segment_deg)
+        start = tdc + self._positions_in(window.start_deg)
+        boundaries = [
+            self._weights(start + number * segment, segment / 2)
+            for number in range(window.segments + 1)
+        ]
+        # One more tooth shows that the last was no spike.
+        last_tooth = max(max(weights) for weights in boundaries) + 1
+        first_tooth = min(min(weights) for weights in boundaries)
+        angles = tuple(
+            tuple(
+                Term(last_tooth - tooth, tooth % self.wheel.teeth, weight)
+                for tooth, weight in weights.items()
+            )
+            for weights in boundaries
+        )
+        return replace(self._span(Task.CRANK, first_tooth, last_tooth), angles=angles)
+
+    def _weights(self, place: Fraction, half_width: Fraction) -> dict[int, int]:
+        """By tooth, the Q14 weights of a straight line that is fitted to the teeth about a place.
+
+        Every tooth then counts, which averages the timing's noise. In a gap, the line joins the
+        teeth on its two sides.
+        """
+        before = self._used_tooth_at_or_before(place)
+        teeth = {before, self._used_tooth_after(before)}
+        tooth = self._used_tooth_after(self._used_tooth_at_or_before(place - half_width))
+        while self._position(tooth) <= place + half_width:
+            teeth.add(tooth)
+            tooth = self._used_tooth_after(tooth)
+
+        positions = {tooth: self._position(tooth) for tooth in sorted(teeth)}
+        centre = Fraction(sum(positions.values()), len(teeth))
+        spread = sum((position - centre) ** 2 for position in positions.values())
+        exact = [
+            Fraction(1, len(teeth)) + (position - centre) * (place - centre) / spread
+            for position in positions.values()
+        ]
+        # Rounding the running sum keeps the total at exactly one.
+        sums = [0, *(round(total * 2**WEIGHT_BITS) for total in accumulate(exact))]
+        weights = [later - earlier for earlier, later in pairwise(sums)]
+        return {tooth: weight for tooth, weight in zip(positions, weights, strict=True) if weight}
+
+    def _turns(self) -> Iterator[Span]:
+        if self.settings.crank:
+            first_tooth = self._used_tooth_after(-1)
+            for turn in range(self.settings.revolutions):
+                last_tooth = first_tooth + self.wheel.teeth
+                yield replace(self._span(Task.TURN, first_tooth, last_tooth), turn=turn)
+                first_tooth = last_tooth
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
