@@ -5,7 +5,16 @@ from importlib import import_module
 
 from benchmarks.common import ROOT, MissingData
 
-MODULES = ["main_job", "phasing", "studies", "recordings", "models", "converters", "speed"]
+MODULES = [
+    "main_job",
+    "phasing",
+    "studies",
+    "recordings",
+    "long_runs",
+    "models",
+    "converters",
+    "speed",
+]
 PAGE = ROOT / "docs" / "figures.md"
 
 

@@ -47,7 +47,7 @@ def convert(
 def _typical_rows(model: Any, recording: Recording) -> Floats:
     """Columns by name where the model and the file both have names, and else all in order."""
     inputs = input_names(model, None)
-    channels = recording.channels
+    channels = [channel for channel in recording.channels if not channel.counts_rows]
     has_heading = not all(channel.name.isdigit() for channel in channels)
     if inputs.names and inputs.known_to_model and has_heading:
         channels = [recording.channel(name, "the model's input") for name in inputs.names]

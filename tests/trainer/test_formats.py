@@ -12,8 +12,9 @@ import xlsxwriter
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
+from crankwise.trainer.cutting import cut_run, cutting_plan
 from crankwise.trainer.readers import read
-from support import ROOT, crankwise, document, edit, labels, shared
+from support import ROOT, campaign_of, crankwise, document, edit, labels, shared
 
 LISTED = ROOT.parent / "shared/formats/expected.json"
 EXPECTED = json.loads(LISTED.read_text()) if LISTED.exists() else {"expected.json": []}
@@ -58,6 +59,11 @@ def save_tdms(path, channels):
         )
 
 
+def save_hdf5(path, channels):
+    with h5py.File(path, "w") as file:
+        file.update(channels)
+
+
 def save_hdf5_mat(path, channels):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, values in channels.items():
@@ -95,6 +101,7 @@ SAVERS = {
     "tdms": save_tdms,
     "mat": lambda path, channels: savemat(path, {"run": channels}),
     "v73.mat": save_hdf5_mat,
+    "h5": save_hdf5,
     "mf4": save_mdf,
     "mdf": save_mdf,
     "xlsx": save_workbook,
@@ -139,15 +146,32 @@ def built(folder):
     )
 
 
-@pytest.mark.parametrize("suffix", SAVERS)
-def test_every_lossless_format_gives_the_same_labels_and_firmware(original, suffix, tmp_path):
-    folder, channels, expected = original
+def saved_as(suffix, original, tmp_path):
+    folder, channels, _ = original
     config = shutil.copy(folder / "crankwise.toml", tmp_path / "crankwise.toml")
     edit(config, "runs/*.npz", f"run.{suffix}")
     if suffix in ("npy", "wav", "flac"):
         edit(config, 'signal = "vibration"\npressure = "pressure"', "signal = 2\npressure = 1")
     SAVERS[suffix](tmp_path / f"run.{suffix}", channels)
-    assert built(tmp_path) == expected
+    return tmp_path
+
+
+def records_in(folder):
+    """All that labelling and training take from a recording."""
+    campaign = campaign_of(folder)
+    run = cut_run(cutting_plan(campaign.config), campaign.sources[0], with_signal=True)
+    arrays = (run.angles, run.cycles, run.pressure_bar, run.signal, run.rpm)
+    return [array.tobytes() for array in arrays], run.excluded
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_every_lossless_format_gives_the_same_records(original, suffix, tmp_path):
+    assert records_in(saved_as(suffix, original, tmp_path)) == records_in(original[0])
+
+
+@pytest.mark.parametrize("suffix", ["tdms", "wav"])
+def test_the_same_records_give_the_same_labels_and_firmware(original, suffix, tmp_path):
+    assert built(saved_as(suffix, original, tmp_path)) == original[2]
 
 
 @pytest.mark.parametrize("suffix", [suffix for suffix in SAVERS if suffix != "csv"])

@@ -1,6 +1,7 @@
 """Text as users save it gives the same channels as a clean file."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from crankwise.codegen.errors import InputError
@@ -121,6 +122,12 @@ def test_a_byte_order_mark_wins(encoding, tmp_path):
 @pytest.mark.parametrize("header", ["", "0,1,2\n"])
 def test_columns_are_numbered_from_one(header, tmp_path):
     assert np.array_equal(columns(opened(tmp_path, header + joined(ROWS)), [1, 2, 3]), VALUES)
+
+
+@pytest.mark.parametrize("names", [HEADER, ["0", "1", "2"]])
+def test_the_row_numbers_that_pandas_writes_are_no_samples(names, tmp_path):
+    recording = opened(tmp_path, pd.DataFrame(VALUES, columns=names).to_csv())
+    assert [channel.counts_rows for channel in recording.channels] == [True, False, False, False]
 
 
 def test_one_column_with_decimal_commas(tmp_path):

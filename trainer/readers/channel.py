@@ -68,6 +68,8 @@ class Channel:
     """The entries from start to stop as they are written, where they may be text."""
     file_shape: tuple[int, ...] = ()
     """The shape as the file has it, where that differs."""
+    counts_rows: bool = False
+    """It is a table's unnamed first column of row numbers, as pandas and R write it."""
     marks_gaps: bool = False
     """Its NaNs are samples that the format marks as invalid, and no damage to the file."""
     problem: str | None = None

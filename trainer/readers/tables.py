@@ -1,6 +1,7 @@
 """Turns the cells of a table, from text or a sheet, into channels. It takes a block at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from crankwise.trainer.readers.spool import CELL_SEPARATOR, Spool
 
 # Enough cells to show a decimal mark, and few enough to look at one by one.
 DECIMAL_SAMPLE_CELLS = 1000
+# Enough of a column to see that it counts the rows.
+COUNTED_ROWS = 100
 # What starts a row of totals under a table.
 SUMMARY_WORDS = (
     r"(?i)^\W*((grand |sub)?totals?|sum(me)?|gesamt|mean|average|avg|mittel(wert)?|median"
@@ -97,11 +100,21 @@ class TableBuilder:
             )
             for column, heading in enumerate(headings_of(preamble, self._shape)[: self._width()])
         ]
+        if not self._length:
+            return Recording(self._path, [])
+        if len(channels) > 1 and channels[1].aliases and _counts_rows(channels[0]):
+            channels[0] = replace(channels[0], counts_rows=True)
         return Recording(
             self._path,
-            channels if self._length else [],
+            channels,
             line_of=lambda row: int(spool.numbers(line_column, row, row + 1)[0]),
         )
+
+
+def _counts_rows(channel: Channel) -> bool:
+    first = channel.read(0, COUNTED_ROWS)
+    is_count = first[0] in (0, 1) and bool((np.diff(first) == 1).all())
+    return is_count and not channel.aliases
 
 
 def _spread_sample(cells: pl.Series) -> pl.Series:

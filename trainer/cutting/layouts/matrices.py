@@ -120,6 +120,7 @@ class _Matrices:
         """All the columns that no key names, or the file's only matrix."""
         layout = self._channels.plan.data.layout
         rest = [part for part in self._channels.recording.channels if part not in self._named]
+        rest = [part for part in rest if not part.counts_rows]
         if not rest or (len(rest) > 1 and any(part.ndim > 1 for part in rest)):
             raise self._channels.error(
                 f'with layout = "{layout}", {key} must name one of its matrices.'
