@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -114,7 +115,7 @@ def measure(case: Case, megabytes: int) -> list[str]:
         folder = Path(name)
         path = folder / f"run.{case.suffix}"
         # In another process, since a child starts with its parent's peak of memory.
-        with ProcessPoolExecutor(1) as pool:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(_write, case, path, seed / "runs/run_001.npz", block_count).result()
         keys = f'files = "{path.name}"\npressure = "pressure"\nsignal = "vibration"'
         (folder / "crankwise.toml").write_text(f"{engine}[data]\n{keys}\n{case.data_keys}\n")

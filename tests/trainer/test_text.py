@@ -54,6 +54,10 @@ FORMS = {
     "units above names": joined([["bar", "g", "1/min"], HEADER, *ROWS]),
     "unknown units": joined([HEADER, ["kPa", "IEPE", "tacho"], *ROWS]),
     "dashes for units": joined([["pressure", "vibration [g]", "rpm"], ["-"] * 3, *ROWS]),
+    "wrapped headings": joined([['"pressure\n[bar]"', '"vibration\n[g]"', "rpm"], *ROWS]),
+    "more tabs below": joined([HEADER], "\t") + joined(ROWS, "\t\t"),
+    "inches": joined([[*HEADER, "pipe"], *([*row, '2" steel'] for row in ROWS)]),
+    "comments": "# 3 channels 50000\n# " + joined([HEADER, *ROWS], " "),
     "underlined": joined([HEADER, ["-----"] * 3, *ROWS], "  "),
     "totals": joined([["n", *HEADER], *(["1", *row] for row in ROWS), ["Mean", "1", "2", "3"]]),
     "keyed header": joined([["X0", "0", "0", "0"], ["X", *HEADER], *(["", *row] for row in ROWS)]),
@@ -93,6 +97,7 @@ def test_every_form_gives_the_same_values(form, tmp_path):
         ("units above names", "g"),
         ("unknown units", "IEPE"),
         ("notes beside", "g"),
+        ("wrapped headings", "g"),
         ("dashes for units", "g"),
     ],
 )
@@ -149,6 +154,20 @@ def test_an_ambiguous_comma_is_not_guessed(tmp_path):
         opened(tmp_path, "a;b\n1;1,500\n2;1,501\n")
     with pytest.raises(InputError, match="decimals or thousands"):
         opened(tmp_path, "a;b\n1;998\n2;1.501\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time p acc\n" + "2026-01-02 10:00:00 1.5 2.5\n" * 4,
+        "p,acc\n" + "1,5,2,5\n" * 4,
+        "p\tacc\tn\n" + "".join(f"{n}\t1.5\t2.5\t9\n" for n in range(9)),
+    ],
+    ids=["a space in the date", "decimal commas among commas", "row numbers from R"],
+)
+def test_names_that_do_not_line_up_are_not_used(text, tmp_path):
+    with pytest.raises(InputError, match="no row with a name for each of its 4 columns"):
+        columns(opened(tmp_path, text), ["acc"])
 
 
 def test_two_units_for_one_column_are_an_error(tmp_path):

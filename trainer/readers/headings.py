@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from crankwise.trainer import units
+from crankwise.trainer.readers.names import is_time_name
 from crankwise.trainer.readers.numerals import is_missing, is_number
 
 Row = Sequence[str]
@@ -68,8 +70,8 @@ def _is_keyed(row: Row, shape: TableShape) -> bool:
     return 0 not in shape.filled and bool(row) and row[0][:1].isalpha()
 
 
-def first_data_row(rows: Sequence[Row], shape: TableShape) -> int | None:
-    """The first row with numbers where typical rows have them.
+def first_data_row(rows: Sequence[Row], shape: TableShape, start: int = 0) -> int | None:
+    """The first row from `start` on with numbers where typical rows have them.
 
     Damaged rows just above it count as data, so that they are reported and not passed over.
     """
@@ -79,10 +81,10 @@ def first_data_row(rows: Sequence[Row], shape: TableShape) -> int | None:
     has_keyed_header = last_keyed >= 0 and not any(
         is_number(cell_at(rows[last_keyed], column)) for column in shape.numeric
     )
+    if has_keyed_header:
+        start = max(start, last_keyed + 1)
     first_damaged = None
-    for number, row in enumerate(rows):
-        if has_keyed_header and number <= last_keyed:
-            continue
+    for number, row in enumerate(rows[start:], start):
         cells = [cell_at(row, column) for column in shape.numeric]
         numbers = 0 if _counts_columns(row) else sum(map(is_number, cells))
         blanks = cells.count("")
@@ -96,6 +98,35 @@ def first_data_row(rows: Sequence[Row], shape: TableShape) -> int | None:
         elif first_damaged is None:
             first_damaged = number
     return first_damaged
+
+
+def _has_row_numbers(typical: Sequence[Row]) -> bool:
+    firsts = [cell_at(row, 0) for row in typical]
+    if len(firsts) < MIN_COUNTED_COLUMNS or not all(cell.isdecimal() for cell in firsts):
+        return False
+    return all(int(earlier) < int(later) for earlier, later in pairwise(firsts))
+
+
+def lined_up(
+    preamble: Sequence[Row], shape: TableShape, typical: Sequence[Row], splits_cells: bool
+) -> list[Row]:
+    """The rows above the data, with each cell over its own column.
+
+    With `splits_cells`, a row whose cells are too few or too many cannot be trusted to name any.
+    Nor can it above row numbers, to which R gives no heading.
+    """
+    filled_width = shape.filled[-1] + 1
+    must_fit = splits_cells or _has_row_numbers(typical)
+    rows: list[Row] = []
+    for row in preamble:
+        cells = [cell for cell in row if cell]
+        is_misplaced = not all(cell_at(row, column) for column in shape.filled)
+        if len(cells) == len(shape.filled) and is_misplaced:  # lined up with more or fewer tabs
+            by_column = dict(zip(shape.filled, cells, strict=True))
+            rows.append([by_column.get(column, "") for column in range(shape.width)])
+        elif not must_fit or (filled_width <= len(row) and len(cells) <= shape.width):
+            rows.append(row)
+    return rows
 
 
 def is_unit(cell: str) -> bool:
@@ -117,7 +148,9 @@ def _is_row_of_units(cells: Row, names: Row) -> bool:
         if units.quantity_of(cell)
         in (units.TIME, units.PRESSURE, units.ACCELERATION, units.VOLTAGE)
     ]
-    return is_full_row_of_names and any(len(cell) > 1 or cell in "sgV" for cell in telling)
+    has_telling_unit = any(len(cell) > 1 or cell in "sgV" for cell in telling)
+    is_under_time = any(map(is_time_name, names)) and not any(map(is_time_name, cells))
+    return is_full_row_of_names and (has_telling_unit or is_under_time)
 
 
 def _units_row(rows: Sequence[Row], columns: Sequence[int]) -> int | None:

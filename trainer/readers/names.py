@@ -39,6 +39,10 @@ def unit_for(channel: Channel, quantity: units.Quantity) -> str:
     return units.split_suffix(channel.name, quantity)[1]
 
 
+def is_time_name(name: str) -> bool:
+    return bool(_TIME.fullmatch(plain(name)))
+
+
 def is_time(channel: Channel) -> bool:
     """Whether the name says that this is a column of time. `T [K]` is a temperature."""
     if channel.ndim != 1:
@@ -49,7 +53,7 @@ def is_time(channel: Channel) -> bool:
         return channel.unit.upper() not in ("K", "C", "F") and not re.match(
             r"°|º|deg|grad|kelvin|celsius", channel.unit, re.IGNORECASE
         )
-    return bool(_TIME.fullmatch(name))
+    return is_time_name(name)
 
 
 def named_by_group(channels: list[Channel]) -> list[Channel]:

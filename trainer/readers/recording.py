@@ -114,7 +114,10 @@ class Recording:
         self._check_could_be_undecoded(wanted)
         names = [channel.name for channel in self.channels]
         if all(name.isdigit() for name in names):
-            advice = f"Its columns have no names: give a number from 1 to {len(names)}."
+            advice = (
+                f"It has no row with a name for each of its {len(names)} columns. "
+                "Give the column's number."
+            )
         else:
             advice = suggestion(wanted, names)
         return self.error(f"there is no channel {wanted!r} for {key}. {advice}")

@@ -33,6 +33,12 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def may_split_cells(separator: str, typical: Sequence[Sequence[str]]) -> bool:
+    """A space may also lie within a name or a date, and a comma within a number."""
+    has_points = any("." in cell for row in typical for cell in row)
+    return separator == SPACES or (separator == "," and not has_points)
+
+
 def _most(pattern: str, lines: Sequence[str]) -> bool:
     return 2 * sum(bool(re.search(pattern, line)) for line in lines) > len(lines)
 

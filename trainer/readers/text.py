@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,16 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Ints
 from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.readers.decoding import text_blocks
-from crankwise.trainer.readers.headings import MAX_PREAMBLE_LINES, first_data_row, shape_of
+from crankwise.trainer.readers.headings import (
+    MAX_PREAMBLE_LINES,
+    first_data_row,
+    lined_up,
+    shape_of,
+)
 from crankwise.trainer.readers.limits import MB, check_size
 from crankwise.trainer.readers.numerals import is_number
 from crankwise.trainer.readers.recording import Recording
-from crankwise.trainer.readers.separators import SPACES, find_separator, split_line
+from crankwise.trainer.readers.separators import SPACES, find_separator, may_split_cells, split_line
 from crankwise.trainer.readers.tables import TableBuilder
 
 # The start of a file, from which its layout is found: the longest preamble and twice as much data.
@@ -26,6 +31,8 @@ HEAD_CHARACTERS = 4 * MB
 MIN_TYPICAL_LINES = 10
 MAX_TYPICAL_LINES = 200
 TYPICAL_CHARACTERS = 200_000
+_COMMENT = re.compile(r"(#|%|//)(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #REF!
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 
 
 def _head(blocks: Iterator[str]) -> str:
@@ -48,6 +55,19 @@ def _typical_lines(lines: list[str]) -> list[str]:
     return with_digits[:: 1 + len(with_digits) // count]
 
 
+def _unwrapped(lines: list[str]) -> list[str]:
+    """A heading with a line break in its quotes is joined up, and leaves an empty line."""
+    joined = list(lines)
+    start = 0
+    for number in range(1, len(lines)):
+        if joined[start].count('"') % 2 and _OPEN_QUOTE.search(joined[start]):
+            joined[start] += f" {lines[number]}"
+            joined[number] = ""
+        else:
+            start = number
+    return joined
+
+
 def _check_width(path: Path, line: str) -> None:
     """Before the line is split in earnest. Its commas may be decimal marks, so they count half."""
     separators = max(line.count(mark) for mark in ";\t|")
@@ -61,10 +81,12 @@ def _cells(block: str, separator: str, width: int) -> pl.DataFrame:
         block = lines.str.join("\n").item()
     elif f'{separator} "' in block:
         block = block.replace(f'{separator} "', f'{separator}"')
-    widest_row = separator * width + "\n"
+    text = separator * width + "\n" + block
+    has_quoted_cells = f'{separator}"' in text or '\n"' in text  # others stand for inches
     return pl.read_csv(
-        (widest_row + block).encode(),
+        text.encode(),
         separator=separator,
+        quote_char='"' if has_quoted_cells else None,
         has_header=False,
         infer_schema=False,
         truncate_ragged_lines=True,
@@ -90,11 +112,13 @@ def read_text(path: Path, options: ReadOptions) -> Recording:
             f"{path} has no rows of numbers. Check that it is the recording you meant."
         )
     _check_width(path, typical[0])
-    top_lines = head_lines[:MAX_PREAMBLE_LINES]
+    top_lines = _unwrapped(head_lines[:MAX_PREAMBLE_LINES])
     separator = find_separator(path, typical, list(filter(str.strip, top_lines)), options.decimal)
-    shape = shape_of([split_line(line, separator) for line in typical])
+    typical_rows = [split_line(line, separator) for line in typical]
+    shape = shape_of(typical_rows)
     top_rows = [split_line(line, separator) for line in top_lines]
-    first_row = first_data_row(top_rows, shape)
+    comments = len(list(takewhile(_COMMENT.match, top_lines)))
+    first_row = first_data_row(top_rows, shape, start=comments)
     if first_row is None:
         raise InputError(
             f"{path} has no table of numbers in its first {MAX_PREAMBLE_LINES} lines. "
@@ -109,4 +133,5 @@ def read_text(path: Path, options: ReadOptions) -> Recording:
         _check_no_surplus(path, cells.to_series(shape.width), lines, shape.width)
         table.add(cells[:, : shape.width], lines)
         next_line += block.count("\n")
-    return table.recording(top_rows[:first_row])
+    splits_cells = may_split_cells(separator, typical_rows)
+    return table.recording(lined_up(top_rows[:first_row], shape, typical_rows, splits_cells))
