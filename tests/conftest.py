@@ -33,11 +33,19 @@ def demo(tmp_path_factory):
     return folder, crankwise("demo", folder, "--runs", 30, "--cycles", 12, "--jobs", 1)
 
 
+@pytest.fixture(scope="session")
+def _labelled_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    crankwise("simulate", "hcci", folder, "--runs", 1, "--cycles", 8)
+    return folder, labels(folder)
+
+
 @pytest.fixture
-def small(tmp_path):
+def small(_labelled_run, tmp_path):
     """One short run: its folder, its labels and its channels."""
-    crankwise("simulate", "hcci", tmp_path, "--runs", 1, "--cycles", 8)
-    return tmp_path, labels(tmp_path), dict(np.load(tmp_path / "runs/run_001.npz"))
+    folder, table = _labelled_run
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    return tmp_path, table, dict(np.load(tmp_path / "runs/run_001.npz"))
 
 
 @pytest.fixture

@@ -1,9 +1,14 @@
-"""Cylinder pressure with known answers, from the first law. It shares no code with the trainer."""
+"""Cylinder pressure with known answers, from the first law and none of the trainer's code."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
+
+from crankwise.trainer.config import Config
+from crankwise.trainer.labelling.labels import label_all
+from crankwise.trainer.labelling.plan import label_plan
+from crankwise.trainer.sources import sources_of_arrays
 
 ANGLES = np.arange(3600) * 0.2 - 360
 
@@ -62,6 +67,23 @@ class Cylinder:
         pressure[is_closed] = closed
         return pressure
 
+    def recording(self, cycles=4, noise_bar=0.02, tdc_error_deg=0.0, drift_bar=0.0):
+        """The channels of a run, whose true TDC is `tdc_error_deg` later than stated."""
+        cycle = np.roll(self.pressure(), round(tdc_error_deg / 0.2))
+        pressure = np.tile(cycle, cycles)
+        pressure += np.linspace(-3, -3 + cycles * drift_bar, len(pressure))
+        return {"p": pressure + np.random.default_rng(0).normal(0, noise_bar, len(pressure))}
+
+    def settings(self, data=None, engine=None, **labels):
+        """The sections of its config, but for [data] files."""
+        geometry = ("bore_mm", "stroke_mm", "rod_mm", "compression_ratio")
+        usual = {"pressure": "p", "speed_rpm": self.rpm, "samples_per_cycle": len(ANGLES)}
+        return {
+            "engine": {key: getattr(self, key) for key in geometry} | (engine or {}),
+            "data": usual | (data or {}),
+            "labels": labels,
+        }
+
     def _closed(self, angles):
         volume = self.volume_cm3(angles)
         release = self.fuel_bar * self.swept_cm3 * np.gradient(self.burnt(angles), angles)
@@ -79,6 +101,14 @@ class Cylinder:
             added = cumulative_trapezoid(gained, angles, initial=0)
             pressure = isentrope * (self.intake_bar + added)
         return pressure
+
+
+def plan_of(settings):
+    return label_plan(Config.model_validate(settings | {"data": settings["data"] | {"files": "*"}}))
+
+
+def labelled(settings, runs, **options):
+    return label_all(plan_of(settings), sources_of_arrays(runs), **options)
 
 
 def fair_cylinder(rng):

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import polars as pl
 import pytest
@@ -39,11 +41,21 @@ def test_misfires_get_no_ca50(tmp_path):
 
 
 def test_real_cfr_engine_matches_an_independent_analysis(tmp_path):
-    files = document("label", example("cfr", "cfr-pressure", tmp_path))["files"]
+    result = document("label", example("cfr", "cfr-pressure", tmp_path))
+    files = result["files"]
     assert [file["cycles"] for file in files] == [49] * len(CFR)
     for file, (ca50, imep) in zip(files, CFR.values(), strict=True):
         assert file["ca50"] == (None if ca50 is None else pytest.approx(ca50, abs=1.5))
         assert file["imep_bar"] == pytest.approx(imep, rel=0.02)
+    assert abs(result["tdc"]["error_deg"]) < result["tdc"]["uncertainty_deg"] <= 1
+    assert not any("disagree" in note for note in result["notes"])
+
+    # The spark sweep has its highest IMEP near 11°, which no advice may call late.
+    table = pl.read_csv(tmp_path / "build/labels.csv")
+    names = [file["file"] for file in files]
+    for first, last in combinations(range(len(names)), 2):
+        advice = imep_by_ca50(table.filter(pl.col("file").is_in(names[first:last])))
+        assert min(advice["falls"].values(), default=90) > 11
 
 
 def test_a_ca50_on_a_limit_is_in_the_earlier_class(built_study):
@@ -140,3 +152,14 @@ def test_imep_against_ca50_shows_where_efficiency_falls():
     found = imep_by_ca50(pl.DataFrame({"file": runs, "ca50": ca50, "imep_bar": imep}))
     assert found["falls"] == pytest.approx({"1%": 13.1, "2%": 16.05, "5%": 22}, abs=0.4)
     assert sum(band["cycles"] for band in found["bands"]) == 1000
+
+
+def test_no_advice_where_a_better_mixture_makes_cycles_both_early_and_strong():
+    rng = np.random.default_rng(0)
+    runs = np.repeat(np.arange(10), 100)
+    mixture = rng.normal(size=1000)
+    ca50 = 2 * runs - 2 * mixture
+    imep = 8 * np.exp(-2e-4 * (ca50 - 10) ** 2 + 0.012 * mixture + 0.002 * rng.normal(size=1000))
+    advice = imep_by_ca50(pl.DataFrame({"file": runs, "ca50": ca50, "imep_bar": imep}))
+    assert advice["falls"] == {}
+    assert "timing alone" in advice["withheld"]

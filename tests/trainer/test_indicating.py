@@ -1,0 +1,171 @@
+"""Each cycle's figures against pressure with known answers."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+from crankwise.trainer.labelling.columns import COLUMNS
+from crankwise.trainer.labelling.indicating import indicate
+from crankwise.trainer.labelling.runs import run_table
+from pressures import ANGLES, Cylinder, labelled, plan_of
+from support import labels, shared
+
+FINE_ANGLES = np.arange(7200) * 0.1 - 360
+ENGINE = Cylinder()
+
+
+def figures(cylinder, pressure, angles=FINE_ANGLES, **settings):
+    """Those of one cycle, with a sensor's offset and noise."""
+    measured = pressure - 3 + np.random.default_rng(0).normal(0, 0.02, (1, len(pressure)))
+    plan = plan_of(cylinder.settings(**settings)).pressure
+    indicated = indicate(plan, measured, angles, np.array([cylinder.rpm]))
+    return {name: values[0] for name, values in indicated.columns.items()}
+
+
+def ringing(cylinder, hertz, amplitude_bar=2.0, start_deg=12.0, angles=FINE_ANGLES):
+    seconds = np.maximum(angles - start_deg, 0) / (6 * cylinder.rpm)
+    return amplitude_bar * np.exp(-seconds / 1e-3) * np.sin(2 * np.pi * hertz * seconds)
+
+
+def table_of(cylinder, **settings):
+    return labelled(cylinder.settings(**settings), {"run": cylinder.recording()}).table
+
+
+@pytest.mark.parametrize("rpm", [800, 2000, 6000])
+@pytest.mark.parametrize(("bore_mm", "hertz"), [(86, 6500), (86, 11000), (130, 4300)])
+def test_ringing_is_measured_and_moves_nothing_else(rpm, bore_mm, hertz):
+    cylinder = Cylinder(rpm=rpm, bore_mm=bore_mm, intake_bar=0.7)
+    pressure = cylinder.pressure(FINE_ANGLES)
+    ring = ringing(cylinder, hertz)
+    found = figures(cylinder, pressure + ring)
+
+    work = pressure * np.gradient(cylinder.volume_cm3(FINE_ANGLES)) / cylinder.swept_cm3
+    is_gross = np.abs(FINE_ANGLES) <= 180
+    assert found["knock_bar"] == pytest.approx(np.abs(ring).max(), rel=0.1)
+    assert found["max_rise_bar_deg"] == pytest.approx(np.diff(pressure).max() / 0.1, rel=0.1)
+    assert found["peak_deg"] == pytest.approx(FINE_ANGLES[pressure.argmax()], abs=0.3)
+    assert found["imep_gross_bar"] == pytest.approx(work[is_gross].sum(), abs=0.02)
+    assert found["pmep_bar"] == pytest.approx(work[~is_gross].sum(), abs=0.02)
+    assert found["ca50"] == pytest.approx(cylinder.ca50, abs=0.2)
+
+
+def test_a_quiet_cycle_has_no_knock_and_its_burn_duration():
+    found = figures(ENGINE, ENGINE.pressure(FINE_ANGLES))
+    ca10, ca90 = np.interp([0.1, 0.9], ENGINE.burnt(FINE_ANGLES), FINE_ANGLES)
+    assert found["knock_bar"] < 0.08
+    assert found["burn_duration_deg"] == pytest.approx(ca90 - ca10, abs=0.4)
+
+
+def test_crests_between_the_samples_count():
+    angles = np.arange(1440) * 0.5 - 360
+    cylinder = Cylinder(rpm=1625)  # three samples to a period, each missing the crest by 13 %
+    pressure = cylinder.pressure(angles) + ringing(cylinder, 6500, angles=angles)
+    assert figures(cylinder, pressure, angles)["knock_bar"] == pytest.approx(1.92, rel=0.1)
+
+
+def test_a_stated_smoothing_holds_even_at_its_default():
+    cylinder = Cylinder(rpm=6000)
+    pressure = cylinder.pressure(FINE_ANGLES) + ringing(cylinder, 6500)
+    in_hertz = figures(cylinder, pressure)["max_rise_bar_deg"]
+    assert figures(cylinder, pressure, smoothing_deg=0.6)["max_rise_bar_deg"] > 1.3 * in_hertz
+
+
+@pytest.mark.parametrize(("rpm", "reason"), [(400, "too coarsely"), (None, "needs the speed")])
+def test_knock_is_left_empty_with_its_reason(rpm, reason):
+    result = labelled(ENGINE.settings({"speed_rpm": rpm}), {"run": ENGINE.recording()})
+    assert result.table["knock_bar"].is_null().all()
+    assert result.table["ca50"].to_list() == pytest.approx([9] * 4, abs=0.2)
+    assert reason in result.notes[0]
+
+
+@pytest.mark.parametrize("closes_deg", [-150, -100, -90, -70])
+def test_pegging_waits_for_the_intake_to_close(closes_deg):
+    cylinder = Cylinder(intake_closes_deg=closes_deg, compression_ratio=13)
+    found = figures(cylinder, cylinder.pressure(ANGLES), ANGLES)
+    assert found["peak_bar"] == pytest.approx(cylinder.pressure().max(), abs=0.08)
+    assert found["ca50"] == pytest.approx(9, abs=0.2)
+
+
+@pytest.mark.parametrize("intake_bar", [0.3, 1.0, 3.0])
+@pytest.mark.parametrize("wall_loss", [0.0, 0.7])
+def test_an_idle_burns_at_any_boost_and_a_motored_cycle_does_not(intake_bar, wall_loss):
+    idle = Cylinder(intake_bar=intake_bar, wall_loss=wall_loss, fuel_bar=2.8, gamma=1.35)
+    assert figures(idle, idle.pressure(), ANGLES)["ca50"] == pytest.approx(9, abs=4)
+    motored = idle.but(fuel_bar=0.0).pressure()
+    for error_deg in (-4, 0, 4):
+        assert np.isnan(figures(idle, np.roll(motored, 5 * error_deg), ANGLES)["ca50"])
+
+
+def test_a_stated_misfire_heat_holds():
+    idle = Cylinder(intake_bar=3.0, fuel_bar=2.8)
+    assert np.isnan(figures(idle, idle.pressure(), ANGLES, misfire_heat=0.2)["ca50"])
+
+
+def test_a_misfire_has_its_label_and_every_figure_but_those_of_a_burn():
+    misfire = table_of(ENGINE.but(fuel_bar=0.0)).row(0, named=True)
+    assert misfire["label"] == "misfire"
+    for name, column in COLUMNS.items():
+        assert (misfire[name] is None) == column.needs_burn
+
+
+@pytest.mark.parametrize("ca50", [40, 60, 85, 100])
+def test_a_late_burn_is_followed_to_its_end(ca50):
+    table = table_of(Cylinder(ca50=ca50, duration_deg=60))
+    assert table["ca50"].to_list() == pytest.approx([ca50] * 4, abs=0.5)
+    assert not table["unfinished_burn"].any()
+
+
+@pytest.mark.parametrize(
+    ("changes", "settings"),
+    [
+        ({"ca50": 85}, {"burn_window_deg": [-60, 90]}),
+        ({"ca50": 115, "duration_deg": 90}, {}),
+        ({"ca50": 60, "duration_deg": 220}, {}),
+    ],
+)
+def test_a_burn_that_is_cut_short_is_marked(changes, settings):
+    cylinder = Cylinder(fuel_bar=10, **changes)
+    settings = cylinder.settings(check_pressure=False, **settings)
+    result = labelled(settings, {"run": cylinder.recording()})
+    assert result.table["unfinished_burn"].all()
+    assert any("4 cycles still burn" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("case", "ca50", "imep_bar"),
+    [
+        ("propane", [8.9, 10.0], None),
+        ("late-intake-closing", [8.3], 5.07),
+        ("boosted-light-load", [8.3], 1.67),
+        ("very-late", [85.3], None),
+    ],
+)
+def test_cases_at_the_edges(case, ca50, imep_bar, tmp_path):
+    folder = shutil.copytree(shared(f"cases/labels/{case}"), tmp_path / case)
+    assert labels(folder)["label"].is_null().all()
+    runs = pl.read_csv(folder / "build/runs.csv")
+    assert runs["ca50"].to_list() == pytest.approx(ca50, abs=0.2)
+    if imep_bar:
+        assert runs["imep_bar"][0] == pytest.approx(imep_bar, abs=0.01)
+
+
+def test_a_row_for_each_run_and_cylinder():
+    cycles = pl.DataFrame(
+        {
+            "file": ["b"] * 8 + ["a"] * 2,
+            "cycle": [1, 1, 2, 2, 3, 3, 4, 4, 1, 2],
+            "cylinder": [2, 1] * 4 + [1, 1],
+            "imep_bar": [3.0, 1.0, 4.0, 1.0, 5.0, 1.0, 50.0, 1.0, -1.0, -1.2],
+            "label": [None] * 8 + ["misfire"] * 2,
+            "excluded": [None] * 6 + ["clipped"] + [None] * 3,
+        }
+    )
+    runs = run_table(cycles)
+    assert runs.columns[:3] == ["file", "cylinder", "cycles"]
+    assert runs.rows() == [
+        ("b", 1, 4, 0, 0, 1.0, 0.0, 1.0),
+        ("b", 2, 4, 1, 0, 4.0, 0.25, 0.75),
+        ("a", 1, 2, 0, 2, -1.1, None, None),
+    ]
