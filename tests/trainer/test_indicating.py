@@ -33,7 +33,7 @@ def table_of(cylinder, **settings):
     return labelled(cylinder.settings(**settings), {"run": cylinder.recording()}).table
 
 
-@pytest.mark.parametrize("rpm", [800, 2000, 6000])
+@pytest.mark.parametrize("rpm", [800, 2000, 4000, 6000])
 @pytest.mark.parametrize(("bore_mm", "hertz"), [(86, 6500), (86, 11000), (130, 4300)])
 def test_ringing_is_measured_and_moves_nothing_else(rpm, bore_mm, hertz):
     cylinder = Cylinder(rpm=rpm, bore_mm=bore_mm, intake_bar=0.7)
@@ -67,7 +67,7 @@ def test_crests_between_the_samples_count():
 
 def test_a_stated_smoothing_holds_even_at_its_default():
     cylinder = Cylinder(rpm=6000)
-    pressure = cylinder.pressure(FINE_ANGLES) + ringing(cylinder, 6500)
+    pressure = cylinder.pressure(FINE_ANGLES) + ringing(cylinder, 6500, start_deg=2)
     in_hertz = figures(cylinder, pressure)["max_rise_bar_deg"]
     assert figures(cylinder, pressure, smoothing_deg=0.6)["max_rise_bar_deg"] > 1.3 * in_hertz
 

@@ -14,6 +14,8 @@ from crankwise.trainer.labelling.plan import PressurePlan, Span
 AFTER_CA50_DEG = 45.0
 # Each pass moves the window's end most of the way to where it settles.
 FOLLOWING_PASSES = 6
+# An exhaust may open this much sooner than usual, and its backflow into a misfire looks like heat.
+EARLY_EXHAUST_DEG = 25.0
 
 # A burn is unfinished where more of its heat than this is missed, since then its CA90 is.
 UNFINISHED_SHARE = 0.1
@@ -23,8 +25,8 @@ LAST_STRETCH_SHARE = 0.05
 # Late in the stroke the large volume magnifies noise, so the heat is averaged over this.
 TAIL_AVERAGE_DEG = 8.0
 
-# No error of gamma or of a few degrees in TDC fakes this share of the compressed charge's energy.
-PLAIN_BURN_HEAT = 0.5
+# No error of gamma, or of up to 12° in TDC, fakes this share of the compressed charge's energy.
+PLAIN_BURN_HEAT = 1.0
 # Boost raises the charge's energy but not the fuel that an idle needs, which is about twice this
 # heat for each unit of swept volume.
 LEAST_BURN_BAR = 1.0
@@ -53,7 +55,12 @@ def find_burn(
     window_start, window_end = plan.settings.burn_window_deg
     is_in_window = setting_window(angles, (window_start, window_end), "burn_window_deg")
     rise = _Rise.largest(heat[:, is_in_window], angles[is_in_window])
-    has_burnt = _has_burnt(plan, pegged, angles, compression, rise.heat_j)
+    telling_heat_j = rise.heat_j
+    if plan.follows_late_burns:
+        surely_closed_deg = max(window_end, plan.exhaust_opens_deg - EARLY_EXHAUST_DEG)
+        is_sought = within(angles, (window_start, surely_closed_deg))
+        telling_heat_j = _largest_rise_j(heat[:, is_sought])
+    has_burnt = _has_burnt(plan, pegged, angles, compression, telling_heat_j)
 
     if plan.follows_late_burns:
         is_closed = within(angles, (window_start, plan.exhaust_opens_deg))
@@ -105,6 +112,10 @@ class _Rise:
         above = self.burnt_share[cycles, after]
         fraction = (share - below) / np.maximum(above - below, 1e-30)
         return self.angles[after - 1] + fraction * (self.angles[1] - self.angles[0])
+
+
+def _largest_rise_j(heat: Floats) -> Floats:
+    return (heat - np.minimum.accumulate(heat, axis=1)).max(axis=1)
 
 
 def _has_burnt(
@@ -161,7 +172,7 @@ def _is_unfinished(
     step_deg = angles[1] - angles[0]
     is_closed = within(angles, (compression[1], plan.exhaust_opens_deg))
     averaged = uniform_filter1d(heat, max(round(TAIL_AVERAGE_DEG / step_deg), 1))[:, is_closed]
-    whole_j = (averaged - np.minimum.accumulate(averaged, axis=1)).max(axis=1)
+    whole_j = _largest_rise_j(averaged)
     is_cut_by_window = heat_j < (1 - UNFINISHED_SHARE) * whole_j
 
     last_stretch_j = averaged[:, -1] - averaged[:, -1 - round(LAST_STRETCH_DEG / step_deg)]

@@ -20,8 +20,8 @@ KNOCK_WINDOW_DEG = (-40.0, 70.0)
 # The steepest rise and the peak lie in here, clear of the valves' noise.
 PEAK_WINDOW_DEG = (-90.0, 90.0)
 # The angle of the peak comes from a cubic through the samples within this share of its height.
-PEAK_TOP_SHARE = 0.1
-PEAK_TOP_REACH_DEG = 12.0
+PEAK_TOP_SHARE = 0.15
+PEAK_TOP_REACH_DEG = 14.0
 
 
 @dataclass(frozen=True)
