@@ -42,10 +42,12 @@ def test_ringing_is_measured_and_moves_nothing_else(rpm, bore_mm, hertz):
     found = figures(cylinder, pressure + ring)
 
     work = pressure * np.gradient(cylinder.volume_cm3(FINE_ANGLES)) / cylinder.swept_cm3
+    finest = np.arange(-360, 360, 0.02)
+    peak_deg = finest[cylinder.pressure(finest).argmax()]
     is_gross = np.abs(FINE_ANGLES) <= 180
     assert found["knock_bar"] == pytest.approx(np.abs(ring).max(), rel=0.1)
     assert found["max_rise_bar_deg"] == pytest.approx(np.diff(pressure).max() / 0.1, rel=0.1)
-    assert found["peak_deg"] == pytest.approx(FINE_ANGLES[pressure.argmax()], abs=0.3)
+    assert found["peak_deg"] == pytest.approx(peak_deg, abs=0.3)
     assert found["imep_gross_bar"] == pytest.approx(work[is_gross].sum(), abs=0.02)
     assert found["pmep_bar"] == pytest.approx(work[~is_gross].sum(), abs=0.02)
     assert found["ca50"] == pytest.approx(cylinder.ca50, abs=0.2)

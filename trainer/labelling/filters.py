@@ -8,7 +8,7 @@ from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.labelling.plan import PressurePlan
+from crankwise.trainer.labelling.plan import PressurePlan, Span
 
 DEG_PER_S_AT_ONE_RPM = 6.0
 
@@ -23,7 +23,7 @@ HEAT_BELOW_HZ = 2000.0
 RINGING_ABOVE_HZ = 3000.0
 # Above the modes that carry any energy, there is only noise.
 RINGING_BELOW_HZ = 25000.0
-# Of the Butterworth filters, each of which is applied forwards and backwards.
+# The ringing's filter is the steeper, so that a fast burn does not leak into it.
 PRESSURE_FILTER_ORDER = 4
 RINGING_FILTER_ORDER = 6
 
@@ -53,10 +53,8 @@ def smoothed_heat(plan: PressurePlan, heat: Floats, angles: Floats, rpm: Floats 
     """
     if plan.smoothing_is_stated or rpm is None:
         return _smoothed_in_angle(plan, heat, angles)
-    corners = _per_sample(_for_bore(plan, HEAT_BELOW_HZ), angles, rpm)
-    half_power = np.sqrt(0.5)
-    gain = half_power ** (_relative_frequencies(len(angles), corners) ** 2)
-    return fft.idct(fft.dct(heat) * gain)
+    spectrum = _Spectrum(heat, sample_rates_hz(angles, np.fmax(rpm, SLOWEST_RPM)))
+    return spectrum.filtered(spectrum.gaussian(_for_bore(plan, HEAT_BELOW_HZ)))
 
 
 def pressure_without_ringing(
@@ -65,45 +63,60 @@ def pressure_without_ringing(
     """Pressure after a steep low-pass filter, which keeps the whole slope of a fast burn."""
     if plan.smoothing_is_stated or rpm is None:
         return _smoothed_in_angle(plan, pressure, angles)
-    corners = _per_sample(_for_bore(plan, RINGING_ABOVE_HZ), angles, rpm)
-    gain = _butterworth_gain(len(angles), corners, PRESSURE_FILTER_ORDER)
-    return fft.idct(fft.dct(pressure) * gain)
+    spectrum = _Spectrum(pressure, sample_rates_hz(angles, np.fmax(rpm, SLOWEST_RPM)))
+    corner_hz = _for_bore(plan, RINGING_ABOVE_HZ)
+    return spectrum.filtered(spectrum.butterworth(corner_hz, PRESSURE_FILTER_ORDER))
 
 
 def ringing_amplitude(
-    plan: PressurePlan, pressure: Floats, angles: Floats, rpm: Floats, window: tuple[float, float]
+    plan: PressurePlan, pressure: Floats, angles: Floats, rpm: Floats, window: Span
 ) -> Floats:
     """Each cycle's largest band-passed pressure within `window`, upwards or downwards."""
-    samples = len(angles)
     rates_hz = sample_rates_hz(angles, rpm)
-    lowest = _for_bore(plan, RINGING_ABOVE_HZ) / rates_hz
-    highest = RINGING_BELOW_HZ / rates_hz
-    high_pass = 1 - _butterworth_gain(samples, lowest, RINGING_FILTER_ORDER)
-    gain = high_pass * _butterworth_gain(samples, highest, RINGING_FILTER_ORDER)
+    spectrum = _Spectrum(pressure, rates_hz)
+    high_pass = 1 - spectrum.butterworth(_for_bore(plan, RINGING_ABOVE_HZ), RINGING_FILTER_ORDER)
+    band_pass = high_pass * spectrum.butterworth(RINGING_BELOW_HZ, RINGING_FILTER_ORDER)
 
-    # Crests lie between the samples. A longer inverse transform interpolates them.
+    # Crests lie between the samples.
     finer = int(np.ceil(CREST_SAMPLES_PER_RING * first_mode_hz(plan) / rates_hz.min()))
-    ringing = finer * fft.idct(fft.dct(pressure) * gain, n=finer * samples)
     is_inside = np.repeat((angles >= window[0]) & (angles <= window[1]), finer)
-    return np.abs(ringing[:, is_inside]).max(axis=1)
+    return np.abs(spectrum.filtered(band_pass, finer)[:, is_inside]).max(axis=1)
+
+
+class _Spectrum:
+    """The cosine transform of curves, each of which has its own sample rate.
+
+    Unlike Fourier's, it does not join a curve's end to its start. Gains are shaped (cycle, term).
+    """
+
+    def __init__(self, curves: Floats, rates_hz: Floats) -> None:
+        self._samples = curves.shape[1]
+        quick_length = fft.next_fast_len(self._samples, real=True)
+        padded = np.pad(curves, ((0, 0), (0, quick_length - self._samples)), mode="edge")
+        self._terms = fft.dct(padded)
+        self._periods_a_sample = np.arange(quick_length) / (2 * quick_length)
+        self._rates_hz = rates_hz
+
+    def butterworth(self, corner_hz: float, order: int) -> Floats:
+        """The gain of this low-pass filter, applied forwards and backwards."""
+        return 1 / (1 + self._frequency_ratios(corner_hz, 2 * order))
+
+    def gaussian(self, corner_hz: float) -> Floats:
+        """The gain of the Gaussian filter that passes half the power at this frequency."""
+        return np.exp2(-self._frequency_ratios(corner_hz, 2) / 2)
+
+    def filtered(self, gain: Floats, finer: int = 1) -> Floats:
+        """The curves after a filter, interpolated to `finer` times as many samples."""
+        curves = fft.idct(self._terms * (finer * gain), n=finer * self._terms.shape[1])
+        return curves[:, : finer * self._samples]
+
+    def _frequency_ratios(self, corner_hz: float, power: int) -> Floats:
+        """Each term's frequency over the corner's, to this power."""
+        return np.outer((self._rates_hz / corner_hz) ** power, self._periods_a_sample**power)
 
 
 def _for_bore(plan: PressurePlan, car_hz: float) -> float:
     return car_hz * min(1.0, CAR_BORE_MM / plan.geometry.bore_mm)
-
-
-def _per_sample(corner_hz: float, angles: Floats, rpm: Floats) -> Floats:
-    """Each cycle's corner of a low-pass filter, in periods a sample."""
-    return corner_hz / sample_rates_hz(angles, np.fmax(rpm, SLOWEST_RPM))
-
-
-def _relative_frequencies(samples: int, corners: Floats) -> Floats:
-    """The frequency of each term of a cosine transform, over each cycle's corner."""
-    return np.arange(samples) / (2 * samples) / corners[:, None]
-
-
-def _butterworth_gain(samples: int, corners: Floats, order: int) -> Floats:
-    return 1 / (1 + _relative_frequencies(samples, corners) ** (2 * order))
 
 
 def _smoothed_in_angle(plan: PressurePlan, curves: Floats, angles: Floats) -> Floats:

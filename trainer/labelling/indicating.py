@@ -17,8 +17,9 @@ INDICATED = [name for name in COLUMNS if name != "rpm"]
 HIGH_PRESSURE_DEG = (-180.0, 180.0)
 # Knock rings in here, and the cylinder's own valves do not.
 KNOCK_WINDOW_DEG = (-40.0, 70.0)
-# The steepest rise and the peak lie in here, clear of the valves' noise.
-PEAK_WINDOW_DEG = (-90.0, 90.0)
+# The steepest rise and the peak lie in here, clear of the valves' noise. It reaches well beyond
+# the knock window, so that the filters have settled there.
+NEAR_TDC_DEG = (-90.0, 110.0)
 # The angle of the peak comes from a cubic through the samples within this share of its height.
 PEAK_TOP_SHARE = 0.15
 PEAK_TOP_REACH_DEG = 14.0
@@ -67,8 +68,10 @@ def indicate(
     is_compressing = combustion.setting_window(high_angles, compression, "pegging_deg")
     heat[:, is_high] = high_heat - high_heat[:, is_compressing].mean(axis=1, keepdims=True)
 
-    is_near_tdc = combustion.within(high_angles, PEAK_WINDOW_DEG)
-    smooth_bar = filters.pressure_without_ringing(plan, high_bar, high_angles, rpm)[:, is_near_tdc]
+    is_near_tdc = combustion.within(angles, NEAR_TDC_DEG)
+    near_angles = angles[is_near_tdc]
+    near_bar = pegged[:, is_near_tdc]
+    smooth_bar = filters.pressure_without_ringing(plan, near_bar, near_angles, rpm)
     step_deg = angles[1] - angles[0]
 
     volume = plan.geometry.volume_cm3(angles)
@@ -76,7 +79,7 @@ def indicate(
     net_imep = (pegged * swept_shares).sum(axis=1)
     gross_imep = (high_bar * swept_shares[is_high]).sum(axis=1)
 
-    knock, no_knock_reason = _knock_bar(plan, high_bar, high_angles, rpm, recorded_rate_hz)
+    knock, no_knock_reason = _knock_bar(plan, near_bar, near_angles, rpm, recorded_rate_hz)
     columns = {
         "ca10": burn.ca10,
         "ca50": burn.ca50,
@@ -87,7 +90,7 @@ def indicate(
         "imep_gross_bar": gross_imep,
         "pmep_bar": net_imep - gross_imep,
         "peak_bar": pegged.max(axis=1),
-        "peak_deg": _peak_deg(smooth_bar, high_angles[is_near_tdc]),
+        "peak_deg": _peak_deg(smooth_bar, near_angles),
         "max_rise_bar_deg": np.diff(smooth_bar).max(axis=1) / step_deg,
         "knock_bar": knock,
     }
