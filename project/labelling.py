@@ -100,4 +100,4 @@ def curves(campaign: Campaign, name: str) -> CycleCurves:
     if name not in sources:
         raise InputError(f"{campaign.name} has no run called {name!r}. {suggestion(name, sources)}")
     labeller = Labeller(plan, campaign.sources)
-    return labeller.curves(labeller.cut(sources[name], with_signal=False))
+    return labeller.curves(labeller.cut(sources[name], with_signal="if_present"))

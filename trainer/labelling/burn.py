@@ -170,7 +170,7 @@ def _is_unfinished(
     plan: PressurePlan, heat: Floats, angles: Floats, compression: Span, heat_j: Floats
 ) -> np.ndarray:
     step_deg = angles[1] - angles[0]
-    is_closed = within(angles, (compression[1], plan.exhaust_opens_deg))
+    is_closed = within(angles, (min(compression[1], 0), plan.exhaust_opens_deg))
     averaged = uniform_filter1d(heat, max(round(TAIL_AVERAGE_DEG / step_deg), 1))[:, is_closed]
     whole_j = _largest_rise_j(averaged)
     is_cut_by_window = heat_j < (1 - UNFINISHED_SHARE) * whole_j

@@ -24,8 +24,10 @@ LATEST_INTAKE_CLOSING_DEG = -55.0
 # The search for a late closing looks at the pressure up to here, before all but the earliest burns.
 CLOSING_SEARCH_END_DEG = -40.0
 CLOSING_SEARCH_STEP_DEG = 2.0
-# A late closing is believed where it leaves at most this share of a plain polytrope's misfit.
-LATE_CLOSING_MISFIT = 0.25
+# A late closing is believed where it stands out of the noise by so many standard deviations,
+LATE_CLOSING_SDS = 5.0
+# and explains so many times the misfit that it leaves.
+LATE_CLOSING_GAIN = 3.0
 # A valve throttles the flow well before it seats, so the polytrope is pure only a little later.
 SETTLING_DEG = 6.0
 # The least stretch of compression that gives a steady offset.
@@ -72,12 +74,15 @@ def late_intake_closing_deg(plan: PressurePlan, mean: Floats, angles: Floats) ->
     pressure = mean[is_searched] - mean[is_searched].mean()
     scales = shapes @ pressure / (shapes**2).sum(axis=1)
     misfits = pressure - scales[:, None] * shapes
+    squared_errors = (misfits**2).sum(axis=1)
+    best = squared_errors.argmin()
+    improvement = squared_errors[0] - squared_errors[best]
 
-    # Noise changes from sample to sample and a wrong shape does not, so this measures the shape.
-    shape_misfits = (misfits[:, 1:] * misfits[:, :-1]).sum(axis=1)
-    best = shape_misfits.argmin()
-    noise_floor = (misfits[best] ** 2).sum() * 3 / np.sqrt(len(pressure))
-    if max(shape_misfits[best], noise_floor) >= LATE_CLOSING_MISFIT * shape_misfits[0]:
+    # Noise changes from sample to sample and a wrong shape does not, which tells them apart.
+    noise_variance = np.mean(np.diff(misfits[best]) ** 2) / 2
+    shape_error = squared_errors[best] - len(pressure) * noise_variance
+    shape_error -= 2 * np.sqrt(len(pressure)) * noise_variance  # what chance alone can leave
+    if improvement <= max(LATE_CLOSING_SDS**2 * noise_variance, LATE_CLOSING_GAIN * shape_error):
         return None
     return float(closings[best])
 

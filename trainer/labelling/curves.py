@@ -126,6 +126,9 @@ class MeanCurves:
                 self._add_signals(cylinder, piece.signal[rows])
 
     def _add_signals(self, cylinder: int, signal: Floats) -> None:
+        signal = signal[np.isfinite(signal).all(axis=(1, 2))]
+        if not len(signal):
+            return
         centred = signal - signal.mean(axis=1, keepdims=True)
         for channel in range(signal.shape[2]):
             name = signal_heading(channel)
@@ -136,7 +139,7 @@ class MeanCurves:
         cylinders = sorted(self._from_pressure.keys() | self._signals.keys())
         if not cylinders:
             return pl.DataFrame()
-        table = pl.concat([self._cylinder_table(cylinder) for cylinder in cylinders])
+        table = pl.concat(map(self._cylinder_table, cylinders), how="diagonal")
         curves = pl.exclude("cylinder").fill_nan(None).round_sig_figs(SIGNIFICANT_DIGITS)
         return table.select(pl.lit(file).alias("file"), "cylinder", curves)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import polars as pl
 
 from crankwise.trainer.config.labels import MISFIRE
-from crankwise.trainer.cutting import Run, cut_run
+from crankwise.trainer.cutting import Run, SignalUse, cut_run
 from crankwise.trainer.cutting.revolution import Templates
 from crankwise.trainer.labelling.classes import classify
 from crankwise.trainer.labelling.curves import CycleCurves
@@ -31,7 +31,7 @@ class Labeller:
         elif plan.labels.source in ("file", "folder"):
             self._label_by_file = labels_from_names(plan.labels, sources)
 
-    def cut(self, source: Source, with_signal: bool) -> Run:
+    def cut(self, source: Source, with_signal: SignalUse) -> Run:
         """The run's records, as `label_all` cuts them."""
         follows = self.plan.follows_first_run and source != self.sources[0]
         templates = self._first_profiles if follows else None

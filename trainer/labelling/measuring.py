@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.cutting import Run, cut_pieces, joined
+from crankwise.trainer.cutting import Run, SignalUse, cut_pieces, joined
 from crankwise.trainer.cutting.revolution import Templates
 from crankwise.trainer.labelling.curves import CycleCurves, MeanCurves, cycle_curves
 from crankwise.trainer.labelling.plan import LabelPlan
@@ -50,12 +50,17 @@ def measure_run(
     """Read a recording once. Unless the run is kept, memory holds one piece of it at a time."""
     survey = PressureSurvey(plan.pressure, source) if plan.pressure else None
     mean_curves = MeanCurves(plan.pressure.geometry if plan.pressure else None)
+    gathers_curves = with_curves and plan.has_crank_angle
+    signal_use: SignalUse = keep_run
+    if gathers_curves and not keep_run:
+        signal_use = "if_present"
+
     tables = []
     kept = []
-    for piece in cut_pieces(plan.cutting, source, keep_run, templates):
+    for piece in cut_pieces(plan.cutting, source, signal_use, templates):
         rows, curves = measure_piece(plan, piece, survey)
         tables.append(rows)
-        if with_curves and plan.has_crank_angle:
+        if gathers_curves:
             mean_curves.add(curves)
         if keep_run:
             kept.append(piece)

@@ -25,10 +25,11 @@ def cutting_notes(runs: Sequence[MeasuredRun]) -> list[str]:
     for run in runs:
         for note in run.cutting_notes:
             names_by_note.setdefault(note, []).append(run.source.name)
-    return [
-        f"In {names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}, {note}."
-        for note, names in names_by_note.items()
-    ]
+    notes = []
+    for note, names in names_by_note.items():
+        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        notes.append(f"In {names[0]}{others}, {note}.")
+    return notes
 
 
 def unfinished_burn_notes(table: pl.DataFrame) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.cutting.plausibility import ADVICE
-from crankwise.trainer.labelling.plan import PressurePlan
+from crankwise.trainer.labelling.plan import PressurePlan, Span
 from crankwise.trainer.labelling.tdc import TdcEvidence, can_peak_at
 from crankwise.trainer.sources import Source
 
@@ -25,11 +25,12 @@ RUN_INTAKE_BAR = (0.12, 8.0)
 UNCERTAINTY_SDS = 2.0
 # An error of more standard deviations than this is no accident.
 CERTAIN_SDS = 3.0
-# Labelling stops at a certain error above these. A smaller one gets a note with its correction.
-LARGEST_MOTORED_ERROR_DEG = 5.0
-LARGEST_FIRED_ERROR_DEG = 7.0
-# One fired run among many is the likeliest to have an unusual burn.
-LARGEST_SINGLE_FIRED_ERROR_DEG = 10.0
+# Labelling stops at a certain error outside these. A smaller one gets a note.
+MOTORED_ERRORS_DEG = (-5.0, 5.0)
+# A gentle, early burn can pass for compression, and that makes TDC look late.
+FIRED_ERRORS_DEG = (-7.0, 10.0)
+# Among many fired runs, one is likely to have an unusual burn.
+SINGLE_FIRED_ERRORS_DEG = (-9.0, 12.0)
 # A smaller correction is less sure than the stated TDC may be.
 SMALLEST_CORRECTION_DEG = 0.5
 MAX_RUNS_NAMED = 5
@@ -150,9 +151,9 @@ def _check_tdc(plan: PressurePlan, evidence: Sequence[SetupEvidence]) -> None:
         estimate = _estimate(runs)
         if estimate is None:
             continue
-        limit = LARGEST_MOTORED_ERROR_DEG if estimate.is_motored else LARGEST_FIRED_ERROR_DEG
+        fair_errors = MOTORED_ERRORS_DEG if estimate.is_motored else FIRED_ERRORS_DEG
         sd_deg = estimate.uncertainty_deg / UNCERTAINTY_SDS
-        if abs(estimate.error_deg) > max(limit, CERTAIN_SDS * sd_deg):
+        if _is_surely_outside(fair_errors, estimate.error_deg, sd_deg):
             nearest = min(runs, key=lambda item: _distance_deg(item, estimate))
             raise InputError(
                 f"{_place(nearest, evidence)}: the pressure puts TDC {estimate}. "
@@ -174,8 +175,13 @@ def _distance_deg(item: SetupEvidence, estimate: TdcEstimate) -> float:
 
 
 def _is_impossible_alone(tdc: TdcEvidence) -> bool:
-    limit = LARGEST_MOTORED_ERROR_DEG if tdc.is_motored else LARGEST_SINGLE_FIRED_ERROR_DEG
-    return abs(tdc.error_deg) > max(limit, CERTAIN_SDS * tdc.sd_deg)
+    fair_errors = MOTORED_ERRORS_DEG if tdc.is_motored else SINGLE_FIRED_ERRORS_DEG
+    return _is_surely_outside(fair_errors, tdc.error_deg, tdc.sd_deg)
+
+
+def _is_surely_outside(fair_errors: Span, error_deg: float, sd_deg: float) -> bool:
+    is_fair = fair_errors[0] <= error_deg <= fair_errors[1]
+    return not is_fair and abs(error_deg) > CERTAIN_SDS * sd_deg
 
 
 def _check_unit(evidence: Sequence[SetupEvidence]) -> None:

@@ -7,11 +7,12 @@ the stated one.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.labelling import combustion
 from crankwise.trainer.labelling.curves import bin_means
-from crankwise.trainer.labelling.plan import PressurePlan
+from crankwise.trainer.labelling.plan import USUAL_POLYTROPIC_EXPONENT, PressurePlan
 
 # A parabola through the samples so near a motored peak gives its angle.
 MOTORED_TOP_DEG = 8.0
@@ -44,6 +45,8 @@ BURN_MISFIT = 1.5
 INDEPENDENT_ERRORS = 2.0
 # What no fit can see: the true compression ratio, heat loss near TDC, fuel that evaporates.
 FIRED_SD_DEG = 2.0
+# That holds up to this misfit, and grows in proportion beyond it.
+CLEAN_MISFIT = 0.002
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ def from_mean_cycle(
     """None where the stated TDC is too far off to start from."""
     if not can_peak_at(angles[mean.argmax()]):
         return None
+    if angles[1] - angles[0] > BIN_DEG / 2:
+        finer = np.arange(angles[0], angles[-1], BIN_DEG / 4)
+        mean = CubicSpline(angles, mean)(finer)
+        angles = finer
     from_compression = _from_compression(plan, mean, angles)
     if has_burnt:
         return from_compression
@@ -79,11 +86,12 @@ def from_mean_cycle(
 
 def _from_motored_peak(plan: PressurePlan, mean: Floats, angles: Floats) -> TdcEvidence:
     """Without a burn, only heat loss and leakage bring the peak before TDC."""
-    reach_deg = max(MOTORED_TOP_DEG, 2 * (angles[1] - angles[0]))
-    is_top = np.abs(angles - angles[mean.argmax()]) <= reach_deg
+    is_top = np.abs(angles - angles[mean.argmax()]) <= MOTORED_TOP_DEG
     square, slope, _ = np.polyfit(angles[is_top], mean[is_top], 2)
     peak_deg = -slope / (2 * square)
-    return TdcEvidence(float(peak_deg + plan.settings.loss_angle_deg), MOTORED_SD_DEG, True)
+    return TdcEvidence(
+        float(peak_deg + plan.settings.loss_angle_deg), MOTORED_SD_DEG, is_motored=True
+    )
 
 
 def _from_compression(plan: PressurePlan, mean: Floats, angles: Floats) -> TdcEvidence:
@@ -99,7 +107,7 @@ def _from_compression(plan: PressurePlan, mean: Floats, angles: Floats) -> TdcEv
     pressure = bin_means(_without_drift(mean), angles, bins)
 
     errors_deg = np.arange(peak_deg - LATEST_PEAK_DEG, peak_deg - EARLIEST_PEAK_DEG, TDC_STEP_DEG)
-    exponents = plan.polytropic_exponent + EXPONENT_SD * EXPONENT_STEPS
+    exponents = _fair_exponents(plan)
     volumes = plan.geometry.volume_cm3(bins - errors_deg[:, None]) / plan.geometry.largest_cm3
     # Shaped (exponent, error, length of the stretch).
     misfits = _misfits_by_length(volumes ** -exponents[:, None, None], pressure)
@@ -113,7 +121,17 @@ def _from_compression(plan: PressurePlan, mean: Floats, angles: Floats) -> TdcEv
     likelihood = np.exp((chi_square.min() - chi_square) / 2).sum(axis=0)
     error_deg = np.average(errors_deg, weights=likelihood)
     variance = np.average((errors_deg - error_deg) ** 2, weights=likelihood)
-    return TdcEvidence(float(error_deg), float(np.sqrt(variance + FIRED_SD_DEG**2)), False)
+    # The noisier the curve, the more of a gentle burn can pass for compression.
+    unseen_deg = FIRED_SD_DEG * max(1, np.sqrt(usual_misfit) / CLEAN_MISFIT)
+    sd_deg = np.sqrt(variance + unseen_deg**2)
+    return TdcEvidence(float(error_deg), float(sd_deg), is_motored=False)
+
+
+def _fair_exponents(plan: PressurePlan) -> Floats:
+    """One for each of `EXPONENT_STEPS`. They span both air and a gas of the stated gamma."""
+    middle = (USUAL_POLYTROPIC_EXPONENT + plan.polytropic_exponent) / 2
+    sd = np.hypot(EXPONENT_SD, middle - USUAL_POLYTROPIC_EXPONENT)
+    return middle + sd * EXPONENT_STEPS
 
 
 def _last_bin_before_burn(misfits: Floats) -> int:
