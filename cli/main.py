@@ -46,6 +46,10 @@ Jobs = Annotated[
 Storage = Annotated[
     str | None, typer.Option(metavar="URL", help="An Optuna storage, to share or resume a search.")
 ]
+Calibration = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A calibration.json, as `calibrate` writes it.")
+]
+Counts = Annotated[bool, typer.Option("--counts", help="The signal is an ECU's log in ADC counts.")]
 DEFAULT_CONFIG = Path("crankwise.toml")
 
 
@@ -246,9 +250,27 @@ def compare(
 
 
 @app.command()
-def predict(config: NamedConfig, files: Files, as_json: Json = False) -> None:
+def predict(
+    config: NamedConfig,
+    files: Files,
+    calibration: Calibration = None,
+    counts: Counts = False,
+    as_json: Json = False,
+) -> None:
     """Run the firmware on new recordings, into predictions.csv."""
-    finish(lambda: _open(config).prediction(files), as_json)
+    finish(lambda: _open(config).prediction(files, calibration=calibration, counts=counts), as_json)
+
+
+@app.command()
+def evaluate(
+    config: NamedConfig,
+    files: Files,
+    calibration: Calibration = None,
+    counts: Counts = False,
+    as_json: Json = False,
+) -> None:
+    """Score the firmware on new recordings that have pressure or labels."""
+    finish(lambda: _open(config).evaluate(files, calibration=calibration, counts=counts), as_json)
 
 
 @app.command()

@@ -29,6 +29,7 @@ Files = PathLike | Iterable[PathLike]
 Arrays = Mapping[str, Any]
 """By each run's name, its channels: a dict of arrays, or a pandas or polars data frame."""
 Runs = Arrays | Files
+Calibration = PathLike | None
 
 ARRAYS_CONFIG = "the config"  # in messages, in place of a path
 EVERY_CORE = -1
@@ -162,14 +163,35 @@ class Project:
 
     # With the firmware
 
-    def predict(self, runs: Runs) -> "DataFrame":
-        """Run the firmware on new runs. Gives the rows of predictions.csv, with `attrs["notes"]`."""
-        return _with_notes(self.prediction(runs))
+    def predict(
+        self, runs: Runs, *, calibration: Calibration = None, counts: bool = False
+    ) -> "DataFrame":
+        """Run the firmware on new runs. Gives the rows of predictions.csv, with `attrs["notes"]`.
 
-    def prediction(self, runs: Runs) -> results.Prediction:
+        `calibration` is what `calibrate` gave or wrote. With `counts`, the signal is an ECU's log
+        in ADC counts, whatever unit it states.
+        """
+        return _with_notes(self.prediction(runs, calibration=calibration, counts=counts))
+
+    def prediction(
+        self, runs: Runs, *, calibration: Calibration = None, counts: bool = False
+    ) -> results.Prediction:
         """Like `predict`, but gives all that the command shows, with the rows as `table`."""
         with self._campaign() as campaign:
-            return prediction.predict(campaign, _sources(campaign, runs))
+            return prediction.predict(
+                campaign, _sources(campaign, runs), _file_of(calibration), counts
+            )
+
+    def evaluate(
+        self, runs: Runs, *, calibration: Calibration = None, counts: bool = False
+    ) -> results.Evaluation:
+        """Score the firmware on new runs that have pressure or labels. Options are as `predict`'s."""
+        from crankwise.project import evaluation
+
+        with self._campaign() as campaign:
+            return evaluation.evaluate(
+                campaign, _sources(campaign, runs), _file_of(calibration), counts
+            )
 
     def explain(
         self,
@@ -305,6 +327,10 @@ def _paths(files: Files) -> list[Path]:
     if isinstance(files, str) or not isinstance(files, Iterable) or hasattr(files, "shape"):
         return [_path(files)]
     return [_path(file) for file in files]
+
+
+def _file_of(calibration: Calibration) -> Path | None:
+    return None if calibration is None else _path(calibration)
 
 
 def _sources(campaign: Campaign, runs: Runs) -> list[Source]:

@@ -1,50 +1,101 @@
 """What the firmware costs, set against the engine cycle and the budgets in `[target]`."""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.emit.firmware import estimated_flash_bytes, memory_by_stage
 from crankwise.codegen.program import Program
+from crankwise.project.campaign import Inputs
 from crankwise.project.documents import Document
+from crankwise.project.results.firmware import Memory, Timing
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.timing import Cost, measure
 from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config.ecu import Target
 
-LARGEST_FLASH = 4_000_000
+LARGEST_FLASH_BYTES = 4_000_000  # of any ECU; a program past it is not worth compiling
+DEG_PER_US_AT_ONE_RPM = 360 / 60e6
+FEW_HOSTILE_RECORDS = slice(2, None, 5)  # noise and waves among them, which cost the most
+
+
+@dataclass(frozen=True)
+class Costs:
+    timing: Timing
+    memory: Memory
+
+    def document(self) -> Document:
+        """As they stand in summary.json."""
+        return {
+            "timing": self.timing.model_dump(exclude_unset=True),
+            "memory": self.memory.model_dump(exclude_unset=True),
+        }
+
+
+@dataclass(frozen=True)
+class Need:
+    """How much of something the firmware takes, and the key under [target] that limits it."""
+
+    key: str
+    amount: float | None
+    wording: str
+    by_stage: dict[str, int]
 
 
 def deadline_rpm(config: Config, program: Program) -> float | None:
-    highest, wanted = program.origin.get("highest_rpm"), config.target.max_rpm
-    if wanted and highest and wanted < highest:
+    """The speed at which the firmware must keep up, if any is known."""
+    recorded = program.origin.get("highest_rpm")
+    stated = config.target.max_rpm
+    if stated and recorded and stated < recorded:
         raise SettingError(
-            f"[target] max_rpm = {wanted:g} is below the {highest:g} rpm in the recordings. Raise it."
+            f"[target] max_rpm = {stated:g} is below the {recorded:g} rpm in the recordings. "
+            "Raise it."
         )
-    return wanted or highest
+    return stated or recorded
 
 
-def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
+def measured_costs(config: Config, program: Program, firmware: Path, inputs: Inputs) -> Costs:
+    """Runs the C in `firmware` on these records, on the emulated target."""
+    target = config.target
+    cost = measure(
+        program,
+        firmware,
+        inputs,
+        target.cpu,
+        wait_states=target.flash_wait_states,
+        block_samples=target.block_samples,
+        rpm=deadline_rpm(config, program),
+        multiply_cycles=target.multiply_cycles,
+    )
+    table_bytes, state_bytes = memory_by_stage(program)
+    flash_bytes = {
+        stage: size + cost.code_by_stage.get(stage, 0) for stage, size in table_bytes.items()
+    }
+    memory = Memory(**cost.memory, flash_by_stage=flash_bytes, ram_by_stage=state_bytes)
+    return Costs(_timing(config, program, cost), memory)
+
+
+def _timing(config: Config, program: Program, cost: Cost) -> Timing:
     """The deadline is held against the upper bound, and not against the worst that was seen."""
-    target, rpm, signal = config.target, deadline_rpm(config, program), program.signal
+    target = config.target
+    signal = program.signal
     assert signal
-    clocks = (cost.cycles_bound + cost.trim_cycles) * program.cylinders + cost.timed.clock_cycles
-    time_us, deadline_us = clocks / target.clock_mhz, None
-    if signal.sample_rate_hz:
-        rpm, deadline_us = (
-            None,
-            1e6 * (config.data.hop_samples or signal.samples) / signal.sample_rate_hz,
-        )
-    elif rpm:
-        deadline_us = 1e6 * signal.cycle_deg / (6 * rpm)
+    cpu = cpu_named(target.cpu, target.multiply_cycles)
+    rpm = None if signal.sample_rate_hz else deadline_rpm(config, program)
+
+    clocks_per_record = cost.cycles_bound + cost.trim_cycles
+    time_us = (clocks_per_record * program.cylinders + cost.timed.clock_cycles) / target.clock_mhz
+    deadline_s = signal.acquisition.deadline_s(signal, rpm, config.data.hop_samples)
+    deadline_us = 1e6 * deadline_s if deadline_s else None
     timing = {
-        "cpu": cpu_named(target.cpu).name,
+        "cpu": cpu.name,
         "clock_mhz": target.clock_mhz,
         "flash_wait_states": target.flash_wait_states,
-        "multiply_cycles": cpu_named(target.cpu, target.multiply_cycles).timings.multiply,
+        "multiply_cycles": cpu.timings.multiply,
         "max_rpm": rpm,
         "instructions_max": max(cost.instructions),
         "instructions_median": int(np.median(cost.instructions)),
@@ -57,7 +108,7 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
         "timed_clock_cycles": cost.timed.clock_cycles,
         "time_us": time_us,
         "deadline_us": deadline_us,
-        "share_of_cycle": deadline_us and time_us / deadline_us,
+        "share_of_cycle": time_us / deadline_us if deadline_us else None,
     }
     if cost.streamed and not timed_of(signal):
         latency_us = cost.streamed.latency_cycles / target.clock_mhz
@@ -65,69 +116,51 @@ def cost_figures(config: Config, program: Program, cost: Cost) -> Document:
             "block_samples": target.block_samples,
             "block_us": cost.streamed.block_cycles / target.clock_mhz,
             "latency_us": latency_us,
-            "latency_deg": rpm and latency_us * 6e-6 * rpm,
+            "latency_deg": latency_us * DEG_PER_US_AT_ONE_RPM * rpm if rpm else None,
         }
-    tables, state = memory_by_stage(program)
-    flash = {stage: cost.code_by_stage.get(stage, 0) + size for stage, size in tables.items()}
-    return {
-        "timing": timing,
-        "memory": cost.memory | {"flash_by_stage": flash, "ram_by_stage": state},
-    }
+    return Timing.model_validate(timing)
 
 
-def overruns(config: Config, figures: Document) -> list[str]:
-    target, timing, memory = config.target, figures["timing"], figures["memory"]
-    budgets = [
-        (
-            "max_share_of_cycle",
-            timing["share_of_cycle"],
-            "up to {:.1%} of the cycle",
-            timing["instructions_by_stage"],
+def overruns(target: Target, costs: Costs) -> list[str]:
+    """A sentence for each budget that is exceeded."""
+    timing = costs.timing
+    memory = costs.memory
+    instructions = timing.instructions_by_stage
+    needs = [
+        Need(
+            "max_share_of_cycle", timing.share_of_cycle, "up to {:.1%} of the cycle", instructions
         ),
-        (
-            "max_instructions",
-            timing["instructions_max"],
-            "{} instructions",
-            timing["instructions_by_stage"],
-        ),
-        ("max_flash_bytes", memory["flash_bytes"], "{} bytes of flash", memory["flash_by_stage"]),
-        ("max_ram_bytes", memory["ram_bytes"], "{} bytes of RAM", memory["ram_by_stage"]),
+        Need("max_instructions", timing.instructions_max, "{} instructions", instructions),
+        Need("max_flash_bytes", memory.flash_bytes, "{} bytes of flash", memory.flash_by_stage),
+        Need("max_ram_bytes", memory.ram_bytes, "{} bytes of RAM", memory.ram_by_stage),
     ]
-    return [
-        f"the firmware needs {form.format(needed)}, and [target] {key} is {getattr(target, key)}. "
-        f"The stage {max(stages, key=stages.get)!r} costs most."
-        for key, needed, form, stages in budgets
-        if needed and getattr(target, key) and needed > getattr(target, key)
-    ]
+    failures = []
+    for need in needs:
+        budget = getattr(target, need.key)
+        if need.amount and budget and need.amount > budget:
+            costliest = max(need.by_stage, key=need.by_stage.__getitem__)
+            failures.append(
+                f"the firmware needs {need.wording.format(need.amount)}, and [target] {need.key} "
+                f"is {budget}. The stage {costliest!r} costs most."
+            )
+    return failures
 
 
-def measured(config: Config, program: Program, firmware: Path, inputs: dict[str, Any]) -> Document:
-    target, rpm = config.target, deadline_rpm(config, program)
-    cost = measure(
-        program,
-        firmware,
-        inputs,
-        target.cpu,
-        target.flash_wait_states,
-        target.block_samples,
-        rpm,
-        target.multiply_cycles,
-    )
-    return cost_figures(config, program, cost)
-
-
-def rough_figures(config: Config, program: Program) -> Document | None:
-    """The costs on a few hostile records, without the recordings. None where the flash is plainly past any ECU's."""
+def rough_costs(config: Config, program: Program) -> Costs | None:
+    """The costs on a few hostile records. None where the flash is plainly past any ECU's."""
     assert program.signal
-    if estimated_flash_bytes(program) > max(LARGEST_FLASH, config.target.max_flash_bytes or 0):
+    most_flash = max(LARGEST_FLASH_BYTES, config.target.max_flash_bytes or 0)
+    if estimated_flash_bytes(program) > most_flash:
         return None
-    inputs = {name: rows[2::5] for name, rows in hostile_records(program.signal)[1].items()}
+    _, hostile = hostile_records(program.signal)
+    inputs = {name: rows[FEW_HOSTILE_RECORDS] for name, rows in hostile.items()}
     with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
-        return measured(config, program, program.save(folder), inputs)
+        return measured_costs(config, program, program.save(folder), inputs)
 
 
 def fits_budgets(config: Config, program: Program) -> bool:
-    if sum(memory_by_stage(program)[0].values()) > (config.target.max_flash_bytes or np.inf):
-        return False  # by its tables alone, without compiling
-    figures = rough_figures(config, program)
-    return figures is not None and not overruns(config, figures)
+    table_bytes, _ = memory_by_stage(program)
+    if sum(table_bytes.values()) > (config.target.max_flash_bytes or np.inf):
+        return False  # with no need to compile it
+    costs = rough_costs(config, program)
+    return costs is not None and not overruns(config.target, costs)

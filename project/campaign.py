@@ -1,5 +1,6 @@
 """A config with its recordings. The steps reach the trainer through here."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from crankwise.sim.equivalence import Batch
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.trainer.acquisition import Records, firmware_records
 from crankwise.trainer.config import Config, SettingError
-from crankwise.trainer.cutting import Run, cut_run, cutting_plan
+from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.features import feature_plan
 from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
 from crankwise.trainer.learning.plan import model_plan
@@ -76,11 +77,22 @@ class Campaign:
 
     def model_plans(self) -> Document:
         """All the settings that shape the model, and no others."""
-        return self.plans.model_dump(mode="json", exclude=NEEDS_NO_TRAINING)
+        patterns = self.config.data.model_dump(include={"files", "test_files"})
+        return self.plans.model_dump(mode="json", exclude=NEEDS_NO_TRAINING) | {"data": patterns}
 
-    def reopened(self, stored_plans: Document) -> Document:
-        """Stored plans, with the defaults of any settings that came after them."""
-        return stored_plans
+    def for_the_ecu(self, program: Program) -> Program:
+        """The program with the settings that need no training, as the config has them now."""
+        firmware = self.config.firmware
+        try:
+            return with_ecu_settings(
+                program,
+                can_id=firmware.can_id,
+                debounce=firmware.debounce,
+                healthy=firmware.healthy,
+                counts_at_zero=self.config.data.counts_at_zero,
+            )
+        except InputError as error:
+            raise SettingError(str(error)) from None
 
     def label(self, jobs: int = 1) -> tuple[Labelled, list[str]]:
         """The labels, and the names of their classes."""
@@ -92,15 +104,11 @@ class Campaign:
         # The learning libraries take seconds to import.
         from crankwise.trainer.training import train
 
-        trained = train(self.plans, self.sources, self.track, jobs, fits_budgets)
-        firmware = self.config.firmware
-        program = with_ecu_settings(
-            trained.program,
-            can_id=firmware.can_id,
-            debounce=firmware.debounce,
-            healthy=firmware.healthy,
-        )
-        return replace(trained, program=program)
+        def fits_on_the_ecu(program: Program) -> bool:
+            return fits_budgets(self.for_the_ecu(program))
+
+        trained = train(self.plans, self.sources, self.track, jobs, fits_on_the_ecu)
+        return replace(trained, program=self.for_the_ecu(trained.program))
 
     def records(self, program: Program, every: int = 1) -> Iterator[tuple[Run, Records]]:
         """Each run, or each `every`-th, read again as the firmware takes it."""
@@ -118,14 +126,14 @@ class Campaign:
 
     def some_inputs(self, program: Program, most_runs: int) -> list[Inputs]:
         """Those of runs from all over the campaign."""
-        step = -(-len(self.sources) // most_runs)
+        step = math.ceil(len(self.sources) / most_runs)
         return [records.inputs for _, records in self.records(program, step)]
 
     def new_run(self, program: Program, source: Source) -> Run:
         """A recording that needs no pressure or labels, cut as training's were."""
         assert program.signal
         templates = program.origin.get("templates")
-        plan = cutting_plan(self.config)
+        plan = self.plans.labelling.cutting
         return cut_run(plan, source, True, templates, True, program.signal.sample_rate_hz)
 
     def records_of(self, program: Program, run: Run) -> Records:
@@ -142,7 +150,7 @@ def stored_batches(trained: "Trained") -> Iterator[Batch]:
 
 def some_stored_inputs(trained: "Trained", most_runs: int) -> list[Inputs]:
     store = trained.study.data.records
-    step = -(-len(store) // most_runs)
+    step = math.ceil(len(store) / most_runs)
     return [store[number].records.inputs for number in range(0, len(store), step)]
 
 

@@ -8,9 +8,10 @@ from joblib import Parallel, delayed
 from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
-from crankwise.project.budgets import overruns, rough_figures
+from crankwise.project.budgets import overruns, rough_costs
 from crankwise.project.campaign import Campaign
 from crankwise.project.documents import Document, csv_text, data_frame
+from crankwise.project.outputs import Outputs
 from crankwise.project.results import Comparison
 from crankwise.trainer import comparison
 from crankwise.trainer.comparison import Outcome
@@ -33,7 +34,7 @@ def compare(campaign: Campaign, jobs: int) -> Comparison:
     if not any("test" in row for row in rows):
         raise SettingError(rows[0]["remark"])
 
-    path = config.build / "compare.csv"
+    path = Outputs(campaign).comparison
     table = pl.DataFrame([_flat(row, shares) for row in rows], infer_schema_length=None)
     write_files({path: csv_text(table)})
     return Comparison.model_validate(
@@ -61,19 +62,19 @@ def _row(config: Config, outcome: Outcome) -> Document:
     if outcome.program is None or outcome.scores is None:
         return no_scores | {"remark": outcome.refusal}
     try:
-        figures = rough_figures(config, outcome.program)
+        costs = rough_costs(config, outcome.program)
     except InputError as refusal:
         return no_scores | {"remark": str(refusal)}
 
     row |= outcome.scores | dict.fromkeys(("instructions", "ram_bytes", "share_of_cycle"))
-    if figures is None:
+    if costs is None:
         row["flash_bytes"] = estimated_flash_bytes(outcome.program)
     else:
-        row["instructions"] = figures["timing"]["instructions_max"]
-        row["flash_bytes"] = figures["memory"]["flash_bytes"]
-        row["ram_bytes"] = figures["memory"]["ram_bytes"]
-        row["share_of_cycle"] = figures["timing"]["share_of_cycle"]
-    fits = figures is not None and not overruns(config, figures)
+        row["instructions"] = costs.timing.instructions_max
+        row["flash_bytes"] = costs.memory.flash_bytes
+        row["ram_bytes"] = costs.memory.ram_bytes
+        row["share_of_cycle"] = costs.timing.share_of_cycle
+    fits = costs is not None and not overruns(config.target, costs)
     return row | {"fits": fits, "remark": "" if fits else "too big for the target"}
 
 

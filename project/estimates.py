@@ -6,9 +6,12 @@ from crankwise.trainer.labelling.columns import COLUMNS
 
 
 def estimates_of(program: Program) -> list[Estimated]:
-    fields = {output.field for output in program.outputs}
+    """A column of the user's own table has no title but its name."""
     return [
-        Estimated(name=column.name, title=column.title, unit=column.unit)
-        for column in COLUMNS.values()
-        if column.field in fields
+        Estimated(
+            name=estimate.name,
+            title=COLUMNS[estimate.name].title if estimate.name in COLUMNS else estimate.name,
+            unit=estimate.value.meaning.unit,
+        )
+        for estimate in program.estimates
     ]

@@ -9,14 +9,15 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
-from crankwise.codegen.ir.graph import CYLINDER, FEATURES, SAMPLES, STATUS
+from crankwise.codegen.ir.names import CLASS_INDEX, CYLINDER, FEATURES, SAMPLES, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.samples import Adc
 from crankwise.project.campaign import Campaign, Inputs
+from crankwise.project.estimates import estimates_of
+from crankwise.project.new_runs import read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.plots import Trace, reasons
-from crankwise.project.prediction import read_new_run
 from crankwise.project.results import Explanation
 from crankwise.project.staleness import current_program, has_recordings
 from crankwise.trainer.cutting import Run
@@ -57,17 +58,17 @@ def explain(
         )
     if stretches is not None and not MIN_STRETCHES <= stretches <= MAX_STRETCHES:
         raise InputError(f"--stretches must be from {MIN_STRETCHES} to {MAX_STRETCHES}.")
-    run, records = read_new_run(campaign, program, source or _first_test_run(campaign, program))
+    new = read_new_run(campaign, program, source or _first_test_run(campaign, program))
+    run = new.run
     row = _chosen_row(run, cycle, cylinder, program.cylinders)
-    record = {name: rows[[row]] for name, rows in records.inputs.items()}
+    record = {name: rows[[row]] for name, rows in new.records.inputs.items()}
     subject = f"cycle {run.cycles[row]} of {run.source.name}"
 
-    answer = program.run(record, refused=records.refused[[row]])
+    answer = program.run(record, refused=new.records.refused[[row]])
     status = Status(answer[STATUS][0])
     if status != Status.OK:
         raise InputError(f"{subject} has no verdict: {status.meaning}. Choose another.")
-    class_index = int(answer["class_index"][0])
-    verdict = str(program.classes[class_index])
+    class_index, verdict = _verdict(program, answer)
 
     donors = _donors(campaign, program, cylinder)
     traces = []
@@ -107,6 +108,17 @@ def explain(
     )
 
 
+def _verdict(program: Program, answer: dict[str, Ints]) -> tuple[int, str]:
+    """The class and its name. Without classes, what is weighed is a higher first estimate."""
+    if program.classes:
+        class_index = int(answer[CLASS_INDEX][0])
+        return class_index, str(program.classes[class_index])
+    output = program.estimates[0].value
+    estimate = estimates_of(program)[0]
+    value = output.physical(answer[output.field])[0]
+    return 0, f"as high as {estimate.amount(value)} in {estimate.title}"
+
+
 def _first_test_run(campaign: Campaign, program: Program) -> Source:
     name = program.origin["results"]["test"]["files"][0]
     return next(source for source in campaign.sources if source.name == name)
@@ -141,7 +153,9 @@ def _stretches(program: Program, count: int) -> Parts:
     """Equal stretches of the samples that the model uses, in each channel."""
     signal = program.signal
     assert signal
-    adc = next(stage for stage in program.front if isinstance(stage, Adc))
+    adc = next((stage for stage in program.front if isinstance(stage, Adc)), None)
+    if adc is None:
+        raise InputError(f"{program.name} takes no signal. Leave out --stretches.")
     edges = np.unique(np.linspace(adc.start, adc.stop, count + 1).round().astype(int))
 
     if signal.sample_rate_hz:

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from crankwise.codegen.program import Program
 from crankwise.project.documents import Document
 from crankwise.trainer.config import Config
+from crankwise.trainer.features import feature_plan
 
 # The keys that were hashed, in the release's order and with the release's defaults. Never change
 # these: a key that was left out meant the value here, whatever it means today.
@@ -124,6 +125,9 @@ def changed_since_release(program: Program, config: Config) -> list[str]:
     """The sections of the config that are not as they were when 0.1.0 trained this program."""
     assert program.signal
     stated = {name: _stated(config, name) for name in DEFAULTS}
+    # A feature set checks and normalises its own keys.
+    resolved = feature_plan(config).settings
+    stated["features"] |= {key: resolved[key] for key in stated["features"] if key in resolved}
     stated["data"]["counts_at_zero"] = program.signal.counts_at_zero  # now applied at generation
 
     texts = {}
@@ -167,8 +171,8 @@ def _as_released(key: str, value: Any) -> Any:
         missing = value["missing"]
         is_one_gap_at_the_end = missing == list(range(positions - len(missing), positions))
         return [positions, len(missing)] if is_one_gap_at_the_end else value
-    if key == "estimate" and value in (["ca50"], ["class"]):
-        return value[0]
+    if key == "estimate" and len(value) == 1:
+        return value[0].lower()
     return value
 
 

@@ -23,7 +23,7 @@ def provenance(campaign: Campaign) -> Document:
 
 
 def current_program(campaign: Campaign) -> Program:
-    """The trained program, provided that nothing it was trained from has changed since.
+    """The trained program, set up for the ECU, provided that it is not out of date.
 
     The recordings may be absent altogether, as in a firmware team's checkout, and new ones may lie
     beside them.
@@ -38,7 +38,7 @@ def current_program(campaign: Campaign) -> Program:
         raise InputError(f"{path} was not trained on recordings. Run `crankwise train`.")
     _refuse_changes(campaign, _changed_settings(campaign, program))
     _refuse_changes(campaign, _changed_recordings(campaign, program.origin["recordings"]))
-    return program
+    return campaign.for_the_ecu(program)
 
 
 def has_recordings(campaign: Campaign, program: Program) -> bool:
@@ -79,7 +79,7 @@ def _changed_settings(campaign: Campaign, program: Program) -> list[str]:
         return [f"{section} in {campaign.name}" for section in sections]
 
     # A plan also holds what follows from the settings, which the user would not know by name.
-    places = list(_differences(campaign.reopened(program.origin["plans"]), campaign.model_plans()))
+    places = list(_differences(program.origin["plans"], campaign.model_plans()))
     settings = [_setting_at(place, campaign.name) for place in places]
     named = [setting for setting in settings if setting]
     return list(dict.fromkeys(named or [f"{place[0]} in {campaign.name}" for place in places]))
@@ -96,6 +96,8 @@ def _differences(before: Any, now: Any, place: tuple[str, ...] = ()) -> Iterator
 
 def _setting_at(place: tuple[str, ...], config_name: str) -> str | None:
     """Such as "labels in crankwise.toml (gamma)", if this place in the plans holds a config key."""
+    if place[0] == "features":  # whose keys the feature sets declare, and not the config
+        return f"features in {config_name} ({place[-1]})"
     for key in reversed(place):
         sections = sections_with(key)
         if len(sections) > 1:

@@ -13,10 +13,11 @@ from crankwise.codegen.emit.firmware import GUIDE, guide, save_firmware
 from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.program import Program
-from crankwise.project.budgets import deadline_rpm, fits_budgets, measured, overruns
+from crankwise.project.budgets import deadline_rpm, fits_budgets, measured_costs, overruns
 from crankwise.project.campaign import Campaign, Inputs, some_stored_inputs, stored_batches
 from crankwise.project.documents import Document, csv_text, json_text
 from crankwise.project.estimates import estimates_of
+from crankwise.project.labelling import label_files
 from crankwise.project.outputs import Outputs, training_summary
 from crankwise.project.results import Benchmark, Build, Generation, Training, Verification
 from crankwise.project.staleness import current_program, has_recordings, provenance
@@ -41,12 +42,18 @@ def train(campaign: Campaign, jobs: int) -> Training:
     with outputs.exclusively():
         _save_model(campaign, trained)
     summary = training_summary(trained.program)
-    return Training(
-        **summary,
-        summary=summary,
-        program=trained.program,
-        estimates=estimates_of(trained.program),
-        model_file=outputs.model,
+    # A weak model is a step on the way, so only `build` fails for it.
+    warnings = [f"`build` would fail, since {failure}" for failure in summary["failures"]]
+    return Training.model_validate(
+        summary
+        | {
+            "failures": [],
+            "notes": summary["notes"] + warnings,
+            "summary": summary,
+            "program": trained.program,
+            "estimates": estimates_of(trained.program),
+            "model_file": outputs.model,
+        }
     )
 
 
@@ -120,11 +127,13 @@ def _save_model(campaign: Campaign, trained: "Trained") -> None:
     is_same_model = outputs.model.is_file() and outputs.model.read_bytes() == model.encode()
     write_files(
         {
+            **label_files(campaign, data.labelled),
             outputs.labels: csv_text(data.labelled.table.with_columns(pl.Series("split", split))),
             outputs.model: model,
             outputs.summary: json_text(training_summary(trained.program)),
         }
     )
+    outputs.imep_plot.unlink(missing_ok=True)  # it may show other labels and limits
     outputs.remove_what_the_firmware_gave()
     if not is_same_model:
         outputs.calibration.unlink(missing_ok=True)
@@ -157,9 +166,7 @@ def _verify(
     notes = []
     if batches is None:
         batches = []
-        notes.append(
-            f"{NO_RECORDINGS}, so only hostile inputs were checked and exported as vectors."
-        )
+        notes.append(f"{NO_RECORDINGS}, so the C was checked on hostile inputs only.")
     else:
         batches = campaign.track(batches, "Verifying", len(campaign.sources))
     outcome = verify_batches(program, firmware, batches, campaign.config.target.cpu, cc=compiler)
@@ -175,17 +182,18 @@ def _bench(campaign: Campaign, program: Program, runs: list[Inputs]) -> Benchmar
     inputs = _records_to_time(program, runs)
     try:
         for _ in campaign.track([config.target.cpu], "Timing", 1):
-            checks = measured(config, program, firmware, inputs)
+            costs = measured_costs(config, program, firmware, inputs)
             host_us = host_latency_us(program, firmware, inputs)
     except FirmwareFault as fault:
         return Benchmark(failures=[f"the firmware in {firmware} is broken: {fault}"])
+    checks = costs.document()
     write_files({firmware / GUIDE.format(program.name): guide(program, checks)})
     checks["timing"]["host_us"] = host_us
     outputs.record(program, checks)
     notes = []
     if not runs:
         notes.append(f"{NO_RECORDINGS}, so only hostile inputs were timed. The bound covers any.")
-    return Benchmark(**checks, notes=notes, failures=overruns(config, checks))
+    return Benchmark(**checks, notes=notes, failures=overruns(config.target, costs))
 
 
 def _records_to_time(program: Program, runs: list[Inputs]) -> Inputs:

@@ -94,6 +94,14 @@ def program_scores(
     return summary
 
 
+def truth_for(program: Program, table: pl.DataFrame) -> Examples:
+    """`truth_of` the classes and quantities that a stored program answers."""
+    classes = [str(name) for name in program.classes]
+    quantities = [quantity_target(estimate.name, table) for estimate in program.estimates]
+    runs = table["file"].rank("dense").to_numpy().astype(np.int64)
+    return truth_of(table, classes, quantities, runs)
+
+
 def score(
     program: Program, table: pl.DataFrame, result: Mapping[str, Ints], costs: Costs = ()
 ) -> dict[str, Any]:
@@ -101,10 +109,7 @@ def score(
 
     `table` has the columns of `labels.csv`, and `result` is what `program.run` gave for its rows.
     """
-    classes = [str(name) for name in program.classes]
-    quantities = [quantity_target(estimate.name, table) for estimate in program.estimates]
-    runs = table["file"].rank("dense").to_numpy().astype(np.int64)
-    truth = truth_of(table, classes, quantities, runs)
+    truth = truth_for(program, table)
     is_used = truth.classes != NO_CLASS
     if not is_used.any():
         raise InputError(

@@ -1,9 +1,13 @@
 """The plots of a build, which its report shows."""
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 from sklearn.metrics import auc, roc_curve
 
+from crankwise.codegen.program import Program
+from crankwise.codegen.stages.samples import Adc
+from crankwise.project.estimate_plots import estimate_panels
 from crankwise.project.plots import BLUE, GREY, RED, Plot, colour, plot
 from crankwise.trainer.features.spectral import Spectral
 from crankwise.trainer.insight import Insight
@@ -12,17 +16,24 @@ from crankwise.trainer.trained import Trained
 
 WIDE = (9.6, 3.2)  # inches
 SQUARE = (4.7, 4.2)
+ENVELOPE_POINTS = 360  # about one for each 2°
 MARKED_PEAKS = 3  # as many as the spectral features take
 
 
 def report_figures(trained: Trained, details: Insight) -> dict[str, Plot]:
+    """By name. Each estimate's panel has the name of its column."""
+    data = trained.study.data
     figures = {}
     if details.pressures:
-        figures["pressure"] = pressures(details, trained.study.data.classes)
-    figures["spectrum"] = spectra(details, trained)
-    if "ca50" in trained.estimates:
-        figures["ca50"] = estimates(trained)
-    figures["roc"] = roc(details, trained)
+        figures["pressure"] = pressures(details, data.classes)
+    if details.records and trained.study.plans.labelling.has_crank_angle:
+        figures["vibration"] = vibration(details, trained.program, data.classes)
+    if details.spectra:
+        figures["spectrum"] = spectra(details, trained)
+    labels = data.labelled.table
+    figures |= estimate_panels(trained.program, labels, trained.answers, data.test, data.train)
+    if details.evidence is not None:
+        figures["roc"] = roc(details, trained)
     if trained.search:
         objective = trained.search.objective.replace("_", " ")
         figures["search_history"] = search_history(trained.search, objective)
@@ -30,11 +41,40 @@ def report_figures(trained: Trained, details: Insight) -> dict[str, Plot]:
     return figures
 
 
+def _class_colour(classes: list[str], name: str) -> str:
+    return colour(classes.index(name)) if name in classes else BLUE
+
+
+def vibration(details: Insight, program: Program, classes: list[str]) -> Plot:
+    """Each class's RMS over the whole cycle, and beside it one of its records where the model reads."""
+    signal = program.signal
+    assert signal
+    angles = (np.arange(signal.samples) - signal.samples // 2) * signal.cycle_deg / signal.samples
+    adc = next(stage for stage in program.front if isinstance(stage, Adc))
+    window = slice(adc.start, adc.stop)
+    with plot(1, 2, WIDE) as figure:
+        whole, close_up = figure.axes
+        whole.axvspan(angles[window][0], angles[window][-1], color=GREY, alpha=0.35, linewidth=0)
+        for name, counts in details.records.items():
+            centred = counts - counts.mean(axis=1, keepdims=True)
+            power = uniform_filter1d(
+                (centred**2).mean(axis=0), 1 + signal.samples // ENVELOPE_POINTS
+            )
+            whole.plot(angles, np.sqrt(power.clip(0)), color=_class_colour(classes, name), lw=0.9)
+            by_loudness = np.argsort(centred[:, window].std(axis=1))
+            typical = centred[by_loudness[len(by_loudness) // 2], window]
+            close_up.plot(angles[window], typical, color=_class_colour(classes, name), lw=0.7)
+        whole.set(xlabel="Degrees after TDC", ylabel="RMS, counts")
+        close_up.set(xlabel="Degrees after TDC", ylabel="A cycle of median loudness, counts")
+        whole.legend(whole.lines, list(details.records))
+    return figure
+
+
 def pressures(details: Insight, classes: list[str]) -> Plot:
     with plot(1, 2, WIDE) as figure:
         pressure, heat = figure.axes
         for name, (angles, bar, joules_per_deg) in details.pressures.items():
-            class_colour = colour(classes.index(name))
+            class_colour = _class_colour(classes, name)
             pressure.plot(angles, bar, color=class_colour, linewidth=1.2)
             heat.plot(angles, joules_per_deg, color=class_colour, linewidth=1.2)
         pressure.set(xlabel="Degrees after TDC", ylabel="Pressure, bar")
@@ -53,7 +93,7 @@ def spectra(details: Insight, trained: Trained) -> Plot:
         (axes,) = figure.axes
         for name, spectrum in details.spectra.items():
             shown = spectrum if rate_hz else spectrum[: int(1.25 * last_bin)]
-            class_colour = colour(data.classes.index(name))
+            class_colour = _class_colour(data.classes, name)
             frequencies = bin_width * np.arange(len(shown))
             magnitudes = np.maximum(shown, 1e-3)
             lines += axes.semilogy(frequencies[1:], magnitudes[1:], color=class_colour, lw=0.8)
@@ -66,24 +106,6 @@ def spectra(details: Insight, trained: Trained) -> Plot:
         axes.set_xlabel("Hz" if rate_hz else "DFT bin of one record")
         axes.set_ylabel("Mean magnitude, counts")
         axes.legend(lines, list(details.spectra), ncols=1 + len(lines) // 5)
-    return figure
-
-
-def estimates(trained: Trained) -> Plot:
-    data = trained.study.data
-    labelled = data.labelled.table["ca50"].cast(float).to_numpy()
-    with plot(1, 1, SQUARE) as figure:
-        (axes,) = figure.axes
-        for rows, shade, name in ((data.train, GREY, "training"), (data.test, BLUE, "test")):
-            axes.scatter(
-                labelled[rows], trained.estimates["ca50"][rows], 7, shade, lw=0, label=name
-            )
-        for limit in trained.study.plans.labelling.labels.ca50_limits_deg:
-            axes.axvline(limit, color="black", lw=0.5, ls="--")
-            axes.axhline(limit, color="black", lw=0.5, ls="--")
-        axes.axline((np.nanmean(labelled),) * 2, slope=1, color="black", lw=0.5)
-        axes.set(xlabel="Labelled CA50, °", ylabel="Estimated CA50, °")
-        axes.legend(markerscale=2)
     return figure
 
 

@@ -9,7 +9,7 @@ from crankwise.project.results.firmware import (
     Verification,
 )
 from crankwise.project.results.models import Build, Comparison, Explanation, Training
-from crankwise.project.results.new_runs import Prediction
+from crankwise.project.results.new_runs import Evaluation, Prediction
 from crankwise.project.results.recordings import Inspection, Labelling, Simulation, StarterConfig
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Build",
     "Comparison",
     "Conversion",
+    "Evaluation",
     "Explanation",
     "Generation",
     "Inspection",

@@ -94,9 +94,10 @@ class ScoredModel(Result):
     def score_screen(self) -> Screen:
         tested = f"{self.test.cycles} {self.records} of {self.test.held_out}"
         screen: Screen = [Heading(f"{self.name}: {tested}{simulated_mark(self.simulated)}")]
-        screen += self.test.screen(self.records, self.estimates)
+        screen += self.test.blocks(self.records, self.estimates)
         for condition, scores in self.other_scores().items():
-            screen.append(Line("Compare", f"{condition}: {scores.sentence(self.estimates)}"))
+            topic = "Baseline" if scores is self.baseline else "Also"
+            screen.append(Line(topic, f"{condition}: {scores.sentence(self.estimates)}"))
         if self.tuning:
             choices = ", ".join(self.tuning.choices())
             screen.append(Line("Tuning", f"{self.tuning.trials} trials chose {choices}"))

@@ -6,8 +6,21 @@ from typing import Any
 from pydantic import Field
 
 from crankwise.project.results.base import DataFrame, Facts, Result
-from crankwise.project.results.display import Line, Screen, Table, note_lines, number
-from crankwise.project.results.scores import Estimated
+from crankwise.project.results.display import (
+    Heading,
+    Line,
+    Screen,
+    Table,
+    note_lines,
+    number,
+    simulated_mark,
+)
+from crankwise.project.results.scores import Estimated, Scores
+from crankwise.trainer.labelling.setup_checks import TdcEstimate
+
+
+def _tdc_lines(tdc: TdcEstimate | None) -> Screen:
+    return [Line("TDC", str(tdc))] if tdc else []
 
 
 class Tally(Facts):
@@ -37,6 +50,8 @@ class Prediction(Result):
     predictions: Path
     classes: list[str]
     files: list[RunTally]
+    tdc: TdcEstimate | None
+    """Where the pressure puts TDC, if the runs have any."""
     notes: list[str]
 
     def screen(self) -> Screen:
@@ -54,6 +69,7 @@ class Prediction(Result):
                 rows.append(self._row(f"{run.file}, cylinder {tally.cylinder}", tally))
         return [
             Table(headings, rows),
+            *_tdc_lines(self.tdc),
             *note_lines(self.notes),
             Line("Verdicts", str(self.predictions)),
         ]
@@ -64,3 +80,30 @@ class Prediction(Result):
             row += [tally.verdict or "none", *tally.counts.values()]
         row += [number(tally.means[estimate.name], ".3g") for estimate in self.estimates]
         return [*row, tally.no_decision]
+
+
+class Evaluation(Result, Scores):
+    """Its scores are those of `summary.json`'s `test`."""
+
+    labels: DataFrame = Field(exclude=True)
+    """The new runs' labels, with the columns of labels.csv."""
+    predictions: DataFrame = Field(exclude=True)
+    """The firmware's answers for the same rows, with the columns of predictions.csv."""
+    estimates: list[Estimated] = Field(exclude=True)
+    name: str
+    records: str
+    simulated: bool
+    evaluation: Path
+    tdc: TdcEstimate | None
+    """Where the pressure puts TDC."""
+    notes: list[str]
+
+    def screen(self) -> Screen:
+        scored = f"{self.cycles} {self.records} of {len(self.files)} new runs"
+        return [
+            Heading(f"{self.name}: {scored}{simulated_mark(self.simulated)}"),
+            *self.blocks(self.records, self.estimates),
+            *_tdc_lines(self.tdc),
+            *note_lines(self.notes),
+            Line("Saved", str(self.evaluation)),
+        ]

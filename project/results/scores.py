@@ -1,8 +1,6 @@
 """How well a program answered on labelled records: its classes, if it has any, and its estimates."""
 
-from typing import Any
-
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from crankwise.project.results.base import Facts
 from crankwise.project.results.display import Line, Screen, Table, number
@@ -54,13 +52,6 @@ class Headline(Facts):
                 parts.append(f"{estimate.title} {estimate.amount(error)} RMS")
         return ", ".join(parts)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_rms(cls, stored: Any) -> Any:
-        if isinstance(stored, dict) and "rms" not in stored and stored.get("ca50_rms_deg"):
-            return stored | {"rms": {"ca50": stored["ca50_rms_deg"]}}
-        return stored
-
 
 class CylinderScores(Headline):
     cylinder: int
@@ -91,7 +82,7 @@ class Scores(Headline):
     """What the records are, in words."""
     files: list[str] = Field(default_factory=list)
 
-    def screen(self, records: str, estimates: list[Estimated]) -> Screen:
+    def blocks(self, records: str, estimates: list[Estimated]) -> Screen:
         """`records` is "cycles" or "windows"."""
         screen: Screen = []
         if self.support:

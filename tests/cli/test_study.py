@@ -191,8 +191,8 @@ def test_a_model_that_cannot_be_measured_costs_compare_only_its_row(study, monke
     def refuse(*_):
         raise InputError("frames too long")
 
-    measures = iter([refuse, comparison.rough_figures, refuse, refuse])
-    monkeypatch.setattr(comparison, "rough_figures", lambda *given: next(measures)(*given))
+    measures = iter([refuse, comparison.rough_costs, refuse, refuse])
+    monkeypatch.setattr(comparison, "rough_costs", lambda *given: next(measures)(*given))
     edit(study / "crankwise.toml", "[target]", '[compare]\nmodels = ["ridge", "lda"]\n[target]')
     refused, kept = Project.open(study).compare(jobs=1).document()["rows"]
     assert refused["remark"] == "frames too long" and "test" not in refused

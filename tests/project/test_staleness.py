@@ -118,3 +118,35 @@ def test_the_digests_of_a_config_with_many_keys_are_those_of_the_release():
     origin = program.origin | {"config": json.loads((fixtures / "many-keys.json").read_text())}
     program = program.model_copy(update={"origin": origin})
     assert changed_since_release(program, load_config(fixtures / "many-keys.toml")) == []
+
+
+def test_the_settings_of_the_ecu_need_no_training_and_no_recordings(phasing, tmp_path):
+    phasing.generate()
+    (tmp_path / "build/predictions.csv").write_text("without the column fault")
+    settings = "[firmware]\ncan_id = 0x123\ndebounce = [2, 3]\n[data]\ncounts_at_zero = 2048"
+    edit(tmp_path / "crankwise.toml", "[data]", settings)
+    with pytest.raises(ValueError, match="other settings for the ECU"):
+        phasing.verify()
+
+    firmware = phasing.generate().firmware
+    header = (firmware / "hcci.h").read_text()
+    assert "HCCI_CAN_ID 0x123u" in header
+    assert "HCCI_ADC_MAX (4095)" in header
+    assert "hcci_debounce" in header
+    assert not (tmp_path / "build/predictions.csv").exists()
+
+    verified = phasing.verify()
+    assert verified.passed
+    assert verified.verify.cycles == 0 < verified.verify.hostile
+    assert "recordings are not here" in verified.notes[0]
+    assert (firmware / "vectors/hcci_runner.c").exists()
+    timed = phasing.bench()
+    assert timed.timing.instructions_bound >= timed.timing.instructions_max > 1000
+    assert "recordings are not here" in timed.notes[0]
+
+
+def test_a_released_study_takes_other_settings_for_the_ecu(tmp_path):
+    project = released("phasing", tmp_path)
+    edit(tmp_path / "crankwise.toml", "0x510", "0x511")
+    edit(tmp_path / "crankwise.toml", "[data]", "[data]\ncounts_at_zero = 2048")
+    assert "HCCI_CAN_ID 0x511u" in (project.generate().firmware / "hcci.h").read_text()

@@ -1,0 +1,152 @@
+"""Runs that training never saw: reading them, and running the generated firmware on them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crankwise.codegen.errors import InputError
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir.graph import Parameters
+from crankwise.codegen.ir.names import RPM, STATUS
+from crankwise.codegen.program import Program, Signal
+from crankwise.project.campaign import Campaign
+from crankwise.project.outputs import Outputs
+from crankwise.sim.equivalence import edited_files
+from crankwise.sim.targets.host import Host
+from crankwise.trainer.acquisition import Records
+from crankwise.trainer.cutting import Run
+from crankwise.trainer.sources import Source
+from crankwise.trainer.units import is_blank, same_unit
+
+COUNT_UNITS = ("count", "counts", "cnt", "lsb", "digit", "digits", "adc counts")
+
+
+@dataclass(frozen=True)
+class NewRun:
+    run: Run
+    records: Records
+    notes: list[str]
+
+
+def read_new_run(
+    campaign: Campaign, program: Program, source: Source, in_counts: bool = False
+) -> NewRun:
+    """A recording that needs no pressure or labels.
+
+    Its signal is in the unit of the training runs, or else it is an ECU's log in ADC counts: where
+    `in_counts` says so, or the channel's unit does.
+    """
+    signal = program.signal
+    assert signal
+    run = campaign.new_run(program, source)
+    if run.rpm is None and any(RPM in stage.inputs for stage in program.front):
+        raise InputError(
+            f"{source.path} has no speed, and the model needs it. "
+            f"Add the channel {campaign.config.data.speed!r}."
+        )
+    if len(run.angles) != signal.samples:
+        raise InputError(
+            f"{source.path} has {len(run.angles)} samples a record, and the model takes "
+            f"{signal.samples}. Give it the columns that the training files have."
+        )
+
+    notes = [f"{source.name}: {note}" for note in run.notes]
+    if run.realigned:
+        notes.append(
+            f"{source.name} fires one revolution away from [data] tdc_deg, so it was "
+            "realigned. An ECU that gave the firmware these cycles as they are would be a "
+            "revolution off."
+        )
+    if signal.channels:
+        is_counted = _channels_in_counts(run, signal, in_counts)
+        if is_counted.any():
+            run = _in_bench_units(run, signal, is_counted)
+        elif _may_be_counts(run, signal):
+            notes.append(
+                f"{source.name} holds whole numbers without a unit, which are taken to be in the "
+                "unit of the training runs. If they are an ECU's ADC counts, give --counts."
+            )
+    return NewRun(run, campaign.records_of(program, run), notes)
+
+
+def _channels_in_counts(run: Run, signal: Signal, in_counts: bool) -> np.ndarray:
+    is_counted = []
+    for (name, unit), trained_unit in zip(run.channels, signal.units, strict=True):
+        # A bench that logs counts has an ADC of its own, whose gain training has allowed for.
+        says_counts = unit.lower() in COUNT_UNITS and trained_unit.lower() not in COUNT_UNITS
+        is_counted.append(in_counts or says_counts)
+        if not is_counted[-1] and not same_unit(unit, trained_unit):
+            raise InputError(
+                f"{run.source.path}: {name!r} is in {unit}, and the model was trained on "
+                f"{trained_unit}. Convert it, or give --counts if it is an ECU's log in ADC counts."
+            )
+    return np.array(is_counted)
+
+
+def _in_bench_units(run: Run, signal: Signal, is_counted: np.ndarray) -> Run:
+    """The run with the values from which the firmware's ADC would read these very counts."""
+    assert run.signal is not None
+    lowest, highest = signal.limits
+    counts = run.signal[..., is_counted]
+    if np.nanmin(counts) < lowest - 0.5 or np.nanmax(counts) > highest + 0.5:
+        raise InputError(
+            f"{run.source.path} holds counts from {np.nanmin(counts):.0f} to "
+            f"{np.nanmax(counts):.0f}, and the firmware's ADC gives {lowest} to {highest}. "
+            "Set [data] counts_at_zero and adc_bits as they are on the ECU."
+        )
+
+    def converted(values: Floats) -> Floats:
+        physical = (values - float(signal.counts_at_zero)) / np.array(signal.counts_per_unit)
+        return np.where(is_counted, physical, values)
+
+    run = replace(run, signal=converted(run.signal))
+    if run.in_time:
+        run = replace(run, in_time=replace(run.in_time, values=converted(run.in_time.values)))
+    return run
+
+
+def _may_be_counts(run: Run, signal: Signal) -> bool:
+    assert run.signal is not None
+    _, unit = run.channels[0]
+    lacks_its_unit = is_blank(unit) and not is_blank(signal.units[0])
+    values = run.in_time.values if run.in_time else run.signal[0]
+    is_whole = np.ptp(values) > 0 and np.all(values == np.round(values))
+    return lacks_its_unit and bool(is_whole)
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """The C in build/firmware, compiled for this machine."""
+
+    host: Host
+    calibration: Parameters
+    """Changes to the generated one."""
+
+    def answer(self, records: Records) -> dict[str, Ints]:
+        """One run's statuses, result fields and readouts, as `Program.run` gives them.
+
+        `init` comes first, and history builds up from record to record as it would on the ECU.
+        """
+        self.host.calibrate(self.calibration)
+        values = self.host.run(records.inputs, refused=records.refused)
+        program = self.host.program
+        result = {STATUS: values[STATUS][:, 0]}
+        for output in program.outputs + program.readouts:
+            result[output.field] = values[f"result.{output.field}"][:, 0]
+        return result
+
+
+@contextmanager
+def generated_firmware(
+    campaign: Campaign, program: Program, calibration: Parameters
+) -> Iterator[Firmware]:
+    folder = Outputs(campaign).current_firmware(program)
+    edited = edited_files(program, folder)
+    if edited:
+        raise InputError(
+            f"{folder / edited[0]} is not as generated. Run `crankwise generate` to restore it."
+        )
+    with Host(program, folder) as host:
+        yield Firmware(host, calibration)
