@@ -43,7 +43,7 @@ def test_arrays_and_files_give_the_same_firmware(built_study, tmp_path, capfd):
         assert (firmware / source.name).read_text() == source.read_text()
     assert capfd.readouterr() == ("", "")
 
-    runs["run_003"]["vibration [m/s^2]"][0] += 1
+    runs["run_003"]["vibration"][0] += 1
     with pytest.raises(ValueError, match="out of date: run_003"):
         project.generate()
 

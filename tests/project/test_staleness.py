@@ -79,8 +79,8 @@ def test_training_removes_what_the_earlier_model_gave(study):
 
 def test_explain_shows_the_window_of_the_model(demo, tmp_path):
     folder = shutil.copytree(demo[0], tmp_path / "demo")
-    summary = json.loads((folder / "build/summary.json").read_text())
-    first, last = summary["model"]["chosen_features"]["window_deg"]
+    plans = Program.load(folder / "build/model.json").origin["plans"]
+    first, last = plans["features"]["window_deg"]
     assert [first, last] != [-10, 50]
     names = [part.name for part in Project.open(folder).explain(stretches=2).parts]
     assert any(name.startswith(f"{first:.1f} to") for name in names)
