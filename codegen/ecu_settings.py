@@ -8,7 +8,6 @@ from crankwise.codegen.ir.names import CLASS_INDEX, STATUS
 from crankwise.codegen.program import Output, Parameter, Program, Quantity
 from crankwise.codegen.stages import Stage
 from crankwise.codegen.stages.debounce import Debounce
-from crankwise.codegen.stages.samples import Adc
 
 HEALTHY_NAMES = ("normal", "healthy", "ok", "good")
 MAX_DEBOUNCE = 2**16 - 1  # verdicts
@@ -114,10 +113,10 @@ def _with_adc_zero(program: Program, counts_at_zero: int) -> Program:
 
 
 def _with_middle(stage: Stage, middle: int) -> Stage:
-    """The stage for another mid-scale, if it is an ADC or holds the description of one."""
-    if isinstance(stage, Adc):
+    """The stage for another mid-scale, if it reads the ADC or describes a stage that does."""
+    if stage.entry:
         return stage.model_copy(update={"middle": middle})
     held: dict[str, Any] = {
-        name: _with_middle(value, middle) for name, value in stage if isinstance(value, Adc)
+        name: _with_middle(value, middle) for name, value in stage if isinstance(value, Stage)
     }
     return stage.model_copy(update=held)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import ANGLE, Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed import Stream, Timed, timed_of
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import Inputs, Parameters
 from crankwise.codegen.ir.interpreter import Interpreter, is_whole
-from crankwise.codegen.ir.names import CLASS_INDEX, CYLINDER, FEATURES, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.names import ANGLE, CLASS_INDEX, CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.sim import hostile
 from crankwise.sim.replay import Replay, expected_verdicts, replay_of

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import ANGLE, Sampling, Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed import Sampling, Stream, Timed, timed_of
 from crankwise.codegen.acquisition.timed.decoder import FUEL_CUT, STARTS_CYCLE
 from crankwise.codegen.acquisition.timed.engine import edge_flags
 from crankwise.codegen.fixed import Ints, nearest
 from crankwise.codegen.ir.graph import Parameters
-from crankwise.codegen.ir.names import CYLINDER, RPM
+from crankwise.codegen.ir.names import ANGLE, CYLINDER, RPM
 from crankwise.codegen.program import Program
 
 # The kinds of call.

@@ -36,6 +36,11 @@ GAIN_HEADROOM = 1.5  # the ADC's full scale over the largest training sample
 SPEED_MARGIN = 1.25  # how far past the trained speeds there is still a verdict
 MOST_DECIMATION = 100  # of the ADC's samples to one of a record's
 
+# How far the calibration may move the angle, in hundredths of a degree.
+WIDEST_ANGLE = 1200  # clocked by angle: a tooth of a 36-1 wheel, and a little
+PAST_A_TOOTH = 200  # clocked in time, where the wheel is known
+WIDEST_TIMED_ANGLE = 3200  # more would cost much of the sample ring
+
 
 class AcquisitionPlan(Plan):
     engine: Engine
@@ -132,6 +137,7 @@ def with_acquisition(
         block_samples=plan.block_samples,
         samples=signal.samples,
         spans=(span,),
+        max_angle_centideg=min(36000 // ecu.wheel.positions + PAST_A_TOOTH, WIDEST_TIMED_ANGLE),
         taps=interpolator(min(ecu.sample_rate_hz / record_rate_hz, MOST_DECIMATION)),
     )
     timed = Timed(
@@ -154,6 +160,14 @@ def with_acquisition(
             f"[target] does not suit {lowest_rpm} rpm: {cause}. Lower sample_rate_hz or timer_hz."
         ) from None
     return signal.model_copy(update={"acquisition": timed})
+
+
+def widest_angle_centideg(signal: Signal) -> int:
+    """The range of the calibration's angle, either way. It is 0 for records that have no angle."""
+    timed = timed_of(signal)
+    if timed:
+        return timed.sampling.max_angle_centideg if timed.sampling else 0
+    return WIDEST_ANGLE if isinstance(signal.acquisition, ByAngle) else 0
 
 
 def firmware_records(run: Run, signal: Signal) -> Records:

@@ -7,10 +7,12 @@ import numpy as np
 from crankwise.codegen.fixed import INT16_MAX
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import CYLINDER, SAMPLES
+from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.program import Output, Parameter, Program, Quantity, Signal
 from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.samples import UNIT_GAIN, Adc
 from crankwise.codegen.stages.verdict import Choose
+from crankwise.trainer.acquisition import widest_angle_centideg
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.learning.model_part import ModelPart
 
@@ -84,7 +86,19 @@ def _trim_parameters(signal: Signal) -> list[Parameter]:
         high=highest_count,
         meaning=Quantity(name="the ECU's reading of no signal", unit="counts"),
     )
-    return [gain, offset]
+    widest = widest_angle_centideg(signal)
+    if not widest:
+        return [gain, offset]
+    angle = Parameter(
+        name=ANGLE,
+        values=(0,),
+        low=-widest,
+        high=widest,
+        meaning=Quantity(
+            name="how much later events come than on the bench", unit="deg", scale=0.01
+        ),
+    )
+    return [gain, offset, angle]
 
 
 def _trimmed(stage: Any, signal: Signal) -> Any:

@@ -10,12 +10,14 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import RPM
 from crankwise.codegen.program import Signal
+from crankwise.codegen.stages.landmark import Landmark
 from crankwise.trainer.acquisition import firmware_records, fitted_signal, with_acquisition
 from crankwise.trainer.augmentation.pressure import pressure_curves
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.labelling.labels import Labelled, class_names, label_all
+from crankwise.trainer.landmark_place import place_landmark, serving
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.plans import Plans
@@ -38,6 +40,8 @@ class Dataset:
 
     labelled: Labelled
     signal: Signal
+    landmark: Landmark | None
+    """Where a steady mechanical event lies. The records hold its samples too."""
     records: RecordStore
     classes: list[str]
     """Empty where the model only estimates."""
@@ -108,17 +112,24 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     speeds = table["rpm"].cast(float).to_numpy()[train]
     signal = fitted_signal(plans.acquisition, plans.counts_at_zero, survey, train, notes)
     signal = with_acquisition(signal, plans.acquisition, plans.features.span, speeds)
+    landmark = None
+    recorded_signal = signal
+    if plans.checks:
+        window = plans.features.span(signal.samples)
+        landmark = place_landmark(signal, window, (run for run, _ in waiting), train, len(waiting))
+        recorded_signal = (landmark and serving(signal, window, landmark)) or signal
     store = RecordStore()
     rpm = []
     refused = []
     for run, pressure in track(waiting, "Digitising", len(waiting)):
-        records = firmware_records(run, signal)
+        records = firmware_records(run, recorded_signal)
         store.append(run.source.name, records, pressure)
         rpm.append(records.inputs[RPM][:, 0])
         refused.append(records.refused)
     return Dataset(
         labelled=labelled,
         signal=signal,
+        landmark=landmark,
         records=store,
         classes=classes,
         quantities=quantities,

@@ -12,6 +12,9 @@ class ByAngle(Acquisition):
 
     kind: Literal["angle"] = "angle"
 
+    def samples_a_centideg(self, signal: Signal) -> int:
+        return round(2**16 * signal.samples / (100 * signal.cycle_deg))
+
     def emit(self, constants: Constants) -> AcquisitionCode:
         return AcquisitionCode(guide="guide_angle.md.j2")
 

@@ -7,7 +7,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.ir.fields import Parameter
 from crankwise.codegen.ir.graph import any_int32
 from crankwise.codegen.ir.layout import ARRAYS, BEGIN, HISTORY, Layout, Slot
-from crankwise.codegen.ir.names import FEATURES, RPM, STATUS
+from crankwise.codegen.ir.names import ANGLE, FEATURES, RPM, STATUS
 from crankwise.codegen.ir.program import ProgramData
 from crankwise.codegen.ir.ranges import Bounds
 from crankwise.codegen.ir.stage import Stage, StatefulStage
@@ -55,6 +55,8 @@ def copied_parameters(program: ProgramData) -> list[Parameter]:
     relied_on = {
         name for stage in program.stages if not stage.takes_any_calibration for name in stage.inputs
     }
+    if program.samples_a_centideg:
+        relied_on.add(ANGLE)
     return [p for p in program.parameters if p.name in relied_on and has_limits(p)]
 
 
@@ -66,7 +68,7 @@ def _last_uses(program: ProgramData) -> dict[str, int]:
     """The last step at which each value is read."""
     last_model_step = len(program.front) + len(program.model) - 1
     uses = [(name, step) for step, stage in enumerate(program.stages) for name in stage.inputs]
-    # Half a step more would do: the result is filled in just after the model's last stage.
+    # The result is filled in just after the model's last stage.
     uses += [(output.stage, last_model_step + 1) for output in program.outputs]
     last_use: dict[str, int] = {}
     for name, step in uses:

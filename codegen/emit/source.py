@@ -77,6 +77,14 @@ class Source:
                 )
         return arrays
 
+    @property
+    def pads_records(self) -> bool:
+        """Whether the calibration's angle can shift the frames' span past an end of the record."""
+        signal = self.program.signal
+        shift = self.program.widest_shift
+        start, stop = self.layout.span
+        return signal is not None and (start < shift or stop + shift > signal.samples)
+
     def description(self, stage: Stage) -> list[str]:
         """The lines of the comment that stands over a stage."""
         bounds = self.bounds[stage.name]
@@ -102,6 +110,8 @@ class Source:
         if not body:
             return None
         parameters = {"state": "cw_state *"}
+        if phase == "feed":
+            parameters |= {"block": "const int16_t *", "first": "int32_t ", "count": "uint32_t "}
         if phase == "block":
             parameters |= {"block": "const int16_t *", "count": "uint32_t "}
         if FEATURES in stage.inputs:

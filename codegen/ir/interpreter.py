@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.fixed import Ints
+from crankwise.codegen.fixed import Ints, round_shift
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import Inputs, Parameters
 from crankwise.codegen.ir.history import History, Timeline
-from crankwise.codegen.ir.names import CYLINDER, FEATURES, STATUS
+from crankwise.codegen.ir.names import ANGLE, CYLINDER, FEATURES, SAMPLES, STATUS
 from crankwise.codegen.ir.program import ProgramData
 from crankwise.codegen.ir.stage import Stage
 from crankwise.codegen.ir.status import Status
@@ -39,6 +39,8 @@ class Interpreter:
         timeline = timeline or Timeline.of(graph.record_count(inputs))
         shared = {CYLINDER: (1,), **program.calibration, **(self.changes or {})}
         shared |= {port.name: (port.default,) * port.size for port in program.ports}
+        if SAMPLES in inputs and program.samples_a_centideg:
+            inputs = {**inputs, SAMPLES: aligned(program, inputs[SAMPLES], shared[ANGLE][0])}
         stages = self._stages_before_status(inputs) if whole else program.model
         values = graph.trace(stages, inputs, shared, self.history, timeline)
         values[STATUS] = self._status(values, whole, timeline)[:, None]
@@ -100,6 +102,20 @@ class Interpreter:
         result = self.run(inputs, is_whole(inputs), refused, also=features)
         fields = [output.field for output in self.program.outputs]
         return np.column_stack([result[name] for name in (STATUS, *fields, *features)])
+
+
+def aligned(program: ProgramData, samples: np.ndarray, angle_centideg: int) -> np.ndarray:
+    """The ECU's records with their events where the bench had them, to the nearest sample.
+
+    What would come from past either end of a record is its first or its last sample again.
+    """
+    shift = round_shift(angle_centideg * program.samples_a_centideg, 16)
+    if not (shift and program.signal):
+        return samples
+    length = program.signal.samples
+    places = np.clip(np.arange(length) + shift, 0, length - 1)
+    by_channel = np.reshape(samples, (len(samples), length, len(program.signal.channels)))
+    return by_channel[:, places].reshape(np.shape(samples))
 
 
 def is_whole(inputs: Inputs) -> bool:

@@ -9,6 +9,8 @@ FEATURES = "features"
 """The front end's last stage, and the model's input."""
 STATUS = "status"
 """The record's `Status`, which the monitors can read."""
+ANGLE = "angle_centideg"
+"""The parameter that says how much later events come in the ECU's records than on the bench."""
 CLASS_INDEX = "class_index"
 """The field of the result that holds the class."""
 

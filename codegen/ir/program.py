@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from crankwise.codegen.c_text import check_name
 from crankwise.codegen.ir.fields import Estimate, Output, Parameter
+from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.ir.record import Quantity, Record
 from crankwise.codegen.ir.signal import Port, Signal, Span
 from crankwise.codegen.ir.stage import AnyStage, Stage
@@ -31,6 +32,8 @@ class ProgramData(Record):
     parameters: tuple[Parameter, ...] = ()
     origin: dict[str, Any] = Field(default_factory=dict)
     """How the program came about. It has no effect on the C."""
+    assumptions: tuple[str, ...] = ()
+    """Paragraphs for the guide, on what training took for granted. They have no effect on the C."""
     can_id: Annotated[int, Field(ge=0, lt=2**29)] = 0x500
     front: tuple[AnyStage, ...] = ()
     """From the record to the features."""
@@ -68,9 +71,34 @@ class ProgramData(Record):
 
     @property
     def spans(self) -> list[Span]:
-        """The stretches of a record that the stages use, in order."""
+        """The stretches of a record that the stages use, in order. No two overlap."""
+        return self.spans_of(None)
+
+    def spans_of(self, cylinder: int | None) -> list[Span]:
+        """Those that matter in one cylinder's records, or with None in any."""
         entries = [stage.entry for stage in self.stages if stage.entry]
-        return sorted({(entry.start, entry.stop) for entry in entries})
+        if cylinder:
+            entries = [entry for entry in entries if entry.cylinder in (None, cylinder)]
+        spans: list[Span] = []
+        for start, stop in sorted((entry.start, entry.stop) for entry in entries):
+            if spans and start < spans[-1][1]:
+                spans[-1] = (spans[-1][0], max(stop, spans[-1][1]))
+            else:
+                spans.append((start, stop))
+        return spans
+
+    @property
+    def samples_a_centideg(self) -> int:
+        """In 2**-16, where `feed` shifts each record by the calibration's angle; else 0."""
+        if self.signal and self.signal.channels and ANGLE in self.calibration:
+            return self.signal.acquisition.samples_a_centideg(self.signal)
+        return 0
+
+    @property
+    def widest_shift(self) -> int:
+        """The most samples by which `feed` may shift a record, either way."""
+        peaks = [parameter.bounds.peak for parameter in self.parameters if parameter.name == ANGLE]
+        return -(-max(peaks, default=0) * self.samples_a_centideg // 2**16)
 
     @property
     def estimates(self) -> list[Estimate]:
@@ -93,5 +121,5 @@ class ProgramData(Record):
     @cached_property
     def identifier(self) -> int:
         """32 bits that change with anything that changes the C."""
-        digest = hashlib.sha256(self.model_dump_json(exclude={"origin"}).encode()).digest()
-        return int.from_bytes(digest[:4])
+        text = self.model_dump_json(exclude={"origin", "assumptions"})
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])

@@ -72,6 +72,10 @@ class Acquisition(Registered):
         """The sample rate of records that are windows in time. Others are in crank angle."""
         return None
 
+    def samples_a_centideg(self, signal: "Signal") -> int:
+        """In 2**-16, if `feed` is to apply the calibration's angle by shifting the record."""
+        return 0
+
     def deadline_s(
         self, signal: "Signal", rpm: float | None, hop_samples: int | None = None
     ) -> float | None:

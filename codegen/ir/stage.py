@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     channels: int
     middle: int
     bits: int
+    cylinder: int | None = None
+    """The one cylinder in whose records they matter, if not all."""
 
 
 class Stage(Registered):

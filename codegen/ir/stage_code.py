@@ -12,7 +12,7 @@ from crankwise.codegen.ir.layout import ARRAYS, BEGIN, Layout, Slot
 from crankwise.codegen.ir.names import CYLINDER, FEATURES
 from crankwise.codegen.ir.ranges import Bounds
 
-PHASES = ("begin", "block", "frame", "finish")
+PHASES = ("begin", "feed", "block", "frame", "finish")
 """When a stage's C runs: as a record begins, as samples arrive, on a full frame, and at the end."""
 
 
@@ -159,15 +159,19 @@ class StageCode:
 
     def scratch(self, size: int, bits: int = 32, name: str = "scratch") -> str:
         """A pointer to room that lasts for this stage's `finish` only."""
-        return "&" + self._room(size, bits, name, self.step).at()
+        return "&" + self._room(size, bits, name, self.step, self.step).at()
 
     def lasting(self, size: int, bits: int = 32, name: str = "running") -> Slot:
         """Room that lasts from `begin` to this stage's `finish`."""
-        return self._room(size, bits, name, BEGIN)
+        return self._room(size, bits, name, BEGIN, self.step)
 
-    def _room(self, size: int, bits: int, name: str, first_step: int) -> Slot:
+    def while_receiving(self, size: int, bits: int = 32, name: str = "scratch") -> str:
+        """A pointer to room that lasts from `begin` to the last sample, and no longer."""
+        return "&" + self._room(size, bits, name, BEGIN, BEGIN).at()
+
+    def _room(self, size: int, bits: int, name: str, first_step: int, last_step: int) -> Slot:
         self.scratch_bytes += size * bits // 8
-        slot = Slot(f"{self.name}_{name}", ARRAYS[bits], size, first_step, self.step)
+        slot = Slot(f"{self.name}_{name}", ARRAYS[bits], size, first_step, last_step)
         return self.layout.place(slot)
 
     def use(self, *kernels: str) -> None:
@@ -188,6 +192,10 @@ class StageCode:
 
     def on_begin(self, *lines: str) -> None:
         self._add("begin", lines)
+
+    def on_feed(self, *lines: str) -> None:
+        """For a stage that picks its own samples: `block` holds `count`, from number `first` on."""
+        self._add("feed", lines)
 
     def on_block(self, *lines: str) -> None:
         """For a stage that reads the ADC: `block` holds the next `count` samples of its span."""

@@ -11,7 +11,6 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.ir.migration import from_format_1
 
 FORMAT_VERSION = 2
-LISTS = ("front", "model", "checks", "monitors", "features", "outputs", "readouts", "parameters")
 REMEDY = "Restore it, or train again."
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -25,7 +24,7 @@ def _checksum(fields: dict[str, Any]) -> str:
 def text_of(fields: dict[str, Any]) -> str:
     lines = []
     for key, value in (fields | {"checksum": _checksum(fields)}).items():
-        if key in LISTS and value:
+        if key != "classes" and isinstance(value, list) and value:
             items = ",\n".join(f"  {json.dumps(item, separators=(',', ':'))}" for item in value)
             text = f"[\n{items}\n ]"
         else:

@@ -5,11 +5,12 @@ from crankwise.codegen.ir.graph import RPM
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.checks import LimitCheck
 from crankwise.trainer.checks.guard import Check, Subject
+from crankwise.trainer.checks.landmark import landmark
 from crankwise.trainer.checks.ranges import feature_range, speed_range
 from crankwise.trainer.checks.sensor_health import sensor_health
 from crankwise.trainer.study import Study
 
-CHECKS: list[Check] = [sensor_health, speed_range, feature_range]
+CHECKS: list[Check] = [sensor_health, speed_range, landmark, feature_range]
 """A record that fails several gets the status of the first, so the most telling come first."""
 
 
@@ -23,7 +24,16 @@ def with_checks(subject: Subject) -> tuple[Program, list[str]]:
         return program, notes
     stages = [stage for guard in guards for stage in guard.stages]
     parameters = [parameter for guard in guards for parameter in guard.parameters]
+    readouts = [readout for guard in guards for readout in guard.readouts]
+    assumptions = [paragraph for guard in guards for paragraph in guard.assumptions]
+    signal = subject.signal
+    for guard in guards:
+        if guard.acquisition:
+            signal = signal.model_copy(update={"acquisition": guard.acquisition})
     checked = program.changed(
+        signal=signal,
+        readouts=(*program.readouts, *readouts),
+        assumptions=(*program.assumptions, *assumptions),
         checks=(*stages, LimitCheck.of("plausibility", rules)),
         parameters=(*program.parameters, *parameters),
     )

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.program import Parameter, Program, Quantity, Signal
+from crankwise.codegen.ir.signal import Acquisition
+from crankwise.codegen.program import Output, Parameter, Program, Quantity, Signal
 from crankwise.codegen.stages.checks import Rule
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.learning.examples import Examples
@@ -43,6 +44,11 @@ class Guard:
     rules: list[Rule] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """For the user, such as what the check cannot see on this engine."""
+    assumptions: list[str] = field(default_factory=list)
+    """Paragraphs for the firmware's guide."""
+    readouts: list[Output] = field(default_factory=list)
+    acquisition: Acquisition | None = None
+    """The program's, if the check needs it to deliver more."""
 
 
 Check = Callable[[Subject], Guard]

@@ -9,7 +9,6 @@ from crankwise.codegen.acquisition.timed.acquisition import Timed, timed_of
 from crankwise.codegen.acquisition.timed.pattern import teeth_beside_gaps
 from crankwise.codegen.acquisition.timed.resampling import interpolator
 from crankwise.codegen.acquisition.timed.settings import (
-    ANGLE,
     CRANK_SPEED,
     IS_MONITORED,
     ROUGHNESS,
@@ -20,7 +19,6 @@ from crankwise.codegen.acquisition.timed.settings import (
 from crankwise.codegen.acquisition.timed.stream import Firing, Stream
 
 __all__ = [
-    "ANGLE",
     "CRANK_SPEED",
     "IS_MONITORED",
     "ROUGHNESS",

@@ -7,11 +7,10 @@ from pydantic import Field
 from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.codegen.ir.record import Count, Matrix, Position, Record
 
-# The ports that it fills, and the field of the calibration that it reads.
+# The ports that it fills.
 ROUGHNESS = "roughness"
 CRANK_SPEED = "crank_speed"
 IS_MONITORED = "is_monitored"
-ANGLE = "angle_centideg"
 
 MAX_SEGMENTS = 240  # of crank speed: a cycle in steps of 3 degrees
 

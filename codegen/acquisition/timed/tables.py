@@ -8,7 +8,7 @@ import numpy as np
 from crankwise.codegen.acquisition.timed import crank, resampling
 from crankwise.codegen.acquisition.timed.engine import delay_ticks
 from crankwise.codegen.acquisition.timed.schedule import PIECE_SAMPLES, Schedule, Span, Task
-from crankwise.codegen.acquisition.timed.settings import ANGLE
+from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.ir.stage_code import Constants
 
 # The sizes in bytes of the C's structs, with 32-bit pointers.

@@ -1,0 +1,174 @@
+/* A mechanical event, such as a valve seating, as evidence that angle and sensor are still those of the bench.
+ *
+ * Evenly spaced samples around the event are differenced, which leaves out the offset and the slow ringing of earlier
+ * burns. The magnitudes of the differences are its envelope.
+ */
+#ifndef CW_LANDMARK_H
+#define CW_LANDMARK_H
+
+#include <stdbool.h>
+
+#include "cw_arith.h"
+
+/* What is measured in one record. */
+#define CW_LANDMARK_ONSET 0    /* the point at which the envelope steps up most */
+#define CW_LANDMARK_FLOOR 1    /* the envelope's sum before the event is due */
+#define CW_LANDMARK_RINGING 2  /* the envelope's sum from there on */
+#define CW_LANDMARK_GATHERED 3 /* how many of its samples have arrived */
+
+/* How that differs from training. Levels are in 1/256 of an octave. */
+#define CW_DEVIATION_ANGLE 0    /* hundredths of a degree late */
+#define CW_DEVIATION_LOUDNESS 1 /* of the ringing */
+#define CW_DEVIATION_GAIN 2     /* of ringing and floor alike: a louder valve does not raise the floor */
+#define CW_DEVIATION_CLARITY 3  /* of ringing over floor, against a valve that is half as loud */
+#define CW_DEVIATION_WEIGHT 4   /* how much this record counts in the running mean, in 256ths */
+
+/* The columns of the table of what training saw. */
+#define CW_EXPECTED_ANGLE 0
+#define CW_EXPECTED_FLOOR 1
+#define CW_EXPECTED_RINGING 2
+#define CW_EXPECTED_CLARITY 3
+#define CW_EXPECTED_COLUMNS 4u
+
+#define CW_OCTAVE 256
+#define CW_FURTHEST_LEVEL (4 * CW_OCTAVE)
+
+typedef struct {
+    int32_t first_sample;
+    int32_t stride;        /* samples from one point to the next */
+    uint32_t points;       /* of the envelope */
+    uint32_t order;        /* of the differences: 1 or 2 */
+    uint32_t reach;        /* points on either side of a step */
+    uint32_t floor_points; /* the floor is the first so many */
+    uint32_t due;          /* the point at which the ringing should start */
+    uint32_t channels;
+    int32_t lowest_count;
+    int32_t highest_count;
+} cw_landmark;
+
+typedef struct {
+    const int16_t *rows; /* one for each speed */
+    uint32_t row_count;
+    int32_t lowest_rpm;
+    uint32_t rpm_shift; /* the rows are 2^rpm_shift apart */
+    int32_t centideg_a_point;
+} cw_expectation;
+
+/* Turns the samples into the running sum of the envelope, in place: element i becomes the sum of its first i points. */
+CW_INLINE void cw_landmark_envelope(int32_t *samples, const cw_landmark *how)
+{
+    int32_t previous = samples[how->order - 1u];
+    int32_t previous_step = previous - samples[0];
+    int32_t sum = 0;
+
+    CW_UNROLL
+    for (uint32_t i = 0u; i < how->points; i++) {
+        const int32_t sample = samples[i + how->order];
+        const int32_t step = sample - previous;
+        samples[i] = sum;
+        sum += cw_absolute((how->order == 2u) ? (step - previous_step) : step);
+        previous = sample;
+        previous_step = step;
+    }
+    samples[how->points] = sum;
+}
+
+/* What precedes a step counts double, so that the first rise wins over a later beat of the ringing. */
+CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
+{
+    int32_t highest_step = INT32_MIN;
+    uint32_t onset = 0u;
+
+    for (uint32_t point = how->reach; point <= (how->points - how->reach); point++) {
+        const int32_t after = sums[point + how->reach] - sums[point];
+        const int32_t before = sums[point] - sums[point - how->reach];
+        const int32_t step = after - (2 * before);
+        if (step > highest_step) {
+            highest_step = step;
+            onset = point;
+        }
+    }
+    return (int32_t)onset;
+}
+
+/* Gathers its samples from a block whose first is number `first`, and measures once it has them all. If one is
+ * skipped, it never has.
+ */
+CW_INLINE void cw_landmark_block(int32_t *measures, int32_t *samples, const int16_t *block, int32_t first,
+                                 uint32_t count, const cw_landmark *how)
+{
+    const uint32_t needed = how->points + how->order;
+    uint32_t gathered = (uint32_t)measures[CW_LANDMARK_GATHERED];
+    const int32_t next = (how->first_sample + ((int32_t)gathered * how->stride)) - first;
+    uint32_t place = (uint32_t)next; /* past the block, if it is negative */
+
+    if ((gathered < needed) && (place < count)) {
+        CW_ROLLED
+        do {
+            samples[gathered] = cw_clamp32(block[place * how->channels], how->lowest_count, how->highest_count);
+            gathered++;
+            place += (uint32_t)how->stride;
+        } while ((gathered < needed) && (place < count));
+        measures[CW_LANDMARK_GATHERED] = (int32_t)gathered;
+
+        if (gathered == needed) {
+            cw_landmark_envelope(samples, how);
+            measures[CW_LANDMARK_ONSET] = cw_landmark_onset(samples, how);
+            measures[CW_LANDMARK_FLOOR] = samples[how->floor_points];
+            measures[CW_LANDMARK_RINGING] = samples[how->points] - samples[how->due];
+        }
+    }
+}
+
+/* CW_OCTAVE * log2(value + 1), to within 3, by a parabola between the powers of two. value is 0 or more. */
+CW_INLINE int32_t cw_octaves(int32_t value)
+{
+    const uint32_t positive = (uint32_t)value + 1u;
+    const uint32_t length = cw_bit_length(positive);
+    const uint32_t fraction = ((positive << ((32u - length) & 31u)) >> 23u) & 0xFFu;
+    const uint32_t octaves = ((length - 1u) << 8u) + fraction + ((fraction * (256u - fraction) * 89u) >> 16u);
+
+    return (int32_t)octaves;
+}
+
+/* One column of the table at a speed, which is given as its row and the rpm past that. */
+CW_INLINE int32_t cw_expected(const int16_t *row, uint32_t column, int32_t past, const cw_expectation *table)
+{
+    const int32_t rise = (int32_t)row[column + CW_EXPECTED_COLUMNS] - row[column];
+
+    return row[column] + cw_shift32(rise * past, table->rpm_shift);
+}
+
+CW_INLINE int32_t cw_level_within_reach(int32_t level)
+{
+    return cw_clamp32(level, -CW_FURTHEST_LEVEL, CW_FURTHEST_LEVEL);
+}
+
+/* gain is the calibration's, in 4096ths. At an rpm of 0 the speed is unknown, and so are the levels to expect. */
+CW_INLINE void cw_landmark_deviations(int32_t *deviations, const int32_t *measures, int32_t rpm, int32_t gain,
+                                      const cw_expectation *table)
+{
+    const uint32_t row_rpm = (uint32_t)1u << table->rpm_shift;
+    const uint32_t widest = ((table->row_count - 1u) * row_rpm) - 1u;
+    const uint32_t speed = (uint32_t)cw_clamp32(rpm - table->lowest_rpm, 0, (int32_t)widest);
+    const uint32_t remainder = speed % row_rpm;
+    const int32_t past = (int32_t)remainder;
+    const int16_t *row = &table->rows[(speed / row_rpm) * CW_EXPECTED_COLUMNS];
+
+    const int32_t trim = cw_octaves(cw_absolute(gain)) - (12 * CW_OCTAVE);
+    const int32_t floor_level = cw_octaves(measures[CW_LANDMARK_FLOOR]) + trim;
+    const int32_t ringing_level = cw_octaves(measures[CW_LANDMARK_RINGING]) + trim;
+    const int32_t floor_change = floor_level - cw_expected(row, CW_EXPECTED_FLOOR, past, table);
+    const int32_t loudness = ringing_level - cw_expected(row, CW_EXPECTED_RINGING, past, table);
+    const int32_t clarity = (ringing_level - floor_level) - cw_expected(row, CW_EXPECTED_CLARITY, past, table);
+    const int32_t angle = measures[CW_LANDMARK_ONSET] * table->centideg_a_point;
+
+    deviations[CW_DEVIATION_ANGLE] = angle - cw_expected(row, CW_EXPECTED_ANGLE, past, table);
+    deviations[CW_DEVIATION_CLARITY] = cw_level_within_reach(clarity);
+    if (rpm > 0) {
+        deviations[CW_DEVIATION_LOUDNESS] = cw_level_within_reach(loudness);
+        deviations[CW_DEVIATION_GAIN] = cw_level_within_reach(cw_shift32(loudness + floor_change, 1u));
+    }
+}
+
+#endif
