@@ -112,9 +112,19 @@ def simulate(
         int | None, typer.Option(help="How many, all heard at one sensor.")
     ] = None,
     sample_rate_hz: Annotated[
-        float | None, typer.Option(help="Sample in time, beside a 60-2 wheel.")
+        float | None, typer.Option(help="Sample in time, beside a trigger wheel.")
     ] = None,
     ramp: Annotated[float | None, typer.Option(help="rpm a second, in every third run.")] = None,
+    fuel_cuts: Annotated[
+        float | None, typer.Option(help="The share of runs that end with the fuel cut.")
+    ] = None,
+    road_nm: Annotated[float | None, typer.Option(help="RMS torque from the road.")] = None,
+    wheel: Annotated[
+        str | None, typer.Option(help="As in crankwise.toml; 60-2 by default.")
+    ] = None,
+    wheel_seed: Annotated[
+        int | None, typer.Option(help="Another wheel on the same engine.")
+    ] = None,
     tooth_error_deg: Annotated[float | None, typer.Option(help="Of the wheel's machining.")] = None,
     lost_teeth: Annotated[float | None, typer.Option(help="The share that go unseen.")] = None,
     stacked: Annotated[
@@ -139,6 +149,10 @@ def simulate(
             cylinders=cylinders,
             sample_rate_hz=sample_rate_hz,
             ramp=ramp,
+            fuel_cuts=fuel_cuts,
+            road_nm=road_nm,
+            wheel=wheel,
+            wheel_seed=wheel_seed,
             tooth_error_deg=tooth_error_deg,
             lost_teeth=lost_teeth,
             stacked=stacked or None,

@@ -40,6 +40,9 @@ LIMITS = {
     "ramp": (0, 5000),
     "tooth_error_deg": (0, 0.5),
     "lost_teeth": (0, 0.01),
+    "fuel_cuts": (0, 1),
+    "road_nm": (0, 20),
+    "wheel_seed": (0, math.inf),
     "seed": (0, math.inf),
 }
 

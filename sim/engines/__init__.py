@@ -1,1 +1,1 @@
-"""Physical simulators. Each recipe writes ordinary recordings, and a `crankwise.toml` for them."""
+"""Physical simulators. Each recipe writes ordinary recordings and their `crankwise.toml`."""

@@ -1,4 +1,4 @@
-"""The engine block and its accelerometer: resonances fixed in hertz, struck by gas pressure and by impacts."""
+"""The engine block and its accelerometer: resonances that gas pressure and impacts strike."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,15 @@ import numpy as np
 from scipy import signal
 
 from crankwise.codegen.fixed import Floats
+
+# Temperature and oil move the resonances and their strength from run to run, by these shares RMS.
+FREQUENCY_SPREAD = 0.015
+STRENGTH_SPREAD = 0.06
+# Within a run the resonances wander: each piece keeps this much of the last, and adds a step.
+WANDER_MEMORY = 0.9
+WANDER_STEP = 0.002
+# The electronics' noise, as a share of the mechanical noise.
+ELECTRICAL_NOISE = 0.2
 
 
 @dataclass(frozen=True)
@@ -18,26 +27,36 @@ class Block:
     """Each mode's response to a sudden bar of pressure."""
     impact_coupling: tuple[float, ...] = (0.25, 0.45, -0.6, 0.9, 1.0)
     noise: float = 0.5
+    """RMS, of bearings, pumps and flow."""
     sensor_hz: float = 3000.0
+    """The corner of the accelerometer's low-pass."""
+
+    @property
+    def mode_count(self) -> int:
+        return len(self.frequencies_hz)
 
     def forces(self, pressure_steps_bar: Floats, impacts: Floats) -> Floats:
-        """A row for each mode."""
-        return np.outer(self.gas_coupling, pressure_steps_bar) + np.outer(
-            self.impact_coupling, impacts
-        )
+        """What strikes each mode at each sample, shaped (mode, sample)."""
+        from_gas = np.outer(self.gas_coupling, pressure_steps_bar)
+        return from_gas + np.outer(self.impact_coupling, impacts)
 
 
 OTHER_BLOCKS = {
     "stiff, with a fast sensor": Block(
-        (1500.0, 2900.0, 4400.0, 6100.0),
-        (0.04, 0.03, 0.03, 0.03),
-        (1.5, -3.0, 4.0, 3.0),
-        (0.4, -0.6, 0.9, 1.0),
-        0.5,
-        8000.0,
+        frequencies_hz=(1500.0, 2900.0, 4400.0, 6100.0),
+        damping=(0.04, 0.03, 0.03, 0.03),
+        gas_coupling=(1.5, -3.0, 4.0, 3.0),
+        impact_coupling=(0.4, -0.6, 0.9, 1.0),
+        noise=0.5,
+        sensor_hz=8000.0,
     ),
     "damped and noisy": Block(
-        (900.0, 1500.0, 2200.0), (0.1, 0.06, 0.05), (-2.0, 2.5, -2.0), (0.6, 0.8, -0.9), 1.2, 2500.0
+        frequencies_hz=(900.0, 1500.0, 2200.0),
+        damping=(0.1, 0.06, 0.05),
+        gas_coupling=(-2.0, 2.5, -2.0),
+        impact_coupling=(0.6, 0.8, -0.9),
+        noise=1.2,
+        sensor_hz=2500.0,
     ),
     "sensor by the valves": Block(
         gas_coupling=(-1.2, -2.0, 2.5, -3.5, 2.0), impact_coupling=(0.7, -1.0, 1.2, 1.8, 2.0)
@@ -47,41 +66,43 @@ OTHER_BLOCKS = {
 
 
 class Shaker:
-    """Rings one block through a run, a piece at a time. The sample rate may differ from piece to piece."""
+    """Rings one block through a run, a piece at a time. Each piece may have its own rate."""
 
     def __init__(self, block: Block, rng: np.random.Generator) -> None:
-        self._block, self._rng = block, rng
-        modes = len(block.frequencies_hz)
-        # Temperature and oil move the resonances and their strength from run to run.
-        self._frequencies = np.array(block.frequencies_hz) * (1 + 0.015 * rng.normal(size=modes))
-        self._strength = np.exp(0.06 * rng.normal(size=modes))
+        self._block = block
+        self._rng = rng
+        modes = block.mode_count
+        detuning = 1 + FREQUENCY_SPREAD * rng.normal(size=modes)
+        self._frequencies_hz = np.array(block.frequencies_hz) * detuning
+        self._strength = np.exp(STRENGTH_SPREAD * rng.normal(size=modes))
         self._wander = np.zeros(modes)
         self._ringing = np.zeros((modes, 1), dtype=complex)
-        self._sensor = np.zeros(2)
+        self._sensor_state = np.zeros(2)
 
     def ring(self, forces: Floats, rate_hz: float) -> Floats:
-        block, rng = self._block, self._rng
-        self._wander = 0.9 * self._wander + 0.002 * rng.normal(size=len(self._wander))
+        """The accelerometer's signal, for forces shaped (mode, sample)."""
+        block = self._block
+        rng = self._rng
+        steps = WANDER_STEP * rng.normal(size=block.mode_count)
+        self._wander = WANDER_MEMORY * self._wander + steps
         motion = np.zeros(forces.shape[1])
-        for mode, frequency in enumerate(self._frequencies * (1 + self._wander)):
-            pole = np.exp(2 * np.pi * frequency / rate_hz * (1j - block.damping[mode]))
+        for mode, frequency_hz in enumerate(self._frequencies_hz * (1 + self._wander)):
+            pole = np.exp(2 * np.pi * frequency_hz / rate_hz * (1j - block.damping[mode]))
             response, self._ringing[mode] = signal.lfilter(
                 [1.0], [1.0, -pole], forces[mode], zi=self._ringing[mode]
             )
             motion += self._strength[mode] * response.real
-        # Bearings, pumps and flow are broadband and pass through the sensor; the electronics' noise does not.
-        motion += (
-            block.noise * np.sqrt(rate_hz / (2 * block.sensor_hz)) * rng.normal(size=len(motion))
-        )
-        sensed, self._sensor = signal.lfilter(
-            *signal.butter(2, block.sensor_hz, fs=rate_hz), motion, zi=self._sensor
-        )
-        return sensed + 0.2 * block.noise * rng.normal(size=len(sensed))
+
+        # Mechanical noise is broadband and passes through the sensor. Electrical noise does not.
+        broadband_rms = block.noise * np.sqrt(rate_hz / (2 * block.sensor_hz))
+        motion += broadband_rms * rng.normal(size=len(motion))
+        low_pass = signal.butter(2, block.sensor_hz, fs=rate_hz)
+        sensed, self._sensor_state = signal.lfilter(*low_pass, motion, zi=self._sensor_state)
+        return sensed + ELECTRICAL_NOISE * block.noise * rng.normal(size=len(sensed))
 
 
 def digitise(values: Floats, low: float, high: float, bits: int = 12) -> np.ndarray:
     """What an ADC with this span records, in the values' own unit."""
     step = (high - low) / 2**bits
-    return (np.clip(np.round((values - low) / step), 0, 2**bits - 1) * step + low).astype(
-        np.float32
-    )
+    counts = np.clip(np.round((values - low) / step), 0, 2**bits - 1)
+    return (counts * step + low).astype(np.float32)

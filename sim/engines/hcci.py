@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -16,15 +17,43 @@ SAMPLES = 7200
 ANGLES = np.arange(SAMPLES) * 720 / SAMPLES - 360
 SPEEDS_RPM = (917.0, 2293.0)
 FUEL_MG = (6.8, 18.3)
-# Most operating points are tuned well, and a few are retarded: the mean CA50 at each quantile of the runs.
-PHASING = ([0.0, 0.70, 0.90, 0.95, 1.0], [2.5, 7.0, 9.5, 13.5, 25.0])
-# Angle, strength at 1500 rpm and timing jitter in degrees. Valves strike hardest when they seat.
+# Most operating points are tuned well and a few are retarded: the runs' mean CA50 by quantile.
+PHASING_QUANTILES = (0.0, 0.70, 0.90, 0.95, 1.0)
+PHASING_DEG = (2.5, 7.0, 9.5, 13.5, 25.0)
+REFERENCE_RPM = 1500
+REFERENCE_FUEL_MG = 12
+# The most of its fuel that a misfire burns, and the least that counts as a burn.
+MISFIRE_BURNT_SHARE = 0.04
+MIN_BURNT_SHARE = 0.5
+SETTLING_CYCLES = 50  # of a drift, before the run starts
+
+PRESSURE_SPAN_BAR = (-16, 112)
+PRESSURE_NOISE_BAR = 0.03
+# A piezoelectric sensor has no absolute level, and what level it has drifts by so much a cycle.
+MAX_OFFSET_BAR = 2
+OFFSET_DRIFT_BAR = 0.08
+VIBRATION_SPAN = (-128, 128)  # m/s²
+
+
+class Impact(NamedTuple):
+    """One knock of metal on metal in every cycle."""
+
+    angle: float | Floats
+    strength: float | Floats
+    jitter_deg: float
+
+
+# At the reference speed. Valves strike hardest when they seat.
 VALVES = (
-    (cylinder.INTAKE_OPENS, 4.0, 0.8),
-    (cylinder.INTAKE_CLOSES, 14.0, 0.8),
-    (cylinder.EXHAUST_OPENS, 5.0, 0.8),
-    (cylinder.EXHAUST_CLOSES, 12.0, 0.8),
+    Impact(cylinder.INTAKE_OPENS, strength=4.0, jitter_deg=0.8),
+    Impact(cylinder.INTAKE_CLOSES, strength=14.0, jitter_deg=0.8),
+    Impact(cylinder.EXHAUST_OPENS, strength=5.0, jitter_deg=0.8),
+    Impact(cylinder.EXHAUST_CLOSES, strength=12.0, jitter_deg=0.8),
 )
+SLAP_JITTER_DEG = 1.5
+# An impact's strength varies by these shares RMS.
+STRENGTH_SPREAD_BY_RUN = 0.1
+STRENGTH_SPREAD_BY_CYCLE = 0.15
 
 CONFIG = """\
 name = "hcci"
@@ -34,16 +63,12 @@ bore_mm = 84.0
 stroke_mm = 90.0
 rod_mm = 159.0
 compression_ratio = 11.5
-
+{engine}
 [data]
 files = ["runs/*{suffix}"]
 simulated = true
 signal = "vibration"
-pressure = "pressure"
-speed = "rpm"
-samples_per_cycle = 7200
-tdc_deg = 360.0
-
+{pressure}{clock}
 [labels]
 classes = ["normal", "late", "very_late"]
 ca50_limits_deg = [12, 20]
@@ -58,13 +83,14 @@ kind = "mlp"
 cpu = "cortex-m4"
 clock_mhz = 80
 max_rpm = 2300
-"""
-
-
-def _drift(rng: np.random.Generator, cycles: int, memory: float) -> Floats:
-    """A column with unit variance in which each cycle remembers the last."""
-    shocks = rng.normal(size=cycles + 50)
-    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks)[50:, None]
+{target}"""
+RIG_LINES = {
+    "engine": "",
+    "pressure": 'pressure = "pressure"\n',
+    "clock": 'speed = "rpm"\nsamples_per_cycle = 7200\ntdc_deg = 360.0\n',
+    "target": "",
+}
+"""What fills `CONFIG` for one cylinder that is clocked by crank angle."""
 
 
 @dataclass(frozen=True)
@@ -72,99 +98,141 @@ class Hcci:
     runs: int = 55
     cycles: int = 50
     misfires: float = 0.0
+    """The share of cycles."""
     seed: int = 0
     block: Block = field(default_factory=Block)
 
     def config(self, suffix: str) -> str:
-        return CONFIG.format(suffix=suffix)
+        return CONFIG.format(suffix=suffix, **RIG_LINES)
 
     def simulate(self) -> Iterator[SimulatedRun]:
         rng = np.random.default_rng(self.seed)
         # A Latin hypercube, so that every campaign covers the whole envelope.
-        speeds, fuels = (
-            rng.permutation(np.linspace(*span, self.runs)) for span in (SPEEDS_RPM, FUEL_MG)
-        )
-        phasings = np.interp(rng.permutation((np.arange(self.runs) + 0.5) / self.runs), *PHASING)
-        for number, (own, *point) in enumerate(
-            zip(rng.spawn(self.runs), speeds, fuels, phasings, strict=True), 1
-        ):
-            yield self._record(f"run_{number:03}", self.firing(own, *point), own)
+        speeds = rng.permutation(np.linspace(*SPEEDS_RPM, self.runs))
+        fuels = rng.permutation(np.linspace(*FUEL_MG, self.runs))
+        phasings = self.phasings(rng)
+        for run, run_rng in enumerate(rng.spawn(self.runs)):
+            firing = self.firing(run_rng, speeds[run], fuels[run], phasings[run])
+            yield self._record(f"run_{run + 1:03}", firing, run_rng)
+
+    def phasings(self, rng: np.random.Generator) -> Floats:
+        """One cylinder's mean CA50 in each run."""
+        quantiles = rng.permutation((np.arange(self.runs) + 0.5) / self.runs)
+        return np.interp(quantiles, PHASING_QUANTILES, PHASING_DEG)
 
     def firing(
         self, rng: np.random.Generator, rpm: float, fuel_mg: float, phasing: float
     ) -> Firing:
-        cycles = self.cycles
-        # A late burn leaves hotter residual gas, so the next cycle tends to be early; retarded points scatter more.
-        scatter = (0.6 + 0.13 * phasing) * _drift(rng, cycles, -0.3) + 0.4 * _drift(
-            rng, cycles, 0.9
-        )
+        """The cycles of one cylinder at one operating point, whose mean CA50 is `phasing`."""
+
+        def drift(memory: float) -> Floats:
+            return _drift(rng, self.cycles, memory)
+
+        # A late burn leaves hotter residual gas, so the next cycle tends to be early.
+        # Retarded points scatter more, and the walls' temperature wanders slowly.
+        scatter = (0.6 + 0.13 * phasing) * drift(-0.3) + 0.4 * drift(0.9)
         ca50 = phasing + scatter
-        fuel = fuel_mg * (1 + 0.015 * _drift(rng, cycles, 0.0))
-        duration = (11 + 0.75 * np.maximum(ca50, 0)) * (12 / fuel) ** 0.35 * (rpm / 1500) ** 0.2
-        # Some fuel reacts during recompression or escapes unburnt; the shares give the study's range of IMEP.
-        burnt = 0.82 - 0.008 * (fuel_mg - FUEL_MG[0]) - 0.004 * np.maximum(ca50 - 10, 0)
-        misfired = rng.random((cycles, 1)) < self.misfires
+        cycle_fuel_mg = fuel_mg * (1 + 0.015 * drift(0.0))
+        # A later, leaner or faster cycle burns over more degrees.
+        duration_deg = 11 + 0.75 * np.maximum(ca50, 0)
+        duration_deg *= (REFERENCE_FUEL_MG / cycle_fuel_mg) ** 0.35
+        duration_deg *= (rpm / REFERENCE_RPM) ** 0.2
+        # Some fuel reacts during recompression or escapes unburnt. This gives the study's IMEP.
+        burnt_share = 0.82 - 0.008 * (fuel_mg - FUEL_MG[0]) - 0.004 * np.maximum(ca50 - 10, 0)
+        is_misfire = rng.random((self.cycles, 1)) < self.misfires
+        cycle_rpm = np.clip(rpm * (1 + 0.0015 * drift(0.8)), *SPEEDS_RPM)
+        misfire_share = MISFIRE_BURNT_SHARE * rng.random((self.cycles, 1))
         return Firing(
-            rpm=np.clip(rpm * (1 + 0.0015 * _drift(rng, cycles, 0.8)), *SPEEDS_RPM),
-            fuel_kg=fuel * 1e-6,
-            burnt_share=np.where(misfired, 0.04 * rng.random((cycles, 1)), burnt),
+            rpm=cycle_rpm,
+            fuel_kg=cycle_fuel_mg * 1e-6,
+            burnt_share=np.where(is_misfire, misfire_share, burnt_share),
             ca50=ca50,
-            duration_deg=duration * np.exp(0.05 * _drift(rng, cycles, 0.0)),
-            charge_temperature=560 - 6 * (fuel_mg - 12) - 1.5 * scatter,
+            duration_deg=duration_deg * np.exp(0.05 * drift(0.0)),
+            charge_temperature=560 - 6 * (fuel_mg - REFERENCE_FUEL_MG) - 1.5 * scatter,
         )
 
     def _record(self, name: str, firing: Firing, rng: np.random.Generator) -> SimulatedRun:
         bar = cylinder.pressure(firing, ANGLES) / 1e5
         steps = np.diff(bar.ravel(), prepend=bar[0, 0]).reshape(bar.shape)
-        impacts, shaker = impacts_of(firing, bar, rng), Shaker(self.block, rng)
-        rates = firing.rpm[:, 0] / 120 * SAMPLES
-        vibration = np.concatenate(
-            [
-                shaker.ring(self.block.forces(*piece), rate)
-                for *piece, rate in zip(steps, impacts, rates, strict=True)
-            ]
-        )
-        offset = drifting_offset(rng, self.cycles, np.arange(bar.size) / SAMPLES)
-        measured = bar.ravel() + offset + 0.03 * rng.normal(size=bar.size)
+        impacts = impacts_of(firing, bar, rng)
+        shaker = Shaker(self.block, rng)
+        rates_hz = firing.rpm[:, 0] / 120 * SAMPLES
+        vibration = [
+            shaker.ring(self.block.forces(steps[cycle], impacts[cycle]), rates_hz[cycle])
+            for cycle in range(self.cycles)
+        ]
+        in_cycles = np.arange(bar.size) / SAMPLES
         return SimulatedRun(
             name,
             channels={
-                "pressure [bar]": digitise(measured, -16, 112),
-                "vibration [m/s^2]": digitise(vibration, -128, 128),
+                "pressure [bar]": measured_pressure(bar.ravel(), in_cycles, self.cycles, rng),
+                "vibration [m/s^2]": digitise(np.concatenate(vibration), *VIBRATION_SPAN),
                 "rpm": np.repeat(firing.rpm[:, 0].round(1), SAMPLES).astype(np.float32),
             },
             truth=truth_of(firing, bar),
         )
 
 
-def drifting_offset(rng: np.random.Generator, cycles: int, at: Floats) -> Floats:
-    """A piezoelectric sensor has no absolute level, and what level it has drifts. `at` counts in cycles."""
-    knots = rng.uniform(-2, 2) + np.cumsum(0.08 * rng.normal(size=cycles + 1))
-    return np.interp(at, np.arange(cycles + 1), knots)
+def _drift(rng: np.random.Generator, cycles: int, memory: float) -> Floats:
+    """A column with unit variance, in which each cycle keeps `memory` of the last."""
+    shocks = rng.normal(size=cycles + SETTLING_CYCLES)
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks)[SETTLING_CYCLES:, None]
+
+
+def measured_pressure(
+    bar: Floats, in_cycles: Floats, cycle_count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """What the sensor and its ADC make of a pressure. `in_cycles` says when each sample is."""
+    first_offset = rng.uniform(-MAX_OFFSET_BAR, MAX_OFFSET_BAR)
+    offsets = first_offset + np.cumsum(OFFSET_DRIFT_BAR * rng.normal(size=cycle_count + 1))
+    offset = np.interp(in_cycles, np.arange(cycle_count + 1), offsets)
+    noise = PRESSURE_NOISE_BAR * rng.normal(size=len(bar))
+    return digitise(bar + offset + noise, *PRESSURE_SPAN_BAR)
 
 
 def truth_of(firing: Firing, bar: Floats) -> dict[str, np.ndarray]:
+    """The columns of `truth.csv`, for pressures shaped (cycle, angle)."""
+    burns = firing.burnt_share[:, 0] > MIN_BURNT_SHARE
     return {
         "cycle": np.arange(1, len(bar) + 1),
-        "ca50": np.where(firing.burnt_share[:, 0] > 0.5, firing.ca50[:, 0], np.nan),
+        "ca50": np.where(burns, firing.ca50[:, 0], np.nan),
         "imep_bar": bar @ np.gradient(cylinder.volume(ANGLES)) / cylinder.SWEPT,
         "rpm": firing.rpm[:, 0],
     }
 
 
 def impacts_of(firing: Firing, bar: Floats, rng: np.random.Generator) -> Floats:
-    speed = firing.rpm[:, 0] / 1500
-    events: list[tuple[float | Floats, Floats, float]] = [
-        (angle, strength * speed, jitter) for angle, strength, jitter in VALVES
-    ]
+    """The strength of the impact at each sample, shaped (cycle, angle) and mostly 0."""
+    speed = firing.rpm[:, 0] / REFERENCE_RPM
+    valves = [valve._replace(strength=valve.strength * speed) for valve in VALVES]
     # The piston crosses its clearance soon after each TDC, pushed by the gas above it.
-    events.append((7 + 3 * speed, 0.09 * bar[:, SAMPLES // 2 + 50] * speed**0.5, 1.5))
-    events.append((-352.0, 1.2 * speed, 1.5))
-    impacts, cycles = np.zeros_like(bar), np.arange(len(bar))
-    for angle, strength, jitter in events:
-        angles = angle + 0.5 * jitter * rng.normal() + jitter * rng.normal(size=len(bar))
-        places = np.round((angles + 360) / 720 * SAMPLES).astype(int) % SAMPLES
-        impacts[cycles, places] += strength * np.exp(
-            0.1 * rng.normal() + 0.15 * rng.normal(size=len(bar))
-        )
+    bar_at_5_deg = bar[:, SAMPLES // 2 + 50]
+    firing_slap = Impact(7 + 3 * speed, 0.09 * bar_at_5_deg * speed**0.5, SLAP_JITTER_DEG)
+    overlap_slap = Impact(-352.0, 1.2 * speed, SLAP_JITTER_DEG)
+
+    impacts = np.zeros_like(bar)
+    cycles = np.arange(len(bar))
+    for impact in (*valves, firing_slap, overlap_slap):
+        run_angle = impact.angle + 0.5 * impact.jitter_deg * rng.normal()
+        angles = run_angle + impact.jitter_deg * rng.normal(size=len(bar))
+        samples = np.round((angles + 360) / 720 * SAMPLES).astype(int) % SAMPLES
+        by_run = STRENGTH_SPREAD_BY_RUN * rng.normal()
+        by_cycle = STRENGTH_SPREAD_BY_CYCLE * rng.normal(size=len(bar))
+        impacts[cycles, samples] += impact.strength * np.exp(by_run + by_cycle)
     return impacts
+
+
+def strokes_at(angles: Floats, tdcs: Floats, bar: Floats, impacts: Floats) -> tuple[Floats, Floats]:
+    """One cylinder's pressure and impacts at other crank angles, which rise.
+
+    `bar` and `impacts` are shaped (cycle, angle), and `tdcs` has the angle of each cycle's TDC.
+    """
+    grid = (tdcs[:, None] + ANGLES).ravel()
+    # An impact is shared between the samples on either side, so that none is lost.
+    struck_so_far = np.interp(angles, grid, impacts.cumsum())
+    return np.interp(angles, grid, bar.ravel()), steps_of(struck_so_far)
+
+
+def steps_of(series: Floats) -> Floats:
+    """How much each sample is above the one before."""
+    return np.diff(series, prepend=series[0])

@@ -7,11 +7,23 @@ from itertools import product
 import numpy as np
 from scipy.signal import lfilter, resample_poly
 
+from crankwise.codegen.fixed import Floats
 from crankwise.sim.engines.block import digitise
 from crankwise.sim.engines.recipe import SimulatedRun
 
-RATE_HZ, WINDOW, FINER = 200, 50, 100
+RATE_HZ = 200
+OVERSAMPLING = 100
+FINE_HZ = RATE_HZ * OVERSAMPLING
+WINDOW = 50
+SETTLING_SAMPLES = 4 * WINDOW
+SPAN_BAR = (0, 2200)  # in 16 bits
+NOISE_BAR = 0.05
+
 SPEEDS_RPM = (900, 1200, 1500, 1700, 2000)
+# The governor lets the speed wander by this share RMS, anew after so many seconds.
+SPEED_SPREAD = 0.005
+SPEED_HOLD_S = 0.5
+
 VISCOSITY_BY_WATER = {
     0.0: 6.24,
     1.3: 9.478,
@@ -22,8 +34,19 @@ VISCOSITY_BY_WATER = {
     20.0: 10.61,
 }
 """The paper's measurements in centipoise, by the percentage of water."""
-RAIL_MM3, LINES_M = 20_000.0, (0.62, 0.27)
-DIESEL, WATER = (16_000.0, 830.0), (24_000.0, 1000.0)  # bulk modulus in bar, and density
+DIESEL_MODULUS_BAR = 16_000.0
+WATER_MODULUS_BAR = 24_000.0
+DIESEL_DENSITY = 830.0  # kg/m³
+WATER_DENSITY = 1000.0
+
+RAIL_MM3 = 20_000.0
+LINES_M = (0.62, 0.27)  # from the rail to the injectors, and to the pump
+NOZZLE_MM2 = 0.11
+PILOT_MM3 = 1.5
+PILOT_LEAD_S = 1.6e-3
+DOSE_SPREAD = 0.02  # RMS share, from injection to injection
+LEAKAGE = 12  # mm³/s for each bar, at a viscosity of one centipoise
+REGULATOR_RATE = 20  # 1/s, at which it bleeds off any lasting difference
 
 CONFIG = f"""\
 name = "rail"
@@ -62,73 +85,101 @@ class RailPressure:
     """A run holds all five speeds side by side, as the paper's input does."""
 
     def config(self, suffix: str) -> str:
-        stack = "signal = [" + ", ".join(f'"rail_{rpm}"' for rpm in SPEEDS_RPM) + "]"
-        channels = stack if self.stacked else 'signal = "rail"\nspeed = "rpm"'
-        return CONFIG.format(
-            suffix=suffix, channels=channels, with_speed=str(not self.stacked).lower()
-        )
+        if self.stacked:
+            names = ", ".join(f'"rail_{rpm}"' for rpm in SPEEDS_RPM)
+            return CONFIG.format(suffix=suffix, channels=f"signal = [{names}]", with_speed="false")
+        channels = 'signal = "rail"\nspeed = "rpm"'
+        return CONFIG.format(suffix=suffix, channels=channels, with_speed="true")
 
     def simulate(self) -> Iterator[SimulatedRun]:
         points = list(product(SPEEDS_RPM, VISCOSITY_BY_WATER))
-        for number, rng in enumerate(np.random.default_rng(self.seed).spawn(self.runs)):
-            rpm, water = points[number % len(points)]
+        for run, rng in enumerate(np.random.default_rng(self.seed).spawn(self.runs)):
+            rpm, water = points[run % len(points)]
             if self.stacked:
-                channels = {f"rail_{own} [bar]": self._rail(own, water, rng) for own in SPEEDS_RPM}
+                channels = {
+                    f"rail_{speed} [bar]": self._rail(speed, water, rng) for speed in SPEEDS_RPM
+                }
             else:
                 channels = {
                     "rail [bar]": self._rail(rpm, water, rng),
-                    "rpm": np.full(self.cycles * WINDOW, rpm, "f4"),
+                    "rpm": np.full(self.cycles * WINDOW, rpm, np.float32),
                 }
-            yield SimulatedRun(
-                f"water_{water:04.1f}/run_{number + 1:03}", channels, {"water_percent": [water]}
-            )
+            name = f"water_{water:04.1f}/run_{run + 1:03}"
+            yield SimulatedRun(name, channels, {"water_percent": [water]})
 
     def _rail(self, rpm: float, water_percent: float, rng: np.random.Generator) -> np.ndarray:
-        """The pump fills the rail and the injectors drain it. Each injection also rings the lines, like organ pipes."""
-        water, rate, settling = water_percent / 100, RATE_HZ * FINER, 4 * WINDOW
-        warmth = rng.normal()  # the fuel's temperature differs a little from run to run
-        viscosity = VISCOSITY_BY_WATER[water_percent] * (1 - 0.01 * warmth)
-        modulus = (1 - 0.002 * warmth) / ((1 - water) / DIESEL[0] + water / WATER[0])
-        density, bar = (1 - water) * DIESEL[1] + water * WATER[1], 250 + 0.2 * rpm
-        seconds = np.arange(FINER * (self.cycles * WINDOW + settling)) / rate
-        knots = np.arange(0, seconds[-1] + 1, 0.5)  # the governor lets the speed wander
-        angles = (
-            720 * rng.random()
-            + np.interp(seconds, knots, 1 + 0.005 * rng.normal(size=len(knots))).cumsum()
-            * 6
-            * rpm
-            / rate
+        """The pump fills the rail and the injectors drain it. Injections also ring the lines."""
+        fuel = _Fuel.of(water_percent, warmth=rng.normal())
+        set_bar = 250 + 0.2 * rpm
+        angles = _crank_angles(rpm, OVERSAMPLING * (self.cycles * WINDOW + SETTLING_SAMPLES), rng)
+        injected = _injected(fuel, angles, rpm, set_bar, rng)
+        drained = injected + set_bar * LEAKAGE / fuel.viscosity / FINE_HZ
+        strokes = _pump_strokes(angles)
+        pumped = strokes * drained.mean() / strokes.mean()
+
+        bar_a_mm3 = fuel.modulus_bar / RAIL_MM3
+        pressure = lfilter([bar_a_mm3], [1, REGULATOR_RATE / FINE_HZ - 1], pumped - drained)
+        for length_m in LINES_M:
+            # Each line rings like an organ pipe that is closed at one end.
+            radians_a_sample = np.pi / 2 * fuel.sound_speed / length_m / FINE_HZ
+            damping = 0.006 * np.sqrt(fuel.viscosity / length_m)
+            pole = np.exp(radians_a_sample * (1j - damping))
+            pressure -= lfilter([2 * bar_a_mm3], [1, -pole], injected).real
+        sensed = set_bar + resample_poly(pressure, 1, OVERSAMPLING)[SETTLING_SAMPLES:]
+        return digitise(sensed + NOISE_BAR * rng.normal(size=len(sensed)), *SPAN_BAR, bits=16)
+
+
+@dataclass(frozen=True)
+class _Fuel:
+    water_share: float
+    viscosity: float
+    """In centipoise."""
+    modulus_bar: float
+    density: float
+
+    @classmethod
+    def of(cls, water_percent: float, warmth: float) -> "_Fuel":
+        """`warmth` is in standard deviations of the temperature from run to run."""
+        water = water_percent / 100
+        compressibility = (1 - water) / DIESEL_MODULUS_BAR + water / WATER_MODULUS_BAR
+        return cls(
+            water_share=water,
+            viscosity=VISCOSITY_BY_WATER[water_percent] * (1 - 0.01 * warmth),
+            modulus_bar=(1 - 0.002 * warmth) / compressibility,
+            density=(1 - water) * DIESEL_DENSITY + water * WATER_DENSITY,
         )
-        # Water does not burn, so the same power takes more of the blend, which a thicker one also delivers more slowly.
-        flow = 0.11 * (0.9 - 0.01 * viscosity) * np.sqrt(2e5 * bar / density) * 1e3
-        injection = (angles // 180).astype(np.int64)
-        doses = (
-            (8 + rpm / 250)
-            / (1 - water)
-            * (1 + 0.02 * rng.normal(size=injection[-1] + 1))[injection]
-        )
-        since = angles % 180 / (6 * rpm)
-        injected = np.diff(
-            np.clip(since * flow, 0, 1.5) + np.clip((since - 1.6e-3) * flow, 0, doses), prepend=0
-        ).clip(0)
-        drained, stroke = (
-            injected + bar * 12 / viscosity / rate,
-            np.sin(np.radians(angles)).clip(0) ** 2,
-        )
-        stroke = (
-            stroke
-            + np.sin(np.radians(angles + 120)).clip(0)
-            + np.sin(np.radians(angles + 240)).clip(0)
-        )
-        # The pressure regulator bleeds off any lasting difference.
-        pressure = lfilter(
-            [modulus / RAIL_MM3],
-            [1, 20 / rate - 1],
-            stroke * drained.mean() / stroke.mean() - drained,
-        )
-        for length in LINES_M:
-            turn = np.pi / 2 * np.sqrt(1e5 * modulus / density) / length / rate
-            pole = np.exp(turn * (1j - 0.006 * np.sqrt(viscosity / length)))
-            pressure -= lfilter([2 * modulus / RAIL_MM3], [1, -pole], injected).real
-        sensed = bar + resample_poly(pressure, 1, FINER)[settling:]
-        return digitise(sensed + 0.05 * rng.normal(size=len(sensed)), 0, 2200, 16)
+
+    @property
+    def sound_speed(self) -> float:
+        return float(np.sqrt(1e5 * self.modulus_bar / self.density))
+
+
+def _crank_angles(rpm: float, sample_count: int, rng: np.random.Generator) -> Floats:
+    seconds = np.arange(sample_count) / FINE_HZ
+    first_deg = 720 * rng.random()
+    knots = np.arange(0, seconds[-1] + 1, SPEED_HOLD_S)
+    speed_shares = np.interp(seconds, knots, 1 + SPEED_SPREAD * rng.normal(size=len(knots)))
+    return first_deg + speed_shares.cumsum() * 6 * rpm / FINE_HZ
+
+
+def _injected(
+    fuel: _Fuel, angles: Floats, rpm: float, rail_bar: float, rng: np.random.Generator
+) -> Floats:
+    """The mm³ in each sample, of a pilot and a main injection every half turn."""
+    # A thicker blend flows more slowly.
+    discharge = 0.9 - 0.01 * fuel.viscosity
+    mm3_a_second = NOZZLE_MM2 * discharge * np.sqrt(2e5 * rail_bar / fuel.density) * 1e3
+    # Water does not burn, so the same power takes more of the blend.
+    mean_dose_mm3 = (8 + rpm / 250) / (1 - fuel.water_share)
+    injection = (angles // 180).astype(np.int64)
+    doses_mm3 = mean_dose_mm3 * (1 + DOSE_SPREAD * rng.normal(size=injection[-1] + 1))
+    since_s = angles % 180 / (6 * rpm)
+    pilot = np.clip(since_s * mm3_a_second, 0, PILOT_MM3)
+    main = np.clip((since_s - PILOT_LEAD_S) * mm3_a_second, 0, doses_mm3[injection])
+    return np.diff(pilot + main, prepend=0).clip(0)
+
+
+def _pump_strokes(angles: Floats) -> Floats:
+    """The delivery of three pistons, of which the first is the weakest."""
+    first, second, third = (np.sin(np.radians(angles + lead)).clip(0) for lead in (0, 120, 240))
+    return first**2 + second + third

@@ -15,7 +15,11 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 
 MARKER = "simulated.txt"
-_MARKER_TEXT = "crankwise simulated these files, with the config below them, and replaces them when it simulates here again:\n"
+TRUTH = "truth.csv"
+_MARKER_HEADING = (
+    "crankwise simulated these files, with the config below them, "
+    "and replaces them when it simulates here again:"
+)
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,8 @@ def _npz(run: SimulatedRun) -> bytes:
         for name, values in run.channels.items():
             member = io.BytesIO()
             np.save(member, values)
-            archive.writestr(
-                zipfile.ZipInfo(name.partition(" [")[0] + ".npy"),
-                member.getvalue(),
-                zipfile.ZIP_DEFLATED,
-                1,
-            )
+            entry = zipfile.ZipInfo(name.partition(" [")[0] + ".npy")
+            archive.writestr(entry, member.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
     return buffer.getvalue()
 
 
@@ -59,17 +59,36 @@ def _csv(run: SimulatedRun) -> bytes:
 
 def _wav(run: SimulatedRun) -> bytes:
     buffer = io.BytesIO()
-    soundfile.write(
-        buffer,
-        np.column_stack(list(run.channels.values())),
-        run.sample_rate_hz,
-        "PCM_16",
-        format="WAV",
-    )
+    tracks = np.column_stack(list(run.channels.values()))
+    soundfile.write(buffer, tracks, run.sample_rate_hz, "PCM_16", format="WAV")
     return buffer.getvalue()
 
 
 FORMATS = {"npz": _npz, "csv": _csv, "wav": _wav}
+
+
+@dataclass(frozen=True)
+class _Marker:
+    """The record of what was simulated into a folder, so that nothing else is ever replaced."""
+
+    names: frozenset[str] = frozenset()
+    config: str = ""
+
+    @classmethod
+    def read(cls, folder: Path) -> "_Marker":
+        if (folder / MARKER).is_file():
+            listing, _, config = (folder / MARKER).read_text(encoding="utf-8").partition("\n\n")
+            return cls(frozenset(listing.splitlines()[1:]), config)
+        for name in ("crankwise.toml", "runs", TRUTH):
+            if (folder / name).exists():
+                raise InputError(
+                    f"{folder / name} exists and was not simulated. Choose a new or empty folder."
+                )
+        return cls()
+
+    @property
+    def text(self) -> str:
+        return "\n".join([_MARKER_HEADING, *sorted(self.names), "", self.config])
 
 
 def write_recipe(
@@ -79,36 +98,37 @@ def write_recipe(
     track: Callable[..., Iterable[Any]] | None = None,
 ) -> Path:
     """Write the recordings, `truth.csv` and the config, and give the config's path."""
-    config, marker = folder / "crankwise.toml", folder / MARKER
-    if not marker.is_file() and (
-        taken := [n for n in (config.name, "runs", "truth.csv") if (folder / n).exists()]
-    ):
-        raise InputError(
-            f"{folder / taken[0]} exists and was not simulated. Choose a new or empty folder."
-        )
-    lines = marker.read_text(encoding="utf-8").split("\n\n", 1) if marker.is_file() else [""]
-    earlier, earlier_config = lines[0].splitlines()[1:], lines[-1]
-    text = recipe.config(f".{form}")
+    earlier = _Marker.read(folder)
+    config_path = folder / "crankwise.toml"
+    config = recipe.config(f".{form}")
+    written = {TRUTH}
+
+    def marker(names: Iterable[str]) -> dict[Path, str]:
+        return {folder / MARKER: _Marker(frozenset(names), config).text}
+
+    files = marker(earlier.names | written)
     # The user's changes to the config are theirs to keep.
-    keep_config = (
-        config.is_file() and config.read_text(encoding="utf-8", errors="replace") != earlier_config
-    )
+    if not _was_edited(config_path, earlier.config):
+        files[config_path] = config
+    write_files(files)
 
-    def mark(names: Iterable[str]) -> dict[Path, str]:
-        return {
-            marker: _MARKER_TEXT + "".join(f"{name}\n" for name in sorted(set(names))) + "\n" + text
-        }
+    truths = []
+    runs = recipe.simulate()
+    for run in track(runs, "Simulating", recipe.runs) if track else runs:
+        name = f"runs/{run.name}.{form}"
+        written.add(name)
+        write_files({**marker(earlier.names | written), folder / name: FORMATS[form](run)})
+        truths.append(pl.DataFrame({"file": name, **run.truth}).fill_nan(None))
 
-    written, truths = ["truth.csv"], []
-    write_files(mark([*earlier, *written]) | ({} if keep_config else {config: text}))
-    for run in track(recipe.simulate(), "Simulating", recipe.runs) if track else recipe.simulate():
-        written.append(f"runs/{run.name}.{form}")
-        write_files({**mark([*earlier, *written]), folder / written[-1]: FORMATS[form](run)})
-        truths.append(pl.DataFrame({"file": written[-1], **run.truth}).fill_nan(None))
+    outdated = earlier.names - written
     for path in folder.glob("runs/**/*"):
-        if path.relative_to(folder).as_posix() in set(earlier) - set(written):
+        if path.relative_to(folder).as_posix() in outdated:
             path.unlink()
-    write_files(
-        mark(written) | {folder / "truth.csv": pl.concat(truths).write_csv(float_precision=4)}
-    )
-    return config
+    write_files({**marker(written), folder / TRUTH: pl.concat(truths).write_csv(float_precision=4)})
+    return config_path
+
+
+def _was_edited(config_path: Path, as_simulated: str) -> bool:
+    if not config_path.is_file():
+        return False
+    return config_path.read_text(encoding="utf-8", errors="replace") != as_simulated

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
 
+import numpy as np
+
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer import units
@@ -15,7 +17,11 @@ from crankwise.trainer.readers import Channel, Clock, Recording
 from crankwise.trainer.sources import Source
 
 SignalUse = bool | Literal["if_present"]
-"""Whether to cut the signal. With "if_present" it may be absent, and its faults exclude no row."""
+"""Whether to cut the signal.
+
+With "if_present" it is only to be drawn: it may be absent, its gaps stay NaN, and its faults
+exclude no row.
+"""
 
 # Two rates that differ by less than this share are one rate, rounded in two ways.
 RATE_TOLERANCE = 1e-3
@@ -68,17 +74,31 @@ class Channels:
         wanted = self.plan.data.signal
         if not self.signal_use:
             return []
+        if self.signal_use == "if_present":
+            return self._signals_to_show()
         if wanted:
-            if self.signal_use == "if_present" and not all(map(self.recording.has, wanted)):
-                return []
             return [self.recording.channel(name, "signal") for name in wanted]
-        if self.signal_use == "if_present" or not self.plan.needs_signal:
+        if not self.plan.needs_signal:
             return []
         if self.recording.sound:
             return [self.recording.mixed()]
         if len(self.recording.channels) == 1:
             return self.recording.channels
         raise SettingError("the vibration is needed. Name its channel as [data] signal.")
+
+    def _signals_to_show(self) -> list[Channel]:
+        """The named signals, or none unless they can all be cut along with the pressure."""
+        data = self.plan.data
+        try:
+            signals = [self.recording.channel(name, "signal") for name in data.signal]
+            for signal in signals if data.crank else []:
+                self.check_is_series(signal)
+                self.clock(signal)
+        except InputError:
+            return []
+        shapes = {channel.shape for channel in (*signals, *self.pressures.values())}
+        can_be_cut = data.crank or (len(shapes) == 1 and not data.window_samples)
+        return signals if can_be_cut else []
 
     @property
     def signal_names(self) -> tuple[tuple[str, str], ...]:
@@ -98,6 +118,9 @@ class Channels:
 
     def numbers(self, channel: Channel, start: int = 0, stop: int | None = None) -> Floats:
         """Samples, or rows of a matrix, with NaN where the format marks them as invalid."""
+        if self.signal_use == "if_present" and channel in self.signals:
+            values = channel.read(start, stop).astype(np.float64)
+            return np.where(np.isfinite(values), values, np.nan)
         return self.recording.numbers(channel, start, stop, keep_gaps=True)
 
     def series(self, channel: Channel, start: int = 0, stop: int | None = None) -> Floats:
@@ -139,9 +162,9 @@ class Channels:
     def checked_signal(
         self, name: str, values: Floats, record_samples: float
     ) -> tuple[Floats, Faults]:
-        values, gaps = without_gaps(name, values)
         if self.signal_use == "if_present":
             return values, {}
+        values, gaps = without_gaps(name, values)
         return values, gaps | signal_faults(name, values, record_samples)
 
     def stated_clock(self, channel: Channel) -> Clock | None:

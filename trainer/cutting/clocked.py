@@ -40,9 +40,9 @@ class Piece:
         def take(series: np.ndarray | None) -> np.ndarray | None:
             return None if series is None else series[samples]
 
-        is_slice = isinstance(samples, slice)
+        numbers = range(self.length)[samples] if isinstance(samples, slice) else samples
         return Piece(
-            length=len(range(self.length)[samples] if is_slice else samples),
+            length=len(numbers),
             pressures={cylinder: bar[samples] for cylinder, bar in self.pressures.items()},
             signals=[signal[samples] for signal in self.signals],
             speed=take(self.speed),

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -49,7 +48,8 @@ MIN_UNNAMED_POSITIONS = 12  # of a wheel that has no telling name
 SWITCH_LEVEL_SHARE = 0.15
 
 
-class WheelGuess(NamedTuple):
+@dataclass(frozen=True)
+class WheelGuess:
     crank: Crank
     edge: Edge
     index: Channel | None = None

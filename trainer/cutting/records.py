@@ -160,10 +160,10 @@ class _Rows:
             return np.repeat(labels[:: self._clocked.samples], len(self._offsets)).tolist()
         changes = np.append(False, labels[1:] != labels[:-1])
         firsts = self._interleaved(lambda cylinder: self._cut(labels, cylinder)[:, 0])
-        is_mixed = self._interleaved(
-            lambda cylinder: self._cut(changes, cylinder)[:, 1:].any(axis=1)
+        change_counts = self._interleaved(
+            lambda cylinder: self._cut(changes, cylinder)[:, 1:].sum(axis=1)
         )
-        return np.where(is_mixed, np.array(None), firsts).tolist()
+        return np.where(change_counts > 0, np.array(None), firsts).tolist()
 
     def excluded(self) -> list[str | None]:
         reasons = np.full(len(self.cylinders), None, dtype=object)

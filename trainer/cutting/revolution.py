@@ -132,7 +132,7 @@ class Evidence:
         return None
 
     def _dips(self, cycles: Floats, at_deg: float) -> Floats:
-        """For each cycle, how much slower it turns at this angle than on either side, as a share."""
+        """The share by which each cycle is slower at this angle than on either side."""
         after_deg = self._angles() - at_deg
         distance_deg = np.abs((after_deg + 360) % CYCLE_DEG - 360)
         is_shoulder = (distance_deg >= SHOULDER_DEG[0]) & (distance_deg <= SHOULDER_DEG[1])
@@ -165,7 +165,7 @@ class Evidence:
 
 
 def likeness(picture: Floats, template: Any) -> float:
-    """1 where the revolutions are as in the template, -1 where exchanged, and 0 if nothing shows."""
+    """1 where the revolutions are as in the template, -1 where exchanged, 0 if nothing shows."""
     ours = picture - np.roll(picture, BINS // 2)
     theirs = np.asarray(template) - np.roll(template, BINS // 2)
     if min(ours.std(), theirs.std()) < LEAST_CONTRAST:
@@ -189,7 +189,7 @@ def learn_templates(profiles: Sequence[Mapping[str, Floats]]) -> dict[str, list[
         if key in PICTURES:
             misleads = min(likeness(picture, mean) for picture in seen) <= -LIKENESS / 3
         else:
-            misleads = np.min(seen) <= 0
+            misleads = bool(np.min(seen) <= 0)
         if not misleads:
             templates[key] = mean.tolist()
     return templates

@@ -130,7 +130,12 @@ class _Grid:
                 steps = np.arange((stop - start) * finer) / finer
                 fine_times[finer] = np.interp(steps, np.arange(len(times)), times)
             places = resampling.places_at(span.clock, span.start, span.stop, fine_times[finer])
-            return resampling.resample(values, places, finer)
+            # A NaN would spread through the whole spline, so it is put back afterwards.
+            values, gaps = without_gaps(span.channel.name, values)
+            on_grid = resampling.resample(values, places, finer)
+            for is_gap in span.on_grid(gaps).values():
+                on_grid[is_gap] = np.nan
+            return on_grid
 
         pressures = {}
         for cylinder, channel in channels.pressures.items():

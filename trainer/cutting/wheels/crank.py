@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
@@ -98,11 +98,11 @@ class Crank:
     def with_turn_added(self, before_deg: float) -> "Crank":
         """The same, with one more turn in the break that ends at this angle."""
 
-        def shifted(angles: Floats) -> Floats:
+        def shifted(angles: Any) -> Any:
             return angles + 360.0 * (angles >= before_deg)
 
         breaks = [
-            Break(*shifted(np.array([old.start_deg, old.end_deg])).tolist(), old.is_counted)
+            Break(shifted(old.start_deg), shifted(old.end_deg), old.is_counted)
             for old in self.breaks
         ]
         return replace(
