@@ -6,8 +6,6 @@
 #ifndef CW_LANDMARK_H
 #define CW_LANDMARK_H
 
-#include <stdbool.h>
-
 #include "cw_arith.h"
 
 /* What is measured in one record. */
@@ -16,7 +14,12 @@
 #define CW_LANDMARK_RINGING 2  /* the envelope's sum from there on */
 #define CW_LANDMARK_GATHERED 3 /* how many of its samples have arrived */
 
-/* How that differs from training. Levels are in 1/256 of an octave. */
+/* What is kept from block to block. */
+#define CW_LANDMARK_LAST_SAMPLE 0u
+#define CW_LANDMARK_LAST_STEP 1u
+#define CW_LANDMARK_SUMS 2u /* from here on, the envelope's running sum before the first sample and after each */
+
+/* How the measures differ from training. Levels are in 1/256 of an octave. */
 #define CW_DEVIATION_ANGLE 0    /* hundredths of a degree late */
 #define CW_DEVIATION_LOUDNESS 1 /* of the ringing */
 #define CW_DEVIATION_GAIN 2     /* of ringing and floor alike: a louder valve does not raise the floor */
@@ -30,6 +33,7 @@
 #define CW_EXPECTED_CLARITY 3
 #define CW_EXPECTED_COLUMNS 4u
 
+#define CW_LANDMARK_AT_ONCE 7u /* samples in one pass of the loop: 49 are usual */
 #define CW_OCTAVE 256
 #define CW_FURTHEST_LEVEL (4 * CW_OCTAVE)
 
@@ -54,25 +58,6 @@ typedef struct {
     int32_t centideg_a_point;
 } cw_expectation;
 
-/* Turns the samples into the running sum of the envelope, in place: element i becomes the sum of its first i points. */
-CW_INLINE void cw_landmark_envelope(int32_t *samples, const cw_landmark *how)
-{
-    int32_t previous = samples[how->order - 1u];
-    int32_t previous_step = previous - samples[0];
-    int32_t sum = 0;
-
-    CW_UNROLL
-    for (uint32_t i = 0u; i < how->points; i++) {
-        const int32_t sample = samples[i + how->order];
-        const int32_t step = sample - previous;
-        samples[i] = sum;
-        sum += cw_absolute((how->order == 2u) ? (step - previous_step) : step);
-        previous = sample;
-        previous_step = step;
-    }
-    samples[how->points] = sum;
-}
-
 /* What precedes a step counts double, so that the first rise wins over a later beat of the ringing. */
 CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
 {
@@ -91,31 +76,80 @@ CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
     return (int32_t)onset;
 }
 
-/* Gathers its samples from a block whose first is number `first`, and measures once it has them all. If one is
- * skipped, it never has.
+CW_INLINE void cw_landmark_begin(int32_t *measures, int32_t *running)
+{
+    measures[CW_LANDMARK_GATHERED] = 0;
+    running[CW_LANDMARK_LAST_SAMPLE] = 0;
+    running[CW_LANDMARK_LAST_STEP] = 0;
+    running[CW_LANDMARK_SUMS] = 0;
+}
+
+/* Adds `count` samples, a stride apart from `from` on, to the envelope whose latest sum is at `sums`. */
+CW_INLINE void cw_landmark_add(int32_t *sums, int32_t *last, const int16_t *from, uint32_t count, const cw_landmark *how)
+{
+    int32_t sum = sums[0];
+
+    CW_UNROLL
+    for (uint32_t i = 0u; i < count; i++) {
+        const int32_t raw = from[i * (uint32_t)how->stride * how->channels];
+        const int32_t sample = cw_clamp32(raw, how->lowest_count, how->highest_count);
+        const int32_t step = sample - last[CW_LANDMARK_LAST_SAMPLE];
+        sum += cw_absolute((how->order == 2u) ? (step - last[CW_LANDMARK_LAST_STEP]) : step);
+        sums[i + 1u] = sum;
+        last[CW_LANDMARK_LAST_SAMPLE] = sample;
+        last[CW_LANDMARK_LAST_STEP] = step;
+    }
+}
+
+/* Adds the block's samples from `from` up to `end`, at every stride. Gives how many the envelope then has. */
+CW_INLINE uint32_t cw_landmark_gather(int32_t *running, uint32_t gathered, const int16_t *block, uint32_t from,
+                                      uint32_t end, const cw_landmark *how)
+{
+    const uint32_t stride = (uint32_t)how->stride;
+    uint32_t count = gathered;
+    uint32_t place = from;
+    int32_t last[2]; /* in registers */
+
+    last[CW_LANDMARK_LAST_SAMPLE] = running[CW_LANDMARK_LAST_SAMPLE];
+    last[CW_LANDMARK_LAST_STEP] = running[CW_LANDMARK_LAST_STEP];
+    CW_ROLLED
+    while ((place + ((CW_LANDMARK_AT_ONCE - 1u) * stride)) < end) {
+        cw_landmark_add(&running[CW_LANDMARK_SUMS + count], last, &block[place * how->channels], CW_LANDMARK_AT_ONCE, how);
+        count += CW_LANDMARK_AT_ONCE;
+        place += CW_LANDMARK_AT_ONCE * stride;
+    }
+    CW_ROLLED
+    while (place < end) {
+        cw_landmark_add(&running[CW_LANDMARK_SUMS + count], last, &block[place * how->channels], 1u, how);
+        count++;
+        place += stride;
+    }
+    running[CW_LANDMARK_LAST_SAMPLE] = last[CW_LANDMARK_LAST_SAMPLE];
+    running[CW_LANDMARK_LAST_STEP] = last[CW_LANDMARK_LAST_STEP];
+    return count;
+}
+
+/* Takes its samples from a block whose first is number `first`, and measures once it has them all. If one is skipped,
+ * it never has.
  */
-CW_INLINE void cw_landmark_block(int32_t *measures, int32_t *samples, const int16_t *block, int32_t first,
+CW_INLINE void cw_landmark_block(int32_t *measures, int32_t *running, const int16_t *block, int32_t first,
                                  uint32_t count, const cw_landmark *how)
 {
-    const uint32_t needed = how->points + how->order;
-    uint32_t gathered = (uint32_t)measures[CW_LANDMARK_GATHERED];
-    const int32_t next = (how->first_sample + ((int32_t)gathered * how->stride)) - first;
-    uint32_t place = (uint32_t)next; /* past the block, if it is negative */
+    const int32_t needed = (int32_t)how->points + (int32_t)how->order;
+    const int32_t gathered = measures[CW_LANDMARK_GATHERED];
+    const int32_t next = (how->first_sample + (gathered * how->stride)) - first;
+    const int32_t end = cw_smaller((how->first_sample + (needed * how->stride)) - first, (int32_t)count);
 
-    if ((gathered < needed) && (place < count)) {
-        CW_ROLLED
-        do {
-            samples[gathered] = cw_clamp32(block[place * how->channels], how->lowest_count, how->highest_count);
-            gathered++;
-            place += (uint32_t)how->stride;
-        } while ((gathered < needed) && (place < count));
-        measures[CW_LANDMARK_GATHERED] = (int32_t)gathered;
+    if ((next >= 0) && (next < end)) {
+        const uint32_t now = cw_landmark_gather(running, (uint32_t)gathered, block, (uint32_t)next, (uint32_t)end, how);
 
-        if (gathered == needed) {
-            cw_landmark_envelope(samples, how);
-            measures[CW_LANDMARK_ONSET] = cw_landmark_onset(samples, how);
-            measures[CW_LANDMARK_FLOOR] = samples[how->floor_points];
-            measures[CW_LANDMARK_RINGING] = samples[how->points] - samples[how->due];
+        measures[CW_LANDMARK_GATHERED] = (int32_t)now;
+        if (now == (uint32_t)needed) {
+            /* The first differences reach back before the stretch, so the envelope starts after them. */
+            const int32_t *sums = &running[CW_LANDMARK_SUMS + how->order];
+            measures[CW_LANDMARK_ONSET] = cw_landmark_onset(sums, how);
+            measures[CW_LANDMARK_FLOOR] = sums[how->floor_points] - sums[0];
+            measures[CW_LANDMARK_RINGING] = sums[how->points] - sums[how->due];
         }
     }
 }

@@ -306,10 +306,15 @@ def _reach_of_one(values: Ints) -> float:
 
 def _reach_of_mean(values: Ints, runs: Ints) -> float:
     """How high its running mean goes, in the worst run."""
+    _, numbers, lengths = np.unique(runs, return_inverse=True, return_counts=True)
     means = _run_means(values, runs)
-    _, numbers = np.unique(runs, return_inverse=True)
-    within_runs = (values - means[numbers]).std()
-    return float(means.max() + DEVIATIONS_KEPT * within_runs / math.sqrt(AVERAGED_CYCLES))
+    variance = np.sum((values - means[numbers]) ** 2) / max(len(values) - len(means), 1)
+    # The mean of a short run scatters by itself, which must not count twice.
+    chance = variance / lengths
+    between_runs = max(means.var() - chance.mean(), 0.0)
+    trusted = np.sqrt(between_runs / np.maximum(between_runs + chance, 1e-9))
+    worst_run = np.max(values.mean() + trusted * (means - values.mean()))
+    return float(worst_run + DEVIATIONS_KEPT * math.sqrt(variance / AVERAGED_CYCLES))
 
 
 def _limits(healthy: list[Ints], runs: Ints, faintest: float) -> Limits:

@@ -42,8 +42,8 @@ def plan_layout(program: ProgramData, bounds: Mapping[str, Bounds]) -> Layout:
         layout.slots[stage.name] = _slot_for(stage, step, program, bounds, last_use, layout)
 
     distinct = {slot.name: slot for slot in layout.slots.values()}
-    for slot in sorted(distinct.values(), key=lambda slot: -slot.size):
-        layout.place(slot)
+    for slot in distinct.values():
+        layout.reserve(slot)
     return layout
 
 

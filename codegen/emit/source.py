@@ -51,6 +51,7 @@ class Source:
             earlier_bytes = self.constants.table_bytes
             self.codes[stage.name] = self._emit(stage, step)
             self.table_bytes[stage.name] = self.constants.table_bytes - earlier_bytes
+        self.layout.pack()
 
     def _emit(self, stage: Stage, step: int) -> StageCode:
         code = StageCode(stage.name, stage.inputs, step, self.layout, self.bounds, self.constants)
@@ -69,8 +70,7 @@ class Source:
         words = {name: bits for bits, name in ARRAYS.items()} | {HISTORY: 32}
         arrays = []
         for name in sorted(words, key=lambda name: -words[name]):
-            slots = [slot for slot in self.layout.placed if slot.array == name]
-            slots.sort(key=lambda slot: (slot.first, slot.offset))
+            slots = sorted(self.layout.in_array(name), key=lambda slot: (slot.first, slot.offset))
             if slots:
                 arrays.append(
                     Array(f"int{words[name]}_t", name, self.layout.length_of(name), slots)

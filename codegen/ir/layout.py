@@ -59,21 +59,41 @@ class Layout:
     """For each channel, how many samples of the previous frame are kept before the current one."""
     settings: dict[str, str] = field(default_factory=dict)
     """The C array that holds each parameter of the calibration."""
-    placed: list[Slot] = field(default_factory=list)
+    reserved: list[Slot] = field(default_factory=list)
+    """Every slot once, the stages' scratch room included."""
 
-    def place(self, slot: Slot) -> Slot:
-        """Give the slot a name of its own, and the lowest offset that is free for its life."""
-        while any(other.name == slot.name for other in self.placed):
-            slot.name += f"_{len(self.placed)}"
+    def reserve(self, slot: Slot) -> Slot:
+        """Give the slot a name of its own. The C knows it by that, so its offset can wait."""
+        while any(other.name == slot.name for other in self.reserved):
+            slot.name += f"_{len(self.reserved)}"
         if slot.array == ARRAYS[16]:
             slot.size += slot.size % 2  # the tuned kernels load aligned pairs
-        neighbours = [other for other in self.placed if slot.clashes_with(other)]
+        self.reserved.append(slot)
+        return slot
+
+    def in_array(self, array: str) -> list[Slot]:
+        return [slot for slot in self.reserved if slot.array == array]
+
+    def length_of(self, array: str) -> int:
+        return max((slot.end for slot in self.in_array(array)), default=0)
+
+    def pack(self) -> None:
+        """Give every slot its offset. No one order always packs best, so several are tried."""
+        for array in {slot.array for slot in self.reserved}:
+            slots = self.in_array(array)
+            largest_first = sorted(slots, key=lambda slot: -slot.size)
+            longest_lived_first = sorted(largest_first, key=lambda slot: slot.first - slot.last)
+            earliest_first = sorted(longest_lived_first, key=lambda slot: slot.first)
+            _place(min(largest_first, longest_lived_first, earliest_first, key=_place))
+
+
+def _place(slots: list[Slot]) -> int:
+    """Put each slot in turn at the lowest offset that is free for its life. Gives the length."""
+    for number, slot in enumerate(slots):
+        slot.offset = 0
+        neighbours = [other for other in slots[:number] if slot.clashes_with(other)]
         for other in sorted(neighbours, key=lambda other: other.offset):
             if slot.end <= other.offset:
                 break
             slot.offset = max(slot.offset, other.end)
-        self.placed.append(slot)
-        return slot
-
-    def length_of(self, array: str) -> int:
-        return max((slot.end for slot in self.placed if slot.array == array), default=0)
+    return max(slot.end for slot in slots)

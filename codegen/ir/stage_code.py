@@ -172,7 +172,7 @@ class StageCode:
     def _room(self, size: int, bits: int, name: str, first_step: int, last_step: int) -> Slot:
         self.scratch_bytes += size * bits // 8
         slot = Slot(f"{self.name}_{name}", ARRAYS[bits], size, first_step, last_step)
-        return self.layout.place(slot)
+        return self.layout.reserve(slot)
 
     def use(self, *kernels: str) -> None:
         """Include `firmware_c/cw_<kernel>.h`."""

@@ -15,7 +15,15 @@ from crankwise.codegen.fixed import INT16_MAX, Ints, bit_length, round_shift
 from crankwise.codegen.ir.names import CYLINDER, RPM
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.averages import FULL_WEIGHT, USUAL_WEIGHT
-from crankwise.codegen.stages.base import Count, Entry, Matrix, Position, Stage, StageCode
+from crankwise.codegen.stages.base import (
+    MAX_SAMPLES,
+    Count,
+    Entry,
+    Matrix,
+    Position,
+    Stage,
+    StageCode,
+)
 
 OCTAVE = 256
 ANY_SPEED = 1  # rpm, for a table that does not depend on speed; 0 would mean that it is unknown
@@ -128,7 +136,8 @@ class Landmark(Stage):
             "enough points",
         )
         total = self.points * 2 ** (self.bits + self.order - 1)
-        proof.fits("a step", 2 * total, 32)
+        proof.fits("a step", 2 * total + 2**18, 32)  # with the differences from before the start
+        proof.fits("a place", (self.stop + 8 * self.stride + 2 * MAX_SAMPLES) * self.channels, 32)
         return Bounds.of((0, self.points), (0, total), (0, total), (0, self.sample_count))
 
     def emit(self, code: StageCode) -> None:
@@ -147,10 +156,10 @@ class Landmark(Stage):
             "highest_count": highest,
         }
         how = code.constant("cw_landmark", "stretch", fields)
-        samples = code.while_receiving(self.sample_count, name="samples")
-        code.on_begin(f"{code.output_at(Measure.GATHERED.value)} = 0;")
+        running = code.while_receiving(3 + self.sample_count, name="running")
+        code.on_begin(f"cw_landmark_begin({code.output}, {running});")
         code.on_feed(
-            f"cw_landmark_block({code.output}, {samples}, &block[{self.channel}], first, "
+            f"cw_landmark_block({code.output}, {running}, &block[{self.channel}], first, "
             f"count, &{how});"
         )
 
