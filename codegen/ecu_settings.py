@@ -9,7 +9,7 @@ from crankwise.codegen.program import Output, Parameter, Program, Quantity
 from crankwise.codegen.stages import Stage
 from crankwise.codegen.stages.debounce import Debounce
 
-HEALTHY_NAMES = ("normal", "healthy", "ok", "good")
+HEALTHY_NAMES = ("normal", "healthy", "ok", "good", "fired")
 MAX_DEBOUNCE = 2**16 - 1  # verdicts
 MAX_UNSIGNED_BITS = 15  # the firmware takes counts as int16_t
 DEBOUNCE = "debounce"

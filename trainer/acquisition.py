@@ -1,7 +1,6 @@
 """How the ECU will see a recording: through which ADC, and clocked by angle or in time."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +28,7 @@ from crankwise.trainer.config.engine import Engine
 from crankwise.trainer.config.section import Plan
 from crankwise.trainer.cutting import Run, cutting_plan
 from crankwise.trainer.cutting.plan import EcuPlan
-from crankwise.trainer.features.channel import Span
+from crankwise.trainer.features import FeaturePlan
 from crankwise.trainer.survey import Survey
 
 GAIN_HEADROOM = 1.5  # the ADC's full scale over the largest training sample
@@ -50,7 +49,7 @@ class AcquisitionPlan(Plan):
     ecu: EcuPlan | None
     """None for an ADC that is clocked by crank angle."""
     block_samples: int | None
-    """With `ecu`, since it sets the size of the sample ring."""
+    """For an ADC that is clocked in time, since it sets the size of the sample ring."""
 
 
 def acquisition_plan(config: Config) -> AcquisitionPlan:
@@ -60,7 +59,7 @@ def acquisition_plan(config: Config) -> AcquisitionPlan:
         counts_per_unit=tuple(config.data.counts_per_unit),
         adc_bits=config.data.adc_bits,
         ecu=ecu,
-        block_samples=config.target.block_samples if ecu else None,
+        block_samples=config.target.block_samples if ecu and ecu.sample_rate_hz else None,
     )
 
 
@@ -94,6 +93,8 @@ def fitted_signal(
         firing_deg=tuple(angle for _, angle in sorted(plan.engine.firing_deg.items())),
         acquisition=Windows(sample_rate_hz=rate_hz) if rate_hz else ByAngle(),
     )
+    if not names:
+        return signal
     extremes = np.concatenate(survey.extremes)
     for name, swing in zip(names, np.ptp(extremes[train], axis=1).max(axis=0), strict=True):
         if swing == 0:
@@ -122,44 +123,64 @@ def _two_digits(value: float) -> float:
 
 
 def with_acquisition(
-    signal: Signal, plan: AcquisitionPlan, span_of: Callable[[int], Span], speeds: Floats
+    signal: Signal, plan: AcquisitionPlan, features: FeaturePlan, speeds: Floats
 ) -> Signal:
-    """For an ECU that samples in time, the signal with a front end that suits these speeds."""
-    if plan.ecu is None:
-        return signal
-    assert plan.block_samples
+    """For an ECU that works from tooth times, the signal with a front end for these speeds."""
     ecu = plan.ecu
-    span = span_of(signal.samples)
+    if ecu is None:
+        return signal
     lowest_rpm = max(1, int(speeds.min() / SPEED_MARGIN))
-    record_rate_hz = 6 * lowest_rpm * signal.samples / signal.cycle_deg
-    sampling = Sampling(
-        ticks_per_sample=ecu.ticks_per_sample,
-        block_samples=plan.block_samples,
-        samples=signal.samples,
-        spans=(span,),
-        max_angle_centideg=min(36000 // ecu.wheel.positions + PAST_A_TOOTH, WIDEST_TIMED_ANGLE),
-        taps=interpolator(min(ecu.sample_rate_hz / record_rate_hz, MOST_DECIMATION)),
-    )
+    windows = [
+        each.crank_window(ecu.wheel, signal.cycle_deg, signal.cylinders)
+        for each in features.feature_sets
+        if each.needs_teeth
+    ]
     timed = Timed(
-        timer_hz=ecu.sample_rate_hz * ecu.ticks_per_sample,
+        timer_hz=ecu.timer_hz,
         wheel=ecu.wheel,
         skipped_teeth=teeth_beside_gaps(ecu.wheel),
         revolutions=signal.cycle_deg // 360,
         tdc_deg=tuple((ecu.tdc_deg + delay) % signal.cycle_deg for delay in signal.firing_deg),
         lowest_rpm=lowest_rpm,
         highest_rpm=min(math.ceil(speeds.max() * SPEED_MARGIN), MAX_RPM),
-        sampling=sampling,
+        sampling=_sampling(signal, plan, features, lowest_rpm),
+        crank=windows[0] if windows else None,
     )
+    if not timed.schedule.keeps_firings_apart:
+        raise SettingError(
+            "one cylinder's crank window ends after the next one's window of vibration. "
+            "Let [features] crank_window_deg end sooner."
+        )
     proof = Proof()
     try:
-        timed.prove(proof, signal, [span])
-        proof.require(sampling.tap_count < 6 * MOST_DECIMATION, "more samples a cycle")
+        timed.prove(proof, signal, timed.sampling.spans if timed.sampling else [])
+        if timed.sampling:
+            proof.require(timed.sampling.tap_count < 6 * MOST_DECIMATION, "more samples a cycle")
     except InputError as error:
         cause = str(error).partition(": ")[2]
         raise SettingError(
             f"[target] does not suit {lowest_rpm} rpm: {cause}. Lower sample_rate_hz or timer_hz."
         ) from None
     return signal.model_copy(update={"acquisition": timed})
+
+
+def _sampling(
+    signal: Signal, plan: AcquisitionPlan, features: FeaturePlan, lowest_rpm: int
+) -> Sampling | None:
+    assert plan.ecu
+    rate_hz = plan.ecu.sample_rate_hz
+    if not (rate_hz and plan.block_samples):
+        return None
+    record_rate_hz = 6 * lowest_rpm * signal.samples / signal.cycle_deg
+    tooth_centideg = 36000 // plan.ecu.wheel.positions
+    return Sampling(
+        ticks_per_sample=round(plan.ecu.timer_hz / rate_hz),
+        block_samples=plan.block_samples,
+        samples=signal.samples,
+        spans=(features.span(signal.samples),),
+        max_angle_centideg=min(tooth_centideg + PAST_A_TOOTH, WIDEST_TIMED_ANGLE),
+        taps=interpolator(min(rate_hz / record_rate_hz, MOST_DECIMATION)),
+    )
 
 
 def widest_angle_centideg(signal: Signal) -> int:
@@ -171,12 +192,10 @@ def widest_angle_centideg(signal: Signal) -> int:
 
 
 def firmware_records(run: Run, signal: Signal) -> Records:
-    assert run.signal is not None
-    inputs = {
-        SAMPLES: signal.counts(run.signal),
-        RPM: run.rpm_at_start,
-        CYLINDER: run.cylinders[:, None],
-    }
+    inputs = {RPM: run.rpm_at_start, CYLINDER: run.cylinders[:, None]}
+    if signal.channels:
+        assert run.signal is not None
+        inputs[SAMPLES] = signal.counts(run.signal)
     timed = timed_of(signal)
     if timed is None:
         return Records(inputs, np.zeros(run.count, dtype=np.int64))
@@ -187,7 +206,9 @@ def _from_time_stamps(run: Run, signal: Signal, timed: Timed, inputs: dict[str, 
     """The samples that the stages use, and the speed, are those that the firmware computes."""
     assert run.in_time and run.rpm is not None
     values = run.in_time.values
-    counts = signal.counts(values[None]).reshape(values.shape)
+    counts = np.zeros((1, 0), np.int16)
+    if signal.channels:
+        counts = signal.counts(values[None]).reshape(values.shape)
     stream = Stream(counts, 0, run.in_time.teeth, run.in_time.marks)
 
     cycle_ticks = timed.ticks_at_one_rpm(timed.positions_per_cycle) / run.rpm

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from crankwise.codegen.acquisition.timed import CRANK_SPEED
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import RPM
@@ -16,6 +17,7 @@ from crankwise.trainer.augmentation.pressure import pressure_curves
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
+from crankwise.trainer.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
 from crankwise.trainer.labelling.labels import Labelled, class_names, label_all
 from crankwise.trainer.landmark_place import place_landmark, serving
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
@@ -111,21 +113,27 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
 
     speeds = table["rpm"].cast(float).to_numpy()[train]
     signal = fitted_signal(plans.acquisition, plans.counts_at_zero, survey, train, notes)
-    signal = with_acquisition(signal, plans.acquisition, plans.features.span, speeds)
+    signal = with_acquisition(signal, plans.acquisition, plans.features, speeds)
     landmark = None
     recorded_signal = signal
-    if plans.checks:
+    if plans.checks and signal.channels:
         window = plans.features.span(signal.samples)
         landmark = place_landmark(signal, window, (run for run, _ in waiting), train, len(waiting))
         recorded_signal = (landmark and serving(signal, window, landmark)) or signal
     store = RecordStore()
     rpm = []
     refused = []
+    fuel_cuts = []
+    has_no_burn = train & (table["label"] == MISFIRE).fill_null(False).to_numpy()
     for run, pressure in track(waiting, "Digitising", len(waiting)):
         records = firmware_records(run, recorded_signal)
+        rows = slice(store.row_count, store.row_count + run.count)
+        if records.stream and CRANK_SPEED in records.inputs and has_no_burn[rows].any():
+            fuel_cuts.append(teeth_in_fuel_cut(records.stream, run, has_no_burn[rows]))
         store.append(run.source.name, records, pressure)
         rpm.append(records.inputs[RPM][:, 0])
         refused.append(records.refused)
+    signal = with_fuel_cut_profile(signal, fuel_cuts, notes)
     return Dataset(
         labelled=labelled,
         signal=signal,
@@ -152,8 +160,7 @@ def _check_what_training_needs(plans: Plans) -> None:
     data = plans.labelling.cutting.data
     # A file of rows or columns with nothing else in it is all signal.
     is_implied = data.window_samples or (data.layout != "continuous" and labels.source != "ca50")
-    needs_signal = any(each.needs_signal for each in plans.features.feature_sets)
-    if needs_signal and not data.signal and not is_implied:
+    if plans.features.needs_signal and not data.signal and not is_implied:
         raise SettingError("training needs the vibration. Name its channel as [data] signal.")
 
 

@@ -101,7 +101,9 @@ def baseline_plans(config: Config) -> Plans | None:
     """The HCCI paper's six features and network, where the report is to score them too."""
     paper = Features(set=["spectral"])
     has_ca50_classes = config.by_ca50 and bool(config.labels.ca50_limits_deg)
-    is_the_paper = list(feature_plan(config).sets) == paper.set
-    if not config.report.baseline or not has_ca50_classes or is_the_paper:
+    features = feature_plan(config)
+    is_the_paper = list(features.sets) == paper.set
+    needs_signal = features.needs_signal
+    if not config.report.baseline or not has_ca50_classes or is_the_paper or not needs_signal:
         return None
     return with_model(config, paper, Model())

@@ -65,9 +65,12 @@ class RecordStore:
     def __getitem__(self, number: int) -> StoredRun:
         return self._runs[number]
 
+    @property
+    def row_count(self) -> int:
+        return self._rows[-1].stop if self._rows else 0
+
     def append(self, name: str, records: Records, pressure: np.ndarray | None) -> None:
-        first_row = self._rows[-1].stop if self._rows else 0
-        rows = slice(first_row, first_row + len(records.refused))
+        rows = slice(self.row_count, self.row_count + len(records.refused))
         self._rows.append(rows)
         self._runs.append(StoredRun(name, rows, records, pressure))
 

@@ -18,6 +18,7 @@ from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.scores import deviation_of
 from crankwise.trainer.learning.task import CLASS, Answers, Task
 from crankwise.trainer.learning.tuning import Search
+from crankwise.trainer.misfire_monitor import with_misfire_monitor
 from crankwise.trainer.study import Study
 from crankwise.trainer.truth import answers_of, program_scores
 
@@ -121,5 +122,6 @@ def fit_program(
     notes: list[str] = []
     if checked and study.plans.checks:
         program, notes = with_checks(Subject(study, task, program, front, selected, examples))
+    program = with_misfire_monitor(program)
     result = run_on_every_cycle(study, program, inputs)
     return Trained(study, task, program, examples, inputs, result, float_classes, notes)

@@ -10,6 +10,8 @@ from crankwise.trainer.config.section import AsList, Positive, Section
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
+MAX_TICKS_PER_SAMPLE = 2**16
+
 
 class Target(Section):
     cpu: str = "cortex-m4"
@@ -27,24 +29,18 @@ class Target(Section):
     max_rms: dict[str, Positive] = {}
     sample_rate_hz: Annotated[float, Field(ge=100, le=2e6)] | None = None
     wheel: Wheel | None = None
-    timer_hz: Positive | None = None
+    timer_hz: Annotated[float, Field(ge=100, le=2**32)] | None = None
     tdc_deg: Annotated[float, Field(ge=0, lt=720)] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        rate = self.sample_rate_hz
-        if bool(rate) != bool(self.wheel) or (
-            not rate and (self.timer_hz or self.tdc_deg is not None)
-        ):
-            raise ValueError("an ECU that samples in time needs both sample_rate_hz and wheel")
-        if (
-            rate
-            and self.timer_hz
-            and not (abs((ticks := self.timer_hz / rate) - round(ticks)) < 1e-6 < ticks <= 2**16)
-        ):
-            raise ValueError(
-                "the timer triggers the ADC, so timer_hz must be sample_rate_hz times 1 to 65536, whole"
-            )
+        if self.sample_rate_hz and self.timer_hz:
+            ticks = self.timer_hz / self.sample_rate_hz
+            if abs(ticks - round(ticks)) > 1e-6 or not 1 <= round(ticks) <= MAX_TICKS_PER_SAMPLE:
+                raise ValueError(
+                    "the timer triggers the ADC, so timer_hz must be sample_rate_hz times a whole "
+                    f"number from 1 to {MAX_TICKS_PER_SAMPLE}"
+                )
         return self
 
 

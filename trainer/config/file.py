@@ -67,11 +67,6 @@ class Config(Section):
         ) % self.cycle_deg
 
     @property
-    def ticks_per_sample(self) -> int:
-        rate = self.target.sample_rate_hz or 1.0
-        return min(round((self.target.timer_hz or 1e7) / rate), 2**16)
-
-    @property
     def firing_deg(self) -> dict[int, float]:
         """How long after cylinder 1 each cylinder fires, in that order."""
         return self.engine.firing_deg

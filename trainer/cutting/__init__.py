@@ -65,6 +65,7 @@ def cut_pieces(
     for first_cycle, stop_cycle in cutter.pieces():
         run = cutter.cut(first_cycle, stop_cycle)
         is_last = stop_cycle == cutter.cycle_count
-        if is_last and plan.ecu and with_signal is True and run.signal is not None:
+        has_inputs = run.signal is not None or not plan.needs_signal
+        if is_last and plan.ecu and with_signal is True and has_inputs:
             run = replace(run, in_time=in_time(plan, cutter))
         yield run

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crankwise.codegen.fixed import Floats, Ints, nearest
+from crankwise.codegen.fixed import Floats, nearest
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.cutting import resampling
 from crankwise.trainer.cutting.faults import without_gaps
@@ -21,6 +21,10 @@ LEAD_SAMPLES = 64
 TRAIL_SAMPLES = 1024
 # The wheel turns for so many cycles before the first, so that the ECU is in sync by then.
 LEAD_CYCLES = 2
+# Teeth, beside the missing ones, for which the wheel turns on after the recording.
+REACH_TEETH = 6
+# Degrees over which the speed at either end of a recording is taken.
+END_DEG = 30
 # Degrees within which a made-up tooth is the same as a recorded one.
 SAME_TOOTH_DEG = 0.01
 # The highest speed that resampling allows for, as a percentile of the samples' steps in time.
@@ -35,9 +39,12 @@ class _Motion:
     times: Floats
 
     def time_at(self, angles: Floats) -> Floats:
-        """Beyond the recording, the engine goes on at its mean speed."""
-        beyond_deg = angles - np.clip(angles, self.angles[0], self.angles[-1])
-        seconds_a_degree = np.ptp(self.times) / np.ptp(self.angles)
+        """Beyond the recording, the engine goes on at the speed of that end."""
+        first, last = self.angles[[0, -1]]
+        ends = np.array([first, first + END_DEG, last - END_DEG, last])
+        at_start, _, at_end = np.diff(np.interp(ends, self.angles, self.times)) / END_DEG
+        beyond_deg = angles - np.clip(angles, first, last)
+        seconds_a_degree = np.where(beyond_deg < 0, at_start, at_end)
         return np.interp(angles, self.angles, self.times) + beyond_deg * seconds_a_degree
 
 
@@ -54,31 +61,44 @@ class _Sampled:
 def in_time(plan: CuttingPlan, cutter: Cutter) -> InTime:
     ecu = plan.ecu
     assert ecu
-    rate_hz = ecu.sample_rate_hz
+    sampled = None
     if cutter.teeth:
-        sampled = _from_time(cutter, cutter.teeth, rate_hz)
+        motion = _Motion(cutter.teeth.crank.angles - cutter.teeth.tdc_deg, cutter.teeth.crank.times)
+        if ecu.sample_rate_hz:
+            sampled = _from_time(cutter, motion, ecu.sample_rate_hz)
     else:
-        sampled = _from_angle(plan, cutter, rate_hz)
-    motion = sampled.motion
-    reach_deg = (ecu.wheel.pitches_before.max() + 1) * ecu.wheel.pitch_deg
+        assert ecu.sample_rate_hz
+        sampled = _from_angle(plan, cutter, ecu.sample_rate_hz)
+        motion = sampled.motion
+    # A span may reach across a gap and the teeth beside it, and the decoder looks further ahead.
+    reach_deg = (len(ecu.wheel.missing) + REACH_TEETH) * ecu.wheel.pitch_deg
     teeth_s, marks = _teeth(plan, ecu, cutter.teeth, motion, reach_deg)
 
-    lead_s = sampled.start_s - motion.time_at(motion.angles[:1] - reach_deg)[0]
-    lead = max(0, math.ceil(lead_s * rate_hz)) + LEAD_SAMPLES
-    needed = math.ceil((teeth_s[-1] - sampled.start_s) * rate_hz)
-    trail = max(0, needed - len(sampled.values)) + TRAIL_SAMPLES
-
-    def ticks(seconds: Floats) -> Ints:
-        return nearest(((seconds - sampled.start_s) * rate_hz + lead) * ecu.ticks_per_sample)
+    values = np.zeros((1, 0))
+    start_s = teeth_s[0]
+    if sampled and ecu.sample_rate_hz:
+        first_needed_s = motion.time_at(motion.angles[:1] - reach_deg)[0]
+        values, start_s = _padded(sampled, ecu.sample_rate_hz, first_needed_s, teeth_s[-1])
 
     cycle_starts_deg = np.arange(cutter.cycle_count)[:, None] * plan.engine.cycle_deg
     tdcs_deg = (cycle_starts_deg + np.array(list(plan.engine.firing_deg.values()))).ravel()
     return InTime(
-        values=np.pad(sampled.values, ((lead, trail), (0, 0)), "edge"),
-        teeth=ticks(teeth_s),
+        values=values,
+        teeth=nearest((teeth_s - start_s) * ecu.timer_hz),
         marks=marks,
-        tdcs=ticks(motion.time_at(tdcs_deg)),
+        tdcs=nearest((motion.time_at(tdcs_deg) - start_s) * ecu.timer_hz),
     )
+
+
+def _padded(
+    sampled: _Sampled, rate_hz: float, first_needed_s: float, last_needed_s: float
+) -> tuple[Floats, float]:
+    """The samples, held at both ends for as long as a filter may read, and the first one's time."""
+    lead = max(0, math.ceil((sampled.start_s - first_needed_s) * rate_hz)) + LEAD_SAMPLES
+    needed = math.ceil((last_needed_s - sampled.start_s) * rate_hz)
+    trail = max(0, needed - len(sampled.values)) + TRAIL_SAMPLES
+    values = np.pad(sampled.values, ((lead, trail), (0, 0)), "edge")
+    return values, sampled.start_s - lead / rate_hz
 
 
 def _teeth(
@@ -88,7 +108,7 @@ def _teeth(
     wheel = ecu.wheel
     cycle_deg = plan.engine.cycle_deg
     first_turn = -LEAD_CYCLES * cycle_deg // 360
-    stop_turn = math.floor(motion.angles[-1] / 360) + 4
+    stop_turn = math.floor(motion.angles[-1] / 360) + 8
     angles = wheel.angle_of(np.arange(first_turn * wheel.teeth, stop_turn * wheel.teeth))
     angles -= ecu.tdc_deg
     angles = angles[angles < motion.angles[-1] + reach_deg]
@@ -101,12 +121,12 @@ def _teeth(
         times = np.concatenate([times[is_before], edges[is_within], times[is_after]])
 
     cycles = np.arange(-LEAD_CYCLES, (angles[-1] + ecu.tdc_deg) / cycle_deg + 1e-9)
-    starts_s = motion.time_at(cycles * cycle_deg - ecu.tdc_deg)
+    starts_s = motion.time_at(cycles * cycle_deg + wheel.angle_of(0) - ecu.tdc_deg)
     numbers = np.arange(len(times))
     return times, np.isin(numbers, nearest(np.interp(starts_s, times, numbers)))
 
 
-def _from_time(cutter: Cutter, teeth: Teeth, rate_hz: float) -> _Sampled:
+def _from_time(cutter: Cutter, motion: _Motion, rate_hz: float) -> _Sampled:
     channels = cutter.channels
     first_clock = channels.clock(channels.signals[0])
     start_s = first_clock.start_s
@@ -122,7 +142,6 @@ def _from_time(cutter: Cutter, teeth: Teeth, rate_hz: float) -> _Sampled:
             places = resampling.places_at(clock, 0, clock.length, times)
             values = resampling.resample(values, places, finer)
         series.append(values)
-    motion = _Motion(teeth.crank.angles - teeth.tdc_deg, teeth.crank.times)
     return _Sampled(np.column_stack(series), start_s, motion)
 
 

@@ -3,6 +3,7 @@
 # Importing a set's module is what declares it.
 from crankwise.trainer.features import (  # noqa: F401
     bands,
+    crank,
     phasing,
     raw,
     rocket,

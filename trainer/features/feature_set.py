@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from crankwise.codegen.acquisition.timed import CrankWindow
+from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.trainer.config.section import Section
 from crankwise.trainer.features.channel import Channel, Feature, Inputs
 
@@ -41,6 +43,8 @@ class FeatureSet(Section):
     """The speed joins the features, where the recordings have one."""
     needs_signal: ClassVar[bool] = True
     """It reads `[data] signal`."""
+    needs_teeth: ClassVar[bool] = False
+    """It reads the crank's speed, over the window that `crank_window` gives."""
     can_be_augmented: ClassVar[bool] = True
     """Its features follow from the samples, so that they show a synthetic burn."""
     gives_samples: ClassVar[bool] = False
@@ -63,6 +67,10 @@ class FeatureSet(Section):
     def choices(self, samples: int) -> list[Round]:
         """The rounds in which open settings are chosen, for records of so many samples."""
         return []
+
+    def crank_window(self, wheel: Wheel, cycle_deg: int, cylinders: int) -> CrankWindow:
+        """With `needs_teeth`, the segments in which the firmware measures the crank's speed."""
+        raise NotImplementedError
 
     def add_features(self, inputs: Inputs) -> list[Feature]:
         """Add the set's stages to the front end. By default every channel gets the same."""

@@ -38,10 +38,9 @@ def build_front_end(
 ) -> FrontEnd:
     """With `selected`, only the features of those names are computed."""
     stages = signal.graph()
-    span = plan.span(signal.samples)
     channels = [
         _add_channel(stages, plan, signal, number, selected)
-        for number in range(len(signal.channels))
+        for number in range(len(signal.channels) if plan.needs_signal else 0)
     ]
     inputs = Inputs(stages, signal, channels, has_other_sets=len(plan.sets) > 1)
 
@@ -54,19 +53,28 @@ def build_front_end(
         features = [each for each in features if each.meaning.name in selected]
     _gather(stages, features)
 
-    timed = timed_of(signal)
-    acquisition = timed.over([span]) if timed else signal.acquisition
     # Even a model of the speed alone takes a record, so the first channel always stays.
-    wanted = [FEATURES, channels[0].adc]
+    wanted = [FEATURES, *(channel.adc for channel in channels[:1])]
     return FrontEnd(
-        signal=signal.model_copy(
-            update={"summarised": not plan.keeps_samples, "acquisition": acquisition}
-        ),
+        signal=_as_needed(signal, plan),
         stages=tuple(graph.needed(stages.stages, wanted)),
         features=tuple(each.meaning for each in features),
         groups=tuple(each.group for each in features),
         curves=tuple(f"{each.stage} {each.group}" if each.on_curve else "" for each in features),
     )
+
+
+def _as_needed(signal: Signal, plan: FeaturePlan) -> Signal:
+    """The signal without the inputs that the plan's sets do not read."""
+    update: dict[str, Any] = {"summarised": not plan.keeps_samples}
+    if not plan.needs_signal:
+        update |= {"channels": (), "units": (), "counts_per_unit": ()}
+    timed = timed_of(signal)
+    if timed:
+        if not any(each.needs_teeth for each in plan.feature_sets):
+            timed = timed.changed(crank=None)
+        update["acquisition"] = timed.over([plan.span(signal.samples)] if plan.needs_signal else [])
+    return signal.model_copy(update=update)
 
 
 def _add_channel(

@@ -43,6 +43,10 @@ class FeaturePlan(Plan):
     def has_learnt_transform(self) -> bool:
         return any(FEATURE_SETS[name].has_learnt_transform for name in self.sets)
 
+    @property
+    def needs_signal(self) -> bool:
+        return any(FEATURE_SETS[name].needs_signal for name in self.sets)
+
     def window(self, samples: int) -> Span:
         """The samples of a record whose angles lie in `window_deg`, end excluded."""
         ends = []

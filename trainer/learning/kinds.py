@@ -99,6 +99,14 @@ _PAPERS_MLP = {
     "batch_size": 32,
     "alpha": 0.01,
 }
+_SMALL_MLP = {
+    "hidden_layer_sizes": (6,),
+    "activation": "tanh",
+    "solver": "lbfgs",
+    "alpha": 0.1,
+    "max_iter": 500,
+}
+_SMALL_MLP_SPACE: Space = {"hidden_layer_sizes": [(4,), (6,), (10,)], "alpha": Range(0.01, 3.0)}
 
 KINDS = {
     "mlp": Kind(
@@ -127,6 +135,11 @@ KINDS = {
                 "alpha": Range(0.3, 20.0),
             },
         ),
+    ),
+    # For a few hundred cycles, and features that the quantity follows almost linearly.
+    "small_mlp": Kind(
+        Estimator("sklearn.neural_network.MLPClassifier", _SMALL_MLP, _SMALL_MLP_SPACE),
+        Estimator("sklearn.neural_network.MLPRegressor", _SMALL_MLP, _SMALL_MLP_SPACE),
     ),
     "knn": Kind(
         Estimator(

@@ -1,0 +1,73 @@
+"""Counts each cylinder's misfires over 200 and 1000 revolutions, as on-board diagnosis asks."""
+
+from crankwise.codegen.acquisition.timed import IS_MONITORED
+from crankwise.codegen.ir.names import CLASS_INDEX, STATUS
+from crankwise.codegen.program import Output, Parameter, Program, Quantity
+from crankwise.codegen.stages.crank import MisfireCounts
+from crankwise.trainer.config.labels import MISFIRE
+
+# The limits start at these shares of the engine's firings, and are the calibrator's to set.
+SHORT_REVOLUTIONS = 200
+CATALYST_DAMAGE_SHARE = 0.05
+LONG_REVOLUTIONS = 1000
+EMISSIONS_SHARE = 0.01
+
+
+def with_misfire_monitor(program: Program) -> Program:
+    """Unchanged, unless the program names misfires and knows when they are to be counted."""
+    if MISFIRE not in program.classes or IS_MONITORED not in {port.name for port in program.ports}:
+        return program
+    assert program.signal
+    revolutions_a_firing = program.signal.cycle_deg // 360
+    verdict = next(output for output in program.outputs if output.field == CLASS_INDEX)
+    stage = MisfireCounts(
+        name="misfire_counts",
+        inputs=(STATUS, verdict.stage, IS_MONITORED, "misfire_limits"),
+        per_cylinder=True,
+        class_at=verdict.index,
+        misfire_class=program.classes.index(MISFIRE),
+        short_firings=SHORT_REVOLUTIONS // revolutions_a_firing,
+        long_firings=LONG_REVOLUTIONS // revolutions_a_firing,
+    )
+    limits = Parameter(
+        name="misfire_limits",
+        values=(
+            _limit(CATALYST_DAMAGE_SHARE, stage.short_firings, program.cylinders),
+            _limit(EMISSIONS_SHARE, stage.long_firings, program.cylinders),
+        ),
+        low=0,
+        high=stage.long_firings,
+        meaning=Quantity(
+            name=f"the most misfires of one cylinder in {SHORT_REVOLUTIONS} and in "
+            f"{LONG_REVOLUTIONS} revolutions"
+        ),
+    )
+    readouts = [
+        *_readouts(stage, SHORT_REVOLUTIONS, stage.SHORT_COUNT, stage.SHORT_EXCEEDED),
+        *_readouts(stage, LONG_REVOLUTIONS, stage.LONG_COUNT, stage.LONG_EXCEEDED),
+    ]
+    return program.changed(
+        monitors=(*program.monitors, stage),
+        readouts=(*program.readouts, *readouts),
+        parameters=(*program.parameters, limits),
+    )
+
+
+def _limit(share: float, firings: int, cylinders: int) -> int:
+    """A cylinder that always misfires must pass it, however many others there are."""
+    return min(round(share * firings * cylinders), firings // 2)
+
+
+def _readouts(stage: MisfireCounts, revolutions: int, count: int, exceeded: int) -> list[Output]:
+    stretch = f"the last {revolutions} monitored revolutions"
+    fields = {
+        f"misfires_{revolutions}": (count, f"its misfires in {stretch}"),
+        f"misfire_fault_{revolutions}": (
+            exceeded,
+            f"1 while its misfires in {stretch} pass the limit",
+        ),
+    }
+    return [
+        Output(field=field, stage=stage.name, index=index, bits=16, meaning=Quantity(name=meaning))
+        for field, (index, meaning) in fields.items()
+    ]
