@@ -11,7 +11,8 @@ import numpy as np
 
 from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.emit.rendering import prefixed
-from crankwise.codegen.ir.graph import FEATURES, SAMPLES
+from crankwise.codegen.ir.graph import FEATURES, SAMPLES, record_count
+from crankwise.codegen.ir.interpreter import is_whole
 from crankwise.codegen.ir.stage_code import PHASES, function_name
 from crankwise.codegen.program import Program
 from crankwise.sim.bound import Tally, upper_bounds
@@ -102,9 +103,10 @@ class _TracedCall:
 
 def _calls(inputs: Mapping[str, Any]) -> list[Call]:
     records: np.ndarray
-    if SAMPLES in inputs:
+    if is_whole(inputs):
         entry = "run"
-        records = np.ascontiguousarray(inputs[SAMPLES], np.int16)
+        no_samples = np.zeros((record_count(inputs), 1))
+        records = np.ascontiguousarray(inputs.get(SAMPLES, no_samples), np.int16)
     else:
         entry = "predict"
         records = np.ascontiguousarray(inputs[FEATURES], np.int32)
@@ -313,9 +315,9 @@ def measure(
     waits = profiler.flash_waits(costliest)
     if SAMPLES in inputs:
         cost = profiler.with_streaming(cost, calls, costliest, waits)
-        if timed_of(program.signal):
-            cost = profiler.with_timed_front_end(cost, costliest, rpm)
         cost = replace(cost, trim_cycles=profiler.trim_cycles(costliest))
+    if is_whole(inputs) and timed_of(program.signal):
+        cost = profiler.with_timed_front_end(cost, costliest, rpm)
     return replace(cost, cycles=cost.cycles + waits)
 
 
