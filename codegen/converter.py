@@ -10,7 +10,13 @@ from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.agreement import Library
 from crankwise.codegen.lowering.builder import FeaturesTooFine, Options
-from crankwise.codegen.lowering.model import Lowered, final_estimator, input_tensor, lower_model
+from crankwise.codegen.lowering.model import (
+    Lowered,
+    final_estimator,
+    input_tensor,
+    lower_model,
+    model_name,
+)
 from crankwise.codegen.lowering.registry import library_and_class
 from crankwise.codegen.lowering.xgboost_models import XGBoost
 from crankwise.codegen.model_files import open_model
@@ -49,7 +55,7 @@ class Converter:
         classes = np.asarray(getattr(self._estimator, "classes_", ()))
         if not len(classes) and len(lowered.outputs) > 1:
             raise InputError(
-                f"{type(self._estimator).__name__} with several outputs cannot be converted. "
+                f"{model_name(self._estimator)} with several outputs cannot be converted. "
                 "Fit one for each."
             )
         meanings = zip(self._typical.names, self._scales, self._offsets, strict=True)
@@ -98,7 +104,7 @@ class Converter:
 
         if needed > flash_bytes:
             raise InputError(
-                f"this {type(self._estimator).__name__} needs about {needed} bytes of flash, and "
+                f"this {model_name(self._estimator)} needs about {needed} bytes of flash, and "
                 f"the budget is {flash_bytes}.{remark} Fit a smaller model, or raise the budget."
             )
         return program

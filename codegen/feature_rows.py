@@ -11,7 +11,7 @@ from crankwise.codegen.fixed import Floats
 def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
     """X as finite floats, shaped (record, input). `by_name` matches a data frame's columns."""
     if by_name and names and hasattr(X, "columns"):
-        X = _named_columns(X, names)
+        X = named_columns(X, names)
     if hasattr(X, "toarray"):
         X = X.toarray()
     try:
@@ -36,7 +36,7 @@ def feature_rows(X: Any, names: list[str] | None, by_name: bool) -> Floats:
     return rows
 
 
-def _named_columns(frame: Any, names: list[str]) -> Any:
+def named_columns(frame: Any, names: list[str]) -> Any:
     # LightGBM keeps names with underscores for their spaces.
     columns = {str(column).replace(" ", "_"): column for column in frame.columns}
     columns |= {str(column): column for column in frame.columns}

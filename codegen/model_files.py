@@ -15,7 +15,7 @@ from crankwise.codegen.lowering.registry import library_and_class
 from crankwise.codegen.lowering.xgboost_models import XGBoost
 from crankwise.codegen.neural.network import OnnxNetwork, load_onnx
 
-INSTALL_XGBOOST = "Install it with: pip install xgboost"
+INSTALL_XGBOOST = 'Install it with: pip install "crankwise[xgboost]"'
 FROM_KERAS = 'write it as ONNX with `model.export("model.onnx", format="onnx")`, and convert that'
 FROM_TORCH = "write it as ONNX with `torch.onnx.export`, and convert that"
 KERAS_FILE = f"is a Keras model. Open it with `keras.models.load_model`, {FROM_KERAS}."

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.feature_rows import feature_rows
+from crankwise.codegen.feature_rows import feature_rows, named_columns
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.lowering.builder import centre_and_reach, extreme_rows
 
@@ -71,12 +71,7 @@ class TypicalInputs:
             return self.for_library(np.asarray(X)[self._kept].reshape(self.rows.shape))
 
         frame = X.iloc[self._kept] if isinstance(X, pd.DataFrame) else X[self._kept]
-        if not self.named:
-            return frame
-        # LightGBM keeps names with underscores for their spaces.
-        columns = {str(column).replace(" ", "_"): column for column in frame.columns}
-        columns |= {str(column): column for column in frame.columns}
-        return frame[[columns[name] for name in self.names]]
+        return named_columns(frame, self.names) if self.named else frame
 
     def for_library(self, rows: np.ndarray) -> Any:
         """Rows shaped (row, input), under their names if the model knows any."""

@@ -1,161 +1,184 @@
-/* A dense layer: a matrix times a vector, plus a bias. Each row is then divided by its own power of two, and saturated.
+/* A dense layer: a matrix times a vector, plus a bias, summed exactly.
  *
- * Formats: weights have 8 or 16 bits for inputs that fit 16, and else 32. Sums are exact in 64 bits. Inputs in Qm and
- * weights in Qn give outputs in Q(m + n - shift).
+ * Each row's sum is divided by a power of two and saturated to [low, high]; a low of 0 makes that a ReLU. It may then
+ * go through a table, such as that of tanh.
+ *
+ * Formats: with weights of 8 or 16 bits, the inputs are int16_t. A vector of them is padded with zeros to a multiple
+ * of four, as each row of weights is, and starts at a multiple of four bytes.
  */
 #ifndef CW_AFFINE_H
 #define CW_AFFINE_H
 
-#include "cw_arith.h"
+#include "cw_lookup.h"
+#include "cw_quad.h"
+#include "cw_target.h"
+
+#define CW_MOST_AT_ONCE 6u /* sums that fit the registers of a Cortex-M beside their operands */
 
 typedef struct {
-    const int8_t *weights8; /* a row for each output; one of the three is not null */
+    const int8_t *weights8;      /* `weight_bits` says which of the three holds the weights */
     const int16_t *weights16;
     const int32_t *weights32;
-    const int64_t *bias;    /* in the format of the sums; holds the half that rounds */
-    const uint8_t *shifts;  /* one for each row */
-    uint32_t rows;          /* outputs */
-    uint32_t columns;       /* inputs */
-    int32_t low;            /* the lowest output; 0 makes the layer a ReLU */
-    int32_t high;           /* the highest output */
-    int32_t narrow;         /* every shift is 1 to 31, and every quotient fits 32 bits */
+    const int32_t *bias32;       /* `sum_bits` says which of the two holds the bias, with the half that rounds */
+    const int64_t *bias64;
+    const uint8_t *shifts;       /* for each row, or null if all have `shift` */
+    const cw_lookup *activation; /* or null */
+    uint32_t weight_bits;
+    uint32_t sum_bits;
+    uint32_t rows;
+    uint32_t columns;
+    uint32_t block;              /* rows whose weights alternate, four at a time, so that they are summed at once */
+    uint32_t shift;
+    int32_t low;
+    int32_t high;
+    int32_t has_narrow_quotients; /* of 64-bit sums: every shift is 1 to 31, and every quotient fits 32 bits */
 } cw_affine;
 
-/* A row's sum / 2^shift, saturated. */
-CW_INLINE int32_t cw_affine_output(int64_t sum, const cw_affine *layer, uint32_t row)
-{
-    const uint32_t shift = layer->shifts[row];
-    int32_t output;
-
-    if (layer->narrow != 0) {
-        const int32_t upper = (int32_t)(sum >> 32);
-        const uint32_t unit = (uint32_t)1u << (32u - shift);
-        const uint32_t bits = ((uint32_t)upper * unit) | ((uint32_t)sum >> shift);
-        output = cw_clamp32((int32_t)bits, layer->low, layer->high);
-    } else {
-        output = cw_clamp64(sum >> shift, layer->low, layer->high);
-    }
-    return output;
-}
-
-/* Packed vectors, and rows of 8 or 16 bits, are padded with zeros to a multiple of four. */
 CW_INLINE uint32_t cw_padded(uint32_t count)
 {
     return (count + 3u) & ~3u;
 }
 
-CW_INLINE void cw_pack_ends(volatile int16_t *packed, uint32_t count)
+/* Zeroes the padding of a vector of `count` values. */
+CW_INLINE void cw_pad_vector(int16_t *values, uint32_t count)
 {
-    for (uint32_t i = count; i < cw_padded(count); i++) {
-        packed[i] = 0;
-    }
+    cw_fill16(&values[count], cw_padded(count) - count, 0);
 }
 
-/* Narrows values that fit 16 bits. */
-CW_INLINE void cw_narrow(int16_t *packed, const int32_t *in, uint32_t count)
+CW_INLINE cw_sum cw_affine_start(const cw_affine *layer, uint32_t row)
 {
-    for (uint32_t i = 0u; i < count; i++) {
-        packed[i] = (int16_t)in[i];
-    }
-    cw_pack_ends(packed, count);
-}
+    cw_sum sum = {.narrow = 0, .wide = 0};
 
-/* Each four weights lie in the order 0, 2, 1, 3, in which one instruction widens two that belong together. */
-CW_INLINE int64_t cw_dot8(int64_t start, const int16_t *x, const int8_t *weights, uint32_t count)
-{
-    int64_t sum = start;
-
-    CW_UNROLL
-    for (uint32_t i = 0u; i < count; i += 4u) {
-#if CW_DSP
-        int32_t a = ((const cw_pair *)x)[i / 2u];
-        int32_t b = ((const cw_pair *)x)[(i / 2u) + 1u];
-        const int32_t four = ((const cw_pair *)weights)[i / 4u];
-        CW_TOGETHER(a, b);
-        sum = cw_smlald(b, cw_later_bytes(four), cw_smlald(a, cw_earlier_bytes(four), sum));
-#else
-        const int32_t first = ((int32_t)x[i] * weights[i]) + ((int32_t)x[i + 1u] * weights[i + 2u]);
-        const int32_t second = ((int32_t)x[i + 2u] * weights[i + 1u]) + ((int32_t)x[i + 3u] * weights[i + 3u]);
-        const int32_t products = first + second;
-        sum += products;
-#endif
+    if (layer->sum_bits == 32u) {
+        sum.narrow = layer->bias32[row];
+    } else {
+        sum.wide = layer->bias64[row];
     }
     return sum;
 }
 
-/* Both vectors are aligned to four bytes. */
-CW_INLINE int64_t cw_dot16(int64_t start, const int16_t *x, const int16_t *weights, uint32_t count)
+/* The weights from number `first` on. */
+CW_INLINE cw_weights cw_affine_weights(const cw_affine *layer, uint32_t first)
 {
-    int64_t sum = start;
+    cw_weights weights = {.bytes = CW_NULL, .halves = CW_NULL};
 
-#if CW_DSP
-    CW_UNROLL
-    for (uint32_t i = 0u; i < (count / 2u); i += 2u) {
-        int32_t a = ((const cw_pair *)x)[i];
-        int32_t b = ((const cw_pair *)x)[i + 1u];
-        int32_t u = ((const cw_pair *)weights)[i];
-        int32_t v = ((const cw_pair *)weights)[i + 1u];
-        CW_TOGETHER(u, v);
-        if (count > 12u) { /* fewer stay in registers from row to row */
-            CW_TOGETHER(a, b);
+    if (layer->weight_bits == 8u) {
+        weights.bytes = &layer->weights8[first];
+        CW_OPAQUE(weights.bytes);
+    } else {
+        weights.halves = &layer->weights16[first];
+        CW_OPAQUE(weights.halves);
+    }
+    return weights;
+}
+
+CW_INLINE cw_quad cw_affine_quad(const cw_affine *layer, cw_weights weights, uint32_t at)
+{
+    return (layer->weight_bits == 8u) ? cw_quad_of_bytes(&weights.bytes[at])
+                                      : cw_quad_of_halves(&weights.halves[at], 1);
+}
+
+CW_INLINE void cw_affine_add(cw_sum *sum, cw_quad values, cw_quad weights, const cw_affine *layer)
+{
+    if (layer->sum_bits == 32u) {
+        sum->narrow = cw_add_products32(sum->narrow, values, weights);
+    } else {
+        sum->wide = cw_add_products64(sum->wide, values, weights, layer->weight_bits);
+    }
+}
+
+CW_INLINE uint32_t cw_affine_shift(const cw_affine *layer, uint32_t row)
+{
+    return (layer->shifts != CW_NULL) ? layer->shifts[row] : layer->shift;
+}
+
+CW_INLINE int32_t cw_affine_output(cw_sum sum, uint32_t shift, const cw_affine *layer)
+{
+    int32_t output;
+
+    if (layer->sum_bits == 32u) {
+        output = cw_clamp32(sum.narrow >> shift, layer->low, layer->high);
+    } else if (layer->has_narrow_quotients != 0) {
+        /* The shift in two halves, which is quicker than one of 64 bits by any amount. */
+        const int32_t upper = (int32_t)(sum.wide >> 32);
+        const uint32_t unit = (uint32_t)1u << (32u - shift);
+        const uint32_t bits = ((uint32_t)upper * unit) | ((uint32_t)sum.wide >> shift);
+        output = cw_clamp32((int32_t)bits, layer->low, layer->high);
+    } else {
+        output = cw_clamp64(sum.wide >> shift, layer->low, layer->high);
+    }
+    if (layer->activation != CW_NULL) {
+        output = cw_lookup16_one(output, layer->activation->knots16, layer->activation);
+    }
+    return output;
+}
+
+/* `count` rows at once, from row `first` on, so that each input is loaded once for all of them.
+ * They are part of a block of `block` rows, and `weights` are the first of theirs.
+ */
+CW_INLINE void cw_dense_rows(cw_target out, const int16_t *in, cw_weights weights, const cw_affine *layer,
+                             uint32_t first, uint32_t count, uint32_t block)
+{
+    const int16_t *values = in;
+    cw_sum sums[CW_MOST_AT_ONCE];
+
+    CW_OPAQUE(values);
+    CW_UNROLL_ALL
+    for (uint32_t row = 0u; row < count; row++) {
+        sums[row] = cw_affine_start(layer, first + row);
+    }
+    CW_UNROLL_QUADS
+    for (uint32_t column = 0u; column < layer->columns; column += 4u) {
+        const cw_quad quad = cw_quad_of_halves(&values[column], 1);
+        CW_UNROLL_ALL
+        for (uint32_t row = 0u; row < count; row++) {
+            cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, (column * block) + (4u * row)), layer);
         }
-        sum = cw_smlald(b, v, cw_smlald(a, u, sum));
     }
-#else
-    /* Weights are never -32768, so two products fit 32 bits. */
-    CW_UNROLL
-    for (uint32_t i = 0u; i < count; i += 2u) {
-        const int32_t products = ((int32_t)x[i] * weights[i]) + ((int32_t)x[i + 1u] * weights[i + 1u]);
-        sum += products;
+    CW_UNROLL_ALL
+    for (uint32_t row = 0u; row < count; row++) {
+        cw_put(out, first + row, cw_affine_output(sums[row], cw_affine_shift(layer, first + row), layer));
     }
-#endif
-    return sum;
 }
 
-/* `count` rows from `first` on, for an input that is packed. */
-CW_INLINE void cw_affine_rows(int32_t *out, const int16_t *packed, const cw_affine *layer, uint32_t first,
-                              uint32_t count)
+/* The block of `block` rows that starts at row `first`. */
+CW_INLINE void cw_dense_block(cw_target out, const int16_t *in, const cw_affine *layer, uint32_t first, uint32_t block)
 {
-    const uint32_t width = cw_padded(layer->columns);
+    const uint32_t at_once = (CW_THUMB1 != 0) ? 1u : block; /* an M0 has no registers for more */
 
     CW_ROLLED
-    for (uint32_t row = first; row < (first + count); row++) {
-        const int16_t *x = packed;
-        int64_t sum;
-        if (width > 12u) {
-            CW_OPAQUE(x);
-        }
-        if (layer->weights8 != CW_NULL) {
-            const int8_t *weights = &layer->weights8[row * width];
-            CW_OPAQUE(weights);
-            sum = cw_dot8(layer->bias[row], x, weights, width);
-        } else {
-            const int16_t *weights = &layer->weights16[row * width];
-            CW_OPAQUE(weights);
-            sum = cw_dot16(layer->bias[row], x, weights, width);
-        }
-        out[row] = cw_affine_output(sum, layer, row);
+    for (uint32_t done = 0u; done < block; done += at_once) {
+        const cw_weights weights = cw_affine_weights(layer, (first * cw_padded(layer->columns)) + (4u * done));
+        cw_dense_rows(out, in, weights, layer, first + done, at_once, block);
     }
 }
 
-/* Weights of 8 or 16 bits on inputs that fit 16. */
-CW_INLINE void cw_affine16(int32_t *out, const int32_t *in, int16_t *packed, const cw_affine *layer)
+/* Weights of 8 or 16 bits. The last block has whatever rows are left over. */
+CW_INLINE void cw_dense(cw_target out, const int16_t *in, const cw_affine *layer)
 {
-    cw_narrow(packed, in, layer->columns);
-    cw_affine_rows(out, packed, layer, 0u, layer->rows);
+    const uint32_t left_over = layer->rows % layer->block;
+    const uint32_t in_whole_blocks = layer->rows - left_over;
+
+    CW_ROLLED
+    for (uint32_t first = 0u; first < in_whole_blocks; first += layer->block) {
+        cw_dense_block(out, in, layer, first, layer->block);
+    }
+    if (left_over != 0u) {
+        cw_dense_block(out, in, layer, in_whole_blocks, left_over);
+    }
 }
 
-/* Weights and inputs of 32 bits. */
-CW_INLINE void cw_affine32(int32_t *out, const int32_t *in, const cw_affine *layer)
+/* Inputs and weights of 32 bits, with no padding and no blocks. */
+CW_INLINE void cw_dense32(int32_t *out, const int32_t *in, const cw_affine *layer)
 {
     CW_ROLLED
     for (uint32_t row = 0u; row < layer->rows; row++) {
         const int32_t *weights = &layer->weights32[row * layer->columns];
-        int64_t sum = layer->bias[row];
+        cw_sum sum = cw_affine_start(layer, row);
         for (uint32_t i = 0u; i < layer->columns; i++) {
-            sum += (int64_t)in[i] * weights[i];
+            sum.wide += (int64_t)in[i] * weights[i];
         }
-        out[row] = cw_affine_output(sum, layer, row);
+        out[row] = cw_affine_output(sum, cw_affine_shift(layer, row), layer);
     }
 }
 

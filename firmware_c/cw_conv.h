@@ -1,53 +1,115 @@
-/* Convolution: at each place, each group's window is packed and goes through its rows of a dense layer.
- *
- * Formats: inputs fit 16 bits, and weights 8 or 16. Outputs are those of the dense layer, channels innermost.
- */
+/* Convolution: each window of a line goes through a dense layer. See cw_stream.h and cw_affine.h. */
 #ifndef CW_CONV_H
 #define CW_CONV_H
 
 #include "cw_affine.h"
-#include "cw_window.h"
+#include "cw_stream.h"
 
 typedef struct {
-    const cw_affine *layer;  /* a row for each output channel */
-    const cw_window *window;
-    uint32_t groups;         /* each has an equal share of the input channels and of the rows */
+    const cw_affine *layer; /* a row's weights run over the taps, and in each over the channels of its group */
+    uint32_t channels;      /* of the input */
+    uint32_t taps;
+    uint32_t stride;        /* steps from one window to the next */
+    uint32_t dilation;      /* steps from one tap to the next */
+    uint32_t groups;
+    uint32_t at_once;       /* windows for which each weight is loaded once */
 } cw_convolution;
 
-/* Copies `channels` channels of the window at one place into 16 bits, with zeros where it overhangs the sequence.
- * The volatile target keeps compilers from calling the C library for the zeros.
- */
-CW_INLINE void cw_conv_pack(volatile int16_t *packed, const int32_t *in, const cw_window *window, uint32_t place,
-                            uint32_t channels)
+/* Vectors that lie a fixed number of values apart. */
+typedef struct {
+    const int16_t *values;
+    uint32_t pitch;
+    uint32_t count;
+} cw_windows;
+
+/* One row of the layer on each of the windows. */
+CW_INLINE void cw_conv_row(cw_target out, cw_windows windows, const cw_affine *layer, uint32_t row)
 {
-    CW_ROLLED
-    for (uint32_t tap = 0u; tap < window->taps; tap++) {
-        const uint32_t step = cw_window_at(window, place, tap);
-        const int32_t inside = cw_window_holds(window, step);
-        const int32_t *from = &in[(inside != 0) ? (step * window->channels) : 0u];
-        CW_UNROLL
-        for (uint32_t i = 0u; i < channels; i++) {
-            packed[(tap * channels) + i] = (int16_t)(from[i] * inside);
+    const cw_weights weights = cw_affine_weights(layer, row * cw_padded(layer->columns));
+    const int32_t is_aligned = ((windows.pitch % 2u) == 0u) ? 1 : 0;
+    const int16_t *values = windows.values;
+    cw_sum sums[CW_MOST_AT_ONCE];
+
+    CW_OPAQUE(values);
+    sums[0] = cw_affine_start(layer, row);
+    CW_UNROLL_ALL
+    for (uint32_t window = 1u; window < windows.count; window++) {
+        sums[window] = sums[0];
+    }
+    CW_UNROLL_QUADS
+    for (uint32_t column = 0u; column < layer->columns; column += 4u) {
+        const cw_quad quad = cw_affine_quad(layer, weights, column);
+        CW_UNROLL_ALL
+        for (uint32_t window = 0u; window < windows.count; window++) {
+            const int16_t *four = &values[(window * windows.pitch) + column];
+            cw_affine_add(&sums[window], cw_quad_of_halves(four, is_aligned), quad, layer);
+        }
+    }
+    const uint32_t shift = cw_affine_shift(layer, row);
+    CW_UNROLL_ALL
+    for (uint32_t window = 0u; window < windows.count; window++) {
+        cw_put(out, (window * layer->rows) + row, cw_affine_output(sums[window], shift, layer));
+    }
+}
+
+/* With dilation or groups, a window has gaps in the line. This copies one group's part of it, without them. */
+CW_INLINE void cw_conv_pack(volatile int16_t *packed, const int16_t *window, const cw_convolution *conv)
+{
+    const uint32_t group_channels = conv->channels / conv->groups;
+
+    for (uint32_t tap = 0u; tap < conv->taps; tap++) {
+        for (uint32_t i = 0u; i < group_channels; i++) {
+            packed[(tap * group_channels) + i] = window[(tap * conv->dilation * conv->channels) + i];
         }
     }
 }
 
-/* `packed` has room for one padded row of the layer. */
-CW_INLINE void cw_conv(int32_t *out, const int32_t *in, int16_t *packed, const cw_convolution *convolution)
+/* Every row on the `count` windows that start at `line`. */
+CW_INLINE void cw_conv_block(cw_target out, const int16_t *line, int16_t *packed, const cw_convolution *conv,
+                             uint32_t count)
 {
-    const cw_affine *layer = convolution->layer;
-    const cw_window *window = convolution->window;
-    const uint32_t group_channels = window->channels / convolution->groups;
-    const uint32_t group_rows = layer->rows / convolution->groups;
+    const cw_affine *layer = conv->layer;
+    const uint32_t group_rows = layer->rows / conv->groups;
+    const uint32_t pitch = conv->stride * conv->channels;
 
-    cw_pack_ends(packed, layer->columns);
     CW_ROLLED
-    for (uint32_t place = 0u; place < window->places; place++) {
-        CW_ROLLED
-        for (uint32_t group = 0u; group < convolution->groups; group++) {
-            cw_conv_pack(packed, &in[group * group_channels], window, place, group_channels);
-            cw_affine_rows(&out[place * layer->rows], packed, layer, group * group_rows, group_rows);
+    for (uint32_t group = 0u; group < conv->groups; group++) {
+        cw_windows windows = {.values = line, .pitch = pitch, .count = count};
+        if ((conv->groups > 1u) || (conv->dilation > 1u)) {
+            windows.values = packed;
+            windows.pitch = cw_padded(layer->columns);
+            CW_ROLLED
+            for (uint32_t window = 0u; window < count; window++) {
+                int16_t *vector = &packed[window * windows.pitch];
+                cw_conv_pack(vector, &line[(window * pitch) + (group * (conv->channels / conv->groups))], conv);
+                cw_pad_vector(vector, layer->columns);
+            }
         }
+        CW_ROLLED
+        for (uint32_t row = group * group_rows; row < ((group + 1u) * group_rows); row++) {
+            cw_conv_row(out, windows, layer, row);
+        }
+    }
+}
+
+/* The outputs of a stretch. `packed` has room for `at_once` vectors, or is null if windows have no gaps. */
+CW_INLINE void cw_conv(cw_target out, const int16_t *line, int16_t *packed, cw_stretch stretch,
+                       const cw_convolution *conv)
+{
+    const uint32_t at_once = (CW_THUMB1 != 0) ? 1u : conv->at_once; /* an M0 has no registers for more */
+    const uint32_t pitch = conv->stride * conv->channels;
+    const int16_t *first = &line[stretch.skipped * pitch];
+    uint32_t done = 0u;
+
+    if (at_once > 1u) {
+        CW_ROLLED
+        for (; (done + at_once) <= stretch.count; done += at_once) {
+            cw_conv_block(cw_skip(out, done * conv->layer->rows), &first[done * pitch], packed, conv, at_once);
+        }
+    }
+    CW_ROLLED
+    for (; done < stretch.count; done++) {
+        cw_conv_block(cw_skip(out, done * conv->layer->rows), &first[done * pitch], packed, conv, 1u);
     }
 }
 

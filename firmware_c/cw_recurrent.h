@@ -13,6 +13,7 @@
 typedef struct {
     const cw_affine *from_input; /* `size` rows for each gate in turn */
     const cw_affine *from_state;
+    const cw_affine *from_reset; /* a GRU that resets first has its candidate's rows here; or else null */
     const cw_lookup *logistic;
     uint32_t steps;
     uint32_t size;               /* units */
@@ -49,40 +50,64 @@ CW_INLINE int32_t cw_lstm_unit(const int32_t *x, const int32_t *h, int32_t *memo
     return cw_gated(output_gate, cw_tanh(cw_shift32(*memory, 2u), cell));
 }
 
+CW_INLINE int32_t cw_gru_reset(const int32_t *x, const int32_t *h, const cw_recurrent *cell)
+{
+    return cw_sigmoid(x[cell->size] + h[cell->size], cell);
+}
+
 /* The same for a GRU, whose memory is its last state. */
 CW_INLINE int32_t cw_gru_unit(const int32_t *x, const int32_t *h, int32_t *memory, const cw_recurrent *cell)
 {
     const uint32_t size = cell->size;
     const int32_t update = cw_sigmoid(x[0] + h[0], cell);
-    const int32_t reset = cw_sigmoid(x[size] + h[size], cell);
-    const int32_t candidate = cw_tanh(x[2u * size] + cw_gated(reset, h[2u * size]), cell);
+    int32_t recalled = h[2u * size];
 
+    if (cell->from_reset == CW_NULL) {
+        recalled = cw_gated(cw_gru_reset(x, h, cell), recalled);
+    }
+    const int32_t candidate = cw_tanh(x[2u * size] + recalled, cell);
     *memory = cw_clamp32(candidate + cw_gated(update, *memory - candidate), -INT16_MAX, INT16_MAX);
     return *memory;
 }
 
-/* `work` has room for both layers' sums and twice the size, and `packed` for the wider of their inputs. */
-CW_INLINE void cw_recur(int32_t *out, const int32_t *in, int32_t *work, int16_t *packed, const cw_recurrent *cell)
+/* `work` has room for the sums from the input and from the state, and for the memory.
+ * `vectors` has room for the state and then for the wider of a state and a step, each padded.
+ */
+CW_INLINE void cw_recur(int32_t *out, const int32_t *in, int32_t *work, int16_t *vectors, const cw_recurrent *cell)
 {
+    const uint32_t size = cell->size;
+    const uint32_t width = cell->from_input->columns;
     int32_t *input_sums = work;
     int32_t *state_sums = &input_sums[cell->from_input->rows];
-    int32_t *state = &state_sums[cell->from_input->rows];
-    int32_t *memory = &state[cell->size];
+    int32_t *memory = &state_sums[cell->from_input->rows];
+    int16_t *state = vectors;
+    int16_t *operand = &vectors[cw_padded(size)];
 
-    cw_zero(state, 2u * cell->size);
+    cw_zero(memory, size);
+    cw_fill16(state, cw_padded(size), 0);
     CW_ROLLED
     for (uint32_t done = 0u; done < cell->steps; done++) {
         const uint32_t step = (cell->backwards != 0) ? ((cell->steps - 1u) - done) : done;
-        cw_affine16(input_sums, &in[step * cell->from_input->columns], packed, cell->from_input);
-        cw_affine16(state_sums, state, packed, cell->from_state);
-        CW_ROLLED
-        for (uint32_t i = 0u; i < cell->size; i++) {
-            if (cell->lstm != 0) {
-                state[i] = cw_lstm_unit(&input_sums[i], &state_sums[i], &memory[i], cell);
-            } else {
-                state[i] = cw_gru_unit(&input_sums[i], &state_sums[i], &memory[i], cell);
+        cw_narrow(operand, &in[step * width], width);
+        cw_pad_vector(operand, width);
+        cw_dense(cw_to32(input_sums), operand, cell->from_input);
+        cw_dense(cw_to32(state_sums), state, cell->from_state);
+
+        if (cell->from_reset != CW_NULL) {
+            CW_ROLLED
+            for (uint32_t i = 0u; i < size; i++) {
+                operand[i] = (int16_t)cw_gated(cw_gru_reset(&input_sums[i], &state_sums[i], cell), state[i]);
             }
-            out[(step * cell->size) + i] = state[i];
+            cw_pad_vector(operand, size);
+            cw_dense(cw_to32(&state_sums[2u * size]), operand, cell->from_reset);
+        }
+
+        CW_ROLLED
+        for (uint32_t i = 0u; i < size; i++) {
+            const int32_t next = (cell->lstm != 0) ? cw_lstm_unit(&input_sums[i], &state_sums[i], &memory[i], cell)
+                                                   : cw_gru_unit(&input_sums[i], &state_sums[i], &memory[i], cell);
+            state[i] = (int16_t)next;
+            out[(step * size) + i] = next;
         }
     }
 }

@@ -1,4 +1,4 @@
-/* What neural networks need beside dense layers. A sequence has its channels innermost.
+/* What attention needs beside dense layers: products of activations, normalisation and softmax.
  *
  * Formats: activations are int32_t words in scales that the generator chose from data. Each kernel says what it gives.
  */
@@ -8,64 +8,6 @@
 #include "cw_decide.h"
 #include "cw_ratio.h"
 #include "cw_sqrt.h"
-#include "cw_window.h"
-
-typedef struct {
-    const int32_t *first;  /* the factors of the first input */
-    const int32_t *second; /* those of the second, or null with one input */
-    const int64_t *bias;   /* holds the half that rounds */
-    uint32_t count;        /* of values: a multiple of the period */
-    uint32_t period;       /* the length of the tables, which repeat along the values */
-    uint32_t shift;
-    int32_t low;
-    int32_t high;
-} cw_mix;
-
-/* Replaces each value by (value * first + other * second + bias) / 2^shift, saturated to [low, high]. */
-CW_INLINE void cw_mix_values(int32_t *values, const int32_t *others, const cw_mix *mix)
-{
-    CW_ROLLED
-    for (uint32_t start = 0u; start < mix->count; start += mix->period) {
-        CW_ROLLED
-        for (uint32_t i = 0u; i < mix->period; i++) {
-            int64_t sum = mix->bias[i] + ((int64_t)values[start + i] * mix->first[i]);
-            if (mix->second != CW_NULL) {
-                sum += (int64_t)others[start + i] * mix->second[i];
-            }
-            values[start + i] = cw_clamp64(sum >> mix->shift, mix->low, mix->high);
-        }
-    }
-}
-
-typedef struct {
-    const cw_window *window;
-    int32_t largest; /* or else the sum */
-    uint32_t shift;
-} cw_pooling;
-
-/* Each channel's largest value or sum in each window, / 2^shift, saturated to 16 bits. Padding does not count. */
-CW_INLINE void cw_pool(int32_t *out, const int32_t *in, const cw_pooling *pooling)
-{
-    const cw_window *window = pooling->window;
-
-    CW_ROLLED
-    for (uint32_t place = 0u; place < window->places; place++) {
-        CW_ROLLED
-        for (uint32_t channel = 0u; channel < window->channels; channel++) {
-            int32_t pooled = (pooling->largest != 0) ? -INT16_MAX : 0;
-            CW_UNROLL
-            for (uint32_t tap = 0u; tap < window->taps; tap++) {
-                const uint32_t step = cw_window_at(window, place, tap);
-                if (cw_window_holds(window, step) != 0) {
-                    const int32_t value = in[(step * window->channels) + channel];
-                    pooled = (pooling->largest != 0) ? cw_larger(pooled, value) : (pooled + value);
-                }
-            }
-            pooled = cw_shift32(pooled, pooling->shift);
-            out[(place * window->channels) + channel] = cw_clamp32(pooled, -INT16_MAX, INT16_MAX);
-        }
-    }
-}
 
 typedef struct {
     uint32_t groups;

@@ -17,7 +17,8 @@ from crankwise.codegen.fixed import (
     nearest,
 )
 from crankwise.codegen.ir.graph import FEATURES, Graph, any_int32
-from crankwise.codegen.stages.linear import Affine, Join, Rescale
+from crankwise.codegen.stages.dense import Affine
+from crankwise.codegen.stages.linear import Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup
 from crankwise.codegen.stages.verdict import MAX_FRACTION
 
@@ -29,6 +30,7 @@ LIMIT = {16: INT16_MAX, 32: 2**26}
 SCORE_LIMIT = 2**30 - 1  # so that the gap between two scores fits 32 bits
 SCORE_HEADROOM = 256.0  # times the largest typical score
 SUM_LIMIT = 2.0**61  # of a 64-bit sum, with room for its rounding
+MOST_CUT_BITS = 5  # of a typical row's 16-bit weights, for the sake of 32-bit sums
 TINY = 1e-30  # stands in for a zero that would be divided by
 NOT_A_FEATURE = -1
 
@@ -176,13 +178,16 @@ def _multipliers_and_shifts(ratios: Floats) -> tuple[Ints, Ints]:
 class Builder:
     """Adds a model's stages to a graph. `bits` is the width of inputs, weights and activations.
 
-    Weights are shaped (output, input) throughout.
+    With `narrow_sums`, a dense layer gives up a few bits of its weights if its sums then fit 32
+    bits, which is much quicker. Weights are shaped (output, input) throughout.
     """
 
-    def __init__(self, inputs: int, bits: int, options: Options) -> None:
+    def __init__(self, inputs: int, bits: int, options: Options, narrow_sums: bool = False) -> None:
         self.graph = Graph({FEATURES: any_int32(inputs)})
         self.bits = bits
         self.options = options
+        self.narrow_sums = narrow_sums
+        self.has_cut_weights = False
         # For stages that only copy, the feature that each of their columns holds.
         self._features_in: dict[str, Ints] = {FEATURES: np.arange(inputs)}
 
@@ -296,6 +301,13 @@ class Builder:
         """x as a whole stage whose values fit this builder's words."""
         if self.is_whole(x) and self.graph.bounds(x.stage).peak <= self.limit:
             return x
+        is_constant = x.scale == 0
+        if is_constant.any():
+            # Any scale will do for such a column, as long as its integers count for nothing.
+            words = self.in_words(replace(x, scale=np.where(is_constant, 1.0, x.scale)), influence)
+            scale = np.where(is_constant, 0.0, words.scale)
+            return replace(words, scale=scale, offset=np.where(is_constant, x.offset, words.offset))
+
         centre, reach = centre_and_reach(x.typical)
         # A power of two needs no multiplication. The step may be up to twice the finest.
         finest = self.steps(x.typical, reach, influence)
@@ -329,6 +341,8 @@ class Builder:
         )
         # Where a step is finer than 16-bit weights can reach, the row falls back on 32-bit ones.
         shifts = np.clip(np.floor(np.log2(room)), 0, 60).astype(np.int64)
+        if self.narrow_sums:
+            shifts = self._for_narrow_sums(shifts, worst_sum.max())
         stage = self.add(
             Affine,
             stem,
@@ -340,6 +354,16 @@ class Builder:
             high=limits[1],
         )
         return self.tensor(stage, step, centre, x.typical @ weights.T + bias)
+
+    def _for_narrow_sums(self, shifts: Ints, worst_sum: float) -> Ints:
+        """One shift for all rows, at which every sum fits 32 bits, unless that costs too much."""
+        # With a little room for the rounding of the weights.
+        fitting = math.floor(math.log2(0.97 * INT32_MAX / max(worst_sum, 1)))
+        shared = min(fitting, int(shifts.min()), 30)
+        if shared < 0 or np.median(shifts) - shared > MOST_CUT_BITS:
+            return shifts
+        self.has_cut_weights = True
+        return np.full_like(shifts, shared)
 
     def dense(self, x: Tensor, weights: Floats, bias: Any) -> Tensor:
         """A hidden layer with no activation, whose outputs fit this builder's words."""
@@ -366,7 +390,8 @@ class Builder:
         typical = x.typical @ weights.T + bias
         # Where the layer's values are all small, the table's knots go where the values are.
         reach = min(squashing.reach, max(np.abs(typical).max(), TINY) * HEADROOM[self.bits])
-        sums = self.affine(x, weights, bias, reach / half_span, (-half_span, half_span))
+        limits = (-half_span, half_span - 1)  # to which one instruction saturates
+        sums = self.affine(x, weights, bias, reach / half_span, limits)
 
         knots = squashing.function(np.linspace(-reach, reach, intervals + 1))
         step = np.abs(knots).max() / self.limit

@@ -1,6 +1,8 @@
 """Lowers a whole estimator, in the narrowest words that agree with it."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +23,7 @@ from crankwise.codegen.lowering import (  # noqa: F401 (they register themselves
 )
 from crankwise.codegen.lowering.agreement import Agreement, Judge, Library
 from crankwise.codegen.lowering.builder import Builder, Options, Scores, Tensor, TooNarrow
+from crankwise.codegen.lowering.fusion import fused_stages
 from crankwise.codegen.lowering.registry import lower, lowering_for
 from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.linear import Join
@@ -118,6 +121,12 @@ def final_estimator(estimator: Any) -> Any:
     return estimator
 
 
+def model_name(estimator: Any) -> str:
+    """What a message calls the model."""
+    final = final_estimator(estimator)
+    return "network" if lowering_for(final).is_network else type(final).__name__
+
+
 def verdict_outputs(stage: str) -> tuple[Output, ...]:
     """The fields of a stage that starts with a class index and its confidence."""
     number = Quantity(name="the class's number")
@@ -148,23 +157,17 @@ class _WidthSearch:
 
     @property
     def _name(self) -> str:
-        return type(final_estimator(self.estimator)).__name__
+        return model_name(self.estimator)
 
     def narrowest(self, options: Options) -> Lowered:
         if self.is_network:
-            widths = [options.weight_bits] if options.weight_bits else [8, 16]
             enough = ENOUGH_FOR_WEIGHTS
         else:
-            widths = [16] if options.weight_bits else [16, 32]
             enough = ENOUGH_FOR_FAITHFUL_WORDS if options.faithful else ENOUGH_FOR_WORDS
 
         best = None
         best_share = 0.0
-        for bits in widths:
-            try:
-                lowered = self._lowered(bits, options)
-            except TooNarrow:
-                continue
+        for lowered in self._cheapest_first(options):
             agreement = Agreement(*self.judge.agreement(lowered.stages, lowered.outputs))
             if min(agreement) >= best_share:
                 best = replace(lowered, agreement=agreement.rows)
@@ -195,15 +198,29 @@ class _WidthSearch:
                 f"the emlearn back end takes trees and forests that classify, not {self._name}. "
                 "Leave it out."
             )
-        lowered = self._lowered(bits, options)
+        lowered = self._lowered(Builder(len(self.x), bits, options))
         agreement = self.judge.agreement(lowered.stages, lowered.outputs)
         return replace(lowered, agreement=agreement.rows)
 
-    def _lowered(self, bits: int, options: Options) -> Lowered:
+    def _cheapest_first(self, options: Options) -> Iterator[Lowered]:
         if self.is_network:
-            builder = Builder(len(self.x), 16, replace(options, weight_bits=bits))
-        else:
-            builder = Builder(len(self.x), bits, options)
+            for bits in [options.weight_bits] if options.weight_bits else [8, 16]:
+                with suppress(TooNarrow):
+                    builder = Builder(len(self.x), 16, replace(options, weight_bits=bits))
+                    yield replace(self._lowered(builder), bits=bits)
+            return
+
+        quick = Builder(len(self.x), 16, options, narrow_sums=True)
+        with suppress(TooNarrow):
+            yield self._lowered(quick)
+        if quick.has_cut_weights:
+            with suppress(TooNarrow):
+                yield self._lowered(Builder(len(self.x), 16, options))
+        if not options.weight_bits:
+            with suppress(TooNarrow):
+                yield self._lowered(Builder(len(self.x), 32, options))
+
+    def _lowered(self, builder: Builder) -> Lowered:
         result = lower(builder, self.x, self.estimator)
 
         if isinstance(result, Tensor):
@@ -214,9 +231,8 @@ class _WidthSearch:
             )
         else:
             outputs = verdict_outputs(_add_verdict(builder, result, self.classes))
-        # A lowering may have widened the builder's words.
-        final_bits = bits if self.is_network else builder.bits
-        return Lowered(tuple(builder.graph.stages), outputs, final_bits)
+        stages = fused_stages(builder.graph, results={output.stage for output in outputs})
+        return Lowered(stages, outputs, builder.bits)
 
 
 def _value_outputs(values: Tensor) -> tuple[Output, ...]:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, nearest
 from crankwise.codegen.lowering.builder import SCORE_LIMIT, Builder, Scores
 from crankwise.codegen.stages.lookup import Lookup
-from crankwise.codegen.stages.tensors import Mix
+from crankwise.codegen.stages.mix import Mix
 
 REACH_DOUBLINGS = 16  # of the odds; past this the logistic function is level to 15 bits
 KNOTS_A_DOUBLING = 4  # straight lines between them stay within 0.0004 of it

@@ -6,26 +6,43 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, nearest
-from crankwise.codegen.lowering.builder import HEADROOM, Builder, Tensor, TooNarrow
-from crankwise.codegen.stages.linear import Join
-from crankwise.codegen.stages.tensors import Mix
+from crankwise.codegen.lowering.builder import HEADROOM, SUM_LIMIT, Builder, Tensor, TooNarrow
+from crankwise.codegen.stages.mix import Mix
+
+# A channel that the typical data hardly wakes keeps room for this share of the widest one's range.
+LEAST_SHARE = 1 / 16
 
 
-def step_for(typical: Floats, channels: int = 1) -> Floats:
-    """One for each channel. A channel that the typical data hardly wakes keeps room for much of the others' range."""
+def step_for_reach(reach: Any) -> Any:
+    """The step that leaves the usual headroom above typical values of this size."""
+    return reach * HEADROOM[16] / INT16_MAX
+
+
+def channel_steps(typical: Floats, channels: int) -> Floats:
+    """A step for each channel of typical values shaped (row, place * channel)."""
     reach = np.abs(typical).reshape(-1, channels).max(axis=0)
-    return np.maximum(reach, reach.max() / 16 or 1.0) * HEADROOM[16] / INT16_MAX
+    return step_for_reach(np.maximum(reach, reach.max() * LEAST_SHARE or 1.0))
+
+
+def common_step(typical: Floats) -> float:
+    return float(channel_steps(typical, 1)[0])
+
+
+def shift_between(step: float, wanted_step: float) -> int:
+    """The least shift that makes a step at least as coarse as the wanted one."""
+    return max(0, math.ceil(math.log2(wanted_step / step)))
 
 
 def repeats(values: np.ndarray, period: int) -> bool:
-    rows = values.reshape(*values.shape[:-1], -1, period)
-    return bool(np.allclose(rows, rows[..., :1, :], rtol=1e-9, atol=0))
+    """Along the last axis."""
+    periods = values.reshape(*values.shape[:-1], -1, period)
+    return bool(np.allclose(periods, periods[..., :1, :], rtol=1e-9, atol=0))
 
 
-def gathered(builder: Builder, x: Tensor) -> str:
-    return (
-        x.stage if builder.is_whole(x) else builder.add(Join, "arrange", x.stage, columns=x.columns)
-    )
+def _shortest_period(tables: Floats) -> int:
+    size = tables.shape[-1]
+    divisors = (period for period in range(1, size + 1) if size % period == 0)
+    return next(period for period in divisors if repeats(tables, period))
 
 
 def mixed(
@@ -36,59 +53,63 @@ def mixed(
     limit: int = INT16_MAX,
     centre: Any = 0.0,
 ) -> Tensor:
-    """The sum of one or two tensors, about `centre` and in units of `step`, both of which repeat along them."""
-    size, typical = len(parts[0]), np.sum([part.typical for part in parts], axis=0)
-    step, centre = np.resize(step, size), np.resize(centre, size)
-    tables = np.array(
-        [
-            *(part.scale / step for part in parts),
-            (sum(part.offset for part in parts) - centre) / step,
-        ]
-    )
-    period = next(n for n in range(1, size + 1) if size % n == 0 and repeats(tables, n))
-    stages, (*factors, bias) = [gathered(builder, part) for part in parts], tables[:, :period]
-    worst = (
-        sum(
-            builder.graph.bounds(s).peak * np.abs(f).max()
-            for s, f in zip(stages, factors, strict=True)
-        )
-        + np.abs(bias).max()
-    )
-    shift = min(
-        math.floor(
-            math.log2(min(INT32_MAX / 2 / (np.abs(factors).max() or 1), 2.0**61 / max(worst, 1)))
-        ),
-        60,
-    )
+    """The sum of one or two tensors, about `centre` and in units of `step`.
+
+    Both may be shorter than the tensors, and then repeat along them.
+    """
+    step = np.resize(step, len(parts[0]))
+    centre = np.resize(centre, len(parts[0]))
+    factors = np.array([part.scale / step for part in parts])
+    bias = (sum(part.offset for part in parts) - centre) / step
+    period = _shortest_period(np.vstack([factors, bias]))
+    factors = factors[:, :period]
+    bias = bias[:period]
+
+    stages = [builder.gathered(part) for part in parts]
+    peaks = np.array([float(builder.graph.bounds(stage).peak) for stage in stages])
+    worst_sum = peaks @ np.abs(factors).max(axis=1) + np.abs(bias).max()
+    room = min(INT32_MAX / 2 / (np.abs(factors).max() or 1), SUM_LIMIT / max(worst_sum, 1))
+    shift = min(math.floor(math.log2(room)), 60)
     if shift < 0:
         raise TooNarrow
-    whole = {"factors": nearest(np.ldexp(factors, shift)), "bias": nearest(np.ldexp(bias, shift))}
+
     stage = builder.add(
-        Mix, "mix", *stages, **whole, shift=shift, low=0 if relu else -limit, high=limit
+        Mix,
+        "mix",
+        *stages,
+        factors=nearest(np.ldexp(factors, shift)),
+        bias=nearest(np.ldexp(bias, shift)),
+        shift=shift,
+        low=0 if relu else -limit,
+        high=limit,
     )
+    typical = np.sum([part.typical for part in parts], axis=0)
     return builder.tensor(stage, step, centre, np.maximum(typical, 0) if relu else typical)
 
 
 def by_channel(
-    builder: Builder, x: Tensor, channels: int = 1, offsets: bool = False, rising: bool = True
+    builder: Builder,
+    x: Tensor,
+    channels: int = 1,
+    allow_offsets: bool = False,
+    allow_inversion: bool = False,
 ) -> Tensor:
-    """x as a whole stage of 16 bits, with one scale a channel, and one offset a channel if `offsets` or else none."""
-    usable = repeats(x.scale, channels) and (
-        repeats(x.offset, channels) if offsets else not x.offset.any()
-    )
-    if (
-        usable
-        and builder.graph.bounds(x.stage).peak <= INT16_MAX
-        and (x.scale.min() > 0 or not rising)
-    ):
-        return builder.tensor(gathered(builder, x), x.scale, x.offset, x.typical)
-    each = x.typical.reshape(-1, channels)
-    centre = (each.min(axis=0) + each.max(axis=0)) / 2 * offsets
+    """x as a whole stage of 16 bits, with one scale a channel.
+
+    Unless they are allowed, it has no offsets, which otherwise are one a channel, and no negative
+    scales.
+    """
+    offsets_suit = repeats(x.offset, channels) if allow_offsets else not x.offset.any()
+    scales_suit = repeats(x.scale, channels) and (allow_inversion or x.scale.min() > 0)
+    if offsets_suit and scales_suit and builder.graph.bounds(x.stage).peak <= INT16_MAX:
+        return builder.tensor(builder.gathered(x), x.scale, x.offset, x.typical)
+
+    values = x.typical.reshape(-1, channels)
+    centre = np.zeros(channels)
+    if allow_offsets:
+        centre = (values.min(axis=0) + values.max(axis=0)) / 2
     # An input's channels may be in any units, so each gets its own range.
-    reach = np.abs(each - centre).max(axis=0)
-    step = (
-        np.where(reach > 0, reach, np.maximum(np.abs(centre), reach.max() or 1.0))
-        * HEADROOM[16]
-        / INT16_MAX
-    )
+    reach = np.abs(values - centre).max(axis=0)
+    reach_if_constant = np.maximum(np.abs(centre), reach.max() or 1.0)
+    step = step_for_reach(np.where(reach > 0, reach, reach_if_constant))
     return mixed(builder, [x], step, centre=centre)

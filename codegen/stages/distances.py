@@ -10,7 +10,7 @@ from crankwise.codegen import fixed
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof, exact
 from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, StageCode, Vector
-from crankwise.codegen.stages.linear import padded_to_four
+from crankwise.codegen.stages.dense import padded_to_four
 
 NARROW = INT16_MAX // 2  # so that the gap between two values fits 16 bits
 MAX_NEIGHBOURS = 1000
@@ -53,6 +53,7 @@ class PointStage(Stage):
             fields["narrow"] = code.table("narrow", in_pairs, 16)
             packed = code.scratch(padded_to_four(columns), 16, name="packed")
             code.on_finish(f"cw_narrow({packed}, {code.input()}, {columns}u);")
+            code.on_finish(f"cw_pad_vector({packed}, {columns}u);")
         else:
             fields["wide"] = code.table("wide", self.points, 32)
         return code.constant("cw_points", "points", fields), packed

@@ -76,13 +76,13 @@ class Lookup(Stage):
         proof.fits("a rounded value", values.peak + rounding_half(MAX_HALVINGS), 32)
         return Bounds(np.minimum(lowest, 0), np.maximum(highest, 0))
 
-    def declare(self, code: StageCode, count: int, needs_clamp: bool = True) -> str:
+    def declare(self, code: StageCode, count: int, needs_clamp: bool = True, stem: str = "") -> str:
         """Declare the knots and the `cw_lookup` for `count` inputs, and give the name of that."""
         code.use("lookup")
-        bits = self._knot_bits
+        bits = self.knot_bits
         fields: dict[str, object] = {"knots16": "CW_NULL", "knots32": "CW_NULL"}
         fields |= {
-            f"knots{bits}": code.table("knots", self._knots, bits),
+            f"knots{bits}": code.table(f"{stem}knots", self._knots, bits),
             "count": f"{count}u",
             "first": self.first,
             "last": self.last,
@@ -91,10 +91,10 @@ class Lookup(Stage):
             "stride": f"{self._knots.shape[1] if len(self.tables) > 1 else 0}u",
             "halving": f"{self._span.bit_length() - 1 if self.halving else 0}u",
         }
-        return code.constant("cw_lookup", "lookup", fields)
+        return code.constant("cw_lookup", f"{stem}lookup", fields)
 
     @property
-    def _knot_bits(self) -> int:
+    def knot_bits(self) -> int:
         """16 where the knots fit that, and the interpolation's product fits 32."""
         steepest = int(np.abs(np.diff(self.tables)).max())
         is_narrow = np.abs(self.tables).max() <= INT16_MAX
@@ -104,7 +104,7 @@ class Lookup(Stage):
         source = code.input_bounds()
         needs_clamp = source.low.min() < self.first or source.high.max() > self.last
         lookup = self.declare(code, code.size, needs_clamp)
-        code.on_finish(f"cw_lookup{self._knot_bits}({code.output}, &{lookup});")
+        code.on_finish(f"cw_lookup{self.knot_bits}({code.output}, &{lookup});")
 
 
 class Multiply(Stage):

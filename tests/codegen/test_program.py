@@ -10,8 +10,8 @@ from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.graph import FEATURES, Graph, any_int32
 from crankwise.codegen.ir.ranges import Bounds
 from crankwise.codegen.ir.storage import text_of
+from crankwise.codegen.stages.dense import Affine
 from crankwise.codegen.stages.fft import Fft
-from crankwise.codegen.stages.linear import Affine
 from support import front_program, make_front, make_signal
 
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.ir.graph import FEATURES, Graph
 from crankwise.codegen.ir.ranges import Bounds, exact
+from crankwise.codegen.stages.dense import Affine
 from crankwise.codegen.stages.distances import Distance, Nearest, Quadratic
-from crankwise.codegen.stages.linear import Affine, Join, Rescale
+from crankwise.codegen.stages.linear import Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup, Multiply
 from crankwise.codegen.stages.trees import LEAF, Trees
 from crankwise.codegen.stages.verdict import Decide, OneVsOneVote
