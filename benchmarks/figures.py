@@ -7,6 +7,7 @@ from benchmarks.common import ROOT, MissingData
 
 MODULES = [
     "main_job",
+    "indicating",
     "phasing",
     "studies",
     "recordings",

@@ -11,6 +11,22 @@ from crankwise.trainer.labelling.plan import label_plan
 from crankwise.trainer.sources import sources_of_arrays
 
 ANGLES = np.arange(3600) * 0.2 - 360
+FINE_ANGLES = np.arange(7200) * 0.1 - 360
+CRANK_ENGINE = """
+[engine]
+bore_mm = 68
+stroke_mm = 54
+rod_mm = 85
+compression_ratio = 8.5
+[data]
+files = "{folder}/*.txt"
+time = 1
+crank = 2
+pressure = 3
+wheel = "60-2"
+tdc_deg = 244.5
+bar_per_unit = 12.987
+"""
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,12 @@ class Cylinder:
             added = cumulative_trapezoid(gained, angles, initial=0)
             pressure = isentrope * (self.intake_bar + added)
         return pressure
+
+
+def ringing(cylinder, hertz, amplitude_bar=2.0, start_deg=12.0, angles=FINE_ANGLES):
+    """Knock that starts suddenly, and fades in a millisecond."""
+    seconds = np.maximum(angles - start_deg, 0) / (6 * cylinder.rpm)
+    return amplitude_bar * np.exp(-seconds / 1e-3) * np.sin(2 * np.pi * hertz * seconds)
 
 
 def plan_of(settings):

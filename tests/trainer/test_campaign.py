@@ -37,10 +37,10 @@ def test_no_fair_engine_is_stopped_and_the_uncertainty_covers_the_truth():
     assert covered >= 38
 
 
-@pytest.mark.parametrize("error_deg", [-120, -45, -20, -9, 12, 20, 45, 90])
+@pytest.mark.parametrize("error_deg", [-120, -45, -20, -8, 8, 20, 45, 90])
 def test_a_wrong_tdc_stops_fired_runs(error_deg):
     with pytest.raises(InputError, match=r"run_\d.*tdc_deg"):
-        labelled(ENGINE.settings(), campaign([error_deg] * 2))
+        labelled(ENGINE.settings(), campaign([error_deg] * 3))
 
 
 @pytest.mark.parametrize("error_deg", [-7, 7])

@@ -9,10 +9,9 @@ import pytest
 from crankwise.trainer.labelling.columns import COLUMNS
 from crankwise.trainer.labelling.indicating import indicate
 from crankwise.trainer.labelling.runs import run_table
-from pressures import ANGLES, Cylinder, labelled, plan_of
+from pressures import ANGLES, CRANK_ENGINE, FINE_ANGLES, Cylinder, labelled, plan_of, ringing
 from support import labels, shared
 
-FINE_ANGLES = np.arange(7200) * 0.1 - 360
 ENGINE = Cylinder()
 
 
@@ -22,11 +21,6 @@ def figures(cylinder, pressure, angles=FINE_ANGLES, **settings):
     plan = plan_of(cylinder.settings(**settings)).pressure
     indicated = indicate(plan, measured, angles, np.array([cylinder.rpm]))
     return {name: values[0] for name, values in indicated.columns.items()}
-
-
-def ringing(cylinder, hertz, amplitude_bar=2.0, start_deg=12.0, angles=FINE_ANGLES):
-    seconds = np.maximum(angles - start_deg, 0) / (6 * cylinder.rpm)
-    return amplitude_bar * np.exp(-seconds / 1e-3) * np.sin(2 * np.pi * hertz * seconds)
 
 
 def table_of(cylinder, **settings):
@@ -151,6 +145,16 @@ def test_cases_at_the_edges(case, ca50, imep_bar, tmp_path):
     assert runs["ca50"].to_list() == pytest.approx(ca50, abs=0.2)
     if imep_bar:
         assert runs["imep_bar"][0] == pytest.approx(imep_bar, abs=0.01)
+
+
+def test_the_real_generator_engine_matches_an_independent_analysis(tmp_path):
+    config = CRANK_ENGINE.format(folder=shared("data/crank-engine").as_posix())
+    (tmp_path / "crankwise.toml").write_text(config)
+    table = labels(tmp_path).filter(~pl.col("file").str.ends_with("ENGINEOFF.txt"))
+    assert (table.height, (table["label"] == "misfire").sum()) == (586, 39)
+    assert table["ca50"].mean() == pytest.approx(32.1, abs=0.5)
+    assert table["imep_bar"].mean() == pytest.approx(2.94, rel=0.02)
+    assert table["peak_bar"].mean() == pytest.approx(13.04, rel=0.02)
 
 
 def test_a_row_for_each_run_and_cylinder():

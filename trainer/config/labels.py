@@ -4,54 +4,57 @@ import re
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
-from crankwise.trainer.config.section import (
-    AsList,
-    Channel,
-    LowerCase,
-    Positive,
-    Section,
-    Window,
-)
+from crankwise.trainer.config.section import AsList, Channel, LowerCase, Positive, Section, Window
 
 MISFIRE = "misfire"
+# A limit further from TDC than this was surely counted from another zero.
+LARGEST_LIMIT_DEG = 180
+
+LabelSource = Annotated[Literal["ca50", "column", "file", "folder", "table"], LowerCase]
+Gamma = Annotated[Annotated[float, Field(gt=1.1, lt=1.7)] | Literal["temperature"], LowerCase]
+Pegging = Annotated[Literal["polytropic", "fixed", "none"], LowerCase]
 
 
 class Labels(Section):
-    source: Annotated[Literal["ca50", "column", "file", "folder", "table"], LowerCase] = Field(
-        default="ca50", alias="from"
-    )
+    # Where labels come from
+    source: LabelSource = Field(default="ca50", alias="from")
     column: Channel | None = None
     pattern: re.Pattern[str] | None = None
     table: str | None = None
     table_tdc_deg: float = 0.0
+
+    # The classes of CA50
     classes: list[Annotated[str, Field(min_length=1)]] = []
     ca50_limits_deg: Annotated[list[float], AsList] = []
-    gamma: Annotated[
-        Annotated[float, Field(gt=1.1, lt=1.7)] | Literal["temperature"], LowerCase
-    ] = 1.32
+
+    # The analysis of the pressure
+    gamma: Gamma = 1.32
     charge_temperature_k: Annotated[float, Field(ge=200, le=1500)] = 400.0
-    pegging: Annotated[Literal["polytropic", "fixed", "none"], LowerCase] = "polytropic"
+    pegging: Pegging = "polytropic"
     pegging_deg: Window | None = None
     pegging_bar: Positive = 1.0
-    burn_window_deg: Window = (-60.0, 90.0)
-    smoothing_deg: Annotated[float, Field(ge=0, le=10)] = 0.6
-    misfire_heat: Annotated[float, Field(ge=0)] = 0.2
     loss_angle_deg: Annotated[float, Field(ge=0, le=3)] = 0.7
     check_pressure: bool = True
 
+    # Each of these holds exactly where it is stated, and is otherwise adapted to the pressure.
+    burn_window_deg: Window = (-60.0, 90.0)
+    smoothing_deg: Annotated[float, Field(ge=0, le=10)] = 0.6
+    misfire_heat: Annotated[float, Field(ge=0)] = 0.2
+
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        limits = self.ca50_limits_deg
+    def _source_has_its_key(self) -> Self:
         if self.source in ("column", "table") and getattr(self, self.source) is None:
             raise ValueError(f'from = "{self.source}" needs the key {self.source}')
+        return self
+
+    @model_validator(mode="after")
+    def _limits_separate_the_classes(self) -> Self:
+        limits = self.ca50_limits_deg
         if any(earlier >= later for earlier, later in pairwise(limits)):
             raise ValueError("ca50_limits_deg must rise")
-        if any(abs(limit) > 180 for limit in limits):
+        if any(abs(limit) > LARGEST_LIMIT_DEG for limit in limits):
             raise ValueError(
                 "ca50_limits_deg counts from firing TDC: where that is called 360, write 372 as 12"
             )

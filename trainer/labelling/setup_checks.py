@@ -23,13 +23,17 @@ RUN_INTAKE_BAR = (0.12, 8.0)
 
 # An uncertainty spans so many standard deviations either way, and so holds 95 % of cases.
 UNCERTAINTY_SDS = 2.0
-# An error of more standard deviations than this is no accident.
-CERTAIN_SDS = 3.0
+# An error of more standard deviations than these is no accident. A gentle, early burn can pass
+# for compression and make TDC look late, and nothing as common makes it look early.
+CERTAINLY_EARLY_SDS = 2.0
+CERTAINLY_LATE_SDS = 3.0
 # Labelling stops at a certain error outside these. A smaller one gets a note.
 MOTORED_ERRORS_DEG = (-5.0, 5.0)
-# A gentle, early burn can pass for compression, and that makes TDC look late.
-FIRED_ERRORS_DEG = (-7.0, 10.0)
-# Among many fired runs, one is likely to have an unusual burn.
+FIRED_ERRORS_DEG = (-6.5, 6.5)
+# These hold for fewer fired runs than `MIN_PEERS`, whose median cannot outvote an unusual burn.
+FEW_FIRED_ERRORS_DEG = (-7.0, 8.5)
+MIN_PEERS = 3
+# These hold for each fired run, since among many some burn will be unusual.
 SINGLE_FIRED_ERRORS_DEG = (-9.0, 12.0)
 # A smaller correction is less sure than the stated TDC may be.
 SMALLEST_CORRECTION_DEG = 0.5
@@ -151,9 +155,8 @@ def _check_tdc(plan: PressurePlan, evidence: Sequence[SetupEvidence]) -> None:
         estimate = _estimate(runs)
         if estimate is None:
             continue
-        fair_errors = MOTORED_ERRORS_DEG if estimate.is_motored else FIRED_ERRORS_DEG
         sd_deg = estimate.uncertainty_deg / UNCERTAINTY_SDS
-        if _is_surely_outside(fair_errors, estimate.error_deg, sd_deg):
+        if _is_surely_outside(_fair_errors(estimate), estimate.error_deg, sd_deg):
             nearest = min(runs, key=lambda item: _distance_deg(item, estimate))
             raise InputError(
                 f"{_place(nearest, evidence)}: the pressure puts TDC {estimate}. "
@@ -168,6 +171,12 @@ def _check_tdc(plan: PressurePlan, evidence: Sequence[SetupEvidence]) -> None:
         )
 
 
+def _fair_errors(estimate: TdcEstimate) -> Span:
+    if estimate.is_motored:
+        return MOTORED_ERRORS_DEG
+    return FIRED_ERRORS_DEG if estimate.runs >= MIN_PEERS else FEW_FIRED_ERRORS_DEG
+
+
 def _distance_deg(item: SetupEvidence, estimate: TdcEstimate) -> float:
     if item.tdc is None or item.tdc.is_motored != estimate.is_motored:
         return np.inf
@@ -180,8 +189,9 @@ def _is_impossible_alone(tdc: TdcEvidence) -> bool:
 
 
 def _is_surely_outside(fair_errors: Span, error_deg: float, sd_deg: float) -> bool:
-    is_fair = fair_errors[0] <= error_deg <= fair_errors[1]
-    return not is_fair and abs(error_deg) > CERTAIN_SDS * sd_deg
+    earliest_deg = min(fair_errors[0], -CERTAINLY_EARLY_SDS * sd_deg)
+    latest_deg = max(fair_errors[1], CERTAINLY_LATE_SDS * sd_deg)
+    return not earliest_deg <= error_deg <= latest_deg
 
 
 def _check_unit(evidence: Sequence[SetupEvidence]) -> None:
@@ -220,9 +230,9 @@ def _disagreement_notes(evidence: Sequence[SetupEvidence], campaign: TdcEstimate
     for item in evidence:
         if item.tdc is None:
             continue
-        # Fired runs share a bias, so among several of them each is held against its own kind.
-        has_peers = fired is not None and fired.runs > 2 and not item.tdc.is_motored
-        usual = fired if fired and has_peers else campaign
+        usual = campaign
+        if fired and fired.runs >= MIN_PEERS and not item.tdc.is_motored:
+            usual = fired  # fired runs share a bias
         difference = item.tdc.error_deg - usual.error_deg
         if abs(difference) > UNCERTAINTY_SDS * item.tdc.sd_deg:
             name = _place(item, evidence, item.source.name)

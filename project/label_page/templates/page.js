@@ -21,7 +21,7 @@ function runName(run) {
 }
 
 function percent(share) {
-  return share === null ? "–" : `${(100 * share).toFixed(1)} %`;
+  return share === null ? "–" : `${(100 * share).toFixed(1).replace("-", "−")} %`;
 }
 
 // With the same decimals all the way down.
