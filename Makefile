@@ -3,13 +3,16 @@ BIN := .venv/bin
 # The C is linted as generated, since a kernel means little without its constants.
 LINTED := build/lint
 
-.PHONY: demo test lint full
+.PHONY: demo test golden lint full
 
 demo: .venv/installed
 	$(BIN)/crankwise demo
 
 test: .venv/installed-all
 	$(BIN)/pytest -n auto
+
+golden: .venv/installed
+	$(BIN)/python tests/handmade.py
 
 lint: .venv/installed-all
 	$(BIN)/ruff check .
