@@ -15,7 +15,7 @@ CW_INLINE void cw_debounce_step(int32_t *fault, bool faulty, int32_t set_count, 
     int32_t count = (faulty != active) ? (fault[CW_DEBOUNCE_COUNT] + 1) : 0;
 
     if (count >= (active ? clear_count : set_count)) {
-        fault[CW_DEBOUNCE_ACTIVE] = active ? 0 : 1;
+        fault[CW_DEBOUNCE_ACTIVE] = 1 - fault[CW_DEBOUNCE_ACTIVE];
         count = 0;
     }
     fault[CW_DEBOUNCE_COUNT] = count;

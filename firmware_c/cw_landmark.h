@@ -61,7 +61,7 @@ typedef struct {
 /* What precedes a step counts double, so that the first rise wins over a later beat of the ringing. */
 CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
 {
-    int32_t highest_step = INT32_MIN;
+    int32_t highest_step = -INT32_MAX;
     uint32_t onset = 0u;
 
     for (uint32_t point = how->reach; point <= (how->points - how->reach); point++) {

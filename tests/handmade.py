@@ -16,8 +16,9 @@ from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Output, Parameter, Program, Quantity, Signal
 from crankwise.codegen.stages.averages import RunningMean
 from crankwise.codegen.stages.checks import LimitCheck, Rule
+from crankwise.codegen.stages.dense import Affine
 from crankwise.codegen.stages.landmark import Deviation, Landmark, LandmarkDeviations
-from crankwise.codegen.stages.linear import Affine, Join
+from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.records import Segments
 from crankwise.codegen.stages.samples import Adc
 from crankwise.codegen.stages.verdict import Choose, ClassFromLimits

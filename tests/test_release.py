@@ -1,4 +1,4 @@
-"""What users stored with release 0.1.0 still loads, and answers alike through the documented names."""
+"""What users stored with release 0.1.0 still loads, and answers alike by the documented names."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ int main(void) {
 }
 """.replace(
     "REPORT",
-    'printf("%d %d %d", verdict.cylinder, verdict.rpm, (int)verdict.status); PRINT(verdict.result);',
+    'printf("%d %d %d", verdict.cylinder, verdict.rpm, (int)verdict.status);PRINT(verdict.result);',
 )
 
 
@@ -87,7 +87,7 @@ def test_timed_firmware_answers_alike(tmp_path):
     inputs = ["counts", "teeth", "marks"]
     answers, stored = answers_of_the_c("timed", tmp_path, inputs, ESTIMATING, IN_TIME)
     expected = np.column_stack([stored[key] for key in ["cylinder", "rpm", "status", *ESTIMATING]])
-    # The first teeth came before any sample, so that their verdicts depend on the order of the calls.
+    # The first teeth came before any sample, so their verdicts depend on the order of the calls.
     decided = expected[stored["status"] == 0]
     assert answers[answers[:, 2] == 0].tolist() == decided.tolist()
 

@@ -57,7 +57,7 @@ def serving(signal: Signal, window: Span, landmark: Landmark) -> Signal | None:
 def place_landmark(
     signal: Signal, window: Span, runs: Iterable[Run], train: np.ndarray, run_count: int
 ) -> Landmark | None:
-    """The clearest steady event. `train` says of each of the runs' cycles whether it may be used."""
+    """The clearest steady event. `train` marks the runs' cycles that may be used."""
     if not signal.channels or signal.sample_rate_hz:
         return None
     record_size = signal.samples * len(signal.channels) * signal.cylinders

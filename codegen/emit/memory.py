@@ -40,10 +40,11 @@ def plan_layout(program: ProgramData, bounds: Mapping[str, Bounds]) -> Layout:
         layout.slots[STATUS] = Slot(STATUS, ARRAYS[32], 1, first_monitor, last_use[STATUS])
     for step, stage in enumerate(program.stages):
         layout.slots[stage.name] = _slot_for(stage, step, program, bounds, last_use, layout)
+        layout.slots[stage.name].element_names = stage.element_names
 
-    distinct = {slot.name: slot for slot in layout.slots.values()}
-    for slot in distinct.values():
-        layout.reserve(slot)
+    for slot in layout.slots.values():
+        if not slot.host:
+            layout.reserve(slot)
     return layout
 
 
@@ -99,9 +100,10 @@ def _slot_for(
         slot = layout.slots.get(source)
         is_free = last_use[source] == step and stage.inputs.count(source) == 1
         if slot and slot.array != HISTORY and source != FEATURES and is_free:
-            slot.size = max(slot.size, size)
-            slot.last = last
-            return slot
+            host = slot.host or slot
+            host.size = max(host.size, size)
+            host.last = last
+            return Slot(stage.name, host.array, size, step, last, host=host)
     return Slot(stage.name, ARRAYS[stage.word], size, BEGIN if stage.streams else step, last)
 
 

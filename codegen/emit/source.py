@@ -52,10 +52,15 @@ class Source:
             self.codes[stage.name] = self._emit(stage, step)
             self.table_bytes[stage.name] = self.constants.table_bytes - earlier_bytes
         self.layout.pack()
+        # These are named now, so that the macros they need are known before any C is written.
+        self.fields = {
+            output.field: self.layout.slots[output.stage].at(output.index, "cylinder")
+            for output in program.outputs + program.readouts
+        }
 
     def _emit(self, stage: Stage, step: int) -> StageCode:
         code = StageCode(stage.name, stage.inputs, step, self.layout, self.bounds, self.constants)
-        if stage.in_place and code.input() != code.output:
+        if stage.in_place and not self.layout.slots[stage.name].host:
             code.on_finish(f"cw_copy({code.output}, {code.input()}, {len(code.input_bounds())}u);")
         stage.emit(code)
         return code
@@ -70,7 +75,9 @@ class Source:
         words = {name: bits for bits, name in ARRAYS.items()} | {HISTORY: 32}
         arrays = []
         for name in sorted(words, key=lambda name: -words[name]):
-            slots = sorted(self.layout.in_array(name), key=lambda slot: (slot.first, slot.offset))
+            slots = self.layout.in_array(name)
+            slots += [slot for slot in self.layout.slots.values() if slot.host in slots]
+            slots.sort(key=lambda slot: slot.first)
             if slots:
                 arrays.append(
                     Array(f"int{words[name]}_t", name, self.layout.length_of(name), slots)

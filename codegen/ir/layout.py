@@ -10,7 +10,7 @@ BEGIN = -1
 """The step at which a record begins, before the first stage."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Slot:
     """A stretch of one of the state's arrays, in use from step `first` to step `last`."""
 
@@ -22,6 +22,11 @@ class Slot:
     copies: int = 1
     """In the history, there may be one for each cylinder."""
     offset: int = 0
+    host: "Slot | None" = None
+    """For a stage that works in place, the slot whose room it takes over."""
+    element_names: tuple[str, ...] = ()
+    named: set[int] = field(default_factory=set)
+    """The elements that the C has used by name."""
 
     @property
     def macro(self) -> str:
@@ -31,14 +36,29 @@ class Slot:
     def end(self) -> int:
         return self.offset + self.size * self.copies
 
-    def at(self, index: int | str = 0, cylinder: str = "state->cylinder") -> str:
-        """One element, as a C lvalue."""
+    def at(self, index: int | str | None = None, cylinder: str = "state->cylinder") -> str:
+        """One element, or with no index the first, as a C lvalue."""
         terms = [self.macro]
+        if isinstance(index, int) and index < len(self.element_names):
+            self.named.add(index)
+            terms = [self._element_macro(index)]
+            index = None
         if self.copies > 1:
             terms.append(f"({self.size}u * ((uint32_t){cylinder} - 1u))")
         if index:
             terms.append(index if isinstance(index, str) else f"{index}u")
         return f"state->{self.array}[{' + '.join(terms)}]"
+
+    def _element_macro(self, index: int) -> str:
+        return f"CW_AT_{self.element_names[index]}_OF_{self.name}".upper()
+
+    def definitions(self) -> list[str]:
+        """The macros that `at` relies on."""
+        place = f"{self.host.macro} /* in place */" if self.host else f"{self.offset}u"
+        lines = [f"#define {self.macro} {place}"]
+        for index in sorted(self.named):
+            lines.append(f"#define {self._element_macro(index)} ({self.macro} + {index}u)")
+        return lines
 
     def clashes_with(self, other: "Slot") -> bool:
         at_once = self.first <= other.last and other.first <= self.last
@@ -54,7 +74,7 @@ class Layout:
     frame: int
     """Samples in a full frame."""
     slots: dict[str, Slot] = field(default_factory=dict)
-    """By the name of the value. A stage that works in place shares its input's slot."""
+    """By the name of the value."""
     overlap: dict[str, int] = field(default_factory=dict)
     """For each channel, how many samples of the previous frame are kept before the current one."""
     settings: dict[str, str] = field(default_factory=dict)

@@ -17,7 +17,7 @@ _NO_CA50 = -(2**15)
 
 
 def from_format_1(old: Fields) -> Fields:
-    program = old | {"format_version": 2}
+    program: Fields = old | {"format_version": 2}
     for part in ("front", "model", "checks"):
         program[part] = [_stage(stage) for stage in old.get(part, [])]
     program["outputs"] = [_output(output) for output in old["outputs"]]

@@ -50,7 +50,8 @@ def _check_parts(program: ProgramData, proof: Proof) -> None:
     if program.checks:
         last = program.checks[-1]
         proof.require(bool(last.statuses) and not last.only_for, "checks that end in a status")
-    names = [part.name for part in (*program.parameters, *program.ports)]
+    names = [parameter.name for parameter in program.parameters]
+    names += [port.name for port in program.ports]
     proof.require(len(set(names) - RESERVED) == len(names), "distinct parameters")
     stage_names = {stage.name for stage in program.stages}
     proof.require(stage_names & RESERVED <= {FEATURES}, "distinct stage names")

@@ -77,6 +77,11 @@ class Stage(Registered):
         return ()
 
     @property
+    def element_names(self) -> tuple[str, ...]:
+        """If the output's values differ in kind, a name for each, by which the C then reads it."""
+        return ()
+
+    @property
     def most_rounds(self) -> int:
         """The most passes, in all, of loops whose count depends on the data. It bounds the time."""
         return 0

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from crankwise.codegen.fixed import Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Count, Position, StageCode, StatefulStage
+from crankwise.codegen.stages.base import Count, Identifier, Position, StageCode, StatefulStage
 
 FULL_WEIGHT = 256
 USUAL_WEIGHT = 32  # an eighth: a lasting change shows by 98 % after 32 records
@@ -27,6 +27,12 @@ class RunningMean(StatefulStage):
     """How much the newest record counts, in 256ths."""
     weight_at: Position | None = None
     """Where the input holds each record's own weight, which then takes the place of `weight`."""
+    labels: tuple[Identifier, ...] = ()
+    """What each mean is of, to name it in the C."""
+
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return self.labels[: self.count]
 
     @property
     def state_size(self) -> int:

@@ -45,6 +45,10 @@ class SensorHealth(Stage):
     def granule(self) -> int:
         return PROBE_GRID
 
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return MEASURES
+
     def describe(self) -> str:
         return (
             f"The sensor's health, from {len(self.places)} probes of three samples: "

@@ -33,6 +33,10 @@ class Debounce(StatefulStage):
         return 2
 
     @property
+    def element_names(self) -> tuple[str, ...]:
+        return ("active", "count")
+
+    @property
     def code_bytes(self) -> int:
         return 200
 

@@ -33,6 +33,10 @@ class BoundedEstimate(Stage):
     def code_bytes(self) -> int:
         return 100
 
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return ("value", "deviation", "bound")
+
     def reference(self, *inputs: Ints) -> Ints:
         estimate, deviation = inputs[:2]
         bound = (estimate >= self.high).astype(np.int64) - (estimate <= self.low)

@@ -96,6 +96,10 @@ class Landmark(Stage):
     def stop(self) -> int:
         return self.start + (self.sample_count - 1) * self.stride + 1
 
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return tuple(Measure.__members__)
+
     def describe(self) -> str:
         return (
             f"The landmark, from one in {self.stride} of samples {self.start} to "
@@ -184,6 +188,10 @@ class LandmarkDeviations(Stage):
     channel: Position
     cylinder: Annotated[int, Field(ge=1, le=64)] | None = None
 
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return tuple(Deviation.__members__)
+
     def describe(self) -> str:
         return (
             "How the landmark differs from training at this speed: its angle in hundredths of a "
@@ -264,7 +272,7 @@ class LandmarkDeviations(Stage):
             "",
             f"cw_zero(deviations, {len(Deviation)}u);",
             f"if ({code.input_at(2)} == 0) {{",
-            f"    deviations[CW_DEVIATION_WEIGHT] = {FULL_WEIGHT}; /* off: this clears the means */",
+            f"    deviations[CW_DEVIATION_WEIGHT] = {FULL_WEIGHT}; /* off: clears the means */",
             f"}} else if ({is_heard}) {{",
             *indented(heard),
             "} else {",

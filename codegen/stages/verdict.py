@@ -42,6 +42,10 @@ class Decide(Stage):
     """For a share, the total of all scores. For softmax, the power of two that doubles the odds."""
 
     @property
+    def element_names(self) -> tuple[str, ...]:
+        return ("class", "confidence")
+
+    @property
     def _share_shift(self) -> int:
         return shift_to_fit(self.unit, INT16_MAX)
 
@@ -153,6 +157,10 @@ class ClassFromLimits(Stage):
     """
     absent: Int32 = -(2**15)
     """What stands for no estimate."""
+
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return ("class", "confidence", "estimate")
 
     def reference(self, *inputs: Ints) -> Ints:
         estimate = inputs[0][:, :1]

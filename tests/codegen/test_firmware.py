@@ -98,8 +98,16 @@ def test_calls_out_of_order_give_no_decision(tmp_path):
 def test_two_models_link_into_one_cpp_image(firmware):
     front_program(make_front(make_signal(360))).save(firmware)
     (firmware / "main.cpp").write_text(
-        '#include "front.h"\n#include "hcci.h"\n#include "hcci.h"\nstatic front_state a; static hcci_state b;\n'
-        "int main() { return int(front_init(&a, &front_calibration)) + int(hcci_init(&b, &hcci_calibration)); }\n"
+        """
+        #include "front.h"
+        #include "hcci.h"
+        #include "hcci.h"
+        static front_state a;
+        static hcci_state b;
+        int main() {
+            return int(front_init(&a, &front_calibration)) + int(hcci_init(&b, &hcci_calibration));
+        }
+        """
     )
     run(tool("gcc"), *STRICT, "-c", "front.c", "hcci.c", cwd=firmware)
     run(tool("g++"), *STRICT[1:], "main.cpp", "front.o", "hcci.o", "-o", "main", cwd=firmware)

@@ -40,23 +40,30 @@
 #define TOY_AT_SEGMENTS_SQUARES 0u
 
 /* Where each value starts in state->work. Values that are never needed at once share their room. */
-#define TOY_AT_LANDMARK_RUNNING 0u
+#define TOY_AT_RPM 40u
 #define TOY_AT_SEGMENTS 32u
 #define TOY_AT_LANDMARK 36u
-#define TOY_AT_RPM 40u
+#define TOY_AT_GATHERED_OF_LANDMARK (TOY_AT_LANDMARK + 3u)
 #define TOY_AT_SEGMENTS_RISING 41u
+#define TOY_AT_LANDMARK_RUNNING 0u
 #define TOY_AT_FEATURES 0u
 #define TOY_AT_ESTIMATE_1 3u
 #define TOY_AT_ESTIMATE_2 4u
 #define TOY_AT_ESTIMATE 0u
 #define TOY_AT_VERDICT 5u
+#define TOY_AT_CLASS_OF_VERDICT (TOY_AT_VERDICT + 0u)
+#define TOY_AT_CONFIDENCE_OF_VERDICT (TOY_AT_VERDICT + 1u)
+#define TOY_AT_ESTIMATE_OF_VERDICT (TOY_AT_VERDICT + 2u)
 #define TOY_AT_DEVIATIONS 0u
+#define TOY_AT_ANGLE_OF_DEVIATIONS (TOY_AT_DEVIATIONS + 0u)
+#define TOY_AT_WEIGHT_OF_DEVIATIONS (TOY_AT_DEVIATIONS + 4u)
 #define TOY_AT_PLAUSIBILITY 0u
 #define TOY_AT_STATUS 0u
 
 /* Where each value starts in state->history, which lasts from cycle to cycle. */
-#define TOY_AT_DEBOUNCE 0u
 #define TOY_AT_MEAN_ANGLE 4u
+#define TOY_AT_DEBOUNCE 0u
+#define TOY_AT_ACTIVE_OF_DEBOUNCE (TOY_AT_DEBOUNCE + 0u)
 
 /* Where each value starts in state->frames. Values that are never needed at once share their room. */
 #define TOY_AT_ADC 0u
@@ -122,7 +129,7 @@ TOY_STAGE void toy_stage_features_finish(toy_state *state)
  */
 TOY_STAGE void toy_stage_estimate_1_finish(toy_state *state, const int32_t *features)
 {
-    toy_affine32(&state->work[TOY_AT_ESTIMATE_1], features, &toy_table_estimate_1_layer);
+    toy_dense32(&state->work[TOY_AT_ESTIMATE_1], features, &toy_table_estimate_1_layer);
 }
 
 /* estimate_2: A dense layer from 3 values of features to 1: exact sums, each divided by its row's power of two,
@@ -131,7 +138,7 @@ TOY_STAGE void toy_stage_estimate_1_finish(toy_state *state, const int32_t *feat
  */
 TOY_STAGE void toy_stage_estimate_2_finish(toy_state *state, const int32_t *features)
 {
-    toy_affine32(&state->work[TOY_AT_ESTIMATE_2], features, &toy_table_estimate_2_layer);
+    toy_dense32(&state->work[TOY_AT_ESTIMATE_2], features, &toy_table_estimate_2_layer);
 }
 
 /* estimate: The values of the cylinder's own model, or zeros for a cylinder that has none.
@@ -181,8 +188,8 @@ TOY_STAGE void toy_stage_deviations_finish(toy_state *state)
 
     toy_zero(deviations, 5u);
     if (state->checked.landmark_enabled[0] == 0) {
-        deviations[TOY_DEVIATION_WEIGHT] = 256; /* off: this clears the means */
-    } else if ((state->work[TOY_AT_LANDMARK + 3u] == 29) && (state->cylinder == 1)) {
+        deviations[TOY_DEVIATION_WEIGHT] = 256; /* off: clears the means */
+    } else if ((state->work[TOY_AT_GATHERED_OF_LANDMARK] == 29) && (state->cylinder == 1)) {
         toy_landmark_deviations(deviations, &state->work[TOY_AT_LANDMARK], state->work[TOY_AT_RPM],
                 state->checked.gain[0], &toy_table_deviations_expected);
         deviations[TOY_DEVIATION_WEIGHT] = 32;
@@ -197,8 +204,8 @@ TOY_STAGE void toy_stage_deviations_finish(toy_state *state)
  */
 TOY_STAGE void toy_stage_mean_angle_finish(toy_state *state)
 {
-    toy_running_mean(&state->history[TOY_AT_MEAN_ANGLE], &state->work[TOY_AT_DEVIATIONS], 1u,
-            state->work[TOY_AT_DEVIATIONS + 4u]);
+    toy_running_mean(&state->history[TOY_AT_MEAN_ANGLE], &state->work[TOY_AT_ANGLE_OF_DEVIATIONS], 1u,
+            state->work[TOY_AT_WEIGHT_OF_DEVIATIONS]);
 }
 
 /* plausibility: The record's status. All rules are tried, and the last that is broken wins.
@@ -222,7 +229,7 @@ TOY_STAGE void toy_stage_plausibility_finish(toy_state *state)
 TOY_STAGE void toy_stage_debounce_finish(toy_state *state)
 {
     if (state->work[TOY_AT_STATUS] == (int32_t)TOY_OK) {
-        const int32_t class_index = state->work[TOY_AT_VERDICT];
+        const int32_t class_index = state->work[TOY_AT_CLASS_OF_VERDICT];
         const bool faulty = (class_index != 0);
         toy_debounce_step(&state->history[TOY_AT_DEBOUNCE + (2u * ((uint32_t)state->cylinder - 1u))], faulty,
                 state->calibration->set_count[0], state->calibration->clear_count[0]);
@@ -379,9 +386,9 @@ TOY_CODE_SECTION static toy_status toy_run_model(toy_state *state, const int32_t
     TOY_PROBE(5u, &state->work[TOY_AT_ESTIMATE], 1u);
     toy_stage_verdict_finish(state);
     TOY_PROBE(6u, &state->work[TOY_AT_VERDICT], 3u);
-    result->class_index = (int16_t)state->work[TOY_AT_VERDICT];
-    result->confidence = (int16_t)state->work[TOY_AT_VERDICT + 1u];
-    result->burn_centideg = (int16_t)state->work[TOY_AT_VERDICT + 2u];
+    result->class_index = (int16_t)state->work[TOY_AT_CLASS_OF_VERDICT];
+    result->confidence = (int16_t)state->work[TOY_AT_CONFIDENCE_OF_VERDICT];
+    result->burn_centideg = (int16_t)state->work[TOY_AT_ESTIMATE_OF_VERDICT];
     result->wide = state->work[TOY_AT_ESTIMATE];
     return TOY_OK;
 }
@@ -469,13 +476,13 @@ TOY_CODE_SECTION toy_status toy_feed(toy_state *state, const int16_t *block, uin
     }
     if (state->phase == TOY_RECEIVING) {
         const int32_t first = (int32_t)state->received - state->shift; /* as the bench would number it */
-        const int32_t end = toy_clamp32(first + (int32_t)count, INT32_MIN, (int32_t)TOY_END);
-        int32_t next = toy_clamp32(first, (int32_t)TOY_FIRST, INT32_MAX);
+        const int32_t end = toy_smaller(first + (int32_t)count, (int32_t)TOY_END);
+        int32_t next = toy_larger(first, (int32_t)TOY_FIRST);
 
         toy_stage_landmark_feed(state, block, first, count);
         while (next < end) {
             const uint32_t room = TOY_FRAME - state->filled;
-            const int32_t taken = toy_clamp32(end - next, INT32_MIN, (int32_t)room);
+            const int32_t taken = toy_smaller(end - next, (int32_t)room);
             toy_take(state, &block[(next - first) * (int32_t)TOY_CHANNELS], (uint32_t)taken);
             next += taken;
         }
@@ -502,8 +509,7 @@ TOY_CODE_SECTION bool toy_ready(const toy_state *state)
     return (state->phase == TOY_RECEIVING) && (state->position == (TOY_END - TOY_FIRST));
 }
 
-/* From a whole record to its verdict. All stages run whatever the checks say, so the time hardly depends on the signal.
- */
+/* From a whole record to its verdict. Every stage runs whatever the checks say, so the time hardly varies. */
 TOY_INLINE toy_status toy_judge(toy_state *state, toy_result *result)
 {
     const int32_t *features = &state->work[TOY_AT_FEATURES];
@@ -571,7 +577,7 @@ TOY_CODE_SECTION int16_t toy_read_fault(const toy_state *state, uint8_t cylinder
     int32_t value = 0;
 
     if (toy_is_initialised(state) && (cylinder >= 1u) && (cylinder <= TOY_CYLINDERS)) {
-        value = state->history[TOY_AT_DEBOUNCE + (2u * ((uint32_t)cylinder - 1u))];
+        value = state->history[TOY_AT_ACTIVE_OF_DEBOUNCE + (2u * ((uint32_t)cylinder - 1u))];
     }
     return (int16_t)value;
 }

@@ -3,7 +3,7 @@
 #ifndef TOY_TABLES_H
 #define TOY_TABLES_H
 
-#if TOY_MODEL_ID != 0xE230E9A5u
+#if TOY_MODEL_ID != 0xD7E80812u
 #error "These tables belong to another model than the header. Regenerate the firmware."
 #endif
 
@@ -30,21 +30,23 @@ static const int64_t toy_table_estimate_1_bias[1] TOY_TABLE_SECTION = {
     8004,
 };
 
-static const uint8_t toy_table_estimate_1_shifts[1] TOY_TABLE_SECTION = {
-    3u,
-};
-
 static const toy_affine toy_table_estimate_1_layer TOY_TABLE_SECTION = {
     .weights8 = TOY_NULL,
     .weights16 = TOY_NULL,
     .weights32 = toy_table_estimate_1_weights,
-    .bias = toy_table_estimate_1_bias,
-    .shifts = toy_table_estimate_1_shifts,
+    .bias32 = TOY_NULL,
+    .bias64 = toy_table_estimate_1_bias,
+    .shifts = TOY_NULL,
+    .activation = TOY_NULL,
+    .weight_bits = 32u,
+    .sum_bits = 64u,
     .rows = 1u,
     .columns = 3u,
+    .block = 2u,
+    .shift = 3u,
     .low = -9000,
     .high = 9000,
-    .narrow = 1,
+    .has_narrow_quotients = 1,
 };
 
 static const int32_t toy_table_estimate_2_weights[3] TOY_TABLE_SECTION = {
@@ -55,13 +57,19 @@ static const toy_affine toy_table_estimate_2_layer TOY_TABLE_SECTION = {
     .weights8 = TOY_NULL,
     .weights16 = TOY_NULL,
     .weights32 = toy_table_estimate_2_weights,
-    .bias = toy_table_estimate_1_bias,
-    .shifts = toy_table_estimate_1_shifts,
+    .bias32 = TOY_NULL,
+    .bias64 = toy_table_estimate_1_bias,
+    .shifts = TOY_NULL,
+    .activation = TOY_NULL,
+    .weight_bits = 32u,
+    .sum_bits = 64u,
     .rows = 1u,
     .columns = 3u,
+    .block = 2u,
+    .shift = 3u,
     .low = -9000,
     .high = 9000,
-    .narrow = 1,
+    .has_narrow_quotients = 1,
 };
 
 static const toy_landmark toy_table_landmark_stretch TOY_TABLE_SECTION = {

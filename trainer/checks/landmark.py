@@ -61,7 +61,7 @@ def landmark(subject: Subject) -> Guard:
         inputs=(choice.deviations.name,),
         count=Deviation.WEIGHT.value,
         weight_at=Deviation.WEIGHT.value,
-        note="These are the landmark's angle, loudness, gain and clarity.",
+        labels=tuple(name.lower() for name in Deviation.__members__),
     )
     switch = Parameter(
         name=SWITCH,
@@ -203,11 +203,14 @@ def _assumptions(choice: Choice) -> list[str]:
             "One cycle cannot always show the wrong revolution, or an input with no engine on it: "
             "that may take 32 cycles"
         )
+    one_state = (
+        " The other cylinders have it only if they share that state." if stage.cylinder else ""
+    )
     return [
         f"The landmark is a mechanical event, such as a valve seating, {abs(choice.angle_deg):.0f} "
         f"degrees {side} {whose} firing TDC. It is heard in samples {stage.start} to "
         f"{stage.stop - 1} of channel {stage.channel}. A record that skips them still gets a "
-        "verdict, but without this check.",
+        f"verdict, but without this check.{one_state}",
         f"{how_soon}. A crank angle that is more than {choice.limits.mean_angle / 100:.1f} degrees "
         f"off, a loose sensor, or a gain that is {2 ** (choice.limits.mean_gain / OCTAVE):.1f} "
         "times too high or low shows within 32 cycles, so call `init` once and not before every "
