@@ -14,8 +14,17 @@ from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
 from crankwise.project.inspection import inspect
-from crankwise.trainer.readers import ReadOptions, decoding, labview, parquet, read, spool, tdms
-from support import document, shared
+from crankwise.trainer.readers import (
+    ReadOptions,
+    decoding,
+    labview,
+    limits,
+    parquet,
+    read,
+    spool,
+    tdms,
+)
+from support import crankwise, document, shared
 
 WAVE = np.sin(np.arange(600) / 7).round(4)
 
@@ -308,3 +317,9 @@ def test_slices_across_blocks_give_what_the_whole_does(suffix, tmp_path, monkeyp
     if suffix == "csv":
         with pytest.raises(ValueError, match="'over' at line 3204"):
             recording.numbers(pressure, 3000)
+
+
+def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "HEADROOM_BYTES", 2**60)
+    (tmp_path / "a.csv").write_text("p\n1.5\n2.5\n")
+    assert "ran out of memory" in crankwise("inspect", tmp_path / "a.csv", status=2).stderr

@@ -38,6 +38,7 @@ class Clock:
     backwards_at: int | None = None
     """The first sample that is stamped before the one that it follows."""
     has_jumps: bool = False
+    """Some step is far longer than the others, whether or not those are even."""
 
     @classmethod
     def even(cls, length: int, rate_hz: float, start_s: float = 0.0) -> "Clock":

@@ -1,5 +1,7 @@
 """Puts whatever goes wrong in a format's library down to the file."""
 
+import errno
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,12 @@ def blaming(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # each library has its own ways to say that a file is damaged
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        if os.strerror(errno.ENOMEM) in cause:  # polars gives the system's error only as text
+            raise MemoryError(cause) from error
+        if isinstance(error, PermissionError):
+            raise InputError(
+                f"{path} may not be read. Check its permissions, or close the program that has it."
+            ) from error
         raise InputError(
             f"{path} cannot be read: {cause}. If it is cut short or damaged, export it again."
         ) from error

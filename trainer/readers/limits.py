@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from crankwise.codegen.errors import InputError
 
 MB = 10**6
@@ -12,6 +14,13 @@ MAX_VALUES = 10_000_000_000
 # Of what its library can only read whole: 3.2 GB as float64.
 MAX_VALUES_AT_ONCE = 400_000_000
 MAX_BYTES_AT_ONCE = 8 * MAX_VALUES_AT_ONCE
+# What polars takes for one block of text or piece of Parquet, with its threads.
+HEADROOM_BYTES = 150 * MB
+
+
+def check_headroom() -> None:
+    """Raise MemoryError now if a cap leaves polars no room, since it would end the process."""
+    np.empty(HEADROOM_BYTES, dtype=np.uint8)  # never touched, so it costs nothing
 
 
 def check_size(path: Path, values: int, channels: int, limit: int = MAX_VALUES) -> None:

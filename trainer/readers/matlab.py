@@ -4,7 +4,6 @@ Both name their arrays alike: a struct's field is `run.pressure`, and the second
 struct array or cell array is `run_2`.
 """
 
-import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -58,7 +57,7 @@ def _expanded_bytes(path: Path) -> int:
                 inner_tag = zlib.decompressobj().decompress(file.read(PEEK_BYTES), TAG_BYTES)
                 _, size = struct.unpack(tag_format, inner_tag)
             total += size
-            file.seek(end, os.SEEK_SET)
+            file.seek(end)
     return total
 
 

@@ -10,7 +10,7 @@ from crankwise.trainer.config.reading import ReadOptions
 from crankwise.trainer.readers.arrays import seconds_since, series_array
 from crankwise.trainer.readers.channel import PIECE_VALUES, Channel
 from crankwise.trainer.readers.damage import blaming, stored_in
-from crankwise.trainer.readers.limits import check_size
+from crankwise.trainer.readers.limits import check_headroom, check_size
 from crankwise.trainer.readers.recording import Recording
 from crankwise.trainer.units import split_unit
 
@@ -20,6 +20,7 @@ class _Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        check_headroom()
         self._scan = pl.scan_parquet(path, glob=False)
         self.schema = self._scan.collect_schema()
         self.length: int = self._scan.select(pl.len()).collect().item()
@@ -39,6 +40,7 @@ class _Table:
             column, start, stop = 0, 0, self.length
         names = self.names[column : column + max(1, PIECE_VALUES // max(1, stop - start))]
         self._loaded = {}  # frees the last piece before the next arrives
+        check_headroom()
         frame = self._scan.select(pl.nth(self._places(names))).slice(start, stop - start).collect()
         self._loaded = frame.to_dict()
         self._loaded_rows = range(start, stop)

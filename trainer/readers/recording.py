@@ -55,6 +55,7 @@ class Recording:
         return channel
 
     def check_usable(self, channel: Channel) -> None:
+        """Raise if its name or unit did not decode, or its values cannot be trusted."""
         for text in (channel.name, channel.unit):
             if did_not_decode(text):
                 raise self.error(undecoded_message(text))

@@ -53,6 +53,7 @@ class _File:
         self.tdms = TdmsFile.open(self._file)
 
     def read(self, stored: Any, rows: slice) -> np.ndarray:
+        """A method, so that a channel that holds it keeps the file open."""
         return stored[rows]
 
     def long_chunks(self, stored: Any) -> list[_Chunk]:

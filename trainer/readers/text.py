@@ -18,7 +18,7 @@ from crankwise.trainer.readers.headings import (
     lined_up,
     shape_of,
 )
-from crankwise.trainer.readers.limits import MB, check_size
+from crankwise.trainer.readers.limits import MB, check_headroom, check_size
 from crankwise.trainer.readers.numerals import is_number
 from crankwise.trainer.readers.recording import Recording
 from crankwise.trainer.readers.separators import SPACES, find_separator, may_split_cells, split_line
@@ -128,6 +128,7 @@ def read_text(path: Path, options: ReadOptions) -> Recording:
     table = TableBuilder(path, shape, options.decimal, has_semicolons=separator == ";")
     next_line = first_row + 1
     for block in chain(["\n".join(head_lines[first_row:])], blocks):
+        check_headroom()
         cells = _cells(block, separator, shape.width)
         lines = next_line + np.arange(cells.height)
         _check_no_surplus(path, cells.to_series(shape.width), lines, shape.width)
