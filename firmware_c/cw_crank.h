@@ -12,7 +12,7 @@
 #define CW_TURN_BITS 22u       /* a tooth's place and its error count in 2^-22 of a turn */
 #define CW_TURN_RATIO_BITS 16u
 #define CW_RATIO_BITS 15u
-#define CW_MAX_SPEED 0xFFFFFu  /* rpm in Q4 */
+#define CW_MEAN_BITS 14u       /* of a new turn's weight in the running mean */
 #define CW_SETTLING_TURNS 4u   /* after the fuel stops or returns, for the film on the port's wall to follow */
 
 CW_INLINE void cw_copy_wheel(volatile cw_wheel *to, const cw_wheel *from)
@@ -47,80 +47,106 @@ CW_INLINE bool cw_is_monitoring(const cw_learner *learner, const cw_decoder *dec
 }
 
 /* Each segment's mean speed, as rpm in Q4. The time at each boundary is a weighted mean of the teeth about it. */
-CW_INLINE void cw_segment_speeds(int32_t *speeds, const cw_decoder *decoder, const cw_wheel *wheel, const cw_span *span)
+CW_STAGE void cw_segment_speeds(int32_t *speeds, const cw_engine *engine, const cw_span *span, uint32_t duration)
 {
-    const uint32_t first = cw_tooth_time(decoder, span->teeth - 1u);
-    const uint64_t turn = ((uint64_t)(decoder->last_time - first) * span->turn_ratio) >> CW_TURN_RATIO_BITS;
-    const int32_t turn_ticks = cw_is_learnt(wheel) ? (int32_t)turn : 0; /* with 0, no correction applies */
+    const cw_decoder *decoder = &engine->decoder;
+    const cw_wheel *wheel = &engine->learner.wheel;
+    const uint64_t turn = ((uint64_t)duration * span->turn_ratio) >> CW_TURN_RATIO_BITS;
+    const int32_t turn_ticks = cw_is_learnt(wheel) ? (int32_t)turn : 0; /* 0 corrects nothing */
+    const uint32_t last_time = decoder->last_time;
+    const uint32_t last_tooth = decoder->written - 1u;
     const cw_term *term = span->terms;
-    int64_t previous = 0;
+    uint32_t start = 0u;
 
     CW_ROLLED
-    for (uint32_t boundary = 0u; boundary <= CW_SEGMENTS; boundary++) {
-        int64_t time = 0; /* ticks in Q14 */
+    for (uint32_t boundary = 0u; boundary <= span->segments; boundary++) {
+        const cw_term *last_term = &term[span->term_counts[boundary]];
+        int64_t age = 0; /* before the last tooth, as ticks in Q14 */
         int32_t lateness = 0;
 
         CW_ROLLED
-        for (uint32_t left = span->term_counts[boundary]; left > 0u; left--) {
-            const uint32_t elapsed = cw_tooth_time(decoder, term->age) - first;
-            time += (int64_t)term->weight * (int32_t)elapsed;
+        do {
+            const uint32_t tooth_age = last_time - decoder->times[(last_tooth - term->age) % CW_TOOTH_SLOTS];
+
+            age += (int64_t)term->weight * (int32_t)tooth_age;
             lateness += (int32_t)term->weight * wheel->corrections[term->tooth];
             term++;
-        }
-        time -= ((int64_t)lateness * turn_ticks) >> CW_TURN_BITS;
+        } while (term != last_term);
+        age += ((int64_t)lateness * turn_ticks) >> CW_TURN_BITS;
+
+        const uint32_t end = (uint32_t)(int32_t)(age >> CW_SEGMENT_SHIFT);
         if (boundary > 0u) {
-            const uint32_t duration = (uint32_t)cw_clamp64((time - previous) >> CW_SEGMENT_SHIFT, 1, INT32_MAX);
-            speeds[boundary - 1u] = (int32_t)cw_least((CW_SEGMENT_NUMERATOR + (duration / 2u)) / duration, CW_MAX_SPEED);
+            const uint32_t length = (uint32_t)cw_clamp32((int32_t)(start - end), CW_SHORTEST_SEGMENT, INT32_MAX);
+            speeds[boundary - 1u] = (int32_t)((CW_SEGMENT_NUMERATOR + (length / 2u)) / length);
         }
-        previous = time;
+        start = end;
     }
 }
 
 #if CW_CAN_LEARN
-/* How far to shift a value right, so that it has at most so many bits. */
-CW_INLINE uint32_t cw_shift_to(uint32_t value, uint32_t bits)
-{
-    return cw_greatest(cw_bit_length(value), bits) - bits;
-}
-
 /* In Q15, for a numerator that is at most the denominator. */
 CW_INLINE int32_t cw_tick_ratio(uint32_t numerator, uint32_t denominator)
 {
-    const uint32_t shift = cw_shift_to(denominator, 16u);
+    const uint32_t shift = cw_greatest(cw_bit_length(denominator), 16u) - 16u;
     const uint32_t ratio = ((numerator >> shift) << CW_RATIO_BITS) / cw_greatest(denominator >> shift, 1u);
 
     return (int32_t)ratio;
 }
 
-CW_STAGE void cw_learn_turn(cw_learner *learner, const cw_decoder *decoder, const cw_span *span, uint32_t turn_ticks)
+/* 2^61 / turn, for a turn of 31 bits. One step of Newton's method takes a 32-bit division from 15 good bits to 29. */
+CW_INLINE uint32_t cw_turn_reciprocal(uint32_t turn)
 {
-    const uint32_t first = cw_tooth_time(decoder, CW_TEETH_PER_TURN);
-    const uint32_t previous = learner->previous_turn_ticks;
-    const int32_t length = cw_tick_ratio(turn_ticks, CW_LONGEST_TURN_TICKS);
-    const int32_t slowness = (length * length) >> CW_RATIO_BITS;
-    const int32_t change = cw_tick_ratio(cw_least(cw_apart(turn_ticks, previous), turn_ticks), turn_ticks);
-    const int32_t slowing = (turn_ticks >= previous) ? change : -change;
-    const uint32_t shift = cw_shift_to(turn_ticks, CW_RATIO_BITS);
-    const int32_t divisor = (int32_t)cw_greatest(turn_ticks >> shift, 1u);
+    const uint32_t coarse = (UINT32_MAX / ((turn >> 15u) + 1u)) << 14u;
+    const uint32_t shortfall = (uint32_t)((((uint64_t)1u << 61u) - ((uint64_t)coarse * turn)) >> 30u);
+
+    return coarse + (uint32_t)(((uint64_t)coarse * shortfall) >> 31u);
+}
+
+/* What the teeth of one turn are measured by. */
+typedef struct {
+    uint32_t first_time;
+    uint32_t up;         /* shifts the turn's ticks to 31 bits */
+    uint32_t reciprocal; /* of those */
+    int32_t slowness;    /* the square of the lowest speed over this one, in Q15 */
+    int32_t slowing;     /* by what share of itself it took longer than the turn before, in Q15 */
+} cw_turn;
+
+CW_INLINE cw_turn cw_turn_of(uint32_t last_time, uint32_t ticks, uint32_t previous_ticks)
+{
+    const uint32_t up = 31u - cw_least(cw_bit_length(ticks), 31u);
+    const int32_t length = cw_tick_ratio(ticks, CW_LONGEST_TURN_TICKS);
+    const int32_t change = cw_tick_ratio(cw_least(cw_apart(ticks, previous_ticks), ticks), ticks);
+    const cw_turn turn = {
+        .first_time = last_time - ticks,
+        .up = up,
+        .reciprocal = cw_turn_reciprocal(ticks << up),
+        .slowness = (int32_t)(((int64_t)length * length) >> CW_RATIO_BITS),
+        .slowing = (ticks >= previous_ticks) ? change : -change,
+    };
+
+    return turn;
+}
+
+CW_STAGE void cw_learn_turn(cw_learner *learner, const cw_decoder *decoder, const cw_span *span, uint32_t ticks)
+{
+    const cw_turn turn = cw_turn_of(decoder->last_time, ticks, learner->previous_turn_ticks);
     const uint32_t turns = cw_least(learner->wheel.turns + 1u, CW_LEARNING_TURNS);
-    const int32_t one_turn = (int32_t)(1u << CW_TURN_BITS);
+    const uint32_t weight = (1u << CW_MEAN_BITS) / turns;
+    const cw_bench_tooth *bench = span->bench;
     uint32_t tooth = span->first_tooth;
 
     CW_ROLLED
-    for (uint32_t i = 0u; i < CW_TEETH_PER_TURN; i++) {
-        const int32_t share = span->bench[i].share;
-        /* A wheel that slows down passes the middle of a turn before half of the turn's time. */
-        const int32_t parabola = (int32_t)(((int64_t)share * (one_turn - share)) >> (CW_TURN_BITS + 1u));
-        const int64_t moved = ((int64_t)span->bench[i].share_per_slowness * slowness) - ((int64_t)parabola * slowing);
-        const int32_t expected = share + (int32_t)(moved >> CW_RATIO_BITS);
-        const uint32_t elapsed = cw_tooth_time(decoder, CW_TEETH_PER_TURN - i) - first;
-        const int64_t excess = ((int64_t)(int32_t)elapsed * one_turn) - ((int64_t)expected * (int32_t)turn_ticks);
-        const int32_t quotient = cw_clamp64(excess >> shift, -INT32_MAX, INT32_MAX) / divisor;
-        const int32_t lateness = cw_clamp32(quotient, -INT16_MAX, INT16_MAX);
+    for (uint32_t age = CW_TEETH_PER_TURN; age > 0u; age--) {
+        const uint32_t elapsed = (cw_tooth_time(decoder, age) - turn.first_time) << turn.up;
+        const uint32_t share = (uint32_t)(((uint64_t)elapsed * turn.reciprocal) >> (61u - CW_TURN_BITS));
+        const int64_t moved = ((int64_t)bench->per_slowness * turn.slowness) + ((int64_t)bench->per_slowing * turn.slowing);
+        const int32_t expected = bench->share + (int32_t)(moved >> CW_RATIO_BITS);
+        const int32_t lateness = cw_clamp32((int32_t)share - expected, INT16_MIN, INT16_MAX);
         const int32_t mean = learner->wheel.corrections[tooth];
 
-        learner->wheel.corrections[tooth] = (int16_t)(mean + ((lateness - mean) / (int32_t)turns));
+        learner->wheel.corrections[tooth] = (int16_t)(mean + cw_shift32((lateness - mean) * (int32_t)weight, CW_MEAN_BITS));
         tooth = (tooth < (CW_TEETH_PER_TURN - 1u)) ? (tooth + 1u) : 0u;
+        bench++;
     }
     learner->wheel.turns = (uint16_t)turns;
 }

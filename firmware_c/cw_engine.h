@@ -208,12 +208,13 @@ CW_CODE_SECTION cw_status cw_engine_restore_wheel(cw_engine *engine, const cw_wh
     return status;
 }
 
-CW_STAGE void cw_serve_crank(cw_engine *engine, const cw_span *span, uint32_t duration)
+CW_INLINE void cw_serve_crank(cw_engine *engine, const cw_span *span, uint32_t duration)
 {
     const int32_t is_monitored = cw_is_monitoring(&engine->learner, &engine->decoder) ? 1 : 0;
+    int32_t *speeds = cw_crank_speeds_of(&engine->state);
 
     cw_enter_span(engine, span, duration);
-    cw_segment_speeds(cw_crank_speeds_of(&engine->state), &engine->decoder, &engine->learner.wheel, span);
+    cw_segment_speeds(&speeds[span->first_segment], engine, span, duration);
     (void)cw_set_is_monitored(&engine->state, &is_monitored);
 }
 
@@ -263,7 +264,7 @@ CW_INLINE bool cw_close_firing(cw_engine *engine, const cw_span *span, cw_verdic
 typedef enum { CW_POLL_BUSY, CW_POLL_IDLE, CW_POLL_VERDICT } cw_progress;
 
 /* The decoder has reached the span's last tooth, or has passed it over. */
-CW_INLINE cw_progress cw_take_span(cw_engine *engine, cw_verdict *verdict)
+CW_STAGE cw_progress cw_take_span(cw_engine *engine, cw_verdict *verdict)
 {
     const cw_span *span = &CW_SPANS[engine->span_number % CW_SPAN_COUNT];
     const bool is_reached = cw_tooth_count(&engine->decoder) == engine->due_count;
@@ -298,14 +299,24 @@ CW_INLINE bool cw_is_span_due(const cw_engine *engine)
 }
 
 /* Decodes edges until a span is due. False if they run out first. */
-CW_STAGE bool cw_decode_until_due(cw_engine *engine)
+CW_INLINE bool cw_decode_until_due(cw_engine *engine)
 {
     cw_decoder *decoder = &engine->decoder;
     const uint32_t queued = decoder->edges.written;
     bool has_advanced = true;
 
     while (has_advanced && !cw_is_span_due(engine)) {
-        has_advanced = (decoder->edges.read != queued) && cw_decode_edge(decoder);
+        const uint32_t unread = queued - decoder->edges.read;
+
+        has_advanced = unread > 0u;
+        if (has_advanced) {
+            const uint32_t until_due = engine->due_count - cw_tooth_count(decoder);
+            const uint32_t most = cw_least(cw_ordinary_teeth_ahead(decoder), cw_least(until_due, unread));
+
+            if ((most == 0u) || (cw_decode_ordinary_edges(decoder, most) == 0u)) {
+                has_advanced = cw_decode_edge(decoder);
+            }
+        }
     }
     return has_advanced;
 }

@@ -37,7 +37,8 @@ typedef struct {
 /* Where a tooth lay on the test bench in fuel cut, in 2^-22 of a turn from the turn's first tooth. */
 typedef struct {
     int32_t share;
-    int32_t share_per_slowness; /* compression moves it more at a lower speed */
+    int32_t per_slowness; /* compression moves it more at a lower speed */
+    int32_t per_slowing;  /* a wheel that slows down passes the middle of a turn before half of the turn's time */
 } cw_bench_tooth;
 
 typedef enum { CW_TASK_SAMPLES, CW_TASK_CRANK, CW_TASK_TURN } cw_task;
@@ -46,7 +47,7 @@ typedef enum { CW_TASK_SAMPLES, CW_TASK_CRANK, CW_TASK_TURN } cw_task;
 typedef struct {
     const cw_piece *pieces;      /* for CW_TASK_SAMPLES */
     const cw_term *terms;        /* for CW_TASK_CRANK */
-    const uint16_t *term_counts; /* of each angle */
+    const uint16_t *term_counts; /* of each boundary between the segments */
     const cw_bench_tooth *bench; /* for CW_TASK_TURN */
     uint32_t longest_ticks;      /* at the lowest speed */
     uint32_t ticks_at_one_rpm;   /* shifted right by CW_SPEED_SHIFT */
@@ -54,6 +55,8 @@ typedef struct {
     uint32_t turn_ratio;         /* a whole turn, in 2^-16 of the span */
     uint32_t first_sample;       /* in the record */
     uint16_t piece_count;
+    uint16_t first_segment;
+    uint16_t segments;
     uint16_t first_tooth;        /* of a turn, within the turn */
     uint16_t teeth;              /* from its first to its last, both included */
     uint16_t teeth_to_next;      /* from its last to that of the next span */

@@ -32,7 +32,8 @@ typedef struct {
     uint32_t absent_after;    /* and for each that lacked the tooth after it */
     uint8_t sync;
     uint8_t marked_tooth;     /* 1 if tooth 0 is absent, so that the mark comes with the next */
-    uint8_t flags_seen;
+    uint8_t flags_seen;       /* of any edge since the last whole turn */
+    uint8_t last_flags;       /* of the last edge, but for its mark */
     bool is_resynchronising;  /* the count has just been set by a mark, which has yet to pass the checks */
     bool has_guessed;
     uint32_t times[CW_TOOTH_SLOTS];

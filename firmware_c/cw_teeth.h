@@ -59,6 +59,7 @@ CW_INLINE void cw_decoder_init(cw_decoder *decoder)
     decoder->sync = CW_SYNC_LOST;
     decoder->marked_tooth = 0u;
     decoder->flags_seen = 0u;
+    decoder->last_flags = 0u;
     decoder->is_resynchronising = false;
     decoder->has_guessed = false;
     decoder->edges.written = 0u;
@@ -168,9 +169,8 @@ CW_INLINE bool cw_is_marked(const cw_edge *edge)
 CW_INLINE void cw_take_edge(cw_decoder *decoder, const cw_edge *edge)
 {
     cw_push_tooth(decoder, edge->tooth, edge->time);
-#if CW_HAS_CRANK
     decoder->flags_seen |= edge->flags;
-#endif
+    decoder->last_flags = edge->flags & (CW_FUEL_CUT | CW_FUELLED);
     decoder->edges.read++;
 }
 
@@ -310,7 +310,7 @@ CW_INLINE void cw_leave_gap(cw_decoder *decoder, const cw_tooth_rule *rule, cons
 }
 
 /* The first edge after a measured gap. False while the edges after it are needed, and have not come. */
-CW_INLINE bool cw_cross_gap(cw_decoder *decoder, const cw_tooth_rule *rule, const cw_edge *edge)
+CW_STAGE bool cw_cross_gap(cw_decoder *decoder, const cw_tooth_rule *rule, const cw_edge *edge)
 {
     const bool is_measurable = (decoder->pitch > 0u) && (cw_teeth_since_stall(decoder) >= rule->span_teeth);
     cw_gap gap = CW_GAP_WRONG;
@@ -426,7 +426,7 @@ CW_INLINE void cw_start_at_mark(cw_decoder *decoder, uint32_t time, bool has_his
 }
 
 /* Only a mark can say where the wheel is. */
-CW_INLINE void cw_search(cw_decoder *decoder, cw_edge *edge)
+CW_STAGE void cw_search(cw_decoder *decoder, cw_edge *edge)
 {
     const bool has_history = cw_teeth_since_stall(decoder) >= CW_HISTORY_TEETH;
 
@@ -443,8 +443,62 @@ CW_INLINE void cw_search(cw_decoder *decoder, cw_edge *edge)
 
 /* What poll calls */
 
+/* How many of the next edges should be ordinary teeth, and lie side by side in both rings. */
+CW_INLINE uint32_t cw_ordinary_teeth_ahead(const cw_decoder *decoder)
+{
+    const uint32_t edge_room = CW_EDGE_SLOTS - (decoder->edges.read % CW_EDGE_SLOTS);
+    const uint32_t tooth_room = CW_TOOTH_SLOTS - (decoder->written % CW_TOOTH_SLOTS);
+    const uint32_t ordinary = (decoder->sync != CW_SYNC_LOST) ? CW_ORDINARY_RUNS[decoder->tooth] : 0u;
+
+    return cw_least(ordinary, cw_least(edge_room, tooth_room));
+}
+
+/* Most teeth lie far from any gap or mark, and close to their predicted time. For up to `most` such teeth this does
+ * just what cw_decode_edge would, in a quarter of its time. It gives how many there were.
+ */
+CW_STAGE uint32_t cw_decode_ordinary_edges(cw_decoder *decoder, uint32_t most)
+{
+    const volatile uint32_t *edge_times = &decoder->edges.times[decoder->edges.read % CW_EDGE_SLOTS];
+    const volatile uint8_t *edge_flags = &decoder->edges.flags[decoder->edges.read % CW_EDGE_SLOTS];
+    uint32_t *tooth_times = &decoder->times[decoder->written % CW_TOOTH_SLOTS];
+    const uint8_t ordinary_flags = decoder->last_flags;
+    uint32_t last_time = decoder->last_time;
+    uint32_t pitch = decoder->pitch;
+    uint32_t swing = decoder->swing;
+    uint32_t deviation = decoder->deviation;
+    uint32_t count = 0u;
+
+    CW_ROLLED
+    while (count < most) {
+        const uint32_t interval = edge_times[count] - last_time;
+        const uint32_t error = cw_apart(interval, pitch);
+
+        if ((edge_flags[count] != ordinary_flags) || (interval > CW_STALL_TICKS) || (error >= (pitch / 4u))) {
+            break;
+        }
+        swing = cw_greatest(swing, deviation);
+        deviation = error;
+        pitch = (pitch + interval) / 2u;
+        last_time += interval;
+        tooth_times[count] = last_time;
+        count++;
+    }
+    CW_OPAQUE(count);
+    if (count > 0u) {
+        decoder->flags_seen |= ordinary_flags;
+    }
+    decoder->edges.read += count;
+    decoder->written += count;
+    decoder->tooth += count;
+    decoder->last_time = last_time;
+    decoder->pitch = pitch;
+    decoder->swing = swing;
+    decoder->deviation = deviation;
+    return count;
+}
+
 /* Goes on by at most one tooth. There is an unread edge. False if it takes more edges than have come. */
-CW_INLINE bool cw_decode_edge(cw_decoder *decoder)
+CW_STAGE bool cw_decode_edge(cw_decoder *decoder)
 {
     const uint32_t slot = decoder->edges.read % CW_EDGE_SLOTS;
     const uint32_t time = decoder->edges.times[slot];

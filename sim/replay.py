@@ -19,7 +19,7 @@ TOOTH = 1
 POLL = 2
 
 STATUS_COLUMN = 2
-STEADY_POLL_TEETH = 12  # with no ADC and no delays: a task of 4 ms, at 3000 rpm on 60 teeth
+STEADY_POLL_TEETH = 15  # with no ADC and no delays: a task of 5 ms, at 3000 rpm on 60 teeth
 FULL_BLOCKS_SHARE = 0.3  # of random replays
 
 

@@ -11,13 +11,13 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.stages.base import Position, Stage, StageCode, StatefulStage
 
-SQUARE_SHIFT = 12
+SQUARE_SHIFT = 16
 RECIPROCAL_BITS = 24
 BITS_A_WORD = 31  # of the monitor's memory; the sign bit stays clear
 
 
 class KineticEnergy(Stage):
-    """Each squared speed less their mean, and then that mean, in 2**12 of the input's steps squared.
+    """Each squared speed less their mean, and then that mean, in 2**16 of the input's steps squared.
 
     The gas's work changes the crank's kinetic energy linearly, so a nearly linear model can follow.
     """
@@ -40,8 +40,7 @@ class KineticEnergy(Stage):
         (speeds,) = inputs
         count = len(speeds)
         most = round_shift(speeds.peak**2, SQUARE_SHIFT)
-        proof.fits("an energy", most, 32)
-        proof.fits("their scaled sum", (count * most + 1) * _reciprocal(count), 64)
+        proof.fits("the sum of the energies", count * most, 32)
         return Bounds.of(*[(-most, most)] * count, (0, most))
 
     def emit(self, code: StageCode) -> None:

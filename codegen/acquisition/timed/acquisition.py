@@ -178,7 +178,10 @@ def _prove_crank(proof: Proof, schedule: Schedule) -> None:
         if span.task == Task.CRANK:
             ratio = schedule.turn_ratio(span)
             weights = max(sum(abs(term.weight) for term in terms) for terms in span.angles)
-            proof.fits("a turn's ticks", span.longest_ticks * ratio >> TURN_RATIO_BITS, 32)
+            turn_ticks = span.longest_ticks * ratio >> TURN_RATIO_BITS
+            oldest = weights * (span.longest_ticks + (turn_ticks << 15 >> crank.TURN_BITS) + 1)
+            proof.fits("a turn's ticks", turn_ticks, 32)
+            proof.fits("a segment's time", 2 * oldest >> crank.SpeedScale.of(settings).shift, 32)
             proof.fits("a weight", weights, 16)  # so their sum with int16 corrections fits 32 bits
     profile = settings.crank.fuel_cut
     if profile:

@@ -8,12 +8,13 @@ import numpy as np
 from crankwise.codegen.acquisition.timed.decoder import FUEL_CUT, FUELLED
 from crankwise.codegen.acquisition.timed.schedule import TURN_RATIO_BITS, WEIGHT_BITS, Span
 from crankwise.codegen.acquisition.timed.settings import TimedSettings
-from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Ints
+from crankwise.codegen.fixed import INT16_MAX, INT16_MIN, Ints, round_shift
 
 SPEED_BITS = 4  # a speed is rpm in Q4
 MAX_SPEED = 2**20 - 1
 TURN_BITS = 22  # a tooth's place and its error count in 2**-22 of a turn
 RATIO_BITS = 15
+MEAN_BITS = 14  # of a new turn's weight in the running mean
 LEARNING_TURNS = 32  # of fuel cut; their mean brings a jitter of 0.02 degrees below 0.004
 SETTLING_TURNS = 4  # after the fuel stops or returns, for the film on the port's wall to follow
 
@@ -33,21 +34,26 @@ class SpeedScale:
         shift = max(0, exact.bit_length() - 31)
         return cls(exact >> shift, shift)
 
+    @property
+    def shortest(self) -> int:
+        """No segment is taken to be shorter, so that no speed passes MAX_SPEED."""
+        return self.numerator // MAX_SPEED + 1
+
 
 def segment_speeds(
     span: Span, times: Sequence[int], turn_ratio: int, scale: SpeedScale, corrections: Ints | None
 ) -> Ints:
     """Each segment's mean speed, as rpm in Q4. `times` are the span's teeth's, the first first."""
     turn_ticks = (times[-1] - times[0]) * turn_ratio >> TURN_RATIO_BITS
-    passed_at = []
+    ages = []
     for terms in span.angles:
-        time = sum(term.weight * (times[-1 - term.age] - times[0]) for term in terms)
+        age = sum(term.weight * (times[-1] - times[-1 - term.age]) for term in terms)
         if corrections is not None:
             lateness = sum(term.weight * int(corrections[term.tooth]) for term in terms)
-            time -= lateness * turn_ticks >> TURN_BITS
-        passed_at.append(time)
-    durations = np.clip(np.diff(passed_at) >> scale.shift, 1, INT32_MAX)
-    return np.minimum((scale.numerator + durations // 2) // durations, MAX_SPEED)
+            age += lateness * turn_ticks >> TURN_BITS
+        ages.append(age >> scale.shift)
+    lengths = np.maximum(-np.diff(ages), scale.shortest)
+    return (scale.numerator + lengths // 2) // lengths
 
 
 def ratio(numerator: int, denominator: int) -> int:
@@ -62,9 +68,20 @@ def slowing(turn_ticks: int, previous_turn_ticks: int) -> int:
     return change if turn_ticks >= previous_turn_ticks else -change
 
 
-def _towards_zero(numerators: Ints, denominator: int) -> Ints:
-    """Division as C does it."""
-    return np.sign(numerators) * (np.abs(numerators) // denominator)
+def shares_per_slowing(shares: Ints) -> Ints:
+    """A wheel that slows down passes the middle of a turn before half of the turn's time."""
+    return -(shares * (2**TURN_BITS - shares) >> (TURN_BITS + 1))
+
+
+def turn_shares(elapsed: Ints, turn_ticks: int) -> Ints:
+    """Ticks as shares of a turn, in 2**-22, with one 32-bit division for the whole turn."""
+    up = 31 - turn_ticks.bit_length()
+    turn = turn_ticks << up
+    coarse = (2**32 - 1) // ((turn >> 15) + 1) << 14
+    # One step of Newton's method takes 2**61 / turn from 15 good bits to 29.
+    shortfall = (2**61 - coarse * turn) >> 30
+    reciprocal = coarse + (coarse * shortfall >> 31)
+    return (elapsed << up) * reciprocal >> (61 - TURN_BITS)
 
 
 class WheelLearner:
@@ -104,21 +121,19 @@ class WheelLearner:
     def _learn(self, span: Span, elapsed: Ints, turn_ticks: int, longest: int) -> None:
         assert self._profile
         slowness = ratio(turn_ticks, longest) ** 2 >> RATIO_BITS
+        its_slowing = slowing(turn_ticks, self._previous_turn_ticks)
         shares = self._profile.shares[span.turn]
-        # A wheel that slows down passes the middle of a turn before half of the turn's time.
-        parabola = shares * (2**TURN_BITS - shares) >> (TURN_BITS + 1)
         moved = self._profile.shares_per_slowness[span.turn] * slowness
-        moved -= parabola * slowing(turn_ticks, self._previous_turn_ticks)
+        moved += shares_per_slowing(shares) * its_slowing
         expected = shares + (moved >> RATIO_BITS)
-
-        shift = max(turn_ticks.bit_length() - RATIO_BITS, 0)
-        excess = ((elapsed << TURN_BITS) - expected * turn_ticks) >> shift
-        lateness = _towards_zero(np.clip(excess, -INT32_MAX, INT32_MAX), turn_ticks >> shift)
-        lateness = np.clip(lateness, -INT16_MAX, INT16_MAX)
+        lateness = np.clip(turn_shares(elapsed, turn_ticks) - expected, INT16_MIN, INT16_MAX)
 
         self.turns = min(self.turns + 1, LEARNING_TURNS)
+        weight = 2**MEAN_BITS // self.turns
         teeth = (span.first_tooth + np.arange(len(elapsed))) % len(elapsed)
-        self.corrections[teeth] += _towards_zero(lateness - self.corrections[teeth], self.turns)
+        self.corrections[teeth] += round_shift(
+            (lateness - self.corrections[teeth]) * weight, MEAN_BITS
+        )
 
 
 def turn_limits(settings: TimedSettings) -> tuple[int, int]:

@@ -111,14 +111,15 @@ class Engine:
         if span.task == Task.SAMPLES:
             return self._serve_samples(span, times, firing)
 
-        assert self.learner
+        assert self.learner and self._settings.crank
         corrections = self.learner.corrections if self.learner.is_learnt else None
         scale = crank.SpeedScale.of(self._settings)
         turn_ratio = self._schedule.turn_ratio(span)
         is_monitored = self.learner.is_monitoring(self.decoder.flags_seen)
-        firing.ports[CRANK_SPEED] = crank.segment_speeds(
-            span, times, turn_ratio, scale, corrections
-        )
+        speeds = crank.segment_speeds(span, times, turn_ratio, scale, corrections)
+        blank = np.zeros(self._settings.crank.segments, dtype=np.int64)
+        port = firing.ports.setdefault(CRANK_SPEED, blank)
+        port[span.first_segment : span.first_segment + len(speeds)] = speeds
         firing.ports[IS_MONITORED] = np.array([int(is_monitored)])
         return Status.OK
 

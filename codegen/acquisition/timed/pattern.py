@@ -104,6 +104,17 @@ def tooth_rules(wheel: Wheel) -> list[ToothRule]:
     return rules
 
 
+def ordinary_runs(rules: list[ToothRule]) -> list[int]:
+    """For each tooth of a cycle, how many follow it that need none of the decoder's special care."""
+    runs = [0] * len(rules)
+    # The mark comes with tooth 0 or 1, so no run includes those.
+    for tooth in range(len(rules) - 2, 0, -1):
+        following = rules[tooth + 1]
+        if following.measures_swing and following.updates_pitch:
+            runs[tooth] = runs[tooth + 1] + 1
+    return runs
+
+
 def _limits(lag_turns: Fraction) -> tuple[int, int]:
     """The shortest and longest interval, where the prediction is this old."""
     growth = STEEPEST_CHANGE_PER_TURN * lag_turns

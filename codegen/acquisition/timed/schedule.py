@@ -20,6 +20,7 @@ SHARE_BITS = 30
 WEIGHT_BITS = 14
 TURN_RATIO_BITS = 16
 LONGEST_INTERVAL = 2**24 - 1  # ticks; the decoder's products then fit 32 bits
+IMMEDIATE_BITS = 8  # a constant with no more significant bits fits into an Arm instruction
 POLL_PERIOD_S = 0.005  # with no ADC, the queue holds the edges of at least this long
 WAIT_SHARE = Fraction(7, 8)  # an eighth of a span may come out of the margin below trained speeds
 
@@ -75,6 +76,7 @@ class Span:
     pieces: tuple[Piece, ...] = ()
     angles: tuple[tuple[Term, ...], ...] = ()
     """The terms of each boundary between the segments of crank speed."""
+    first_segment: int = 0
     turn: int = 0
     """Of the cycle."""
 
@@ -133,7 +135,9 @@ class Schedule:
         """With no edge for longer, the wheel stands still: a cycle at the lowest speed."""
         settings = self.settings
         slowest = settings.ticks_at_one_rpm(settings.positions_per_cycle) // settings.lowest_rpm
-        return min(slowest, LONGEST_INTERVAL)
+        slowest = min(slowest, LONGEST_INTERVAL)
+        dropped_bits = max(slowest.bit_length() - IMMEDIATE_BITS, 0)
+        return slowest >> dropped_bits << dropped_bits
 
     @property
     def speed_shift(self) -> int:
@@ -231,10 +235,10 @@ class Schedule:
             has_all = sampling.landmark_cylinder in (None, cylinder)
             stretches = sampling.spans if has_all else sampling.spans[-1:]
             spans = [self._samples(sampling, tdc, start, stop) for start, stop in stretches]
-        timing = max(len(spans) - 1, 0)  # the window gives the speed, or else the crank's span
-        if self.settings.crank:
-            spans.append(self._crank(self.settings.crank, tdc))
-        spans[timing] = replace(spans[timing], gives_rpm=True)
+        crank_spans = self._crank(self.settings.crank, tdc) if self.settings.crank else []
+        timing = spans or crank_spans  # the window gives the speed, or else the crank's last span
+        timing[-1] = replace(timing[-1], gives_rpm=True)
+        spans += crank_spans
 
         spans.sort(key=lambda span: span.last_tooth)
         first_tooth = min(span.first_tooth for span in spans)
@@ -277,13 +281,22 @@ class Schedule:
         span = self._span(Task.SAMPLES, first_tooth, last_tooth)
         return replace(span, first_sample=start, pieces=tuple(pieces))
 
-    def _crank(self, window: CrankWindow, tdc: Fraction) -> Span:
+    def _crank(self, window: CrankWindow, tdc: Fraction) -> list[Span]:
         segment = self._positions_in(window.segment_deg)
         start = tdc + self._positions_in(window.start_deg)
         boundaries = [
             self._weights(start + number * segment, segment / 2)
             for number in range(window.segments + 1)
         ]
+        # A lone cylinder's window is served in halves, so that only half of its teeth are kept.
+        is_long = window.segments * segment > self.wheel.positions
+        if is_long and len(self.settings.tdc_deg) == 1:
+            middle = window.segments // 2
+            second_half = replace(self._crank_span(boundaries[middle:]), first_segment=middle)
+            return [self._crank_span(boundaries[: middle + 1]), second_half]
+        return [self._crank_span(boundaries)]
+
+    def _crank_span(self, boundaries: list[dict[int, int]]) -> Span:
         # One more tooth shows that the last was no spike.
         last_tooth = max(max(weights) for weights in boundaries) + 1
         first_tooth = min(min(weights) for weights in boundaries)

@@ -12,7 +12,7 @@ ROUGHNESS = "roughness"
 CRANK_SPEED = "crank_speed"
 IS_MONITORED = "is_monitored"
 
-MAX_SEGMENTS = 240  # of crank speed: a cycle in steps of 3 degrees
+MAX_SEGMENTS = 120  # of crank speed: a cycle in steps of 6 degrees
 
 Rpm = Annotated[int, Field(ge=1, le=65535)]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from crankwise.codegen.acquisition.timed import crank, resampling
 from crankwise.codegen.acquisition.timed.engine import delay_ticks
+from crankwise.codegen.acquisition.timed.pattern import ordinary_runs
 from crankwise.codegen.acquisition.timed.schedule import PIECE_SAMPLES, Schedule, Span, Task
 from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.ir.stage_code import Constants
@@ -15,8 +16,8 @@ from crankwise.codegen.ir.stage_code import Constants
 _RULE_BYTES = 20
 _PIECE_BYTES = 16
 _TERM_BYTES = 6
-_BENCH_TOOTH_BYTES = 8
-_SPAN_BYTES = 52
+_BENCH_TOOTH_BYTES = 12
+_SPAN_BYTES = 56
 
 
 def _c_value(value: Any) -> str:
@@ -39,6 +40,7 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
     constants.kernels.add("engine_tables")
     distinct_rules = list(dict.fromkeys(schedule.rules))
     rule_numbers = np.array([distinct_rules.index(rule) for rule in schedule.rules])
+    runs = np.array(ordinary_runs(schedule.rules))
     rules = [rule._asdict() for rule in distinct_rules]
     spans = [
         _span_fields(schedule, number, span, constants) | {"teeth_to_next": teeth_to_next}
@@ -49,6 +51,7 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
     macros = {
         "CW_TOOTH_RULES": _array(constants, "cw_tooth_rule", "tooth_rules", rules, _RULE_BYTES),
         "CW_RULE_NUMBERS": constants.table("rule_numbers", rule_numbers, 16, signed=False),
+        "CW_ORDINARY_RUNS": constants.table("ordinary_runs", runs, 16, signed=False),
         "CW_SPANS": _array(constants, "cw_span", "spans", spans, _SPAN_BYTES),
         "CW_SPAN_COUNT": len(spans),
         "CW_FIRST_DUE_TOOTH": schedule.due_tooth(schedule.spans[0]),
@@ -68,9 +71,9 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
         scale = crank.SpeedScale.of(settings)
         shortest_turn, longest_turn = crank.turn_limits(settings)
         macros |= {
-            "CW_SEGMENTS": settings.crank.segments,
             "CW_SEGMENT_NUMERATOR": scale.numerator,
             "CW_SEGMENT_SHIFT": scale.shift,
+            "CW_SHORTEST_SEGMENT": str(scale.shortest),
             "CW_CAN_LEARN": "1" if settings.crank.fuel_cut else "0",
             "CW_SHORTEST_TURN_TICKS": shortest_turn,
             "CW_LONGEST_TURN_TICKS": longest_turn,
@@ -93,9 +96,12 @@ def _span_fields(
         profile = settings.crank and settings.crank.fuel_cut
         if profile:
             teeth = [
-                {"share": str(share), "share_per_slowness": str(movement)}
-                for share, movement in zip(
-                    profile.shares[span.turn], profile.shares_per_slowness[span.turn], strict=True
+                {"share": str(share), "per_slowness": str(per_slowness), "per_slowing": str(bow)}
+                for share, per_slowness, bow in zip(
+                    profile.shares[span.turn],
+                    profile.shares_per_slowness[span.turn],
+                    crank.shares_per_slowing(profile.shares[span.turn]),
+                    strict=True,
                 )
             ]
             name = f"span_{number}_bench"
@@ -129,5 +135,7 @@ def _span_fields(
     return fields | {
         "terms": _array(constants, "cw_term", f"span_{number}_terms", terms, _TERM_BYTES),
         "term_counts": constants.table(f"span_{number}_term_counts", term_counts, 16, signed=False),
+        "first_segment": span.first_segment,
+        "segments": len(span.angles) - 1,
         "turn_ratio": schedule.turn_ratio(span),
     }
