@@ -9,6 +9,7 @@ MODULES = [
     "main_job",
     "indicating",
     "phasing",
+    "crank",
     "studies",
     "recordings",
     "long_runs",

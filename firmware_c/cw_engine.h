@@ -64,6 +64,9 @@ CW_STAGE void cw_enter_span(cw_engine *engine, const cw_span *span, uint32_t dur
 /* How far the filter looks past the time of its output. */
 #define CW_REACH_TICKS ((CW_TAPS / 2u) * CW_TICKS_PER_SAMPLE)
 
+/* Samples of each channel, into a buffer on the stack. */
+#define CW_RESAMPLED_AT_ONCE 32u
+
 CW_CODE_SECTION void cw_engine_samples(cw_engine *engine, const int16_t *block, uint32_t count, uint32_t time)
 {
     cw_ring_add_block(&engine->ring, block, count, time);
@@ -111,13 +114,17 @@ CW_STAGE void cw_feed_window(cw_engine *engine, const cw_span *span, uint32_t an
         const uint32_t length = cw_place_of(to, CW_TICKS_PER_SAMPLE) - start;
         const uint32_t first_place = (index << CW_PLACE_BITS) + start + cw_part_of(length, piece->first_share);
         const uint32_t step = cw_part_of(length, piece->step_share);
-        int16_t block[CW_PIECE_SAMPLES * CW_CHANNELS];
 
-        for (uint32_t channel = 0u; channel < CW_CHANNELS; channel++) {
-            cw_resample(&block[channel], CW_CHANNELS, piece->count, engine->ring.samples[channel], CW_RING_SAMPLES,
-                        first_place, step, CW_FILTERS, CW_TAPS);
+        for (uint32_t done = 0u; done < piece->count; done += CW_RESAMPLED_AT_ONCE) {
+            const uint32_t count = cw_least(piece->count - done, CW_RESAMPLED_AT_ONCE);
+            int16_t block[CW_RESAMPLED_AT_ONCE * CW_CHANNELS];
+
+            for (uint32_t channel = 0u; channel < CW_CHANNELS; channel++) {
+                cw_resample(&block[channel], CW_CHANNELS, count, engine->ring.samples[channel], CW_RING_SAMPLES,
+                            first_place + (done * step), step, CW_FILTERS, CW_TAPS);
+            }
+            (void)cw_feed(&engine->state, block, count);
         }
-        (void)cw_feed(&engine->state, block, piece->count);
     }
 }
 
@@ -264,7 +271,7 @@ CW_INLINE bool cw_close_firing(cw_engine *engine, const cw_span *span, cw_verdic
 typedef enum { CW_POLL_BUSY, CW_POLL_IDLE, CW_POLL_VERDICT } cw_progress;
 
 /* The decoder has reached the span's last tooth, or has passed it over. */
-CW_STAGE cw_progress cw_take_span(cw_engine *engine, cw_verdict *verdict)
+CW_INLINE cw_progress cw_take_span(cw_engine *engine, cw_verdict *verdict)
 {
     const cw_span *span = &CW_SPANS[engine->span_number % CW_SPAN_COUNT];
     const bool is_reached = cw_tooth_count(&engine->decoder) == engine->due_count;

@@ -88,7 +88,8 @@ def _timing(config: Config, program: Program, cost: Cost) -> Timing:
     rpm = None if signal.sample_rate_hz else deadline_rpm(config, program)
 
     clocks_per_record = cost.cycles_bound + cost.trim_cycles
-    time_us = (clocks_per_record * program.cylinders + cost.timed.clock_cycles) / target.clock_mhz
+    front_end_clocks = cost.timed.clock_cycles + cost.learning.clock_cycles
+    time_us = (clocks_per_record * program.cylinders + front_end_clocks) / target.clock_mhz
     deadline_s = signal.acquisition.deadline_s(signal, rpm, config.data.hop_samples)
     deadline_us = 1e6 * deadline_s if deadline_s else None
     timing = {
@@ -105,6 +106,7 @@ def _timing(config: Config, program: Program, cost: Cost) -> Timing:
         "clock_cycles_bound": cost.cycles_bound,
         "clock_cycles_for_gain": cost.trim_cycles,
         "timed_instructions": cost.timed.instructions,
+        "learning_instructions": cost.learning.instructions,
         "timed_clock_cycles": cost.timed.clock_cycles,
         "time_us": time_us,
         "deadline_us": deadline_us,

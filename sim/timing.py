@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import timed_of
+from crankwise.codegen.acquisition.timed.crank import SETTLING_TURNS
 from crankwise.codegen.emit.rendering import prefixed
+from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.graph import FEATURES, SAMPLES, record_count
 from crankwise.codegen.ir.interpreter import is_whole
 from crankwise.codegen.ir.stage_code import PHASES, function_name
@@ -79,6 +81,8 @@ class Cost:
     """What a gain or an offset unlike the bench's adds to a record."""
     timed: Work = NO_WORK
     """What a timed front end adds to an engine cycle."""
+    learning: Work = NO_WORK
+    """What that adds further in fuel cut, as it learns the wheel."""
 
     @property
     def ram_bytes(self) -> int:
@@ -266,18 +270,32 @@ class _Profiler:
             start, stop = front.sampling.spans[-1]
             counts = costliest.record.reshape(front.sampling.samples, -1)[start:stop]
 
-        def load_cycles(engine_cycles: int) -> tuple[Any, ...]:
+        def load_cycles(engine_cycles: int, rpm: float, is_cut: bool = False) -> tuple[Any, ...]:
             self.ecu.calibrate()
-            stream = turning(front, rpm or front.highest_rpm, engine_cycles, counts)
+            stream = turning(front, rpm, engine_cycles, counts)
+            stream = replace(stream, fuel_cut=np.full(len(stream.teeth), is_cut))
             return self.ecu.load_replay(replay_of(self.program, stream))
 
-        added = np.subtract(self.work_of(load_cycles(3)), self.work_of(load_cycles(2)))
-        stack_bytes = self.emulator.stack_bytes(*load_cycles(3))
+        def work_of_cycle(number: int, rpm: float, is_cut: bool = False) -> Ints:
+            with_it = self.work_of(load_cycles(number, rpm, is_cut))
+            return np.subtract(with_it, self.work_of(load_cycles(number - 1, rpm, is_cut)))
+
+        rpm = rpm or front.highest_rpm
+        added = work_of_cycle(3, rpm)
+        stack_bytes = self.emulator.stack_bytes(*load_cycles(3, rpm))
+        learning = np.zeros(2, dtype=np.int64)
+        if front.crank and front.crank.fuel_cut:
+            cut_rpm = (front.crank.fuel_cut.lowest_rpm + front.crank.fuel_cut.highest_rpm) / 2
+            settled = SETTLING_TURNS // front.revolutions + 3
+            learning = work_of_cycle(settled, cut_rpm, True) - work_of_cycle(settled, cut_rpm)
+            learning_stack = self.emulator.stack_bytes(*load_cycles(settled, cut_rpm, True))
+            stack_bytes = max(stack_bytes, learning_stack)
         for cylinder in range(1, self.program.cylinders + 1):
             added -= self.work_of(self.load(replace(costliest, cylinder=cylinder)))
         return replace(
             cost,
             timed=Work(*np.maximum(added, 0).tolist()),
+            learning=Work(*np.maximum(learning, 0).tolist()),
             stack_bytes=max(cost.stack_bytes, stack_bytes),
         )
 

@@ -69,6 +69,8 @@ class Timing(Instructions):
     clock_cycles_bound: int
     timed_instructions: int
     """What a timed front end adds to each engine cycle."""
+    learning_instructions: int = 0
+    """What it adds further in fuel cut, as it learns the wheel."""
     time_us: float
     share_of_cycle: float | None
     """The upper bound on time over the deadline. None where records have no known rate."""

@@ -15,7 +15,7 @@ from crankwise.codegen.acquisition.timed.decoder import HISTORY_TEETH, LOOKAHEAD
 from crankwise.codegen.acquisition.timed.pattern import tooth_rules
 from crankwise.codegen.acquisition.timed.settings import CrankWindow, Sampling, TimedSettings
 
-PIECE_SAMPLES = 64  # are resampled at a time, into a buffer on the stack
+PIECE_SAMPLES = 64  # at most, so that the rounding of their step cannot add up
 SHARE_BITS = 30
 WEIGHT_BITS = 14
 TURN_RATIO_BITS = 16
