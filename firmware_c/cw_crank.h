@@ -131,7 +131,7 @@ CW_STAGE void cw_learn_turn(cw_learner *learner, const cw_decoder *decoder, cons
 {
     const cw_turn turn = cw_turn_of(decoder->last_time, ticks, learner->previous_turn_ticks);
     const uint32_t turns = cw_least(learner->wheel.turns + 1u, CW_LEARNING_TURNS);
-    const uint32_t weight = (1u << CW_MEAN_BITS) / turns;
+    const uint32_t weight = ((uint32_t)1u << CW_MEAN_BITS) / turns;
     const cw_bench_tooth *bench = span->bench;
     uint32_t tooth = span->first_tooth;
 

@@ -27,7 +27,7 @@ CW_INLINE void cw_count_misfires(int32_t *words, bool has_misfired, uint32_t sho
                                  const int32_t *limits)
 {
     const uint32_t newest = (uint32_t)words[CW_MISFIRES_NEXT_BIT];
-    const int32_t entering = has_misfired ? 1 : 0;
+    const int32_t entering = (int32_t)(has_misfired ? 1 : 0);
     const int32_t leaving_short = cw_remembered_misfire(words, ((newest + long_firings) - short_firings) % long_firings);
     const int32_t leaving_long = cw_remembered_misfire(words, newest);
     const int32_t short_count = (words[CW_MISFIRES_SHORT_COUNT] + entering) - leaving_short;
@@ -39,8 +39,8 @@ CW_INLINE void cw_count_misfires(int32_t *words, bool has_misfired, uint32_t sho
 
     words[CW_MISFIRES_SHORT_COUNT] = cw_clamp32(short_count, 0, (int32_t)short_firings);
     words[CW_MISFIRES_LONG_COUNT] = cw_clamp32(long_count, 0, (int32_t)long_firings);
-    words[CW_MISFIRES_SHORT_EXCEEDED] = (words[CW_MISFIRES_SHORT_COUNT] > limits[0]) ? 1 : 0;
-    words[CW_MISFIRES_LONG_EXCEEDED] = (words[CW_MISFIRES_LONG_COUNT] > limits[1]) ? 1 : 0;
+    words[CW_MISFIRES_SHORT_EXCEEDED] = (int32_t)((words[CW_MISFIRES_SHORT_COUNT] > limits[0]) ? 1 : 0);
+    words[CW_MISFIRES_LONG_EXCEEDED] = (int32_t)((words[CW_MISFIRES_LONG_COUNT] > limits[1]) ? 1 : 0);
     words[CW_MISFIRES_NEXT_BIT] = (int32_t)next;
     words[place] = (int32_t)word;
 }

@@ -60,7 +60,7 @@ CW_INLINE void cw_resample(int16_t *out, uint32_t stride, uint32_t count, const 
         const int16_t *x = &ring[wrapped];
         const uint32_t phase = (place >> (CW_PLACE_BITS - CW_PHASE_BITS)) % (1u << CW_PHASE_BITS);
         const int16_t *filter = &filters[phase * taps];
-        int32_t sum = (int32_t)(1u << (CW_TAP_BITS - 1u)); /* rounds the result */
+        int32_t sum = (int32_t)((uint32_t)1u << (CW_TAP_BITS - 1u)); /* rounds the result */
 
         CW_OPAQUE(x);
         CW_OPAQUE(filter);

@@ -385,7 +385,7 @@ CW_INLINE uint32_t cw_teeth_that_fit_backwards(const cw_decoder *decoder)
         fits = cw_apart(cw_sixteenths(interval, pitch), CW_SIXTEENTHS * pitches) <= CW_BACKWARD_SLACK;
         if (fits) {
             pitch = (pitch + (interval / pitches)) / 2u;
-            tooth = (tooth > 0u) ? (tooth - 1u) : (CW_TEETH_PER_CYCLE - 1u);
+            tooth = ((tooth + CW_TEETH_PER_CYCLE) - 1u) % CW_TEETH_PER_CYCLE;
             fitting++;
         }
     }
@@ -396,7 +396,7 @@ CW_INLINE uint32_t cw_teeth_that_fit_backwards(const cw_decoder *decoder)
 CW_INLINE void cw_resynchronise(cw_decoder *decoder)
 {
     const bool lacks_last_tooth = (decoder->absent_before & cw_rule_of(CW_TEETH_PER_CYCLE - 1u)->gap_bit) != 0u;
-    const uint32_t teeth_left = lacks_last_tooth ? 2u : 1u;
+    const uint32_t teeth_left = (uint32_t)(lacks_last_tooth ? 2u : 1u);
     const uint32_t tooth_before = (CW_TEETH_PER_CYCLE - teeth_left) - 1u;
     const uint32_t two_before = ((tooth_before + CW_TEETH_PER_CYCLE) - 1u) % CW_TEETH_PER_CYCLE;
     const uint32_t pitches = (uint32_t)cw_rule_of(tooth_before)->pitches + cw_rule_of(two_before)->pitches;
@@ -409,12 +409,12 @@ CW_INLINE void cw_resynchronise(cw_decoder *decoder)
 }
 
 /* Takes a marked edge for tooth 0, where the teeth before it are too few or did not fit. */
-CW_INLINE void cw_start_at_mark(cw_decoder *decoder, uint32_t time, bool has_history)
+CW_INLINE void cw_start_at_mark(cw_decoder *decoder, uint32_t time)
 {
     cw_end_cycle(decoder, 1u);
     if (cw_rule_of(0u)->span_pitches == 0u) {
         decoder->sync = CW_SYNC_CONFIRMED;
-    } else if (has_history) {
+    } else if (cw_teeth_since_stall(decoder) > 0u) {
         decoder->sync = CW_SYNC_PROVISIONAL;
     } else {
         decoder->sync = CW_SYNC_ASSUMED;
@@ -435,7 +435,7 @@ CW_STAGE void cw_search(cw_decoder *decoder, cw_edge *edge)
     } else if (has_history && !decoder->is_resynchronising) {
         cw_resynchronise(decoder);
     } else {
-        cw_start_at_mark(decoder, edge->time, has_history);
+        cw_start_at_mark(decoder, edge->time);
         edge->tooth = 0u;
         cw_take_edge(decoder, edge);
     }
@@ -489,7 +489,7 @@ CW_STAGE uint32_t cw_decode_ordinary_edges(cw_decoder *decoder, uint32_t most)
     }
     decoder->edges.read += count;
     decoder->written += count;
-    decoder->tooth += count;
+    decoder->tooth = cw_least(decoder->tooth + count, CW_TEETH_PER_CYCLE - 1u); /* no run passes the cycle's end */
     decoder->last_time = last_time;
     decoder->pitch = pitch;
     decoder->swing = swing;

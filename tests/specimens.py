@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
+from timed_programs import crank_program
 
 from crankwise.codegen import Program, convert
 from crankwise.codegen.lowering.builder import Options
@@ -94,6 +95,7 @@ def specimens():
         )
     yield from networks()
     yield timed_program()
+    yield crank_program()
     X, y, _ = bundled("iris")
     for number, kind in enumerate(["SVC, poly", "SVC, rbf", "kNN, k = 100, by distance", "QDA"]):
         yield convert(fitted(CLASSIFIERS[kind], X, y), X, f"converted{number}")

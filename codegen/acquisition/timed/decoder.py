@@ -262,12 +262,11 @@ class ToothDecoder:
 
     def _search(self, time: int, is_marked: bool) -> None:
         """Out of synchronisation, only a mark can say where the wheel is."""
-        has_history = self._history >= HISTORY_TEETH
-        if is_marked and has_history and not self._is_resynchronising:
+        if is_marked and self._history >= HISTORY_TEETH and not self._is_resynchronising:
             self._resynchronise()
             return
         if is_marked:
-            self._start_at_mark(time, has_history)
+            self._start_at_mark(time)
         self._take_edge()
 
     def _end_cycle(self, teeth_left: int) -> None:
@@ -305,11 +304,11 @@ class ToothDecoder:
             fitting += 1
         return fitting
 
-    def _start_at_mark(self, time: int, has_history: bool) -> None:
+    def _start_at_mark(self, time: int) -> None:
         self._end_cycle(1)
         if self._rules[0].span_pitches == 0:
             self.sync = Sync.CONFIRMED
-        elif has_history:
+        elif self._history > 0:
             self.sync = Sync.PROVISIONAL
         else:
             self.sync = Sync.ASSUMED
