@@ -24,6 +24,7 @@ DEVIATIONS = (
     "10.7",
     "10.8",
     "12.1",
+    "20.1",
 )  # docs/verification.md has the reasons
 SANITIZED = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
 
