@@ -75,12 +75,14 @@ def _stated_samples(path: Path, container: Any, stream: Any) -> int:
 def _decoded(path: Path, container: Any, stream: Any) -> Spool:
     import av
 
-    as_floats = av.AudioResampler("fltp")
+    # Interleaved, since some versions of av crash on a frame of eight planes.
+    as_floats = av.AudioResampler("flt")
     spool = Spool(np.float32)
     parts: list[np.ndarray] = []
     waiting_values = 0
     for frame in container.decode(stream):
-        parts += [part.to_ndarray() for part in as_floats.resample(frame)]
+        for part in as_floats.resample(frame):
+            parts.append(part.to_ndarray().reshape(-1, stream.channels).T)
         waiting_values += frame.samples * stream.channels
         if waiting_values >= PIECE_VALUES:
             spool.append(np.hstack(parts))
