@@ -11,7 +11,7 @@ from crankwise.codegen.fixed import Ints
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.dataset import Dataset, load_dataset
 from crankwise.trainer.feature_cache import FeatureCache, front_end_key
-from crankwise.trainer.features import FeaturePlan, FrontEnd, build_front_end
+from crankwise.trainer.features import FeaturePlan, build_front_end
 from crankwise.trainer.features.feature_set import Room
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples, joined
 from crankwise.trainer.learning.plan import ModelPlan
@@ -25,7 +25,7 @@ from crankwise.trainer.learning.validation import (
 from crankwise.trainer.plans import Plans
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import Source
-from crankwise.trainer.synthetic import synthetic_examples
+from crankwise.trainer.synthetic import Synthetic, synthetic_by_cylinder
 from crankwise.trainer.targets import targets_for
 
 CLOCK_CYCLES_AN_INSTRUCTION = 2  # about, in the bound on time
@@ -123,31 +123,33 @@ class Study:
         cycles = self._in_fold_units(self._for_task(task, self.data.cycles))
         features = front.compute(self.data.records.inputs(rows))
         real = replace(cycles[rows], features=features, curves=front.curves)
-        return self._with_synthetic(task, front, cycles, real)
+        return self._with_synthetic(task, real)
 
     def training_examples(self, task: Task) -> Examples:
         """All training cycles, and synthetic ones where those help."""
         cycles = self._in_fold_units(self.cycles(task))
-        front = self.features.computed(task.features).front
-        real = cycles[self.data.train & (self.data.refused == 0)]
-        examples = self._with_synthetic(task, front, cycles, real)
+        examples = self._with_synthetic(task, cycles[self.data.train & (self.data.refused == 0)])
         if examples.is_real.all():
             return examples
         return self._without_misleading_burns(task, examples)
 
-    def _with_synthetic(
-        self, task: Task, front: FrontEnd, cycles: Examples, real: Examples
-    ) -> Examples:
+    def _with_synthetic(self, task: Task, real: Examples) -> Examples:
+        return joined([real, *(each.examples for each in self.synthetic(task).values())])
+
+    def synthetic(self, task: Task) -> dict[int, Synthetic]:
+        """By cylinder. There are none unless the task estimates CA50 from recorded pressure."""
         pressure_plan = self.plans.labelling.pressure
         is_wanted = task.features.augment and SYNTHETIC_QUANTITY in task.model.estimates
         is_possible = all(each.can_be_augmented for each in task.features.feature_sets)
         if not (is_wanted and is_possible and pressure_plan):
-            return real
-        synthetic = self.once(
-            ("synthetic", front_end_key(task.features), task.model.estimates),
-            lambda: synthetic_examples(pressure_plan, self.data, task, front, cycles),
-        )
-        return joined([real, *synthetic])
+            return {}
+
+        def make() -> dict[int, Synthetic]:
+            front = build_front_end(task.features, self.data.signal)
+            cycles = self._in_fold_units(self._for_task(task, self.data.cycles))
+            return synthetic_by_cylinder(pressure_plan, self.data, task, front, cycles)
+
+        return self.once(("synthetic", front_end_key(task.features), task.model.estimates), make)
 
     def _without_misleading_burns(self, task: Task, examples: Examples) -> Examples:
         """Synthetic burns mislead where pressure explains little of the vibration, as in knock.

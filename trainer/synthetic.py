@@ -1,48 +1,80 @@
 """Synthetic cycles as training examples, with their features and classes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir.graph import SAMPLES
 from crankwise.trainer.augmentation.cycles import RealCycles, Wanted, synthetic_cycles
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.dataset import Dataset
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.labelling.plan import PressurePlan
-from crankwise.trainer.learning.examples import NO_CLASS, SYNTHETIC_QUANTITY, Examples
+from crankwise.trainer.learning.examples import NO_CLASS, SYNTHETIC_QUANTITY, Examples, joined
 from crankwise.trainer.learning.task import Task
 
+KEPT_RECORDS = 2000  # of each cylinder, for the checks to learn from
 
-def synthetic_examples(
+
+@dataclass(frozen=True)
+class Synthetic:
+    """One cylinder's synthetic cycles."""
+
+    examples: Examples
+    hosts: Ints
+    """For the first few, the row of the real cycle that each was made from."""
+    samples: np.ndarray
+    """Their samples within the features' span, shaped (cycle, sample, channel)."""
+
+
+def synthetic_by_cylinder(
     plan: PressurePlan, data: Dataset, task: Task, front: FrontEnd, cycles: Examples
-) -> list[Examples]:
-    """Batches of them, from the training cycles of each cylinder. `cycles` has every row."""
+) -> dict[int, Synthetic]:
+    """From the training cycles of each cylinder that has any burn. `cycles` has every row."""
+    burns = data.train & (data.refused == 0) & np.isfinite(data.column(SYNTHETIC_QUANTITY))
+    return {
+        cylinder: _of_cylinder(plan, data, task, front, cycles, cylinder)
+        for cylinder in np.unique(cycles.cylinders[burns]).tolist()
+    }
+
+
+def _of_cylinder(
+    plan: PressurePlan, data: Dataset, task: Task, front: FrontEnd, cycles: Examples, cylinder: int
+) -> Synthetic:
+    signal = data.signal
     limits = tuple(plan.settings.ca50_limits_deg)
     wanted = Wanted(task.trained_range(SYNTHETIC_QUANTITY), limits, task.training.seed)
-    span = task.features.span(data.signal.samples)
-    batches = []
-    for cylinder in np.unique(cycles.cylinders[data.train]):
-        rows = data.training_sample(cylinder=cylinder)
-        real = RealCycles(
-            inputs=data.records.inputs(rows),
-            pressure=data.records.pressures(rows),
-            ca50=data.column("ca50")[rows],
-            duration_deg=(data.column("ca90") - data.column("ca10"))[rows],
-            heat_j=data.column("heat_j")[rows],
-        )
-        for batch in synthetic_cycles(plan, data.signal, span, real, wanted):
-            count = len(batch.hosts)
-            quantities = {name: np.full(count, np.nan) for name in cycles.quantities}
-            examples = replace(
+    span = task.features.span(signal.samples)
+    rows = data.training_sample(cylinder=cylinder)
+    real = RealCycles(
+        inputs=data.records.inputs(rows),
+        pressure=data.records.pressures(rows),
+        ca50=data.column("ca50")[rows],
+        duration_deg=(data.column("ca90") - data.column("ca10"))[rows],
+        heat_j=data.column("heat_j")[rows],
+    )
+
+    examples = []
+    hosts: list[Ints] = []
+    samples = []
+    for batch in synthetic_cycles(plan, signal, span, real, wanted):
+        count = len(batch.hosts)
+        quantities = {name: np.full(count, np.nan) for name in cycles.quantities}
+        examples.append(
+            replace(
                 cycles[rows[batch.hosts]],
                 features=front.compute(batch.inputs),
                 classes=_classes(task, wanted, batch.ca50),
                 quantities=quantities | {SYNTHETIC_QUANTITY: batch.ca50},
                 is_real=np.zeros(count, dtype=bool),
             )
-            batches.append(examples)
-    return batches
+        )
+        if sum(map(len, hosts)) < KEPT_RECORDS:
+            records = batch.inputs[SAMPLES].reshape(count, signal.samples, -1)
+            hosts.append(rows[batch.hosts])
+            samples.append(records[:, span.start : span.stop].copy())
+    return Synthetic(joined(examples), np.concatenate(hosts), np.concatenate(samples))
 
 
 def _classes(task: Task, wanted: Wanted, ca50: Floats) -> Ints:

@@ -8,9 +8,10 @@ from crankwise.trainer.checks.guard import Check, Subject
 from crankwise.trainer.checks.landmark import landmark
 from crankwise.trainer.checks.ranges import feature_range, speed_range
 from crankwise.trainer.checks.sensor_health import sensor_health
+from crankwise.trainer.checks.signal_fit import signal_fit
 from crankwise.trainer.study import Study
 
-CHECKS: list[Check] = [sensor_health, speed_range, landmark, feature_range]
+CHECKS: list[Check] = [sensor_health, speed_range, landmark, feature_range, signal_fit]
 """A record that fails several gets the status of the first, so the most telling come first."""
 
 

@@ -1,0 +1,187 @@
+"""The examples from which the signal-fit check learns what this engine does and does not sound like."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crankwise.codegen.fixed import Ints, nearest
+from crankwise.codegen.ir.graph import RPM, SAMPLES
+from crankwise.trainer.checks import faults
+from crankwise.trainer.checks.faults import Change, Scene
+from crankwise.trainer.checks.guard import Subject
+from crankwise.trainer.features.channel import Span
+from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
+
+SOUND = 0
+FOREIGN = 1
+FILTERED = 2
+
+CHANGED_PER_REAL = 6
+FEWEST_CHANGED = 7000
+MOST_CHANGED = 14_000
+# Long records cost more time to change, and their features vary less, so fewer serve.
+MOST_CHANGED_SAMPLES = 14_000_000
+FEWEST_CHANGED_LONG = 1200
+REAL_RECORDS = 1500
+SYNTHETIC_EXAMPLES = 3000
+SHUFFLED_SHARE = 0.07  # of the changed records' number
+LEAD_IN = 0.5  # times the span, so that a filter has settled when the span begins
+SPEED_JITTER = 0.04  # against angle, another speed is the same as other resonances
+TRIED_GAINS = (0.7, 1.0, 1.4)
+BATCH = 500
+
+
+@dataclass(frozen=True)
+class Kind:
+    change: Change
+    label: int
+    share: float
+
+
+KINDS = (
+    Kind(faults.other_sensor, SOUND, 0.30),
+    Kind(faults.reversed_wires, FOREIGN, 0.25),
+    Kind(faults.noise, FOREIGN, 0.13),
+    Kind(faults.hum, FOREIGN, 0.05),
+    Kind(faults.interference, FOREIGN, 0.07),
+    Kind(faults.other_filter, FILTERED, 0.20),
+)
+
+
+@dataclass(frozen=True)
+class FitExamples:
+    """Arrays have a row for each example."""
+
+    features: Ints
+    labels: Ints
+    runs: Ints
+
+
+class SoundRecords:
+    """One cylinder's sound records, real and synthetic, and their features after any change."""
+
+    def __init__(self, subject: Subject, cylinder: int) -> None:
+        data = subject.study.data
+        self._subject = subject
+        self._rng = np.random.default_rng(subject.task.training.seed)
+        signal = subject.signal
+        span = subject.task.features.span(signal.samples)
+        lead_in = int(LEAD_IN * (span.stop - span.start))
+        self._stretch = Span(max(span.start - lead_in, 0), span.stop)
+
+        real_rows = data.training_sample(REAL_RECORDS, cylinder)
+        synthetic = subject.study.synthetic(subject.task).get(cylinder)
+        rows = np.concatenate([real_rows, synthetic.hosts]) if synthetic else real_rows
+        distinct_rows, places = np.unique(rows, return_inverse=True)
+        inputs = data.records.inputs(distinct_rows)
+        records = inputs.pop(SAMPLES).reshape(len(distinct_rows), signal.samples, -1)
+        self._waves = records[:, self._stretch.start : self._stretch.stop][places]
+        self._inputs = {name: values[places] for name, values in inputs.items()}
+        self.runs = data.cycles.runs[rows]
+        self.real_count = len(real_rows)
+
+        burn_deg = data.column(SYNTHETIC_QUANTITY)[rows]
+        if synthetic:
+            made = slice(self.real_count, None)
+            self._waves[made, span.start - self._stretch.start :] = synthetic.samples
+            burn_deg[made] = synthetic.examples.quantities[SYNTHETIC_QUANTITY][
+                : len(synthetic.hosts)
+            ]
+        burn_samples = (0.5 + np.nan_to_num(burn_deg) / signal.cycle_deg) * signal.samples
+        self._burns = np.clip(burn_samples - self._stretch.start, 0, self._waves.shape[1] - 1)
+        self._loudest = float(self._waves[: self.real_count].std(axis=1).max())
+
+    @property
+    def changed_count(self) -> int:
+        count = min(max(CHANGED_PER_REAL * self.real_count, FEWEST_CHANGED), MOST_CHANGED)
+        affordable = min(
+            MOST_CHANGED_SAMPLES // self._waves[0].size, CHANGED_PER_REAL * len(self._waves)
+        )
+        return min(count, max(affordable, FEWEST_CHANGED_LONG))
+
+    @property
+    def knows_sample_rates(self) -> bool:
+        return bool(self._subject.signal.sample_rate_hz or self._inputs[RPM].all())
+
+    def changed(self, kind: Kind) -> FitExamples:
+        rows = self._rng.integers(len(self._waves), size=int(kind.share * self.changed_count))
+        features = self._features(rows, kind.change, SPEED_JITTER)
+        return FitExamples(features, np.full(len(rows), kind.label), self.runs[rows])
+
+    def at_gain(self, gain: float, most: int) -> Ints:
+        """The features of real records, in the order in which they were recorded."""
+        return self._features(self.some_real(most), lambda waves, scene: gain * waves, 0.0)
+
+    def some_real(self, most: int) -> Ints:
+        return np.arange(0, self.real_count, 1 + self.real_count // most)
+
+    def _features(self, rows: Ints, change: Change, speed_jitter: float) -> Ints:
+        batches = np.array_split(rows, 1 + len(rows) // BATCH)
+        front = self._subject.front
+        return np.vstack(
+            [front.compute(self._changed(some, change, speed_jitter)) for some in batches]
+        )
+
+    def _changed(self, rows: Ints, change: Change, speed_jitter: float) -> dict[str, Any]:
+        signal = self._subject.signal
+        inputs = {name: values[rows] for name, values in self._inputs.items()}
+        rates_hz = inputs[RPM][:, 0] * 6 * signal.samples / signal.cycle_deg
+        if signal.sample_rate_hz:
+            rates_hz = np.full(len(rows), signal.sample_rate_hz)
+        scene = Scene(self._rng, rates_hz, self._loudest, self._burns[rows])
+        waves = faults.on_some_channels(
+            change, self._waves[rows] - float(signal.counts_at_zero), scene
+        )
+
+        records = np.zeros((len(rows), signal.samples, waves.shape[2]), dtype=np.int16)
+        counts = np.clip(waves + signal.counts_at_zero, *signal.limits)
+        records[:, self._stretch.start : self._stretch.stop] = nearest(counts)
+        jitter = 1 + self._rng.uniform(-speed_jitter, speed_jitter, (len(rows), 1))
+        return inputs | {
+            SAMPLES: records.reshape(len(rows), -1),
+            RPM: nearest(inputs[RPM] * jitter),
+        }
+
+
+def fit_examples(subject: Subject, records: SoundRecords, trained: Examples) -> FitExamples:
+    """`trained` are the cylinder's training examples, which are all sound."""
+    rng = np.random.default_rng(subject.task.training.seed)
+    kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
+    parts = [records.changed(kind) for kind in kinds]
+
+    most = records.changed_count // 2
+    real = rng.permutation(np.flatnonzero(trained.is_real))[:most]
+    synthetic = np.flatnonzero(~trained.is_real)
+    # A misfire is the sound that lies nearest to mere noise, so none is left out.
+    is_misfire = np.isnan(trained.quantities.get(SYNTHETIC_QUANTITY, np.zeros(len(trained))))
+    misfires = np.flatnonzero(is_misfire)
+    sound = trained[np.concatenate([real, synthetic[: min(SYNTHETIC_EXAMPLES, most)], misfires])]
+    parts.append(FitExamples(sound.features, np.full(len(sound), SOUND), sound.runs))
+
+    # Features from different cycles fit together in no way that the engine knows. They teach the
+    # check to doubt what no fault above resembles.
+    if sound.features.shape[1] > 1:
+        rows = rng.integers(len(sound), size=int(SHUFFLED_SHARE * records.changed_count))
+        shuffled = rng.permuted(sound.features[rows], axis=0)
+        parts.append(FitExamples(shuffled, np.full(len(rows), FOREIGN), sound.runs[rows]))
+    return FitExamples(
+        features=np.vstack([part.features for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        runs=np.concatenate([part.runs for part in parts]),
+    )
+
+
+def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
+    if kind.change is faults.other_filter:
+        # A filter shifts an estimate without a trace. A class may itself be a change of timbre.
+        return bool(subject.task.model.estimates) and records.knows_sample_rates
+    if kind.change is faults.reversed_wires:
+        return not is_blind_to_polarity(records.at_gain(1, 50), records.at_gain(-1, 50))
+    return True
+
+
+def is_blind_to_polarity(features: Ints, reversed_features: Ints) -> bool:
+    """Then reversed wires do no harm, and cannot be seen."""
+    change = np.abs(reversed_features - features).mean(axis=0)
+    return bool((change <= 0.05 * features.std(axis=0)).all())
