@@ -8,7 +8,7 @@ from pydantic import Field
 from crankwise.codegen.c_text import if_block
 from crankwise.codegen.fixed import INT16_MAX, Ints
 from crankwise.codegen.ir.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Stage, StageCode
+from crankwise.codegen.stages.base import Position, Stage, StageCode
 
 Int16 = Annotated[int, Field(ge=-INT16_MAX, le=INT16_MAX)]
 
@@ -16,8 +16,8 @@ Int16 = Annotated[int, Field(ge=-INT16_MAX, le=INT16_MAX)]
 class BoundedEstimate(Stage):
     """The estimate within its trained range, its deviation, and -1 or 1 if it is only a bound.
 
-    The inputs are the estimate, its standard deviation, and perhaps a verdict on whether the
-    quantity exists at all. If that verdict is 1, both are ABSENT.
+    The first inputs are the estimate and its standard deviation. Any others are verdicts, which
+    apply if their class is 1.
     """
 
     kind: Literal["bounded_estimate"] = "bounded_estimate"
@@ -28,6 +28,12 @@ class BoundedEstimate(Stage):
 
     low: Int16
     high: Int16
+    bound_deviation: Annotated[int, Field(ge=1, le=INT16_MAX)]
+    """The deviation that a bound is given, since nothing says how far past it the truth lies."""
+    far_below_input: Position | None = None
+    """The verdict that the truth lies below the range, whatever the estimate says."""
+    absent_input: Position | None = None
+    """The verdict that the quantity does not exist. Value and deviation are then ABSENT."""
 
     @property
     def code_bytes(self) -> int:
@@ -39,38 +45,45 @@ class BoundedEstimate(Stage):
 
     def reference(self, *inputs: Ints) -> Ints:
         estimate, deviation = inputs[:2]
+        if self.far_below_input is not None:
+            estimate = np.where(inputs[self.far_below_input][:, :1] == 1, self.low, estimate)
         bound = (estimate >= self.high).astype(np.int64) - (estimate <= self.low)
+        deviation = np.where(bound, self.bound_deviation, deviation)
         result = np.hstack([np.clip(estimate, self.low, self.high), deviation, bound])
-        if len(inputs) > 2:
-            result[inputs[2][:, 0] == 1] = (self.ABSENT, self.ABSENT, 0)
+        if self.absent_input is not None:
+            result[inputs[self.absent_input][:, 0] == 1] = (self.ABSENT, self.ABSENT, 0)
         return result
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        sizes = [len(values) for values in inputs]
-        proof.require(sizes in ([1, 1], [1, 1, 2]), "an estimate, a deviation and maybe a verdict")
+        proof.require([len(each) for each in inputs[:2]] == [1, 1], "an estimate and a deviation")
+        for number in (self.far_below_input, self.absent_input):
+            proof.require(number is None or 2 <= number < len(inputs), "its verdicts as inputs")
         proof.require(self.low < self.high, "a range that rises")
         proof.fits("the deviation", inputs[1], 16)
-        return Bounds.of((self.ABSENT, self.high), (self.ABSENT, inputs[1].peak), (-1, 1))
+        widest = max(inputs[1].peak, self.bound_deviation)
+        return Bounds.of((self.ABSENT, self.high), (self.ABSENT, widest), (-1, 1))
 
     def emit(self, code: StageCode) -> None:
-        value = code.output_at(self.VALUE)
-        deviation = code.output_at(self.DEVIATION)
-        bound = code.output_at(self.BOUND)
+        def result(value: object, deviation: object, bound: int) -> list[str]:
+            return [
+                f"{code.output_at(self.VALUE)} = {value};",
+                f"{code.output_at(self.DEVIATION)} = {deviation};",
+                f"{code.output_at(self.BOUND)} = {bound};",
+            ]
+
+        is_below = "estimate <= lowest"
+        if self.far_below_input is not None:
+            is_below = f"({is_below}) || ({code.input_at(self.far_below_input)} == 1)"
         code.on_finish(
             f"const int32_t lowest = {self.low};",
             f"const int32_t highest = {self.high};",
+            f"const int32_t bound_deviation = {self.bound_deviation};",
             f"const int32_t estimate = {code.input_at(0)};",
             "",
-            f"{value} = cw_clamp32(estimate, lowest, highest);",
-            f"{deviation} = {code.input_at(1)};",
-            f"{bound} = 0;",
-            *if_block("estimate <= lowest", [f"{bound} = -1;"]),
-            *if_block("estimate >= highest", [f"{bound} = 1;"]),
+            *result("estimate", code.input_at(1), 0),
+            *if_block("estimate >= highest", result("highest", "bound_deviation", 1)),
+            *if_block(is_below, result("lowest", "bound_deviation", -1)),
         )
-        if len(self.inputs) > 2:
-            absent = [
-                f"{value} = INT16_MIN; /* there is nothing to estimate */",
-                f"{deviation} = INT16_MIN;",
-                f"{bound} = 0;",
-            ]
-            code.on_finish(*if_block(f"{code.input_at(2)} == 1", absent))
+        if self.absent_input is not None:
+            absent = ["/* There is nothing to estimate. */", *result("INT16_MIN", "INT16_MIN", 0)]
+            code.on_finish(*if_block(f"{code.input_at(self.absent_input)} == 1", absent))

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
-from crankwise.trainer.learning.fitting import scaler_by_curve
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.task import Answers, Head, Target, Task
+from crankwise.trainer.targets.detector import fitted_detector
 
 MISFIRED = "has misfired"  # its name among the answers
 HIDDEN_UNITS = 10
@@ -24,21 +23,21 @@ class Misfire(Target):
         # Synthetic burns past the trained range have no class. The latest are as faint as misfires.
         examples = examples[examples.classes != NO_CLASS]
         has_misfired = examples.classes == task.classes.index(MISFIRE)
-        scaler = scaler_by_curve(examples)
-        X = scaler.transform(examples.features).astype(np.float32)
         if has_misfired.all() or not has_misfired.any():
             return _NothingToTellApart()
 
-        network = MLPClassifier(
-            (HIDDEN_UNITS,),
-            activation="tanh",
-            solver="lbfgs",
-            alpha=WEIGHT_DECAY,
-            random_state=task.training.seed,
+        seed = task.training.seed
+        return MisfireHead(
+            fitted_detector(
+                examples,
+                has_misfired,
+                HIDDEN_UNITS,
+                "tanh",
+                WEIGHT_DECAY,
+                MISSED_MISFIRE_COST,
+                seed,
+            )
         )
-        network.fit(X, has_misfired.astype(np.int64))
-        network.intercepts_[-1] += np.log(MISSED_MISFIRE_COST)
-        return MisfireHead(make_pipeline(scaler, network))
 
 
 @dataclass(frozen=True)

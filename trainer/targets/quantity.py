@@ -22,14 +22,19 @@ from crankwise.trainer.learning.fitting import scaler_by_curve
 from crankwise.trainer.learning.kinds import KINDS
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.task import Answers, Head, Target, Task
+from crankwise.trainer.targets.detector import fitted_detector
 from crankwise.trainer.targets.deviation import Deviation
 from crankwise.trainer.targets.misfire import MISFIRED
 
 # As shares of the span of the labels.
 RANGE_MARGIN = 0.1  # by which the trained range reaches past them
 OVERSHOOT = 0.15  # how far past that range the regressor is taught to go, before it levels off
+BOUND_DEVIATION = 0.1  # the standard deviation that a bound is given
 TOLERANCE = 0.006  # how far the integers may stray from floating point, at the very worst
 
+FEWEST_FAR_BELOW = 20  # examples, from which a detector learns to find them
+FAR_BELOW_UNITS = 8
+FAR_BELOW_WEIGHT_DECAY = 0.3
 STAND_IN_SHARE = 0.01  # of the examples, at most, are misfires that stand in as very late burns
 LARGEST_EXACT_FLOAT32 = 2**24
 
@@ -94,7 +99,6 @@ class QuantityTarget(Target):
         low, high = self.trained_range
         values = examples.quantities[self.column.name]
         is_known = np.isfinite(values)
-        rows = np.concatenate([np.flatnonzero(is_known), self._stand_ins(task, examples)])
         if not is_known.any():
             raise SettingError(
                 f"a cylinder or fold has no {self.column.name} to learn from. Record more runs, "
@@ -104,17 +108,20 @@ class QuantityTarget(Target):
         # Levelling off past the ends keeps an estimate from folding back into the range.
         overshoot = OVERSHOOT * (high - low)
         taught = np.clip(np.nan_to_num(values, nan=np.inf), low - overshoot, high + overshoot)
+        is_taught = values >= low - overshoot
+        far_below = _far_below_detector(task, examples, values, low, overshoot)
+        rows = np.concatenate([np.flatnonzero(is_taught), self._stand_ins(task, examples)])
         pipeline = _fitted_regressor(task, examples, rows, taught)
 
         deviation = None
         if out_of_fold is not None:
             estimates = out_of_fold[self.column.name]
             # A bound is no estimate, so it has no error.
-            is_estimate = is_known & (estimates > low) & (estimates < high)
+            is_estimate = is_taught & (estimates > low) & (estimates < high)
             deviation = Deviation.fitted(
                 examples[is_estimate], estimates[is_estimate], values[is_estimate], high - low
             )
-        return QuantityHead(self.column, self.trained_range, pipeline, deviation)
+        return QuantityHead(self.column, self.trained_range, pipeline, far_below, deviation)
 
     def _stand_ins(self, task: Task, examples: Examples) -> np.ndarray:
         """Where misfires have no class, a few are learnt as later than any burn."""
@@ -123,6 +130,29 @@ class QuantityTarget(Target):
         is_labelled = examples.is_real | (self.column.name == SYNTHETIC_QUANTITY)
         misfires = np.flatnonzero(is_labelled & np.isnan(examples.quantities[self.column.name]))
         return misfires[: 1 + int(STAND_IN_SHARE * len(examples))]
+
+
+def _far_below_detector(
+    task: Task, examples: Examples, values: Floats, low: float, overshoot: float
+) -> Pipeline | None:
+    """A burn far too early leaves only a faint ringing in the window, as a late one does.
+
+    A regressor that had to span that jump would lose its precision on the late burns.
+    """
+    if np.sum(values < low - overshoot) < FEWEST_FAR_BELOW:
+        return None
+    is_below = values < low - overshoot / 2
+    # About the end of the range the regressor is sure enough, and either answer will do.
+    is_clear = is_below | ~(values < low + overshoot / 4)
+    return fitted_detector(
+        examples[is_clear],
+        is_below[is_clear],
+        hidden_units=FAR_BELOW_UNITS,
+        activation="relu",
+        weight_decay=FAR_BELOW_WEIGHT_DECAY,
+        miss_cost=1.0,
+        seed=task.training.seed,
+    )
 
 
 def _fitted_regressor(task: Task, examples: Examples, rows: np.ndarray, values: Floats) -> Pipeline:
@@ -146,11 +176,15 @@ class QuantityHead(Head):
     column: Column
     trained_range: tuple[float, float]
     pipeline: Pipeline
+    far_below: Pipeline | None
+    """Says whether the truth lies so far below the range that the regressor is lost."""
     deviation: Deviation | None
     """None within cross-validation."""
 
     def answer(self, X: Floats, earlier: Answers) -> Answers:
         estimates = np.clip(self.pipeline.predict(X), *self.trained_range).astype(np.float64)
+        if self.far_below:
+            estimates[self.far_below.predict(X) == 1] = self.trained_range[0]
         if self.column.needs_burn and MISFIRED in earlier:
             estimates[earlier[MISFIRED]] = np.nan
         return {self.column.name: estimates}
@@ -162,7 +196,12 @@ class QuantityHead(Head):
         value = part.add_regressor(column.stem, self.pipeline, TOLERANCE * (high - low))
         value = part.builder.rescale(value, 0.0, column.step, INT16_MAX, f"{column.stem}_unbounded")
         inputs = [value.stage, self.deviation.lower(part, value, column)]
+        verdict_inputs: dict[str, Any] = {}
+        if self.far_below:
+            verdict_inputs["far_below_input"] = len(inputs)
+            inputs.append(part.add_classifier(f"{column.stem}_below", self.far_below, np.arange(2)))
         if column.needs_burn and MISFIRED in part.results:
+            verdict_inputs["absent_input"] = len(inputs)
             inputs.append(part.results[MISFIRED])
         stage = BoundedEstimate(
             name=f"{column.stem}_result",
@@ -170,6 +209,8 @@ class QuantityHead(Head):
             low=int(np.ceil(low / column.step)),
             high=int(np.floor(high / column.step)),
             note=f"{column.title}, in steps of {column.step:g} {column.unit}".strip(),
+            bound_deviation=int(np.ceil(BOUND_DEVIATION * (high - low) / column.step)),
+            **verdict_inputs,
         )
         part.results[column.name] = part.builder.graph.add(stage)
         part.outputs += _outputs(column, stage)

@@ -1,0 +1,27 @@
+"""A small network that says yes or no. It serves beside a model of any kind."""
+
+import numpy as np
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from crankwise.trainer.learning.examples import Examples
+from crankwise.trainer.learning.fitting import scaler_by_curve
+
+
+def fitted_detector(
+    examples: Examples,
+    is_yes: np.ndarray,
+    hidden_units: int,
+    activation: str,
+    weight_decay: float,
+    miss_cost: float,
+    seed: int,
+) -> Pipeline:
+    """It predicts 1 for yes. A missed yes costs `miss_cost` times as much as a false one."""
+    scaler = scaler_by_curve(examples)
+    network = MLPClassifier(
+        (hidden_units,), activation, solver="lbfgs", alpha=weight_decay, random_state=seed
+    )
+    network.fit(scaler.transform(examples.features).astype(np.float32), is_yes.astype(np.int64))
+    network.intercepts_[-1] += np.log(miss_cost)
+    return make_pipeline(scaler, network)
