@@ -68,7 +68,8 @@ def entries_of(config: Config) -> list[Entry]:
         try:
             features = feature_plan(config, section)
             plan = model_plan(config, features, model)
-            check_parameters(plan)
+            if settings.models:
+                check_parameters(plan)
         except SettingError as error:
             if settings.models or settings.sets:
                 raise SettingError(f"[compare]: {error}") from None

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
+from crankwise.trainer.assumptions import assumptions_of
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.features import FeaturePlan
 from crankwise.trainer.learning.examples import Examples
@@ -35,12 +36,13 @@ def train(
     check_parameters(plans.model)
     study = Study.open(plans, sources, track, jobs)
     trained = train_on(study, study.task(), fits_budgets)
+    assumptions = (*assumptions_of(trained), *trained.program.assumptions)
     origin = {
         **trained.program.origin,
         "templates": study.data.labelled.templates,
         "results": results_of(trained),
     }
-    return replace(trained, program=trained.program.model_copy(update={"origin": origin}))
+    return replace(trained, program=trained.program.changed(assumptions=assumptions, origin=origin))
 
 
 def check_parameters(model: ModelPlan) -> None:

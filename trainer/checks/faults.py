@@ -31,6 +31,8 @@ class Scene:
     """The highest standard deviation of a sound record, in counts."""
     burns: Floats
     """Each record's sample at its burn, which stays in place when resonances move."""
+    too_early: tuple[float, float] = (0, 0)
+    """The first and last sample at which a burn is clearly before the trained range."""
 
     def log_uniform(self, low: float, high: float, count: int) -> Floats:
         """A column of values."""
@@ -117,6 +119,15 @@ def other_filter(waves: Floats, scene: Scene) -> Floats:
     low = _butterworth(frequencies, scene.log_uniform(*LOW_PASS_HZ, count), orders, high=False)
     gains = np.where(scene.rng.random((count, 1)) < 0.75, high, low)
     return fft.irfft(fft.rfft(other_sensor(waves, scene), 2 * samples) * gains)[:, :samples]
+
+
+def burn_too_early(waves: Floats, scene: Scene) -> Floats:
+    """The record moved so that its burn comes before any that the model was trained on."""
+    count, samples = waves.shape
+    shifts = scene.burns[:, None] - scene.rng.uniform(*scene.too_early, (count, 1))
+    places = np.round(np.arange(samples) + shifts).astype(np.int64)
+    mirrored = np.minimum(np.abs(places), 2 * (samples - 1) - np.abs(places))
+    return np.take_along_axis(waves, np.clip(mirrored, 0, samples - 1), axis=1)
 
 
 def other_sensor(waves: Floats, scene: Scene) -> Floats:

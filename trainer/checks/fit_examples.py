@@ -26,7 +26,8 @@ FEWEST_CHANGED_LONG = 1200
 REAL_RECORDS = 1500
 SYNTHETIC_EXAMPLES = 3000
 SHUFFLED_SHARE = 0.07  # of the changed records' number
-LEAD_IN = 0.5  # times the span, so that a filter has settled when the span begins
+LEAD_IN = 0.5  # times the span, on either side, for a filter to settle and for a shift
+TOO_EARLY_BY_DEG = (30, 4)  # than the trained range
 SPEED_JITTER = 0.04  # against angle, another speed is the same as other resonances
 TRIED_GAINS = (0.7, 1.0, 1.4)
 BATCH = 500
@@ -45,6 +46,7 @@ KINDS = (
     Kind(faults.noise, FOREIGN, 0.13),
     Kind(faults.hum, FOREIGN, 0.05),
     Kind(faults.interference, FOREIGN, 0.07),
+    Kind(faults.burn_too_early, FOREIGN, 0.15),
     Kind(faults.other_filter, FILTERED, 0.20),
 )
 
@@ -68,7 +70,7 @@ class SoundRecords:
         signal = subject.signal
         span = subject.task.features.span(signal.samples)
         lead_in = int(LEAD_IN * (span.stop - span.start))
-        self._stretch = Span(max(span.start - lead_in, 0), span.stop)
+        self._stretch = Span(max(span.start - lead_in, 0), min(span.stop + lead_in, signal.samples))
 
         real_rows = data.training_sample(REAL_RECORDS, cylinder)
         synthetic = subject.study.synthetic(subject.task).get(cylinder)
@@ -84,13 +86,23 @@ class SoundRecords:
         burn_deg = data.column(SYNTHETIC_QUANTITY)[rows]
         if synthetic:
             made = slice(self.real_count, None)
-            self._waves[made, span.start - self._stretch.start :] = synthetic.samples
+            first = span.start - self._stretch.start
+            self._waves[made, first : first + span.stop - span.start] = synthetic.samples
             burn_deg[made] = synthetic.examples.quantities[SYNTHETIC_QUANTITY][
                 : len(synthetic.hosts)
             ]
-        burn_samples = (0.5 + np.nan_to_num(burn_deg) / signal.cycle_deg) * signal.samples
-        self._burns = np.clip(burn_samples - self._stretch.start, 0, self._waves.shape[1] - 1)
+        self._burns = np.clip(self._sample_at(np.nan_to_num(burn_deg)), 0, self._waves.shape[1] - 1)
+        self._too_early = (0.0, 0.0)
+        if SYNTHETIC_QUANTITY in subject.task.model.estimates:
+            low_deg, _ = subject.task.trained_range(SYNTHETIC_QUANTITY)
+            earliest, latest = self._sample_at(low_deg - np.array(TOO_EARLY_BY_DEG))
+            self._too_early = (earliest, latest)
+        self.has_synthetic = synthetic is not None
         self._loudest = float(self._waves[: self.real_count].std(axis=1).max())
+
+    def _sample_at(self, angles: Floats) -> Floats:
+        signal = self._subject.signal
+        return (0.5 + angles / signal.cycle_deg) * signal.samples - self._stretch.start
 
     @property
     def changed_count(self) -> int:
@@ -129,7 +141,7 @@ class SoundRecords:
         rates_hz = inputs[RPM][:, 0] * 6 * signal.samples / signal.cycle_deg
         if signal.sample_rate_hz:
             rates_hz = np.full(len(rows), signal.sample_rate_hz)
-        scene = Scene(self._rng, rates_hz, self._loudest, self._burns[rows])
+        scene = Scene(self._rng, rates_hz, self._loudest, self._burns[rows], self._too_early)
         waves = faults.on_some_channels(
             change, self._waves[rows] - float(signal.counts_at_zero), scene
         )
@@ -176,6 +188,9 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
     if kind.change is faults.other_filter:
         # A filter shifts an estimate without a trace. A class may itself be a change of timbre.
         return bool(subject.task.model.estimates) and records.knows_sample_rates
+    if kind.change is faults.burn_too_early:
+        # Without synthetic burns the estimate would fold back, so such cycles must be refused.
+        return SYNTHETIC_QUANTITY in subject.task.model.estimates and not records.has_synthetic
     if kind.change is faults.reversed_wires:
         return not is_blind_to_polarity(records.at_gain(1, 50), records.at_gain(-1, 50))
     return True

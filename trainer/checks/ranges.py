@@ -62,7 +62,7 @@ def speed_range(subject: Subject) -> Guard:
         f"There is no decision from {stretches} rpm: training has no runs there, and nothing shows "
         "that the model bridges such a hole. Record runs at those speeds."
     )
-    return Guard([stage], [limits, edges], [*rules, in_hole], [note])
+    return Guard([stage], [limits, edges], [*rules, in_hole], notes=[note], assumptions=[note])
 
 
 def feature_range(subject: Subject) -> Guard:

@@ -97,7 +97,7 @@ def _guard(subject: Subject) -> Guard:
             "The firmware cannot tell whether a signal looks like this engine: on these features, "
             f"a check caught only {caught:.0%} of its own faults, so it is left out."
         )
-        return Guard(notes=[note])
+        return Guard(notes=[note], assumptions=[note])
 
     if subject.signal.cylinders == 1:
         stages = list(fitted[1].stages)

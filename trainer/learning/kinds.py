@@ -41,7 +41,12 @@ class Estimator:
             key: value.make({}, seed) if isinstance(value, Estimator) else value
             for key, value in self.defaults.items()
         }
-        estimator = getattr(import_module(module), class_name)(**defaults)
+        try:
+            estimator = getattr(import_module(module), class_name)(**defaults)
+        except ModuleNotFoundError:
+            raise SettingError(
+                f'{class_name} needs an extra. Run `pip install "crankwise[{module}]"`.'
+            ) from None
         known = estimator.get_params()
         for key in parameters:
             if key not in known:
@@ -250,5 +255,5 @@ AUTO_KINDS = (
     "naive_bayes",
     "tree",
     "random_forest",
-    "xgboost",
+    "lightgbm",
 )
