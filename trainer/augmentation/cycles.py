@@ -22,9 +22,9 @@ BATCH = 256
 
 # The shares of each kind of synthetic cycle. The rest burn where the campaign's own cycles do.
 MISFIRE_SHARE = 0.13
-EVEN_SHARE = 0.09  # spread over the whole trained range, and about the class limits
+EVEN_SHARE = 0.25  # spread over the whole trained range, and about the class limits
 TOO_EARLY_SHARE = 0.08
-TOO_LATE_SHARE = 0.03
+TOO_LATE_SHARE = 0.015
 
 BEYOND_RANGE_DEG = 30  # how far past the trained range an estimate is taught to stay at its end
 EARLIEST_CA50_DEG = -45  # any earlier, and the burn would start before the pressure curve does

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.fixed import Ints, nearest
+from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.trainer.checks import faults
 from crankwise.trainer.checks.faults import Change, Scene

@@ -131,7 +131,7 @@ KINDS = {
                 "hidden_layer_sizes": (32, 16),
                 "activation": "tanh",
                 "solver": "lbfgs",
-                "alpha": 4.0,
+                "alpha": 2.0,
                 "max_iter": 500,
             },
             {

@@ -109,12 +109,14 @@ class QuantityTarget(Target):
         overshoot = OVERSHOOT * (high - low)
         taught = np.clip(np.nan_to_num(values, nan=np.inf), low - overshoot, high + overshoot)
         is_taught = values >= low - overshoot
-        far_below = _far_below_detector(task, examples, values, low, overshoot)
         rows = np.concatenate([np.flatnonzero(is_taught), self._stand_ins(task, examples)])
         pipeline = _fitted_regressor(task, examples, rows, taught)
 
+        # Cross-validation scores real cycles, which need neither of these.
+        far_below = None
         deviation = None
         if out_of_fold is not None:
+            far_below = _far_below_detector(task, examples, values, low, overshoot)
             estimates = out_of_fold[self.column.name]
             # A bound is no estimate, so it has no error.
             is_estimate = is_taught & (estimates > low) & (estimates < high)
