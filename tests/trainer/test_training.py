@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import polars as pl
 import pytest
@@ -145,13 +143,17 @@ def test_shuffled_labels_give_chance(tmp_path):
     assert found["tuning"]["scores"]["accuracy"] == pytest.approx(0.5, abs=0.06)
 
 
-def test_no_run_is_on_both_sides(demo):
-    summary = json.loads((demo[0] / "build/summary.json").read_text())
-    table = pl.read_csv(demo[0] / "build/labels.csv")
+def test_no_run_is_on_both_sides(study):
+    """With one limit, every class lies in enough runs for whole ones to be held out."""
+    edit(study / "crankwise.toml", ', "very_late"]', "]")
+    edit(study / "crankwise.toml", "[12, 20]", "[6]")
+    edit(study / "crankwise.toml", 'kind = "mlp"', 'kind = "ridge"\n[firmware]\nchecks = false')
+    test = document("train", study, "--jobs", 1)["test"]
+    table = pl.read_csv(study / "build/labels.csv")
     training_files = set(table.filter(split="train")["file"])
     test_files = set(table.filter(split="test")["file"])
-    assert summary["test"]["held_out"] == "unseen runs"
-    assert len(test_files) >= 4 and test_files == set(summary["test"]["files"])
+    assert test["held_out"] == "unseen runs"
+    assert len(test_files) >= 4 and test_files == set(test["files"])
     assert not training_files & test_files
 
 

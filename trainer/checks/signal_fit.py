@@ -19,6 +19,7 @@ from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.lowering.builder import Builder, Options
+from crankwise.codegen.lowering.fusion import fused_stages
 from crankwise.codegen.lowering.model import input_tensor
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.averages import RunningMean
@@ -246,7 +247,6 @@ def _lowered(network: MLPClassifier, scaler: StandardScaler, examples: FitExampl
     steps = CEILINGS[: len(biases)] / FULL_SCALE
     builder.affine(x, weights, biases, steps, (0, FULL_SCALE), stem=DOUBT)
 
-    *hidden, doubts = builder.graph.stages
-    hidden = graph.renamed(hidden, "signal_")
-    note = f"The doubts that this is the engine's signal, from 0 to {FULL_SCALE}"
-    return [*hidden, doubts.model_copy(update={"inputs": (hidden[-1].name,), "note": note})]
+    *hidden, doubts = graph.renamed(fused_stages(builder.graph, results=[DOUBT]), "signal_")
+    note = f"The doubts that this is the engine's signal, from 0 to {FULL_SCALE}."
+    return [*hidden, doubts.model_copy(update={"name": DOUBT, "note": note})]
