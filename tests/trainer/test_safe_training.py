@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from crankwise.codegen.ir.status import Status
+from crankwise.codegen.lowering.agreement import Agreement
 from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.trainer.config import Config
@@ -180,7 +181,7 @@ def test_the_sets_to_compare_are_validated(study, sets, cause):
 
 def test_an_untuned_model_falls_back_on_16_bit_words_to_fit_a_budget(built_study, monkeypatch):
     # Nothing agrees more often than always, so that the wide words are taken where they may be.
-    monkeypatch.setattr("crankwise.codegen.lowering.model.NARROW_WORDS", (2.0, 2.0))
+    monkeypatch.setattr("crankwise.codegen.lowering.model.ENOUGH_FOR_WORDS", Agreement(2.0, 2.0))
     campaign = campaign_of(built_study)
     study = Study.open(campaign.plans.model_copy(update={"checks": False}), campaign.sources)
     task = study.task().with_model(kind="logistic")

@@ -11,7 +11,7 @@ from crankwise.trainer.features import (  # noqa: F401
     statistics,
     wavelet,
 )
-from crankwise.trainer.features.channel import Channel, Feature, feature
+from crankwise.trainer.features.channel import Channel, Feature, feature, log_feature
 from crankwise.trainer.features.feature_set import FeatureSet
 from crankwise.trainer.features.front_end import FrontEnd, build_front_end
 from crankwise.trainer.features.plan import FeaturePlan, feature_plan
@@ -25,4 +25,5 @@ __all__ = [
     "build_front_end",
     "feature",
     "feature_plan",
+    "log_feature",
 ]
