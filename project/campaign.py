@@ -19,7 +19,9 @@ from crankwise.trainer.acquisition import Records, firmware_records
 from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.cutting import Run, cut_run
 from crankwise.trainer.features import feature_plan
-from crankwise.trainer.labelling.labels import Labelled, Labeller, class_names, label_all
+from crankwise.trainer.labelling.classes import class_names
+from crankwise.trainer.labelling.labeller import Labeller
+from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.learning.plan import model_plan
 from crankwise.trainer.plans import NEEDS_NO_TRAINING, Plans, resolve
 from crankwise.trainer.progress import Track

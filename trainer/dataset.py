@@ -18,7 +18,8 @@ from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
-from crankwise.trainer.labelling.labels import Labelled, class_names, label_all
+from crankwise.trainer.labelling.classes import class_names
+from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.landmark_place import place_landmark, serving
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.split import hold_out

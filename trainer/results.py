@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.trainer.checks import fault_trial
-from crankwise.trainer.labelling.labels import uncertain_cycles
+from crankwise.trainer.labelling.classes import uncertain_cycles
 from crankwise.trainer.learning.scores import constant_macro_f1
 from crankwise.trainer.learning.task import CLASS
 from crankwise.trainer.plans import Requirements

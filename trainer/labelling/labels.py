@@ -10,7 +10,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.cutting.revolution import Templates, learn_templates
 from crankwise.trainer.labelling import notes
-from crankwise.trainer.labelling.classes import class_names, in_one_spelling, uncertain_cycles
+from crankwise.trainer.labelling.classes import in_one_spelling
 from crankwise.trainer.labelling.labeller import Labeller
 from crankwise.trainer.labelling.measuring import MeasuredRun, measure_run
 from crankwise.trainer.labelling.plan import LabelPlan
@@ -18,8 +18,6 @@ from crankwise.trainer.labelling.pressure_survey import PressureSurvey
 from crankwise.trainer.labelling.setup_checks import Setup, judge_setup
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import Source
-
-__all__ = ["Labelled", "Labeller", "SetupCheck", "class_names", "label_all", "uncertain_cycles"]
 
 # Windows count as sampled at one rate within this share.
 RATE_TOLERANCE = 1e-3
