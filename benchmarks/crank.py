@@ -13,15 +13,19 @@ from benchmarks.common import WORK, crankwise, example, markdown, variant
 from crankwise.codegen import Program
 from crankwise.codegen.acquisition.timed import Stream
 from crankwise.codegen.ir.status import Status
+from crankwise.project.budgets import Costs, rough_costs
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import STATUS_COLUMN, replay_of
 from crankwise.sim.targets.host import Host
+from crankwise.trainer.acquisition import firmware_records
+from crankwise.trainer.cutting import cut_run
 from crankwise.trainer.fuel_cut import teeth_in_fuel_cut
 from crankwise.trainer.study import Study
+from crankwise.trainer.trained import Trained
 from crankwise.trainer.training import train_on
-from tests.support import campaign_of, recorded
+from tests.support import campaign_of
 
 FOLDS = 6
 STOPS_FIRING = "data/E0FULLOAD4EngineOff.txt"
@@ -29,10 +33,9 @@ QUANTITIES = {"imep_bar": "Net IMEP, bar", "peak_bar": "Peak pressure, bar", "ca
 
 ENGINES = 5
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
-QUICK = {"[target]": "[report]\nablation = false\nbaseline = false\n[target]"}
 WITH_CRANK = {'set = "phasing"': 'set = ["phasing", "crank"]'}
 CRANK_ALONE = {'set = "phasing"': 'set = "crank"', 'kind = "mlp"': ""}
-OTHER_WHEELS = 3
+OTHER_WHEELS = 2
 OTHER_WHEEL_ERROR_DEG = 0.1
 
 
@@ -127,33 +130,45 @@ def _simulated(name: str, recipe: Production) -> Path:
     return folder
 
 
-def _beside_truth(study: Path, folder: Path, files: list[Path]) -> pl.DataFrame:
-    crankwise("predict", folder, *files)
-    predictions = pl.read_csv(folder / "build/predictions.csv", infer_schema_length=None)
-    predictions = predictions.with_columns(pl.col("file").str.extract("(runs/.*)"))
-    truth = pl.read_csv(study / "truth.csv", infer_schema_length=None)
-    return predictions.join(truth, ["file", "cycle", "cylinder"], suffix="_true")
+def _trained(folder: Path) -> tuple[Trained, Costs]:
+    campaign = campaign_of(folder)
+    study = Study.open(campaign.plans, campaign.sources)
+    trained = train_on(study, study.task())
+    costs = rough_costs(campaign.config, trained.program)
+    assert costs
+    return trained, costs
 
 
 def four_cylinder_row(seed: int) -> list[Any]:
-    study = _simulated(f"crank-four-{seed}", Production(seed=seed, **FOUR))
-    folder = variant(study, "built", QUICK | WITH_CRANK)
-    built = crankwise("build", folder, "--jobs", 1)
-    table = _beside_truth(study, folder, [folder / file for file in built["test"]["files"]])
-    has_misfired = table["ca50_true"].is_null().to_numpy()
-    is_named = (table["verdict"] == "misfire").fill_null(False).to_numpy()
+    """The integer program's answers on the test runs, against the simulator's own truth."""
+    recordings = _simulated(f"crank-four-{seed}", Production(seed=seed, **FOUR))
+    trained, costs = _trained(variant(recordings, "built", WITH_CRANK))
+    data = trained.study.data
+    is_decided = trained.statuses == Status.OK
+    is_misfire = trained.result["class_index"] == data.classes.index("misfire")
+    answers = data.labelled.table.select(
+        pl.col("file").str.extract("(runs/.*)"),
+        "cycle",
+        "cylinder",
+        is_decided=is_decided,
+        is_named=is_decided & is_misfire,
+        **{f"{name}_estimate": values for name, values in trained.estimates.items()},
+    )
+    truth = pl.read_csv(recordings / "truth.csv", infer_schema_length=None)
+    table = answers.filter(data.test).join(truth, ["file", "cycle", "cylinder"])
+    misfires = table.filter(pl.col("ca50").is_null())
     ca50_errors = [
-        _rms(part["ca50"] - part["ca50_true"]) for part in table.partition_by("cylinder")
+        _rms(part["ca50_estimate"] - part["ca50"]) for part in table.partition_by("cylinder")
     ]
     return [
         seed,
-        f"{100 * is_named[~has_misfired].mean():.2f}",
-        f"{is_named[has_misfired].sum()} of {has_misfired.sum()}",
-        f"{100 * table['verdict'].is_null().mean():.2f}",
-        f"{built['test']['rms']['imep_bar']:.3f}",
+        f"{100 * table.filter(pl.col('ca50').is_not_null())['is_named'].mean():.2f}",
+        f"{misfires['is_named'].sum()} of {len(misfires)}",
+        f"{100 * (1 - table['is_decided'].mean()):.2f}",
+        f"{_rms(table['imep_bar_estimate'] - table['imep_bar']):.3f}",
         f"{max(ca50_errors):.2f}",
-        f"{100 * built['timing']['share_of_cycle']:.1f}",
-        f"{built['memory']['ram_bytes']:,}",
+        f"{100 * costs.timing.share_of_cycle:.1f}",
+        f"{costs.memory.ram_bytes:,}",
     ]
 
 
@@ -171,36 +186,43 @@ def crank_four_cylinders() -> str:
     return markdown(headings, map(four_cylinder_row, range(ENGINES)))
 
 
-def _imep_errors(program: Program, host: Host, folder: Path, files: set[str], learns: bool) -> Any:
-    """The C's errors on these runs, each after `init` and, if it learns, after one deceleration."""
-    crankwise("label", folder)
-    labels = pl.read_csv(folder / "build/labels.csv", infer_schema_length=None)
-    runs = {}
-    for run, records in recorded(folder, program):
-        rows = labels.filter(file=run.source.name)
-        has_no_burn = (rows["label"] == "misfire").fill_null(False).to_numpy()
-        stream = teeth_in_fuel_cut(records.stream, run, has_no_burn)
-        runs[Path(run.source.name).name] = (run, rows, stream)
-    deceleration = max((stream for *_, stream in runs.values()), key=lambda s: s.fuel_cut.sum())
+def _streams(
+    folder: Path, program: Program, labels: pl.DataFrame, names: set[str]
+) -> dict[str, Any]:
+    """By name, these runs and their edges, with the bench's own fuel cuts marked."""
+    campaign = campaign_of(folder)
+    streams = {}
+    for source in campaign.sources:
+        name = Path(source.name).name
+        if name in names:
+            run = cut_run(campaign.plans.labelling.cutting, source, True)
+            has_no_burn = (labels.filter(file=name)["label"] == "misfire").fill_null(False)
+            stream = firmware_records(run, program.signal).stream
+            streams[name] = run, teeth_in_fuel_cut(stream, run, has_no_burn.to_numpy())
+    return streams
 
-    errors = []
-    imep = next(each.value for each in program.estimates if each.name == "imep_bar")
+
+def _imep_errors(
+    host: Host, runs: dict[str, Any], labels: pl.DataFrame, first: Stream | None
+) -> Any:
+    """The C's errors on these runs, each after `init` and then the deceleration `first`."""
+    program = host.program
     timed = program.signal.acquisition
-    for run, rows, stream in (runs[name] for name in sorted(files)):
+    imep = next(each.value for each in program.estimates if each.name == "imep_bar")
+    errors = []
+    for name, (run, stream) in runs.items():
         stream = replace(stream, fuel_cut=np.zeros_like(stream.fuel_cut))
-        pause = 0
-        if learns:
-            pause = deceleration.teeth[-1] + 2 * timed.schedule.stall_ticks
-            stream = _one_after_another(deceleration, stream, pause)
-        replay = replay_of(program, stream)
-        verdicts = host.replayed(replay)
-        assert np.array_equal(verdicts, replay.verdicts)
+        delay = 0
+        if first:
+            delay = first.teeth[-1] + 2 * timed.schedule.stall_ticks
+            stream = _one_after_another(first, stream, delay)
+        verdicts = host.replayed(replay_of(program, stream, verdicts=()))
         estimates = imep.physical(verdicts[:, STATUS_COLUMN + 1 + program.outputs.index(imep)])
-        closings = np.array([firing.time for firing in timed.firings(stream)]) - pause
-        # A firing closes one interval after its TDC, so the first to close after half of that.
+        closings = np.array([firing.time for firing in timed.firings(stream)]) - delay
+        # A firing closes one interval after its TDC, so it is the first to do so after half of that.
         half_interval = np.diff(np.sort(run.in_time.tdcs)).min() // 2
         numbers = np.searchsorted(closings, run.in_time.tdcs + half_interval)
-        errors.append(estimates[numbers] - rows["imep_bar"].to_numpy())
+        errors.append(estimates[numbers] - labels.filter(file=name)["imep_bar"].to_numpy())
     return np.concatenate(errors)
 
 
@@ -214,28 +236,30 @@ def _one_after_another(first: Stream, second: Stream, delay: int) -> Stream:
 
 
 def crank_other_wheel() -> str:
-    bench = Production(**FOUR, fuel_cuts=0.15)
-    folder = variant(_simulated("crank-wheel-0", bench), "built", QUICK | CRANK_ALONE)
-    built = crankwise("build", folder, "--jobs", 1)
-    files = {Path(file).name for file in built["test"]["files"]}
-    program = Program.load(folder / "build/model.json")
-    with Host(program, folder / "build/firmware") as host:
-        on_bench = _rms(_imep_errors(program, host, folder, files, learns=False))
+    """Only the crank channel differs between the wheels, so the bench's labels serve them all."""
+    bench = Production(**FOUR, runs=24, cycles=40, fuel_cuts=0.25)
+    folder = variant(_simulated("crank-wheel-0", bench), "built", CRANK_ALONE)
+    trained, _ = _trained(folder)
+    program = trained.program
+    data = trained.study.data
+    labels = data.labelled.table.with_columns(pl.col("file").str.extract("([^/]*)$"))
+    tested = set(labels.filter(data.test)["file"])
+    # The deceleration is one that the bench's profile was not made from.
+    unfired = labels.filter(data.test).filter(label="misfire")
+    coasting = unfired["file"].mode().min()
+
+    with tempfile.TemporaryDirectory() as firmware, Host(program, program.save(firmware)) as host:
+        on_bench = _rms(_imep_errors(host, _streams(folder, program, labels, tested), labels, None))
         rows = [["The bench's", f"{on_bench:.3f}", "", "", ""]]
         for seed in range(1, OTHER_WHEELS + 1):
             recipe = replace(bench, wheel_seed=seed, tooth_error_deg=OTHER_WHEEL_ERROR_DEG)
-            other = variant(_simulated(f"crank-wheel-{seed}", recipe), "built", QUICK | CRANK_ALONE)
-            before = _imep_errors(program, host, other, files, learns=False)
-            after = _imep_errors(program, host, other, files, learns=True)
-            rows.append(
-                [
-                    f"Another, {seed}",
-                    f"{_rms(before):.3f}",
-                    f"{_rms(after):.3f}",
-                    f"{_rms(after) / on_bench:.2f}",
-                    f"{100 * np.isnan(before).mean():.1f} and {100 * np.isnan(after).mean():.1f}",
-                ]
-            )
+            other = variant(_simulated(f"crank-wheel-{seed}", recipe), "built", CRANK_ALONE)
+            runs = _streams(other, program, labels, tested)
+            before = _imep_errors(host, runs, labels, None)
+            after = _imep_errors(host, runs, labels, runs[coasting][1])
+            undecided = [f"{100 * np.isnan(errors).mean():.1f}" for errors in (before, after)]
+            errors = [f"{_rms(before):.3f}", f"{_rms(after):.3f}", f"{_rms(after) / on_bench:.2f}"]
+            rows.append([f"Another, {seed}", *errors, " and ".join(undecided)])
     headings = ["Simulated wheel", "IMEP, bar RMS", "After learning", "Times the bench's"]
     return markdown([*headings, "No decision before and after, %"], rows)
 

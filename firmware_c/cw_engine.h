@@ -306,7 +306,7 @@ CW_INLINE bool cw_is_span_due(const cw_engine *engine)
 }
 
 /* Decodes edges until a span is due. False if they run out first. */
-CW_INLINE bool cw_decode_until_due(cw_engine *engine)
+CW_STAGE bool cw_decode_until_due(cw_engine *engine)
 {
     cw_decoder *decoder = &engine->decoder;
     const uint32_t queued = decoder->edges.written;

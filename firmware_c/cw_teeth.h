@@ -456,7 +456,7 @@ CW_INLINE uint32_t cw_ordinary_teeth_ahead(const cw_decoder *decoder)
 /* Most teeth lie far from any gap or mark, and close to their predicted time. For up to `most` such teeth this does
  * just what cw_decode_edge would, in a quarter of its time. It gives how many there were.
  */
-CW_STAGE uint32_t cw_decode_ordinary_edges(cw_decoder *decoder, uint32_t most)
+CW_INLINE uint32_t cw_decode_ordinary_edges(cw_decoder *decoder, uint32_t most)
 {
     const volatile uint32_t *edge_times = &decoder->edges.times[decoder->edges.read % CW_EDGE_SLOTS];
     const volatile uint8_t *edge_flags = &decoder->edges.flags[decoder->edges.read % CW_EDGE_SLOTS];

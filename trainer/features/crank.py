@@ -15,7 +15,7 @@ from crankwise.trainer.config.section import Window
 from crankwise.trainer.features.channel import Feature, Inputs, feature
 from crankwise.trainer.features.feature_set import FeatureSet
 
-SEGMENTS = 24  # at most, by default; more cost RAM, and add only the timing's noise
+SEGMENTS = 20  # at most, by default; more cost RAM, and add only the timing's noise
 FINEST_SEGMENT_DEG = 12  # by default; the crank's inertia smooths away any finer detail
 STROKE_DEG = 180
 RECORD_MARGIN_DEG = 36  # the window keeps so far from a record's ends, to leave room for its teeth

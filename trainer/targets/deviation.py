@@ -69,7 +69,8 @@ class Deviation:
         builder = part.builder
         causes = estimate
         if len(self.columns):
-            causes = builder.join([estimate, part.inputs.select(self.columns)])
+            # Scaling first leaves the other features out of the copy that joining makes.
+            causes = builder.join([estimate, builder.in_words(part.inputs.select(self.columns))])
         reach = KNOTS << (KNOT_SHIFT - 1)
         exponent = builder.affine(
             causes,
