@@ -8,10 +8,7 @@
 #ifndef CW_ADC_H
 #define CW_ADC_H
 
-#include "cw_arith.h"
-
-#define CW_GAIN_FRACTION 12u
-#define CW_UNIT_GAIN 4096
+#include "cw_gain.h"
 
 typedef struct {
     uint32_t channels; /* interleaved in the caller's blocks */

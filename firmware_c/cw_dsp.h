@@ -69,6 +69,26 @@ CW_INLINE int32_t cw_later_bytes(int32_t four)
     return cw_bytes(four, (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? 0 : 1);
 }
 
+/* The sample of a pair that comes first in memory, and the one that comes second. */
+CW_INLINE int32_t cw_earlier_half(int32_t pair)
+{
+    return (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? (pair >> 16) : (int16_t)pair;
+}
+
+CW_INLINE int32_t cw_later_half(int32_t pair)
+{
+    return (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? (int16_t)pair : (pair >> 16);
+}
+
+/* The pair that two values of 16 bits would load as. */
+CW_INLINE int32_t cw_pair_of(int32_t earlier, int32_t later)
+{
+    const uint32_t low = (uint32_t)((__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? later : earlier);
+    const uint32_t high = (uint32_t)((__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? earlier : later);
+
+    return (int32_t)((high << 16u) | (low & 0xFFFFu));
+}
+
 /* a - b for each half, saturated. */
 CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
 {

@@ -6,12 +6,13 @@ import numpy as np
 
 from crankwise.codegen.fixed import INT16_MAX
 from crankwise.codegen.ir import graph
-from crankwise.codegen.ir.graph import CYLINDER, SAMPLES
+from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.program import Output, Parameter, Program, Quantity, Signal
+from crankwise.codegen.stages.gain import UNIT_GAIN
 from crankwise.codegen.stages.linear import Join
-from crankwise.codegen.stages.samples import UNIT_GAIN, Adc
 from crankwise.codegen.stages.verdict import Choose
+from crankwise.codegen.trimming import GAIN, OFFSET, trimmed
 from crankwise.trainer.acquisition import widest_angle_centideg
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.learning.model_part import ModelPart
@@ -25,13 +26,14 @@ def assemble(
     """`parts` has each cylinder's model, or under None the one that serves them all."""
     first = next(iter(parts.values()))
     stages, outputs = (first.stages, first.outputs) if None in parts else _by_cylinder(parts)
+    zero = front.signal.counts_at_zero - front.signal.middle
     return Program(
         name=name,
         classes=tuple(classes),
         signal=front.signal,
         features=front.features,
         parameters=(*first.parameters, *_trim_parameters(front.signal)),
-        front=tuple(_trimmed(stage, front.signal) for stage in front.stages),
+        front=tuple(trimmed(front.stages, zero)),
         model=tuple(stages),
         outputs=tuple(outputs),
         origin={"word_bits": max(part.word_bits for part in parts.values())},
@@ -73,14 +75,14 @@ def _trim_parameters(signal: Signal) -> list[Parameter]:
         return []
     lowest_count, highest_count = signal.limits
     gain = Parameter(
-        name="gain",
+        name=GAIN,
         values=(UNIT_GAIN,) * len(signal.channels),
         low=-INT16_MAX,
         high=INT16_MAX,
         meaning=Quantity(name="the bench's gain over the ECU's", scale=1 / UNIT_GAIN),
     )
     offset = Parameter(
-        name="offset",
+        name=OFFSET,
         values=(signal.counts_at_zero,) * len(signal.channels),
         low=lowest_count,
         high=highest_count,
@@ -99,10 +101,3 @@ def _trim_parameters(signal: Signal) -> list[Parameter]:
         ),
     )
     return [gain, offset, angle]
-
-
-def _trimmed(stage: Any, signal: Signal) -> Any:
-    if not isinstance(stage, Adc):
-        return stage
-    zero = signal.counts_at_zero - signal.middle
-    return stage.model_copy(update={"inputs": (SAMPLES, "gain", "offset"), "zero": zero})

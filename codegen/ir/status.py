@@ -78,6 +78,11 @@ class Status(IntEnum):
         "the valve landmark sounds different, so the sensor or its filter has changed",
         "Go open loop. Check the sensor's mounting, the input filter and the calibrated gain.",
     )
+    SPIKE_IN_SIGNAL = (
+        21,
+        "the signal has a spike or a sudden edge",
+        f"{_SKIP_THE_CYCLE} If it recurs, check the sensor's cable and its shield.",
+    )
 
 
 STATUSES_WITHOUT_SIGNAL = tuple(Status)[: Status.NOT_BEGUN]

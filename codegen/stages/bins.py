@@ -8,6 +8,7 @@ from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, mul_q16, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, StageCode, Vector
+from crankwise.codegen.stages.gain import Power, ScalesWithGain
 
 PEAK_COUNT = 3
 
@@ -24,7 +25,7 @@ def highest_magnitudes(bins: Ints, peak: int) -> Ints:
     return fixed.sqrt(np.array(highest_powers(bins, peak)))
 
 
-class BinStage(Stage):
+class BinStage(Stage, ScalesWithGain):
     bins: Matrix
     """A row for each bin: an FFT point, its mirror image, and the Q16 weight of each."""
 
@@ -63,6 +64,10 @@ class Peaks(BinStage):
 
     kind: Literal["peaks"] = "peaks"
 
+    @property
+    def gain_powers(self) -> tuple[Power, ...]:
+        return (Power.MAGNITUDE,) * PEAK_COUNT
+
     def describe(self) -> str:
         return (
             f"The magnitudes of the three highest peaks among {len(self.bins) - 2} bins of "
@@ -95,6 +100,10 @@ class MagnitudeSum(BinStage):
     kind: Literal["magnitude_sum"] = "magnitude_sum"
 
     shift: Shift
+
+    @property
+    def gain_powers(self) -> tuple[Power, ...]:
+        return (Power.MAGNITUDE,)
 
     def describe(self) -> str:
         return (
@@ -132,6 +141,10 @@ class Bands(BinStage):
     """How many of the bins, in turn, each band has."""
     pieces: Count
     shift: Shift
+
+    @property
+    def gain_powers(self) -> tuple[Power, ...]:
+        return (Power.MAGNITUDE,) * len(self.widths)
 
     def describe(self) -> str:
         return (

@@ -13,6 +13,7 @@ from pydantic import Field
 from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, mul_q16, nearest, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Stage, StageCode
+from crankwise.codegen.stages.gain import PassesGain
 
 LARGEST_BUTTERFLY = 5  # a larger prime is transformed by the definition of the DFT
 # Q16, as in cw_fft.h. Each is below a half, so that it fits 16 bits.
@@ -153,7 +154,7 @@ def _prime_powers(number: int) -> Counter[int]:
     return exponents
 
 
-class Fft(Stage):
+class Fft(Stage, PassesGain):
     """The complex FFT of a real record, packed two samples to a point where its length is even.
 
     Input and output each have an order of their own: `input_places` and `places`.

@@ -10,11 +10,12 @@ from crankwise.codegen import fixed
 from crankwise.codegen.fixed import Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Matrix, Position, Shift, Stage, StageCode, Vector
+from crankwise.codegen.stages.gain import Power, ScalesWithGain
 
 MAX_SEGMENT = 256
 
 
-class Segments(Stage):
+class Segments(Stage, ScalesWithGain):
     """Each segment's mean, if wanted each one's envelope, and then the window's level.
 
     Means are about the window's mean. Envelopes and the level are standard deviations. All are in
@@ -43,6 +44,10 @@ class Segments(Stage):
     @property
     def _deviation_count(self) -> int:
         return self.count + 1 if self.envelopes else 1
+
+    @property
+    def gain_powers(self) -> tuple[Power, ...]:
+        return (Power.SIGNED,) * self.count + (Power.MAGNITUDE,) * self._deviation_count
 
     def describe(self) -> str:
         deviations = "each one's standard deviation and " if self.envelopes else ""

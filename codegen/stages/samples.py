@@ -11,10 +11,15 @@ from crankwise.codegen import fixed
 from crankwise.codegen.fixed import INT32_MAX, Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Entry, Position, Shift, Stage, StageCode, Vector
+from crankwise.codegen.stages.gain import (
+    GAIN_FRACTION,
+    UNIT_GAIN,
+    PassesGain,
+    Power,
+    ScalesWithGain,
+)
 
 MAX_FRAME = 512
-GAIN_FRACTION = 12  # a calibrated gain is Q12
-UNIT_GAIN = 2**GAIN_FRACTION
 RECIPROCAL_FRACTION = 46  # leaves room for the sum of 65,536 samples of 16 bits
 MAX_MEAN_FRACTION = 16
 
@@ -124,7 +129,7 @@ class Adc(Stage):
             code.on_block(f"cw_adc_trim(free_room, count, {self.trim_arguments(code)});")
 
 
-class Moments(Stage):
+class Moments(Stage, PassesGain):
     """The sum and the sum of squares of samples `start` to `stop`."""
 
     kind: Literal["moments"] = "moments"
@@ -174,7 +179,7 @@ def _most_energy(record_length: int, window_length: int, peak: int) -> int:
     return math.ceil(energies.max() * (2 * peak) ** 2)
 
 
-class Energy(Stage):
+class Energy(Stage, ScalesWithGain):
     """A window's sum of squares about the record's mean, or its square root.
 
     The inputs are the moments of the record and of the window. With the mean in units of
@@ -220,6 +225,10 @@ class Energy(Stage):
     def gain(self) -> float:
         """The output for an energy of one count squared, or for a root of one count."""
         return 2.0**self._output_fraction
+
+    @property
+    def gain_powers(self) -> tuple[Power, ...]:
+        return (Power.MAGNITUDE if self.root else Power.SQUARE,)
 
     @property
     def _reciprocal(self) -> int:
@@ -276,7 +285,7 @@ class Energy(Stage):
         )
 
 
-class Decimate(Stage):
+class Decimate(Stage, PassesGain):
     """Every `factor`-th output of a circular, symmetric FIR filter.
 
     With one tap it just stores the record.

@@ -1,145 +1,255 @@
-"""Checks for a flat, clipped, stuck or noisy sensor, from a few probes of each record."""
+"""Checks for the electrical faults of a sensor: flat, clipped, stuck, dropping out or spiking."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import ROUGHNESS
+from crankwise.codegen.emit.memory import frame_length
 from crankwise.codegen.fixed import INT32_MAX, Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import SAMPLES
 from crankwise.codegen.ir.status import Status
-from crankwise.codegen.program import Quantity
-from crankwise.codegen.stages.checks import MEASURES, PROBE_GRID, Rule, SensorHealth
+from crankwise.codegen.program import Program, Quantity
+from crankwise.codegen.stages import Stage
+from crankwise.codegen.stages.checks import Rule
+from crankwise.codegen.stages.records import Store
 from crankwise.codegen.stages.samples import Adc
+from crankwise.codegen.stages.scan import (
+    FEWEST_BLOCKS,
+    LONGEST_DENSE_BLOCK,
+    MEASURES,
+    SHORTEST_BLOCK,
+    SignalScan,
+)
+from crankwise.codegen.trimming import with_gain
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
+from crankwise.trainer.features.channel import Span
 
-FEWEST_PROBES = 18
-MOST_PROBES = 40
-SAMPLES_A_PROBE = 40
-FITTED_RECORDS = 1500
-SHIFTS = 8  # parts of the cycle that count as the look of a sound sensor
-SURELY_NOT_NOISE = 55  # white noise has a roughness of 111
-WILD_SHARE = 0.001  # of the training cycles at either end, which may be the bench's own faults
-ROUGHNESS_PORT = "roughness"  # where the acquisition measures it, on the samples in time
+BLOCKS_A_WINDOW = 19  # so that a dropout of 6 % of a window always covers a whole moment
+SHORT_BLOCK = 14  # samples; a shorter block has probes that coincide
+LONG_BLOCK = 36  # samples; a longer one dilutes a spike
+LONGEST_DENSE_SPAN = 2048  # samples; past this, bends would cost as much as most features do
+QUIET_RECORDS = 400  # in which other parts of the cycle are scanned too
+CYCLE_PARTS = 8
+SMALLEST_CLASS = 10  # cycles; fewer cannot show what their class looks like
+
+# A training cycle sets no limit if it lies this far past the 10th or 90th percentile of its class.
+TOO_QUIET = 1 / 16
+TOO_HIGH = {"railed": 4, "spike": 8, "roughness": 2}
+# A limit lies this far past the training cycles. Each leaves room for 0.7 times the gain, which
+# halves an energy, and the rest is for the scatter of a few squares.
+LOW_QUANTILE = 0.01
+LOWER_MARGINS = {"swing": 1 / 5, "quiet_stretch": 1 / 4, "quiet_moment": 1 / 6}
+ROUNDING = 0.4  # a lower limit of 1 refuses an exact dropout, but only from 0.6 up is it safe
+UPPER_MARGINS = {"railed": 2, "spike": 2, "roughness": 1.5}
+# No upper limit is tighter than these, however smooth the training cycles are.
+HARMLESS_SPIKE = 64  # an edge of four times the RMS step; knock stays below it
+SURELY_NOT_NOISE = 96  # half the roughness of white noise
+HARMLESS_RAILED_SHARE = 1 / 40
+# The same for the roughness that a timed front end measures, in which white noise has 111.
+TIMED_MARGIN = 1.15
+TIMED_NOT_NOISE = 55
 
 
 class Limit(NamedTuple):
     measure: str
     parameter: str
-    meaning: str
+    meaning: Quantity
     status: Status
-    upper: bool = True
+    needs_bends: bool = False
 
 
 LIMITS = (
     Limit(
         "swing",
         "least_swing",
-        "the least sum of steps from probe to probe, in counts",
+        Quantity(name="the least mean square of the steps", unit="counts^2", scale=1 / 16),
         Status.FLAT_SIGNAL,
-        upper=False,
     ),
     Limit(
         "railed",
         "most_railed",
-        "the most probes at an end of the ADC's range",
+        Quantity(name="the most tested samples at an end of the ADC's range"),
         Status.CLIPPED_SIGNAL,
     ),
     Limit(
-        "longest",
-        "longest_still",
-        "the most probes in a row that stand still at one level",
+        "quiet_stretch",
+        "least_in_stretch",
+        Quantity(name="the least energy of the steps in a block and a half", unit="counts^2"),
         Status.STUCK_SIGNAL,
     ),
-    Limit("still", "most_still", "the most probes that stand still", Status.CLIPPED_SIGNAL),
+    Limit(
+        "quiet_moment",
+        "least_in_moment",
+        Quantity(name="the least energy of the steps in half a block", unit="counts^2"),
+        Status.STUCK_SIGNAL,
+    ),
+    Limit(
+        "spike",
+        "most_spike",
+        Quantity(name="the highest spike, over the swing", scale=1 / 64),
+        Status.SPIKE_IN_SIGNAL,
+        needs_bends=True,
+    ),
     Limit(
         "roughness",
         "most_roughness",
-        "the most roughness, in 64ths of the swing",
+        Quantity(name="the most roughness", scale=1 / 64),
         Status.NOISY_SIGNAL,
+        needs_bends=True,
     ),
 )
 
 
+class _Watched(NamedTuple):
+    """One value that a limit applies to."""
+
+    source: str
+    index_in_source: int
+    limit: float
+
+
 def sensor_health(subject: Subject) -> Guard:
-    adcs = tuple(stage for stage in subject.program.front if isinstance(stage, Adc))
-    if not adcs:
+    window = subject.task.features.window(subject.signal.samples)
+    scans = list(_scans(subject.program, window))
+    if not scans:
         return Guard()
-    key = ("sensor health", *(adc.model_dump_json() for adc in adcs))
-    return subject.study.once(key, lambda: _fitted(subject, adcs))
+    key = ("sensor health", *(scan.model_dump_json() for scan in scans))
+    return subject.study.once(key, lambda: _fitted(subject, scans))
 
 
-def _fitted(subject: Subject, adcs: tuple[Adc, ...]) -> Guard:
-    data = subject.study.data
-    calibration = subject.program.calibration
-    records = data.records.inputs(data.training_sample(FITTED_RECORDS))[SAMPLES]
-    stages = [_probes(adc, records) for adc in adcs]
-    limits_by_channel = []
-    for stage in stages:
-        measured = subject.study.features.output_of(stage.name, [stage.adc, stage], calibration)
-        limits_by_channel.append(
-            _limits(stage, measured[data.train], records, subject.signal.samples)
-        )
+def _scans(program: Program, window: Span) -> Iterator[SignalScan]:
+    """Each channel's scans. Where scanning every sample costs too much, only the window's are."""
+    granules = [stage.granule for stage in program.front]
+    for adc in program.front:
+        if not isinstance(adc, Adc):
+            continue
+        samples = adc.stop - adc.start
+        if samples < FEWEST_BLOCKS * SHORTEST_BLOCK:
+            continue
+        frame = frame_length(samples, granules)
+        shared = {"inputs": (adc.name, *adc.inputs[1:]), "adc": adc}
+        watched = Span(0, samples)
+        is_stored = any(isinstance(s, Store) and adc.name in s.inputs for s in program.front)
+        if samples > LONGEST_DENSE_SPAN and not is_stored:
+            sparse = {"start": 0, "stop": samples, "length": frame, "dense": False}
+            yield SignalScan(name=f"record_health_{adc.channel}", **shared, **sparse)
+            watched = Span(window.start - adc.start, window.stop - adc.start)
+        length = _block_length(watched.stop - watched.start, frame)
+        stop = min(max(-(-watched.stop // length), FEWEST_BLOCKS) * length, samples)
+        start = min(watched.start // length, stop // length - FEWEST_BLOCKS) * length
+        dense = {"start": start, "stop": stop, "length": length, "dense": True}
+        yield SignalScan(name=f"health_{adc.channel}", **shared, **dense)
 
+
+def _block_length(samples: int, frame: int) -> int:
+    """The length that suits a window of so many samples best, among those that fill a frame."""
+    longest = min(LONGEST_DENSE_BLOCK, samples // FEWEST_BLOCKS)
+    lengths = [length for length in range(SHORTEST_BLOCK, longest + 1, 2) if frame % length == 0]
+    ideal = np.clip(samples / BLOCKS_A_WINDOW, SHORT_BLOCK, LONG_BLOCK)
+    return min(lengths, key=lambda length: abs(np.log(length / ideal)), default=SHORTEST_BLOCK)
+
+
+def _fitted(subject: Subject, scans: list[SignalScan]) -> Guard:
+    stages: list[Stage] = [stage for scan in scans for stage in with_gain(scan, scan.adc)]
+    limits = [scan_limits(scan, _sound_examples(subject, scan, stages)) for scan in scans]
+    is_timed = any(port.name == ROUGHNESS for port in subject.program.ports)
     parameters = []
     rules = []
     for limit in LIMITS:
-        sources = [(stage.name, MEASURES.index(limit.measure)) for stage in stages]
-        values = [limits[limit.measure] for limits in limits_by_channel]
-        if limit.measure == "roughness" and any(
-            port.name == ROUGHNESS_PORT for port in subject.program.ports
-        ):
-            measured = subject.study.features.output_of(ROUGHNESS_PORT, [], calibration)
-            sources = [(ROUGHNESS_PORT, 0)]
-            values = [_most_roughness(np.quantile(measured[data.train], 1 - WILD_SHARE))]
-        meaning = Quantity(name=limit.meaning)
-        parameters.append(limit_parameter(limit.parameter, values, 0, INT32_MAX, meaning))
+        watched = [
+            _Watched(scan.name, MEASURES.index(limit.measure), its_limits[limit.measure])
+            for scan, its_limits in zip(scans, limits, strict=True)
+            if scan.dense or not limit.needs_bends
+        ]
+        if limit.measure == "roughness" and is_timed:
+            watched = [_Watched(ROUGHNESS, 0, _timed_roughness_limit(subject))]
+        values = [value.limit for value in watched]
+        parameters.append(limit_parameter(limit.parameter, values, 0, INT32_MAX, limit.meaning))
         rules += [
             Rule(
-                name=limit.meaning,
-                source=source,
-                index=index,
+                name=limit.meaning.name,
+                source=value.source,
+                index=value.index_in_source,
                 limits=limit.parameter,
-                limit_index=channel,
-                upper=limit.upper,
+                limit_index=number,
+                upper=limit.measure in UPPER_MARGINS,
                 status=limit.status,
             )
-            for channel, (source, index) in enumerate(sources)
+            for number, value in enumerate(watched)
         ]
-    return Guard(list(stages), parameters, rules)
+    return Guard(stages, parameters, rules)
 
 
-def _probes(adc: Adc, records: Any) -> SensorHealth:
-    """Half are spread evenly. The others go where the signal is loudest, which is where it clips."""
-    samples = adc.reference(records[:: 1 + len(records) // 200].astype(np.int64))
-    count = min(max(samples.shape[1] // SAMPLES_A_PROBE, FEWEST_PROBES), MOST_PROBES)
-    span = samples.shape[1] - 2
-    power = ((samples - samples.mean(axis=1, keepdims=True)) ** 2).mean(axis=0)[:span] + 1e-9
-    density = (power / power.sum() + 1 / span) / 2
-    places = np.searchsorted(density.cumsum(), (np.arange(count) + 0.5) / count)
-    places = np.unique(np.minimum(places, span - 1) // PROBE_GRID * PROBE_GRID)
-    inputs = (adc.name, *adc.inputs[1:])
-    return SensorHealth(name=f"health_{adc.channel}", inputs=inputs, places=places, adc=adc)
+def _sound_examples(subject: Subject, scan: SignalScan, stages: list[Stage]) -> list[Ints]:
+    """The scan's measures for groups of records that are alike, and nearly all sound."""
+    data = subject.study.data
+    calibration = subject.program.calibration
+    measures = subject.study.features.output_of(scan.name, [scan.adc, *stages], calibration)
+    is_trained = data.train & (data.refused == 0)
+    classes, counts = np.unique(data.cycles.classes[is_trained], return_counts=True)
+    groups = [measures[is_trained]]
+    for label in classes[counts >= SMALLEST_CLASS]:
+        groups.append(measures[is_trained & (data.cycles.classes == label)])
+    # A misfire is as quiet as the rest of the cycle, so all of that counts as sound too.
+    if 2 * (scan.adc.stop - scan.adc.start) < subject.signal.samples:
+        records = data.records.inputs(data.training_sample(QUIET_RECORDS))[SAMPLES]
+        groups.append(_other_parts_of_cycle(scan, records))
+    return groups
 
 
-def _limits(stage: SensorHealth, trained: Ints, records: Any, samples: int) -> dict[str, float]:
-    seen = [trained]
-    # A misfire is as quiet as the rest of the cycle, so every part of that counts as sound too.
-    if 2 * (stage.adc.stop - stage.adc.start) < samples:
-        for shift in range(1, SHIFTS):
-            rolled = np.roll(records, shift * (samples // SHIFTS) * stage.adc.channels, axis=1)
-            for batch in graph.batches({SAMPLES: rolled}):
-                seen.append(stage.reference(stage.adc.reference(batch[SAMPLES].astype(np.int64))))
-    quantiles = np.quantile(np.vstack(seen), [WILD_SHARE, 1 - WILD_SHARE], axis=0)
-    low, high = (dict(zip(MEASURES, row, strict=True)) for row in quantiles)
-    return {
-        "swing": max(low["swing"] / 2, min(low["swing"], 1)),
-        "railed": max(2 * high["railed"], len(stage.places) / 40),
-        "longest": 1.5 * high["longest"] + 1,
-        "still": 1.5 * high["still"] + 2,
-        "roughness": _most_roughness(high["roughness"]),
+def _other_parts_of_cycle(scan: SignalScan, records: np.ndarray) -> Ints:
+    span = scan.adc.stop - scan.adc.start
+    last_start = records.shape[1] // scan.adc.channels - span
+    measures = []
+    for start in np.linspace(0, last_start, CYCLE_PARTS).astype(int).tolist():
+        adc = scan.adc.model_copy(update={"start": start, "stop": start + span})
+        for batch in graph.batches({SAMPLES: records}):
+            measures.append(scan.reference(adc.reference(batch[SAMPLES].astype(np.int64))))
+    return np.vstack(measures)
+
+
+def scan_limits(scan: SignalScan, groups: list[Ints]) -> dict[str, float]:
+    """A limit for each measure that lets every group of records pass, but for its wild ones.
+
+    Each group has a row of the scan's measures for each of its records.
+    """
+    harmless = {
+        "railed": np.floor(HARMLESS_RAILED_SHARE * scan.rail_tests),
+        "spike": HARMLESS_SPIKE,
+        "roughness": SURELY_NOT_NOISE,
     }
+    tame_groups = [_without_wild_records(group, harmless) for group in groups]
+    limits = {}
+    for measure, margin in LOWER_MARGINS.items():
+        lowest = min(np.quantile(group[measure], LOW_QUANTILE) for group in tame_groups)
+        limits[measure] = np.floor(margin * lowest + ROUNDING)
+    for measure, margin in UPPER_MARGINS.items():
+        highest = max(group[measure].max() for group in tame_groups)
+        limits[measure] = max(margin * highest, harmless[measure])
+    return limits
 
 
-def _most_roughness(highest_seen: float) -> float:
-    return max(1.15 * highest_seen, SURELY_NOT_NOISE)
+def _without_wild_records(group: Ints, harmless: dict[str, float]) -> dict[str, Ints]:
+    """Each measure, for the records that lie near the bulk of the group in all of them."""
+    columns = dict(zip(MEASURES, group.T, strict=True))
+    is_tame = np.ones(len(group), dtype=bool)
+    for measure in LOWER_MARGINS:
+        low = np.quantile(columns[measure], 0.1)
+        is_tame &= columns[measure] >= np.floor(TOO_QUIET * low)
+    for measure, factor in TOO_HIGH.items():
+        high = np.quantile(columns[measure], 0.9)
+        widens_nothing = harmless[measure] / UPPER_MARGINS[measure]
+        is_tame &= columns[measure] <= max(factor * high, widens_nothing)
+    return {measure: values[is_tame] for measure, values in columns.items()}
+
+
+def _timed_roughness_limit(subject: Subject) -> float:
+    """Resampling smooths white noise, so a timed front end measures its own samples."""
+    study = subject.study
+    measured = study.features.output_of(ROUGHNESS, [], subject.program.calibration)
+    trained = measured[study.data.train & (study.data.refused == 0)]
+    fence = TOO_HIGH["roughness"] * np.quantile(trained, 0.9)
+    return max(TIMED_MARGIN * trained[trained <= fence].max(), TIMED_NOT_NOISE)

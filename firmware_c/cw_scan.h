@@ -1,0 +1,253 @@
+/* The health of a sensor, from its samples as they arrive, in blocks of equal length.
+ *
+ * A probe is two neighbouring samples, and each block has seven, from its first samples to its last. A step is the
+ * difference from one probe to the next. A moment is half a block, and a stretch is three moments in a row.
+ * A bend is a second difference of three neighbouring samples. There is one for every other sample, so each sample and
+ * each edge is in one. An engine's vibration bends gently, and an electrical fault does not.
+ *
+ * Formats: steps and bends are in counts of a 12-bit ADC. Each measure's format stands beside it.
+ */
+#ifndef CW_SCAN_H
+#define CW_SCAN_H
+
+#include "cw_ratio.h"
+
+#define CW_SCAN_SPIKE 0u         /* how far a block's bends / 16 exceed those two blocks on, over the swing; Q6 */
+#define CW_SCAN_ROUGHNESS 1u     /* the mean square of the bends, over the swing; Q6, and 192 for white noise */
+#define CW_SCAN_RAILED 2u        /* how many of three samples a block lie at an end of the ADC's range */
+#define CW_SCAN_SWING 3u         /* the mean square of the steps; Q4 */
+#define CW_SCAN_QUIET_MOMENT 4u  /* the least sum of squared steps in a moment */
+#define CW_SCAN_QUIET_STRETCH 5u /* the least in a stretch */
+
+/* What is kept of the recent blocks. */
+#define CW_SCAN_MOMENT_BEFORE 0u
+#define CW_SCAN_LAST_MOMENT 1u
+#define CW_SCAN_BENDS_1_BACK 2u
+#define CW_SCAN_BENDS_2_BACK 3u
+#define CW_SCAN_BENDS_3_BACK 4u
+
+/* The totals of the squares. */
+#define CW_SCAN_ALL_STEPS 0u
+#define CW_SCAN_ALL_BENDS 1u
+
+#define CW_SCAN_STEPS 6u
+#define CW_SCAN_LOUD 0x20000000 /* more than any stretch, and small enough to add twice to a moment */
+#define CW_SCAN_HIGHEST_RATIO 0x4000000
+#define CW_RING_DOWN_SHIFT 4 /* no resonance loses more than 15/16 of its energy within two blocks */
+
+typedef struct {
+    uint32_t start;   /* the first sample, on a block's boundary */
+    uint32_t stop;    /* the one after the last */
+    uint32_t length;  /* samples in a block: an even number that divides the frames */
+    uint32_t blocks;  /* whole ones; any samples left over count for the spike alone */
+    uint32_t shift;   /* takes counts to 12 bits */
+    int32_t dense;    /* bends are taken; without them the spike and the roughness are 0 */
+    int32_t per_step; /* 1 / the number of squared steps, in Q24 */
+    int32_t per_bend; /* the same for the bends */
+} cw_scan;
+
+/* The samples that lie between the ends of the range. */
+typedef struct {
+    int32_t lowest;
+    uint32_t count;
+} cw_rails;
+
+CW_INLINE cw_rails cw_rails_at(int32_t one_end, int32_t other_end)
+{
+    cw_rails rails;
+
+    rails.lowest = cw_smaller(one_end, other_end) + 1;
+    rails.count = (uint32_t)cw_larger(cw_absolute(one_end - other_end) - 1, 0);
+    return rails;
+}
+
+CW_INLINE int32_t cw_is_railed(int32_t sample, cw_rails rails)
+{
+    const int32_t height = sample - rails.lowest;
+
+    return ((uint32_t)height >= rails.count) ? 1 : 0;
+}
+
+/* sum + value^2, for a value that is first taken to 12-bit counts. */
+CW_INLINE int32_t cw_scan_square(int32_t sum, int32_t value, const cw_scan *scan)
+{
+    const int32_t rounded = cw_shift32(value, scan->shift);
+
+    return sum + (rounded * rounded);
+}
+
+/* sum + the squared bend at a pair of samples. `before` is the sample before them, and becomes their later one. */
+CW_INLINE int32_t cw_scan_bend(int32_t sum, const int16_t *pair, int32_t *before, const cw_scan *scan)
+{
+#if CW_DSP
+    const int32_t both = *(const cw_pair *)pair;
+    const int32_t bend = cw_smlad(both, cw_pair_of(-2, 1), *before);
+    int32_t result = cw_scan_square(sum, bend, scan);
+
+    CW_OPAQUE(result);
+    *before = cw_later_half(both);
+#else
+    const int32_t bend = (*before - (2 * pair[0])) + pair[1];
+    int32_t result = cw_scan_square(sum, bend, scan);
+
+    CW_SETTLED(result);
+    *before = pair[1];
+#endif
+    return result;
+}
+
+/* sum + the squared steps from one probe to another. */
+CW_INLINE int32_t cw_scan_step(int32_t sum, const int16_t *from, const int16_t *to, const cw_scan *scan)
+{
+    int32_t result;
+
+#if CW_DSP
+    if (scan->shift == 0u) {
+        const int32_t steps = cw_qsub16(*(const cw_pair *)to, *(const cw_pair *)from);
+        result = cw_smlad(steps, steps, sum);
+    } else
+#endif
+    {
+        result = cw_scan_square(sum, to[0] - from[0], scan);
+        result = cw_scan_square(result, to[1] - from[1], scan);
+        CW_SETTLED(result);
+    }
+    return result;
+}
+
+/* The first sample of a block's probe. */
+CW_INLINE uint32_t cw_scan_probe(uint32_t number, const cw_scan *scan)
+{
+    return 2u * ((number * ((scan->length / 2u) - 1u)) / CW_SCAN_STEPS);
+}
+
+/* Takes in the two moments of a block. Two stretches end in it, and they share two of their moments. */
+CW_INLINE void cw_scan_moments(int32_t *measures, int32_t *recent, int32_t first, int32_t second)
+{
+    const int32_t stretch = recent[CW_SCAN_LAST_MOMENT] + first + cw_smaller(recent[CW_SCAN_MOMENT_BEFORE], second);
+
+    recent[CW_SCAN_MOMENT_BEFORE] = first;
+    recent[CW_SCAN_LAST_MOMENT] = second;
+    measures[CW_SCAN_QUIET_MOMENT] = cw_smaller(measures[CW_SCAN_QUIET_MOMENT], cw_smaller(first, second));
+    measures[CW_SCAN_QUIET_STRETCH] = cw_smaller(measures[CW_SCAN_QUIET_STRETCH], stretch);
+}
+
+/* A resonance rings on, and a spike or an edge does not. */
+CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends_elsewhere)
+{
+    measures[CW_SCAN_SPIKE] = cw_larger(measures[CW_SCAN_SPIKE], (bends >> CW_RING_DOWN_SHIFT) - bends_elsewhere);
+}
+
+CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *x, int32_t *before,
+                             cw_rails rails, const cw_scan *scan)
+{
+    int32_t bends = (scan->dense != 0) ? cw_scan_bend(0, x, before, scan) : 0;
+    int32_t moments[2] = {0, 0};
+    int32_t railed = measures[CW_SCAN_RAILED];
+
+    CW_UNROLL_ALL
+    for (uint32_t step = 0u; step < CW_SCAN_STEPS; step++) {
+        const uint32_t from = cw_scan_probe(step, scan);
+        const uint32_t to = cw_scan_probe(step + 1u, scan);
+
+        if (scan->dense != 0) {
+            CW_UNROLL_ALL
+            for (uint32_t i = from + 2u; i <= to; i += 2u) {
+                bends = cw_scan_bend(bends, &x[i], before, scan);
+            }
+        }
+        moments[step / 3u] = cw_scan_step(moments[step / 3u], &x[from], &x[to], scan);
+        if ((step % 2u) == 1u) {
+            railed += cw_is_railed(x[to], rails);
+        }
+    }
+    measures[CW_SCAN_RAILED] = railed;
+    cw_scan_moments(measures, recent, moments[0], moments[1]);
+    const int32_t steps = moments[0] + moments[1];
+    totals[CW_SCAN_ALL_STEPS] += steps;
+    if (scan->dense != 0) {
+        totals[CW_SCAN_ALL_BENDS] += bends;
+        cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends);
+        recent[CW_SCAN_BENDS_3_BACK] = recent[CW_SCAN_BENDS_2_BACK];
+        recent[CW_SCAN_BENDS_2_BACK] = recent[CW_SCAN_BENDS_1_BACK];
+        recent[CW_SCAN_BENDS_1_BACK] = bends;
+    }
+}
+
+/* The bends of the samples after the last whole block, from the last one backwards. `end` points past it. */
+CW_INLINE int32_t cw_scan_left_over(const int16_t *end, const cw_scan *scan)
+{
+    const int32_t count = (int32_t)(scan->stop - scan->start) - (int32_t)(scan->blocks * scan->length);
+    int32_t bends = 0;
+
+    CW_ROLLED
+    for (int32_t last = -1; last >= -count; last -= 2) {
+        bends = cw_scan_square(bends, (end[last - 2] - (2 * end[last - 1])) + end[last], scan);
+    }
+    return bends;
+}
+
+CW_INLINE void cw_scan_begin(int32_t *measures, int32_t *recent, int64_t *totals)
+{
+    measures[CW_SCAN_SPIKE] = 0;
+    measures[CW_SCAN_ROUGHNESS] = 0;
+    measures[CW_SCAN_RAILED] = 0;
+    measures[CW_SCAN_QUIET_MOMENT] = CW_SCAN_LOUD;
+    measures[CW_SCAN_QUIET_STRETCH] = CW_SCAN_LOUD;
+    recent[CW_SCAN_MOMENT_BEFORE] = CW_SCAN_LOUD;
+    recent[CW_SCAN_LAST_MOMENT] = CW_SCAN_LOUD;
+    recent[CW_SCAN_BENDS_1_BACK] = 0;
+    recent[CW_SCAN_BENDS_2_BACK] = 0;
+    totals[CW_SCAN_ALL_STEPS] = 0;
+    totals[CW_SCAN_ALL_BENDS] = 0;
+}
+
+/* Takes the blocks of a frame whose first sample is number `position`. A dense scan reads two samples before it. */
+CW_INLINE void cw_scan_frame(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *frame,
+                             uint32_t position, uint32_t count, cw_rails rails, const cw_scan *scan)
+{
+    const uint32_t blocks_end = scan->start + (scan->blocks * scan->length);
+    const uint32_t first = (position > scan->start) ? position : scan->start;
+    const uint32_t end = ((position + count) < blocks_end) ? (position + count) : blocks_end;
+
+    if (first < end) {
+        const int16_t *x = &frame[first - position];
+        int32_t before = 0;
+
+        if (scan->dense != 0) {
+            /* The record's first bend lacks a sample, and borrows the next bend. */
+            before = (first == 0u) ? ((x[0] + x[1]) - x[2]) : x[-1];
+        }
+        CW_ROLLED
+        for (uint32_t next = first; next < end; next += scan->length) {
+            CW_OPAQUE(x);
+            cw_scan_block(measures, recent, totals, x, &before, rails, scan);
+            x = &x[scan->length];
+        }
+    }
+    if ((scan->dense != 0) && (blocks_end < scan->stop) && (((scan->stop - 1u) - position) < count)) {
+        const int32_t left_over = cw_scan_left_over(&frame[scan->stop - position], scan);
+        cw_scan_ring_down(measures, left_over, recent[CW_SCAN_BENDS_3_BACK]);
+    }
+}
+
+/* The Q4 mean of squares, from their sum and the Q24 reciprocal of their number. */
+CW_INLINE int32_t cw_scan_mean(int64_t sum, int32_t reciprocal)
+{
+    return (int32_t)cw_shift64(sum * reciprocal, 20u);
+}
+
+CW_INLINE void cw_scan_finish(int32_t *measures, const int32_t *recent, const int64_t *totals, const cw_scan *scan)
+{
+    measures[CW_SCAN_SWING] = cw_scan_mean(totals[CW_SCAN_ALL_STEPS], scan->per_step);
+    if (scan->dense != 0) {
+        /* No block lies two after the last two, so they are set against the one before them. */
+        const int32_t last_bends = cw_larger(recent[CW_SCAN_BENDS_1_BACK], recent[CW_SCAN_BENDS_2_BACK]);
+        cw_scan_ring_down(measures, last_bends, recent[CW_SCAN_BENDS_3_BACK]);
+        measures[CW_SCAN_SPIKE] *= 16; /* to Q4, like the swing */
+        measures[CW_SCAN_ROUGHNESS] = cw_scan_mean(totals[CW_SCAN_ALL_BENDS], scan->per_bend);
+        cw_divide(&measures[CW_SCAN_SPIKE], 2u, measures[CW_SCAN_SWING], 6u, CW_SCAN_HIGHEST_RATIO);
+    }
+}
+
+#endif
