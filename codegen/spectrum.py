@@ -1,6 +1,7 @@
 """Plans the cheapest way to the DFT bins that a feature set needs: decimation, then an FFT."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -20,7 +21,8 @@ MAX_DROOP = 4.0  # undoing more would cost the lowest bins' weights too many bit
 DESIGN_DROOP = 1.6  # leaves room within MAX_DROOP for the taps that are negative
 MAX_TAPS = 128
 MAX_GAIN = 2**17  # of the filter; more would only be shifted away before the FFT
-FACTORS = (1, 2, 4, 6, 8, 10, 12, 14, 16)  # the kernel takes samples in pairs
+FACTORS = (2, 4, 6, 8, 10, 12, 14, 16)  # the kernel takes samples in pairs
+ROUNDINGS = 40  # scales that are tried for each gain of a filter
 HEADROOM = 0.99  # for what rounding adds to a bound
 WEIGHT_HEADROOM = 1.02  # for the rounding of the bins' weights
 
@@ -115,14 +117,14 @@ def add_tapered_spectrum(graph: Graph, record: str, length: int) -> Spectrum:
     return Spectrum(graph.add(fft), length, fft, np.full(hop + 1, float(INT16_MAX)))
 
 
-def _response(taps: Ints, length: int) -> Floats:
+def _response(taps: np.ndarray, length: int) -> Floats:
     """A filter's gain at each bin of a record."""
     return np.abs(np.fft.fft(taps, length))
 
 
-def _instructions(fft: Fft, taps: Ints) -> float:
+def _instructions(fft: Fft, tap_count: int) -> float:
     """Roughly what a Cortex-M4 takes to filter and to transform."""
-    per_output = 0.75 * len(taps) + 2
+    per_output = 0.75 * tap_count + 2
     per_point = sum(
         7 + 2 * sweep.radix if sweep.radix <= LARGEST_BUTTERFLY else 14 * sweep.radix
         for sweep in fft.passes
@@ -132,62 +134,84 @@ def _instructions(fft: Fft, taps: Ints) -> float:
 
 @cache
 def _cheapest_decimation(length: int, highest_bin: int, peak: int) -> _Decimation:
-    gain = min(2**30 // peak, MAX_GAIN)
-    plans = []
+    def unshifted_gain(fft: Fft) -> int:
+        return min(_largest_input(fft) // peak, MAX_GAIN)
+
+    def planned(fft: Fft, taps: Ints) -> _Decimation:
+        shift = _shift_before(fft, int(np.abs(taps).sum()) * peak)
+        return _Decimation(length // fft.length, taps, shift, _instructions(fft, len(taps)))
+
+    whole = Fft(name="trial", inputs=(), length=length)
+    best = planned(whole, np.clip([unshifted_gain(whole)], 1, INT16_MAX))
     for factor in FACTORS:
         kept, left_over = divmod(length, factor)
-        if left_over or (factor > 1 and kept <= max(2 * highest_bin, 4)):
+        if left_over or kept <= max(2 * highest_bin, 4):
             continue
         fft = Fft(name="trial", inputs=(), length=kept)
-        shift = _shift_before(fft, gain * peak)
-        if factor == 1:
-            # One tap loses nothing by being small, so the FFT needs no shift.
-            tap = np.clip([gain >> shift], 1, INT16_MAX)
-            plans.append(_Decimation(factor, tap, 0, _instructions(fft, tap)))
-            continue
-        taps = _low_pass(length, factor, highest_bin, gain)
-        if taps is not None:
-            plans.append(_Decimation(factor, taps, shift, _instructions(fft, taps)))
-    return min(plans, key=lambda plan: plan.instructions)
+        # Coarse taps spare the FFT a shift of its input, if they are fine enough.
+        gains = (unshifted_gain(fft), min(2**30 // peak, MAX_GAIN))
+        for count in _tap_counts(length, factor, highest_bin):
+            if _instructions(fft, count) >= best.instructions:
+                break
+            taps = _low_pass(count, length, factor, highest_bin, gains)
+            if taps is not None:
+                best = planned(fft, taps)
+    return best
 
 
-def _shift_before(fft: Fft, peak: int) -> int:
-    """The shift of an input up to `peak` that leaves room for the FFT's growth."""
+def _largest_input(fft: Fft) -> int:
+    """The largest magnitude that leaves room for the FFT's growth."""
     trial_peak = 2**40
     growth = fft.growth(trial_peak)
     largest_value = max(growth.intermediate, WEIGHT_HEADROOM * growth.output)
-    largest_input = int(trial_peak * INT32_MAX / largest_value * HEADROOM)
-    return max(0, math.ceil(math.log2(peak / largest_input)))
+    return int(trial_peak * INT32_MAX / largest_value * HEADROOM)
+
+
+def _shift_before(fft: Fft, peak: int) -> int:
+    """The shift that takes an input up to `peak` within what the FFT has room for."""
+    return max(0, math.ceil(math.log2(peak / _largest_input(fft))))
 
 
 def _tap_counts(length: int, factor: int, highest_bin: int) -> range:
     """The lengths of filter that are worth trying, shortest first."""
     transition = (length // factor - 2 * highest_bin) / length  # in cycles a sample
-    # Kaiser's rule is for a flat pass band. Without one, about half the taps do.
+    # Kaiser's rule is for a flat pass band. Without one, a third of the taps may do.
     kaiser = (ALIAS_REJECTION_DB - 8) / (14.36 * transition)
-    fewest = 4 * math.ceil(max(factor, 0.3 * kaiser) / 4)
+    fewest = 4 * math.ceil(max(factor, 0.25 * kaiser) / 4)
     return range(fewest, min(MAX_TAPS, length) + 1, 4)
 
 
-def _low_pass(length: int, factor: int, highest_bin: int, gain: int) -> Ints | None:
-    """The shortest filter that keeps everything which folds onto a bin far enough below that bin.
+def _low_pass(
+    count: int, length: int, factor: int, highest_bin: int, gains: tuple[int, ...]
+) -> Ints | None:
+    """`count` taps that keep everything which folds onto a bin far enough below it, if any do.
 
     Droop is undone bin by bin, so the pass band need not be flat. Frequencies that fold onto no
-    bin are free. The magnitudes of the taps add up to `gain` at most.
+    bin are free. The magnitudes of the taps add up to the first of `gains` that will do, at most.
     """
     bins = np.arange(1, highest_bin + 1)
     aliases = np.arange(1, factor)[:, None] * (length // factor) + bins
-    for count in _tap_counts(length, factor, highest_bin):
-        # The design sees a few bins for each ripple of the response, and the test sees all.
-        grid = np.unique(nearest(np.linspace(0, highest_bin - 1, 3 * count // factor + 24)))
-        shape = _least_aliasing(count, bins[grid] / length, aliases[:, grid] / length)
-        scale = min((gain - count) / np.abs(shape).sum(), INT16_MAX / np.abs(shape).max())
-        taps = nearest(shape * scale)
+
+    def will_do(taps: np.ndarray) -> bool:
         response = _response(taps, length)
         rejects_aliases = (response[aliases] * ALIAS_REJECTION <= response[bins]).all()
-        if rejects_aliases and np.abs(taps).sum() <= MAX_DROOP * response[bins].min():
-            return taps
-    return None
+        return bool(rejects_aliases and 0 < np.abs(taps).sum() <= MAX_DROOP * response[bins].min())
+
+    # The design sees a few bins for each ripple of the response, and the test sees all.
+    grid = np.unique(nearest(np.linspace(0, highest_bin - 1, 3 * count // factor + 24)))
+    shape = _least_aliasing(count, bins[grid] / length, aliases[:, grid] / length)
+    if not will_do(shape):
+        return None
+    return next(filter(will_do, _roundings(shape, gains)), None)
+
+
+def _roundings(shape: Floats, gains: tuple[int, ...]) -> Iterator[Ints]:
+    """A filter in integers at many scales, since some happen to round much better than others."""
+    for gain in gains:
+        room = max(gain - len(shape), 0)  # rounding may add to each tap
+        largest = min(room / np.abs(shape).sum(), INT16_MAX / np.abs(shape).max())
+        for scale in np.linspace(largest, largest / 2, ROUNDINGS):
+            yield nearest(shape * scale)
 
 
 def _least_aliasing(count: int, kept: Floats, aliases: Floats) -> Floats:

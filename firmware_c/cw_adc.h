@@ -48,6 +48,33 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
     }
     return clamped;
 }
+
+/* Takes a multiple of 16 samples, and at least that. `to` is a multiple of four bytes, and if `aligned` so is `from`. */
+CW_INLINE void cw_adc_sixteens(int16_t *to, const int16_t *from, uint32_t count, int32_t aligned, const cw_adc *adc)
+{
+    const int16_t *end = &to[count];
+    const int16_t *source = from;
+    int16_t *target = to;
+
+    CW_ROLLED
+    do {
+        int32_t pairs[8];
+        if (aligned != 0) {
+            source = cw_load_eight(pairs, source);
+        } else {
+            CW_UNROLL
+            for (uint32_t i = 0u; i < 8u; i++) {
+                pairs[i] = ((const volatile cw_unaligned_pair *)source)[i];
+            }
+            source = &source[16];
+        }
+        CW_UNROLL
+        for (uint32_t i = 0u; i < 8u; i++) {
+            pairs[i] = cw_adc_pair(pairs[i], adc);
+        }
+        target = cw_store_eight(target, pairs);
+    } while (target != end);
+}
 #endif
 
 /* Takes `count` samples of one channel. Neither pointer needs more than int16_t alignment. */
@@ -65,18 +92,16 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
         from = &from[1];
         left--;
     }
-    CW_ROLLED
-    while ((stride == 1u) && (left >= 32u)) {
-        CW_UNROLL
-        for (uint32_t i = 0u; i < 16u; i += 2u) {
-            const int32_t first = cw_adc_pair(((const cw_unaligned_pair *)from)[i], adc);
-            const int32_t second = cw_adc_pair(((const cw_unaligned_pair *)from)[i + 1u], adc);
-            ((cw_pair *)to)[i] = first;
-            ((cw_pair *)to)[i + 1u] = second;
+    if ((stride == 1u) && (left >= 16u)) {
+        const uint32_t taken = left - (left % 16u);
+        if (((uintptr_t)from % 4u) == 0u) {
+            cw_adc_sixteens(to, from, taken, 1, adc);
+        } else {
+            cw_adc_sixteens(to, from, taken, 0, adc);
         }
-        to = &to[32];
-        from = &from[32];
-        left -= 32u;
+        to = &to[taken];
+        from = &from[taken];
+        left -= taken;
     }
     CW_ROLLED
     while ((stride == 1u) && (left >= 6u)) {

@@ -51,14 +51,20 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 #endif
 
 /* Define CW_PLAIN to build the plain kernels on a CPU that has tuned ones. */
-#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && !defined(CW_PLAIN)
+#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && (__ARM_ARCH >= 7) && !defined(CW_PLAIN)
 #define CW_DSP 1
 /* Has two values in registers at this point, so that one instruction can load or store both. */
 #define CW_TOGETHER(a, b) __asm__ volatile("" : "+r"(a), "+r"(b))
+/* Has the compiler keep a value that it would work out again at each use, in a register or else on the stack. */
+#define CW_OWN_REGISTER(value) __asm__("" : "+r"(value))
+/* Keeps later loads from being made early, when there may be no register to hold them. */
+#define CW_RELOAD() __asm__ volatile("" : : : "memory")
 #include "cw_dsp.h"
 #else
 #define CW_DSP 0
 #define CW_TOGETHER(a, b)
+#define CW_OWN_REGISTER(value)
+#define CW_RELOAD()
 #endif
 
 /* Cortex-M0 and M0+ have eight handy registers, no long multiplication, and a slow signed 16-bit load. */

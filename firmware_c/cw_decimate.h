@@ -96,6 +96,21 @@ CW_INLINE void cw_decimate_eight(int32_t *out, const uint16_t *places, const cw_
         }
     }
 }
+
+/* The same with one tap, which only scales the samples. */
+CW_INLINE void cw_scale_eight(int32_t *out, const uint16_t *places, const cw_pair *x, int32_t tap)
+{
+    CW_UNROLL
+    for (uint32_t i = 0u; i < 4u; i++) {
+        int32_t *to = &out[2u * places[i]];
+        int32_t earlier = cw_earlier_half(x[i]) * tap;
+        int32_t later = cw_later_half(x[i]) * tap;
+        CW_OPAQUE(to);
+        CW_TOGETHER(earlier, later);
+        to[0] = earlier;
+        to[1] = later;
+    }
+}
 #endif
 
 /* x starts length - factor samples before a frame of whole groups, whose first sample is number `position`. */
@@ -107,14 +122,22 @@ CW_INLINE void cw_decimate_frame(int32_t *out, const int16_t *x, uint32_t positi
     uint32_t left = count / (filter->factor * filter->group);
 
 #if CW_DSP
-    CW_ROLLED
-    while ((filter->factor > 1u) && (filter->length <= 48u) && (filter->group == 2u) && (left >= 4u)) {
-        CW_OPAQUE(from);
-        CW_OPAQUE(places);
-        cw_decimate_eight(out, places, (const cw_pair *)from, filter);
-        places = &places[4];
-        from = &from[8u * filter->factor];
-        left -= 4u;
+    if ((filter->length <= 48u) && (filter->group == 2u) && (left >= 4u)) {
+        /* On the stack, since the sums and the taps need every register. */
+        const uint16_t *volatile end = &places[left - (left % 4u)];
+        CW_ROLLED
+        do {
+            if (filter->length == 1u) {
+                cw_scale_eight(out, places, (const cw_pair *)from, filter->taps[0]);
+            } else {
+                cw_decimate_eight(out, places, (const cw_pair *)from, filter);
+            }
+            places = &places[4];
+            from = &from[8u * filter->factor];
+            CW_OPAQUE(from);
+            CW_OPAQUE(places);
+        } while (places != end);
+        left %= 4u;
     }
 #endif
     CW_ROLLED

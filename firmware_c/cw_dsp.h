@@ -15,6 +15,57 @@ typedef int32_t __attribute__((may_alias, aligned(2))) cw_unaligned_pair;
 /* Each half of a pair, saturated to a constant number of bits. */
 #define CW_SSAT16(result, pair, bits) __asm__ volatile("ssat16 %0, %1, %2" : "=r"(result) : "I"(bits), "r"(pair))
 
+/* Loads eight pairs from a multiple of four bytes, and gives the address after them.
+ *
+ * One instruction does it, but only into registers that rise. These avoid the frame pointers and the platform's own.
+ */
+CW_INLINE const int16_t *cw_load_eight(int32_t *pairs, const int16_t *from)
+{
+    const int16_t *next = from;
+    register int32_t a __asm__("r3");
+    register int32_t b __asm__("r4");
+    register int32_t c __asm__("r5");
+    register int32_t d __asm__("r6");
+    register int32_t e __asm__("r8");
+    register int32_t f __asm__("r10");
+    register int32_t g __asm__("r12");
+    register int32_t h __asm__("lr");
+
+    __asm__ volatile("ldmia %8!, {%0, %1, %2, %3, %4, %5, %6, %7}"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d), "=r"(e), "=r"(f), "=r"(g), "=r"(h), "+r"(next)
+                     :
+                     : "memory");
+    pairs[0] = a;
+    pairs[1] = b;
+    pairs[2] = c;
+    pairs[3] = d;
+    pairs[4] = e;
+    pairs[5] = f;
+    pairs[6] = g;
+    pairs[7] = h;
+    return next;
+}
+
+/* Stores eight pairs in the same way. */
+CW_INLINE int16_t *cw_store_eight(int16_t *to, const int32_t *pairs)
+{
+    int16_t *next = to;
+    register int32_t a __asm__("r3") = pairs[0];
+    register int32_t b __asm__("r4") = pairs[1];
+    register int32_t c __asm__("r5") = pairs[2];
+    register int32_t d __asm__("r6") = pairs[3];
+    register int32_t e __asm__("r8") = pairs[4];
+    register int32_t f __asm__("r10") = pairs[5];
+    register int32_t g __asm__("r12") = pairs[6];
+    register int32_t h __asm__("lr") = pairs[7];
+
+    __asm__ volatile("stmia %0!, {%1, %2, %3, %4, %5, %6, %7, %8}"
+                     : "+&r"(next)
+                     : "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "r"(f), "r"(g), "r"(h)
+                     : "memory");
+    return next;
+}
+
 /* sum + the dot product of two pairs. */
 CW_INLINE int32_t cw_smlad(int32_t a, int32_t b, int32_t sum)
 {
@@ -87,6 +138,14 @@ CW_INLINE int32_t cw_pair_of(int32_t earlier, int32_t later)
     const uint32_t high = (uint32_t)((__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? earlier : later);
 
     return (int32_t)((high << 16u) | (low & 0xFFFFu));
+}
+
+/* A word with its lower 16 bits cleared. Compilers would spend a register on the mask. */
+CW_INLINE int32_t cw_upper_half_only(int32_t word)
+{
+    int32_t result = word;
+    __asm__("bfc %0, #0, #16" : "+r"(result));
+    return result;
 }
 
 /* a - b for each half, saturated. */

@@ -13,10 +13,18 @@
 #include "cw_arith.h"
 
 #define CW_SIN60_LESS_1 (-8780)     /* Q16, like the rest */
+#define CW_MINUS_QUARTER (-16384)
 #define CW_ROOT5_BY_4_LESS_1 (-28900)
 #define CW_SIN36_LESS_1 (-27015)
 #define CW_SIN72_LESS_SIN36 (23807)
 #define CW_2_LESS_SIN72_SIN36 (30222)
+
+/* Changes one Q32 factor for another that is given in Q16. Arm then needs to set only the upper half. */
+#if CW_DSP
+#define CW_NEXT_FACTOR(factor, q16) __asm__ volatile("movt %0, %1" : "+r"(factor) : "i"((q16) & 0xFFFF))
+#else
+#define CW_NEXT_FACTOR(factor, q16) ((factor) = (q16) * 65536)
+#endif
 
 typedef struct {
     uint32_t points;
@@ -51,12 +59,21 @@ CW_INLINE cw_complex cw_minus(cw_complex a, cw_complex b)
     return cw_complex_of(a.re - b.re, a.im - b.im);
 }
 
-/* sum + z * factor / 2^16 */
+/* sum + z * factor / 2^32 */
 CW_INLINE cw_complex cw_plus_scaled(cw_complex sum, cw_complex z, int32_t factor)
 {
-    const int32_t re = cw_mac_q16(sum.re, z.re, factor);
+    const int32_t re = cw_mac_q32(sum.re, z.re, factor);
 
-    return cw_complex_of(re, cw_mac_q16(sum.im, z.im, factor));
+    return cw_complex_of(re, cw_mac_q32(sum.im, z.im, factor));
+}
+
+/* Has a value worked out by this point, which lets go of those that it came from and so frees their registers. */
+CW_INLINE cw_complex cw_settled(cw_complex z)
+{
+    cw_complex settled = z;
+
+    CW_TOGETHER(settled.re, settled.im);
+    return settled;
 }
 
 /* Values from one point of a butterfly to the next. */
@@ -65,10 +82,22 @@ CW_INLINE uint32_t cw_fft_step(const cw_fft_pass *pass)
     return 2u * pass->turns * pass->stride;
 }
 
-CW_INLINE cw_complex cw_fft_load(const int32_t *z, const cw_fft_pass *pass, uint32_t j)
+/* Point j of a butterfly. Arm moves both its parts in one instruction, but only within 1020 bytes of a register. */
+CW_INLINE int32_t *cw_fft_point(int32_t *z, const cw_fft_pass *pass, uint32_t j)
 {
-    int32_t re = z[cw_fft_step(pass) * j];
-    int32_t im = z[(cw_fft_step(pass) * j) + 1u];
+    int32_t *point = &z[cw_fft_step(pass) * j];
+
+    if ((cw_fft_step(pass) * j) > 255u) {
+        CW_OWN_REGISTER(point);
+    }
+    return point;
+}
+
+CW_INLINE cw_complex cw_fft_load(int32_t *z, const cw_fft_pass *pass, uint32_t j)
+{
+    const int32_t *point = cw_fft_point(z, pass, j);
+    int32_t re = point[0];
+    int32_t im = point[1];
 
     CW_TOGETHER(re, im);
     re = cw_scale_down(re, pass->shift);
@@ -85,7 +114,7 @@ typedef struct {
 
 CW_INLINE void cw_fft_store(const cw_fft_outputs *outputs, uint32_t q, cw_complex value)
 {
-    int32_t *to = &outputs->z[cw_fft_step(outputs->pass) * q];
+    int32_t *to = cw_fft_point(outputs->z, outputs->pass, q);
     int32_t re = value.re;
     int32_t im = value.im;
 
@@ -95,6 +124,7 @@ CW_INLINE void cw_fft_store(const cw_fft_outputs *outputs, uint32_t q, cw_comple
         re = cw_scale_down(re, 1u);
         im = cw_scale_down(im, 1u);
     } else {
+        CW_RELOAD();
         int32_t cosine = outputs->twiddles[(2u * q) - 2u];
         int32_t sine = outputs->twiddles[(2u * q) - 1u];
         CW_TOGETHER(cosine, sine);
@@ -109,8 +139,11 @@ CW_INLINE void cw_fft_store(const cw_fft_outputs *outputs, uint32_t q, cw_comple
 /* Output q is even - i * odd, and output radix - q is even + i * odd. */
 CW_INLINE void cw_fft_store_mirrored(const cw_fft_outputs *outputs, uint32_t q, cw_complex even, cw_complex odd)
 {
-    cw_fft_store(outputs, q, cw_complex_of(even.re + odd.im, even.im - odd.re));
-    cw_fft_store(outputs, outputs->pass->radix - q, cw_complex_of(even.re - odd.im, even.im + odd.re));
+    const cw_complex lower = cw_settled(cw_complex_of(even.re + odd.im, even.im - odd.re));
+    const cw_complex upper = cw_settled(cw_complex_of(even.re - odd.im, even.im + odd.re));
+
+    cw_fft_store(outputs, q, lower);
+    cw_fft_store(outputs, outputs->pass->radix - q, upper);
 }
 
 /* The sum and the difference of points j and k. */
@@ -119,10 +152,8 @@ CW_INLINE void cw_fft_fold(cw_complex *sum, cw_complex *difference, const cw_fft
     const cw_complex a = cw_fft_load(at->z, at->pass, j);
     const cw_complex b = cw_fft_load(at->z, at->pass, k);
 
-    *sum = cw_plus(a, b);
-    *difference = cw_minus(a, b);
-    CW_TOGETHER(sum->re, sum->im);
-    CW_TOGETHER(difference->re, difference->im);
+    *sum = cw_settled(cw_plus(a, b));
+    *difference = cw_settled(cw_minus(a, b));
 }
 
 CW_INLINE void cw_fft_radix2(const cw_fft_outputs *at)
@@ -144,7 +175,7 @@ CW_INLINE void cw_fft_radix3(const cw_fft_outputs *at)
     const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
     const cw_complex even = cw_minus(first, cw_complex_of(cw_scale_down(sum.re, 1u), cw_scale_down(sum.im, 1u)));
     cw_fft_store(at, 0u, cw_plus(first, sum));
-    cw_fft_store_mirrored(at, 1u, even, cw_plus_scaled(difference, difference, CW_SIN60_LESS_1));
+    cw_fft_store_mirrored(at, 1u, even, cw_plus_scaled(difference, difference, CW_SIN60_LESS_1 * 65536));
 }
 
 CW_INLINE void cw_fft_radix4(const cw_fft_outputs *at)
@@ -171,20 +202,30 @@ CW_INLINE void cw_fft_radix5(const cw_fft_outputs *at)
 
     cw_fft_fold(&outer_sum, &outer, at, 1u, 4u);
     cw_fft_fold(&inner_sum, &inner, at, 2u, 3u);
-    const cw_complex sum = cw_plus(outer_sum, inner_sum);
-    const cw_complex gap = cw_minus(outer_sum, inner_sum);
-    const cw_complex spread = cw_plus_scaled(gap, gap, CW_ROOT5_BY_4_LESS_1);
-    const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
-    cw_complex centre = (CW_DSP != 0) ? cw_plus_scaled(first, sum, -16384)
-                                      : cw_plus(first, cw_complex_of(cw_shift32(-sum.re, 2u), cw_shift32(-sum.im, 2u)));
-    CW_TOGETHER(centre.re, centre.im);
-    cw_fft_store(at, 0u, cw_plus(first, sum));
+    int32_t factor = CW_SIN36_LESS_1 * 65536;
+    const cw_complex both = cw_plus(outer, inner);
+    const cw_complex shared = cw_plus_scaled(both, both, factor);
+    CW_NEXT_FACTOR(factor, CW_SIN72_LESS_SIN36);
+    const cw_complex odd1 = cw_plus_scaled(shared, outer, factor);
+    const cw_complex rest = cw_settled(cw_minus(shared, cw_plus(inner, inner)));
+    CW_NEXT_FACTOR(factor, CW_2_LESS_SIN72_SIN36);
+    const cw_complex odd2 = cw_plus_scaled(rest, inner, factor);
 
-    const cw_complex shared = cw_plus_scaled(cw_plus(outer, inner), cw_plus(outer, inner), CW_SIN36_LESS_1);
-    const cw_complex odd1 = cw_plus_scaled(shared, outer, CW_SIN72_LESS_SIN36);
-    const cw_complex odd2 = cw_plus_scaled(cw_minus(shared, cw_plus(inner, inner)), inner, CW_2_LESS_SIN72_SIN36);
-    cw_fft_store_mirrored(at, 1u, cw_plus(centre, spread), odd1);
-    cw_fft_store_mirrored(at, 2u, cw_minus(centre, spread), odd2);
+    const cw_complex sum = cw_settled(cw_plus(outer_sum, inner_sum));
+    const cw_complex gap = cw_settled(cw_minus(outer_sum, inner_sum));
+    CW_NEXT_FACTOR(factor, CW_ROOT5_BY_4_LESS_1);
+    const cw_complex spread = cw_plus_scaled(gap, gap, factor);
+    const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
+    const cw_complex total = cw_settled(cw_plus(first, sum));
+    const cw_complex quarter = cw_complex_of(cw_shift32(-sum.re, 2u), cw_shift32(-sum.im, 2u));
+    CW_NEXT_FACTOR(factor, CW_MINUS_QUARTER);
+    const cw_complex centre = (CW_DSP != 0) ? cw_plus_scaled(first, sum, factor) : cw_plus(first, quarter);
+    cw_fft_store(at, 0u, total);
+
+    const cw_complex even1 = cw_settled(cw_plus(centre, spread));
+    const cw_complex even2 = cw_settled(cw_minus(centre, spread));
+    cw_fft_store_mirrored(at, 1u, even1, odd1);
+    cw_fft_store_mirrored(at, 2u, even2, odd2);
 }
 
 CW_INLINE void cw_fft_butterfly(int32_t *z, const cw_fft_pass *pass, const int32_t *twiddles, int32_t turned)
@@ -202,6 +243,22 @@ CW_INLINE void cw_fft_butterfly(int32_t *z, const cw_fft_pass *pass, const int32
     }
 }
 
+/* `count` butterflies with the same twiddles, whose first points are `spacing` values apart. Gives the next one's. */
+CW_INLINE int32_t *cw_fft_row(int32_t *z, uint32_t count, uint32_t spacing, const cw_fft_pass *pass,
+                              const int32_t *twiddles, int32_t turned)
+{
+    const int32_t *end = &z[count * spacing];
+    int32_t *first = z;
+
+    CW_ROLLED
+    do {
+        cw_fft_butterfly(first, pass, twiddles, turned);
+        first = &first[spacing];
+        CW_OPAQUE(first);
+    } while (first != end);
+    return first;
+}
+
 /* Every butterfly that has these twiddles. z is the first one's first point. */
 CW_INLINE void cw_fft_turn(int32_t *z, const cw_fft_pass *pass, const int32_t *twiddles, int32_t turned)
 {
@@ -209,19 +266,24 @@ CW_INLINE void cw_fft_turn(int32_t *z, const cw_fft_pass *pass, const int32_t *t
     uint32_t blocks = (2u * pass->points) / block;
     int32_t *first = z;
 
-    CW_ROLLED
-    for (;;) {
+    if ((pass->stride == 1u) && (turned == 0)) {
+        (void)cw_fft_row(z, blocks, block, pass, twiddles, turned);
+    } else {
         CW_ROLLED
-        for (uint32_t i = pass->stride; i > 0u; i--) {
+        for (;;) {
             CW_OPAQUE(first);
-            cw_fft_butterfly(first, pass, twiddles, turned);
-            first = &first[2];
+            if (pass->stride == 1u) {
+                cw_fft_butterfly(first, pass, twiddles, turned);
+                first = &first[2];
+            } else {
+                first = cw_fft_row(first, pass->stride, 2u, pass, twiddles, turned);
+            }
+            blocks--;
+            if (blocks == 0u) {
+                break;
+            }
+            first = &first[block - (2u * pass->stride)];
         }
-        blocks--;
-        if (blocks == 0u) {
-            break;
-        }
-        first = &first[block - (2u * pass->stride)];
     }
 }
 
@@ -231,7 +293,9 @@ CW_INLINE void cw_fft(int32_t *z, const cw_fft_pass *pass)
     cw_fft_turn(z, pass, pass->twiddles, 0);
     CW_ROLLED
     for (uint32_t turn = 1u; turn < pass->turns; turn++) {
-        cw_fft_turn(&z[2u * pass->stride * turn], pass, &pass->twiddles[2u * (pass->radix - 1u) * (turn - 1u)], 1);
+        const int32_t *twiddles = &pass->twiddles[2u * (pass->radix - 1u) * (turn - 1u)];
+        CW_OPAQUE(twiddles);
+        cw_fft_turn(&z[2u * pass->stride * turn], pass, twiddles, 1);
     }
 }
 

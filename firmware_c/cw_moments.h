@@ -38,21 +38,25 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t fr
         uint32_t left = end - first;
         int32_t sum = 0;
         int32_t small_squares = 0;
-        int64_t squares = sums[CW_SQUARES];
+        int64_t squares = 0;
 
 #if CW_DSP
         CW_ROLLED
         while (((start % 2u) == 0u) && (left >= 32u)) {
-            CW_OPAQUE(x);
             CW_UNROLL
-            for (uint32_t i = 0u; i < 16u; i += 2u) {
-                int32_t a = ((const cw_pair *)x)[i];
-                int32_t b = ((const cw_pair *)x)[i + 1u];
-                CW_TOGETHER(a, b);
-                sum = cw_smlad(b, 0x10001, cw_smlad(a, 0x10001, sum));
-                squares = cw_smlald(b, b, cw_smlald(a, a, squares));
+            for (uint32_t half = 0u; half < 2u; half++) {
+                int32_t pairs[8];
+                x = cw_load_eight(pairs, x);
+                CW_UNROLL
+                for (uint32_t i = 0u; i < 8u; i++) {
+                    sum = cw_smlad(pairs[i], 0x10001, sum);
+                    if (stretch->narrow != 0) {
+                        small_squares = cw_smlad(pairs[i], pairs[i], small_squares);
+                    } else {
+                        squares = cw_smlald(pairs[i], pairs[i], squares);
+                    }
+                }
             }
-            x = &x[32];
             left -= 32u;
         }
 #endif
@@ -77,7 +81,7 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t fr
             squares += square;
         }
         sums[CW_SUM] += sum;
-        sums[CW_SQUARES] = squares + small_squares;
+        sums[CW_SQUARES] += squares + small_squares;
     }
 }
 

@@ -20,10 +20,14 @@ typedef struct {
     uint32_t steps;    /* equal parts of a segment, each with a weight of its own */
     uint32_t count;    /* of segments */
     int32_t envelopes; /* they are wanted */
+    int32_t narrow;    /* the squares of a segment fit 31 bits */
 } cw_segments;
 
-CW_INLINE void cw_segment_step(int32_t *sum, int64_t *squares, const int16_t *x, uint32_t length)
+/* Adds `length` samples to the sums. Squares go to `small_squares` where the plain kernel can add them in 32 bits. */
+CW_INLINE void cw_segment_step(int32_t *sum, int32_t *small_squares, int64_t *squares, const int16_t *x,
+                               const cw_segments *window)
 {
+    const uint32_t length = window->length / window->steps;
     uint32_t done = 0u;
 
 #if CW_DSP
@@ -49,7 +53,13 @@ CW_INLINE void cw_segment_step(int32_t *sum, int64_t *squares, const int16_t *x,
     for (uint32_t i = done; i < length; i++) {
         const int32_t square = (int32_t)x[i] * x[i];
         *sum += x[i];
-        *squares += square;
+        CW_SETTLED(*sum);
+        if (window->narrow != 0) {
+            *small_squares += square;
+            CW_SETTLED(*small_squares);
+        } else {
+            *squares += square;
+        }
     }
 }
 
@@ -70,13 +80,15 @@ CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *rising
         const int16_t *x = &frame[next - position];
         const int64_t before = energy;
         int32_t sum = 0;
+        int32_t small_squares = 0;
         int32_t falling = 0;
         CW_OPAQUE(x);
         CW_UNROLL
         for (uint32_t i = 0u; i < window->steps; i++) {
-            cw_segment_step(&sum, &energy, &x[i * step], step);
+            cw_segment_step(&sum, &small_squares, &energy, &x[i * step], window);
             falling += sum;
         }
+        energy += small_squares;
         out[number] = carried + falling;
         carried = (sum * (int32_t)window->steps) - falling;
         if (window->envelopes != 0) {

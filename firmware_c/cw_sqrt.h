@@ -33,18 +33,18 @@ static inline int32_t cw_sqrt(uint64_t value)
         high = low;
         low = 0u;
         doublings = 16u;
+        CW_OPAQUE(doublings); /* keeps this a branch, which is quicker than three selections */
     }
     if (high != 0u) {
         const uint32_t spare = (32u - cw_bit_length(high)) & 30u;
-        high = (high << spare) | ((low >> 1u) >> (31u - spare));
-        doublings += spare / 2u;
-        const uint32_t knot = high >> 25u;
-        const uint32_t fraction = (high >> 10u) & 0x7FFFu;
-        const uint32_t below = roots[knot];
-        const uint32_t rise = (uint32_t)roots[knot + 1u] - below;
-        const uint32_t scaled = ((below + 32768u) << 15u) + (rise * fraction);
-        const uint32_t shift = (doublings - 1u) & 31u;
-        const uint32_t rounded = (scaled + (((uint32_t)1u << shift) >> 1u)) >> shift;
+        const uint32_t mantissa = (high << spare) | ((low >> 1u) >> (31u - spare));
+        const uint16_t *knot = &roots[mantissa >> 25u];
+        const uint32_t fraction = (mantissa >> 10u) & 0x7FFFu;
+        const uint32_t rise = (uint32_t)knot[1] - knot[0];
+        const uint32_t scaled = (((uint32_t)knot[0] + 32768u) << 15u) + (rise * fraction);
+        /* The root is scaled / 2^(doublings - 1). Twice that, plus one and halved, is it rounded. */
+        const uint32_t shift = ((doublings + (spare / 2u)) - 1u) & 31u;
+        const uint32_t rounded = (((2u * scaled) >> shift) + 1u) >> 1u;
         root = (int32_t)rounded;
     }
     return root;

@@ -14,6 +14,8 @@ from crankwise.codegen.ir.stage import Stage, StatefulStage
 from crankwise.codegen.stages.samples import MAX_FRAME
 
 USUAL_FRAME = 160  # samples: enough to spread the cost of the calls, and little RAM
+MANY_FRAMES = 24  # a record that has more gets longer frames, since each costs 200 instructions
+LONG_FRAME = 320  # samples: the most RAM that this is worth
 SHORT_FRAME = 64  # samples: from here down, the calls cost more than a last, partial frame does
 UNROLLED = 32  # samples in one pass of the kernels' unrolled loops
 
@@ -117,6 +119,6 @@ def frame_length(samples: int, granules: list[int]) -> int:
             f"these features need frames of {step} samples, past {MAX_FRAME}. "
             "Change the segments' length."
         )
-    lengths = range(step, max(step, USUAL_FRAME) + 1, step)
+    lengths = range(step, max(step, USUAL_FRAME, min(samples // MANY_FRAMES, LONG_FRAME)) + 1, step)
     divisors = [length for length in lengths if samples % length == 0 and length > SHORT_FRAME]
     return max(divisors or lengths)

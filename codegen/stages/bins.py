@@ -11,6 +11,7 @@ from crankwise.codegen.stages.base import Count, Matrix, Shift, Stage, StageCode
 from crankwise.codegen.stages.gain import Power, ScalesWithGain
 
 PEAK_COUNT = 3
+POINT_BYTES = 8
 
 
 def highest_powers(bins: Ints, peak: int) -> list[int]:
@@ -52,9 +53,12 @@ class BinStage(Stage, ScalesWithGain):
         """Declare the table and its `cw_bins`, and give the name of that."""
         code.use("bins")
         points, weights = np.hsplit(self.bins, 2)
+        in_bytes = points.max() * POINT_BYTES < 2**16
+        places = points * POINT_BYTES if in_bytes else points
         fields = {
-            "table": code.table("table", weights * 2**16 + points, 32),
+            "table": code.table("table", weights * 2**16 + places, 32),
             "count": f"{len(self.bins)}u",
+            "in_bytes": int(in_bytes),
         }
         return code.constant("cw_bins", "bins", fields)
 

@@ -96,6 +96,7 @@ class Segments(Stage, ScalesWithGain):
             "steps": f"{self.steps}u",
             "count": f"{self.count}u",
             "envelopes": int(self.envelopes),
+            "narrow": int(self.length * code.input_bounds().peak ** 2 <= fixed.INT32_MAX),
         }
         window = code.constant("cw_segments", "window", fields)
         squares = code.lasting(1, 64, name="squares").at()

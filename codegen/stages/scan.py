@@ -62,6 +62,10 @@ class SignalScan(Stage, ScalesWithGain):
         return 2 if self.dense else 0
 
     @property
+    def element_names(self) -> tuple[str, ...]:
+        return MEASURES
+
+    @property
     def gain_powers(self) -> tuple[Power, ...]:
         return (Power.NONE,) * 3 + (Power.SQUARE,) * 3
 
