@@ -31,14 +31,17 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 
 #if defined(__clang__)
 #define CW_UNROLL _Pragma("unroll 16")
+#define CW_UNROLL_FEW _Pragma("unroll 10")
 #define CW_UNROLL_ALL _Pragma("unroll")
 #define CW_ROLLED _Pragma("nounroll")
 #elif defined(__GNUC__) && (__GNUC__ >= 8)
 #define CW_UNROLL _Pragma("GCC unroll 16")
+#define CW_UNROLL_FEW _Pragma("GCC unroll 10")
 #define CW_UNROLL_ALL _Pragma("GCC unroll 128")
 #define CW_ROLLED
 #else
 #define CW_UNROLL
+#define CW_UNROLL_FEW
 #define CW_UNROLL_ALL
 #define CW_ROLLED
 #endif
@@ -213,7 +216,7 @@ CW_INLINE uint64_t cw_squares(int32_t a, int32_t b)
 /* The targets are volatile, or compilers would turn these loops into calls to the C library. */
 CW_INLINE void cw_copy(volatile int32_t *to, const int32_t *from, uint32_t count)
 {
-    CW_ROLLED
+    CW_UNROLL_FEW
     for (uint32_t i = 0u; i < count; i++) {
         to[i] = from[i];
     }

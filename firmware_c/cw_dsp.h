@@ -148,6 +148,14 @@ CW_INLINE int32_t cw_upper_half_only(int32_t word)
     return result;
 }
 
+/* count, plus one if value is at least limit. */
+CW_INLINE int32_t cw_count_not_below(int32_t count, uint32_t value, uint32_t limit)
+{
+    int32_t result = count;
+    __asm__("cmp %1, %2\n\tadc %0, %0, #0" : "+r"(result) : "r"(value), "r"(limit) : "cc");
+    return result;
+}
+
 /* a - b for each half, saturated. */
 CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
 {

@@ -51,15 +51,19 @@ CW_INLINE int32_t cw_small_quotient(int32_t value, cw_reciprocal reciprocal, int
 CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint32_t fraction, int32_t limit)
 {
     const cw_reciprocal reciprocal = cw_reciprocal_of(divisor, fraction);
+    const int32_t *end = &values[count];
+    int32_t *value = values;
 
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
+    do {
         if ((fraction <= 27u) && (limit <= 0x4000000)) {
-            values[i] = cw_small_quotient(values[i], reciprocal, limit);
+            *value = cw_small_quotient(*value, reciprocal, limit);
         } else {
-            values[i] = cw_quotient(values[i], reciprocal, limit);
+            *value = cw_quotient(*value, reciprocal, limit);
         }
-    }
+        value = &value[1];
+        CW_OPAQUE(value);
+    } while (value != end);
 }
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* The health of a sensor, from its samples as they arrive, in blocks of equal length.
  *
  * A probe is two neighbouring samples, and each block has seven, from its first samples to its last. A step is the
- * difference from one probe to the next. A moment is half a block, and a stretch is three moments in a row.
+ * difference from one probe to the next. A moment is half a block, and a stretch is two blocks in a row.
  * A bend is a second difference of three neighbouring samples. There is one for every other sample, so each sample and
  * each edge is in one. An engine's vibration bends gently, and an electrical fault does not.
  *
@@ -20,18 +20,17 @@
 #define CW_SCAN_QUIET_STRETCH 5u /* the least in a stretch */
 
 /* What is kept of the recent blocks. */
-#define CW_SCAN_MOMENT_BEFORE 0u
-#define CW_SCAN_LAST_MOMENT 1u
-#define CW_SCAN_BENDS_1_BACK 2u
-#define CW_SCAN_BENDS_2_BACK 3u
-#define CW_SCAN_BENDS_3_BACK 4u
+#define CW_SCAN_STEPS_1_BACK 0u
+#define CW_SCAN_BENDS_1_BACK 1u
+#define CW_SCAN_BENDS_2_BACK 2u
+#define CW_SCAN_BENDS_3_BACK 3u
 
 /* The totals of the squares. */
 #define CW_SCAN_ALL_STEPS 0u
 #define CW_SCAN_ALL_BENDS 1u
 
 #define CW_SCAN_STEPS 6u
-#define CW_SCAN_LOUD 0x20000000 /* more than any stretch, and small enough to add twice to a moment */
+#define CW_SCAN_LOUD 0x20000000 /* more than any stretch, and small enough to add to a block */
 #define CW_SCAN_HIGHEST_RATIO 0x4000000
 #define CW_RING_DOWN_SHIFT 4 /* no resonance loses more than 15/16 of its energy within two blocks */
 
@@ -61,11 +60,39 @@ CW_INLINE cw_rails cw_rails_at(int32_t one_end, int32_t other_end)
     return rails;
 }
 
-CW_INLINE int32_t cw_is_railed(int32_t sample, cw_rails rails)
-{
-    const int32_t height = sample - rails.lowest;
+/* Two neighbouring samples, in one register where the CPU has instructions for that. */
+typedef struct {
+    int32_t earlier;
+    int32_t later;
+    int32_t both;
+} cw_sample_pair;
 
-    return ((uint32_t)height >= rails.count) ? 1 : 0;
+CW_INLINE cw_sample_pair cw_sample_pair_at(const int16_t *x)
+{
+    cw_sample_pair pair;
+
+#if CW_DSP
+    pair.both = *(const cw_pair *)x;
+    pair.earlier = cw_earlier_half(pair.both);
+    pair.later = cw_later_half(pair.both);
+#else
+    pair.both = 0;
+    pair.earlier = x[0];
+    pair.later = x[1];
+#endif
+    return pair;
+}
+
+/* count, plus one if the pair's later sample lies at an end of the range. */
+CW_INLINE int32_t cw_count_railed(int32_t count, cw_sample_pair pair, cw_rails rails)
+{
+    const int32_t height = pair.later - rails.lowest;
+
+#if CW_DSP
+    return cw_count_not_below(count, (uint32_t)height, rails.count);
+#else
+    return ((uint32_t)height >= rails.count) ? (count + 1) : count;
+#endif
 }
 
 /* sum + value^2, for a value that is first taken to 12-bit counts. */
@@ -76,40 +103,35 @@ CW_INLINE int32_t cw_scan_square(int32_t sum, int32_t value, const cw_scan *scan
     return sum + (rounded * rounded);
 }
 
-/* sum + the squared bend at a pair of samples. `before` is the sample before them, and becomes their later one. */
-CW_INLINE int32_t cw_scan_bend(int32_t sum, const int16_t *pair, int32_t *before, const cw_scan *scan)
+/* sum + the squared bend of a pair of samples and the one before them. */
+CW_INLINE int32_t cw_scan_bend(int32_t sum, int32_t before, cw_sample_pair pair, const cw_scan *scan)
 {
 #if CW_DSP
-    const int32_t both = *(const cw_pair *)pair;
-    const int32_t bend = cw_smlad(both, cw_pair_of(-2, 1), *before);
+    const int32_t bend = cw_smlad(pair.both, cw_pair_of(-2, 1), before);
+#else
+    const int32_t bend = (before - (2 * pair.earlier)) + pair.later;
+#endif
     int32_t result = cw_scan_square(sum, bend, scan);
 
     CW_OPAQUE(result);
-    *before = cw_later_half(both);
-#else
-    const int32_t bend = (*before - (2 * pair[0])) + pair[1];
-    int32_t result = cw_scan_square(sum, bend, scan);
-
     CW_SETTLED(result);
-    *before = pair[1];
-#endif
     return result;
 }
 
 /* sum + the squared steps from one probe to another. */
-CW_INLINE int32_t cw_scan_step(int32_t sum, const int16_t *from, const int16_t *to, const cw_scan *scan)
+CW_INLINE int32_t cw_scan_step(int32_t sum, cw_sample_pair from, cw_sample_pair to, const cw_scan *scan)
 {
     int32_t result;
 
 #if CW_DSP
     if (scan->shift == 0u) {
-        const int32_t steps = cw_qsub16(*(const cw_pair *)to, *(const cw_pair *)from);
+        const int32_t steps = cw_qsub16(to.both, from.both);
         result = cw_smlad(steps, steps, sum);
     } else
 #endif
     {
-        result = cw_scan_square(sum, to[0] - from[0], scan);
-        result = cw_scan_square(result, to[1] - from[1], scan);
+        result = cw_scan_square(sum, to.earlier - from.earlier, scan);
+        result = cw_scan_square(result, to.later - from.later, scan);
         CW_SETTLED(result);
     }
     return result;
@@ -121,50 +143,67 @@ CW_INLINE uint32_t cw_scan_probe(uint32_t number, const cw_scan *scan)
     return 2u * ((number * ((scan->length / 2u) - 1u)) / CW_SCAN_STEPS);
 }
 
-/* Takes in the two moments of a block. Two stretches end in it, and they share two of their moments. */
-CW_INLINE void cw_scan_moments(int32_t *measures, int32_t *recent, int32_t first, int32_t second)
+/* Takes in the energies of a block's two moments. */
+CW_INLINE void cw_scan_moments(int32_t *measures, int32_t *recent, int64_t *totals, int32_t first, int32_t second)
 {
-    const int32_t stretch = recent[CW_SCAN_LAST_MOMENT] + first + cw_smaller(recent[CW_SCAN_MOMENT_BEFORE], second);
+    const int32_t steps = first + second;
+    const int32_t stretch = recent[CW_SCAN_STEPS_1_BACK] + steps;
 
-    recent[CW_SCAN_MOMENT_BEFORE] = first;
-    recent[CW_SCAN_LAST_MOMENT] = second;
-    measures[CW_SCAN_QUIET_MOMENT] = cw_smaller(measures[CW_SCAN_QUIET_MOMENT], cw_smaller(first, second));
-    measures[CW_SCAN_QUIET_STRETCH] = cw_smaller(measures[CW_SCAN_QUIET_STRETCH], stretch);
+    if (first < measures[CW_SCAN_QUIET_MOMENT]) {
+        measures[CW_SCAN_QUIET_MOMENT] = first;
+    }
+    if (second < measures[CW_SCAN_QUIET_MOMENT]) {
+        measures[CW_SCAN_QUIET_MOMENT] = second;
+    }
+    if (stretch < measures[CW_SCAN_QUIET_STRETCH]) {
+        measures[CW_SCAN_QUIET_STRETCH] = stretch;
+    }
+    recent[CW_SCAN_STEPS_1_BACK] = steps;
+    totals[CW_SCAN_ALL_STEPS] += steps;
 }
 
 /* A resonance rings on, and a spike or an edge does not. */
 CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends_elsewhere)
 {
-    measures[CW_SCAN_SPIKE] = cw_larger(measures[CW_SCAN_SPIKE], (bends >> CW_RING_DOWN_SHIFT) - bends_elsewhere);
+    const int32_t excess = (bends >> CW_RING_DOWN_SHIFT) - bends_elsewhere;
+
+    if (excess > measures[CW_SCAN_SPIKE]) {
+        measures[CW_SCAN_SPIKE] = excess;
+    }
 }
 
+/* `before` is the sample before the block, and becomes its last. */
 CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *x, int32_t *before,
                              cw_rails rails, const cw_scan *scan)
 {
-    int32_t bends = (scan->dense != 0) ? cw_scan_bend(0, x, before, scan) : 0;
+    cw_sample_pair pair = cw_sample_pair_at(x);
+    int32_t bends = (scan->dense != 0) ? cw_scan_bend(0, *before, pair, scan) : 0;
     int32_t moments[2] = {0, 0};
     int32_t railed = measures[CW_SCAN_RAILED];
 
     CW_UNROLL_ALL
     for (uint32_t step = 0u; step < CW_SCAN_STEPS; step++) {
-        const uint32_t from = cw_scan_probe(step, scan);
-        const uint32_t to = cw_scan_probe(step + 1u, scan);
+        const cw_sample_pair probe = pair;
+        const uint32_t next_probe = cw_scan_probe(step + 1u, scan);
 
         if (scan->dense != 0) {
             CW_UNROLL_ALL
-            for (uint32_t i = from + 2u; i <= to; i += 2u) {
-                bends = cw_scan_bend(bends, &x[i], before, scan);
+            for (uint32_t i = cw_scan_probe(step, scan) + 2u; i <= next_probe; i += 2u) {
+                const int32_t last = pair.later;
+                pair = cw_sample_pair_at(&x[i]);
+                bends = cw_scan_bend(bends, last, pair, scan);
             }
+        } else {
+            pair = cw_sample_pair_at(&x[next_probe]);
         }
-        moments[step / 3u] = cw_scan_step(moments[step / 3u], &x[from], &x[to], scan);
+        moments[step / 3u] = cw_scan_step(moments[step / 3u], probe, pair, scan);
         if ((step % 2u) == 1u) {
-            railed += cw_is_railed(x[to], rails);
+            railed = cw_count_railed(railed, pair, rails);
         }
     }
+    *before = pair.later;
     measures[CW_SCAN_RAILED] = railed;
-    cw_scan_moments(measures, recent, moments[0], moments[1]);
-    const int32_t steps = moments[0] + moments[1];
-    totals[CW_SCAN_ALL_STEPS] += steps;
+    cw_scan_moments(measures, recent, totals, moments[0], moments[1]);
     if (scan->dense != 0) {
         totals[CW_SCAN_ALL_BENDS] += bends;
         cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends);
@@ -194,8 +233,7 @@ CW_INLINE void cw_scan_begin(int32_t *measures, int32_t *recent, int64_t *totals
     measures[CW_SCAN_RAILED] = 0;
     measures[CW_SCAN_QUIET_MOMENT] = CW_SCAN_LOUD;
     measures[CW_SCAN_QUIET_STRETCH] = CW_SCAN_LOUD;
-    recent[CW_SCAN_MOMENT_BEFORE] = CW_SCAN_LOUD;
-    recent[CW_SCAN_LAST_MOMENT] = CW_SCAN_LOUD;
+    recent[CW_SCAN_STEPS_1_BACK] = CW_SCAN_LOUD;
     recent[CW_SCAN_BENDS_1_BACK] = 0;
     recent[CW_SCAN_BENDS_2_BACK] = 0;
     totals[CW_SCAN_ALL_STEPS] = 0;

@@ -107,11 +107,11 @@ CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, int32_t rising,
     int32_t weighted = 0;
 
     out[0] += rising;
-    CW_ROLLED
+    CW_UNROLL_FEW
     for (uint32_t i = 0u; i < window->count; i++) {
         weighted += out[i];
     }
-    CW_ROLLED
+    CW_UNROLL_FEW
     for (uint32_t i = 0u; i < window->count; i++) {
         out[i] = (out[i] * (int32_t)window->count) - weighted;
         if (window->envelopes != 0) {

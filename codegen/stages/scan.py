@@ -3,7 +3,6 @@
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from crankwise.codegen.fixed import INT32_MAX, Ints, round_shift
@@ -17,7 +16,6 @@ MEASURES = ("spike", "roughness", "railed", "swing", "quiet_moment", "quiet_stre
 SCAN_BITS = 12  # a wider ADC's steps and bends are rounded to this, so that their sums fit 32 bits
 STEPS = 6  # in a block, from probe to probe; each half of them is a moment
 RAIL_TESTS = 3  # in a block
-MOMENTS_A_STRETCH = 3
 FEWEST_BLOCKS = 3  # so that the last two have one before them
 SHORTEST_BLOCK = 4  # samples
 LONGEST_DENSE_BLOCK = 62  # samples; the bends of more could overflow
@@ -27,7 +25,7 @@ RECIPROCAL_FRACTION = 24
 RATIO_FRACTION = 6  # the spike and the roughness are Q6
 HIGHEST_RATIO = 2**26
 LOUD = 2**29  # what the C starts its least moment and stretch from
-RECENT_VALUES = 5  # that the C keeps of the last blocks
+RECENT_VALUES = 4  # that the C keeps of the last blocks
 
 
 def _mean(energies: Ints, reciprocal: int) -> Ints:
@@ -137,11 +135,12 @@ class SignalScan(Stage, ScalesWithGain):
         probes = pairs[:, :, np.arange(STEPS + 1) * (self.length // 2 - 1) // STEPS]
         steps = round_shift(np.diff(probes, axis=2), self._shift)
         moments = (steps * steps).reshape(records, 2 * self.blocks, STEPS).sum(axis=2)
-        stretches = sliding_window_view(moments, MOMENTS_A_STRETCH, axis=1).sum(axis=2)
+        blocks = moments[:, 0::2] + moments[:, 1::2]
+        stretches = blocks[:, :-1] + blocks[:, 1:]
         swing = _mean(moments, self._per_step)
 
         lowest, highest = self._rails(trim)
-        tested = probes[:, :, 2::2, 0].reshape(records, self.rail_tests)
+        tested = probes[:, :, 2::2, 1].reshape(records, self.rail_tests)
         railed = np.count_nonzero((tested <= lowest) | (tested >= highest), axis=1)
         ratios = np.zeros((records, 2), dtype=np.int64)
         if self.dense:
@@ -159,8 +158,8 @@ class SignalScan(Stage, ScalesWithGain):
         full_range = self.adc.highest - self.adc.lowest
         squared_step = round_shift(full_range, self._shift) ** 2
         moment = STEPS * squared_step
-        proof.require(MOMENTS_A_STRETCH * moment < LOUD, "stretches below where their least starts")
-        proof.fits("the first stretch", 2 * LOUD + moment, 32)
+        proof.require(4 * moment < LOUD, "stretches below where their least starts")
+        proof.fits("the first stretch", LOUD + 2 * moment, 32)
         proof.fits("the scaled sum of steps", 2 * self.blocks * moment * self._per_step, 63)
         if self.dense:
             block_bends = self.length // 2 * round_shift(2 * full_range, self._shift) ** 2
@@ -173,7 +172,7 @@ class SignalScan(Stage, ScalesWithGain):
             "railed": self.rail_tests,
             "swing": squared_step << MEAN_FRACTION,
             "quiet_moment": moment,
-            "quiet_stretch": MOMENTS_A_STRETCH * moment,
+            "quiet_stretch": 4 * moment,
         }
         return Bounds.of(*((0, highest[measure]) for measure in MEASURES))
 
