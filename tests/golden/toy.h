@@ -85,7 +85,8 @@ typedef enum {
     TOY_UNFAMILIAR_SIGNAL = 17, /* the signal does not look like this engine */
     TOY_LANDMARK_MISSING = 18, /* the valve landmark is not in the signal */
     TOY_LANDMARK_MOVED = 19, /* the valve landmark has moved, so the crank angle is in doubt */
-    TOY_LANDMARK_CHANGED = 20 /* the valve landmark sounds different, so the sensor or its filter has changed */
+    TOY_LANDMARK_CHANGED = 20, /* the valve landmark sounds different, so the sensor or its filter has changed */
+    TOY_SPIKE_IN_SIGNAL = 21 /* the signal has a spike or a sudden edge */
 } toy_status;
 
 typedef struct {

@@ -20,6 +20,7 @@ static const toy_segments toy_table_segments_window TOY_TABLE_SECTION = {
     .steps = 1u,
     .count = 3u,
     .envelopes = 0,
+    .narrow = 1,
 };
 
 static const int32_t toy_table_estimate_1_weights[3] TOY_TABLE_SECTION = {
