@@ -1,7 +1,6 @@
 """Crank angle against time, from the edges of a wheel's teeth."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +10,15 @@ from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.cutting.wheels import gaps, index
 from crankwise.trainer.cutting.wheels.gaps import Stretch
-from crankwise.trainer.cutting.wheels.groups import group_edges, tolerance_for
+from crankwise.trainer.cutting.wheels.groups import group_edges
 
 # A tooth beside a gap is out of place if it is off by this many pitches...
 MIN_DISPLACEMENT = 0.03
 # ...and by this many times what the other teeth of the recording commonly are.
 DISPLACEMENT_FACTOR = 2.0
 DISPLACEMENT_PERCENTILE = 80
+# So many edges on either side of a fault are distrusted.
+FAULT_EDGES = 2
 # Turns are counted across a fault from the speed on either side. The count holds if it comes
 # this near to a whole number, and the speed is steady enough, for at most so many turns.
 MAX_TURN_ERROR = 0.25
@@ -134,7 +135,7 @@ def decode(
     """
     if len(edges) <= wheel.teeth:
         return None
-    groups = group_edges(edges, tolerance_for(wheel.positions))
+    groups = group_edges(edges)
     if wheel.missing:
         stretches = gaps.synchronise(groups, wheel)
     else:
@@ -142,39 +143,59 @@ def decode(
     if wheel.needs_index:
         assert pulse_times is not None
         stretches = index.align_to_index(stretches, edges, pulse_times, wheel)
-    if not stretches:
+    crank = _joined(stretches, edges, wheel) if stretches else None
+    if crank is None:
         return None
-    crank = _joined(stretches, edges, wheel)
     return _extended(crank, recorded_s or (edges[0], edges[-1]))
 
 
-def _joined(stretches: list[Stretch], edges: Floats, wheel: Wheel) -> Crank:
-    """One angle for all stretches, with the turns between them counted."""
+def _counted_on(
+    stretches: list[Stretch], edges: Floats, wheel: Wheel
+) -> tuple[list[Stretch], list[Break]]:
+    """The stretches with their positions running on, by counting the turns between them."""
     turn = wheel.positions
-    placed = [stretches[0].positions - stretches[0].positions[0] // turn * turn]
+    first = stretches[0]
+    counted = [replace(first, positions=first.positions - first.positions[0] // turn * turn)]
     breaks = []
-    for earlier, later in pairwise(stretches):
+    for later in stretches[1:]:
+        earlier = counted[-1]
+        last_position = earlier.positions[-1]
         seconds = edges[later.first_edge] - edges[earlier.edges[-1]]
         speed_before = _speed(earlier, edges, slice(-wheel.teeth - 1, None))
         speed_after = _speed(later, edges, slice(wheel.teeth + 1))
         expected = seconds * (speed_before + speed_after) / 2
-        least = (later.positions[0] - placed[-1][-1] - 1) % turn + 1
-        step = least + turn * max(round((expected - least) / turn), 0)
-        placed.append(later.positions - later.positions[0] + placed[-1][-1] + step)
+        turns = round((last_position + expected - later.positions[0]) / turn)
+        positions = later.positions + turns * turn
+        step = positions[0] - last_position
+
+        # A spike close to a tooth leaves both stretches with an edge for that tooth.
+        repeated = int((positions <= last_position).sum())
+        if repeated >= len(positions) - 1:
+            continue
+        counted.append(Stretch(later.first_edge + repeated, positions[repeated:]))
 
         error = max(abs(expected - step), seconds * abs(speed_after - speed_before) / 2) / turn
         is_counted = error <= MAX_TURN_ERROR and step <= MAX_COUNTED_TURNS * turn
         if step > SHORT_FAULT_TURNS * turn or not is_counted:
-            start_deg = float(placed[-2][-1] * 360 / turn)
-            end_deg = float(placed[-1][0] * 360 / turn)
+            start_deg = float(last_position * 360 / turn)
+            end_deg = float(positions[repeated] * 360 / turn)
             breaks.append(Break(start_deg, end_deg, bool(is_counted)))
+    return counted, breaks
 
-    positions = np.concatenate(placed)
+
+def _joined(stretches: list[Stretch], edges: Floats, wheel: Wheel) -> Crank | None:
+    """One angle for all stretches, unless no two teeth in a row can be trusted."""
+    stretches, breaks = _counted_on(stretches, edges, wheel)
+    positions = np.concatenate([stretch.positions for stretch in stretches])
     numbers = np.concatenate([stretch.edges for stretch in stretches])
-    stretch_of = np.repeat(np.arange(len(placed)), [len(part) for part in placed])
+    lengths = [len(stretch.positions) for stretch in stretches]
+    stretch_of = np.repeat(np.arange(len(stretches)), lengths)
     is_trusted = _in_place(edges[numbers], positions, stretch_of)
+    is_trusted &= np.concatenate([_clear_of_faults(stretch, len(edges)) for stretch in stretches])
+    if not (np.diff(stretch_of[is_trusted]) == 0).any():
+        return None
     edge_angles = np.full(len(edges), np.nan)
-    edge_angles[numbers] = positions * 360 / turn
+    edge_angles[numbers] = positions * 360 / wheel.positions
     return Crank(
         wheel=wheel,
         times=edges[numbers[is_trusted]],
@@ -192,7 +213,7 @@ def _speed(stretch: Stretch, edges: Floats, teeth: slice) -> float:
 
 
 def _in_place(times: Floats, positions: Ints, stretch_of: Ints) -> np.ndarray:
-    """Which teeth may set the angle: not those that a gap displaces, nor those next to a fault."""
+    """Which teeth may set the angle: not those that a gap displaces."""
     is_fault = np.diff(stretch_of) > 0
     is_gap = (np.diff(positions) > 1) & ~is_fault
     logs = np.where(is_gap | is_fault, np.nan, np.log(np.diff(times)))
@@ -211,8 +232,17 @@ def _in_place(times: Floats, positions: Ints, stretch_of: Ints) -> np.ndarray:
     # A lone tooth between two gaps has nothing to be checked by, so it goes with its neighbours.
     has_displaced_neighbour = np.roll(is_displaced, 1) | np.roll(is_displaced, -1)
     is_displaced |= follows_gap & precedes_gap & has_displaced_neighbour
-    is_beside_fault = np.append(False, is_fault) | np.append(is_fault, False)
-    return ~(is_displaced | is_beside_fault)
+    return ~is_displaced
+
+
+def _clear_of_faults(stretch: Stretch, edge_count: int) -> np.ndarray:
+    """The edges next to a fault may be part of it."""
+    is_clear = np.ones(len(stretch.positions), dtype=bool)
+    if stretch.first_edge > 0:
+        is_clear[:FAULT_EDGES] = False
+    if stretch.edges[-1] < edge_count - 1:
+        is_clear[-FAULT_EDGES:] = False
+    return is_clear
 
 
 def _extended(crank: Crank, recorded_s: tuple[float, float]) -> Crank:

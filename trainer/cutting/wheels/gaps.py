@@ -5,25 +5,25 @@ lacks the tooth at one end of it, or is cut short by a fault. The decoder starts
 fills the longest section and follows the wheel both ways, gap by gap, until something is amiss.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crankwise.codegen.acquisition.wheel import Wheel
-from crankwise.codegen.fixed import Ints
+from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.cutting.wheels.groups import Groups
 
 # Pitches by which a gap may differ from those between whole sections of the same recording.
 GAP_MARGIN = 0.4
 GAP_PERCENTILES = (10, 90)
-# Pitches by which the typical gap may be off. More, and this is another wheel.
+# Pitches by which the typical gap may be off at a steady speed. More is another wheel.
 MAX_GAP_BIAS = 0.5
-# A swinging speed adds a bias that grows with the square of a gap's width: a pitch at this width.
-SWING_BIAS_DEG = 90.0
 # A shorter group that ends in a fault may be made of the fault itself.
 MIN_PARTIAL_TEETH = 4
 # One whole section may be a spike that stands in for an absent tooth.
 MIN_WHOLE_SECTIONS = 2
+# A spike can cost up to so many turns, which another reading might win back by chance.
+MIN_GAINED_TURNS = 3
 
 FORWARDS = 1
 BACKWARDS = -1
@@ -86,63 +86,107 @@ def synchronise(groups: Groups, wheel: Wheel) -> list[Stretch]:
     Where the pattern repeats within a turn, positions are right but for whole repeats.
     """
     sections = _Sections(wheel)
-    gap_errors = _gap_errors(groups, sections, wheel.pitch_deg)
-    if gap_errors is None:
-        return []
-    decoder = _Decoder(groups, sections, gap_errors)
-    longest = max(sections.sizes)
-    whole = np.flatnonzero(groups.count == longest).tolist()
-    one_short = np.flatnonzero(groups.count == longest - 1).tolist()
-    seeds = whole + one_short if len(whole) >= MIN_WHOLE_SECTIONS else one_short + whole
-    stretches = [decoder.stretch_from(group) for group in seeds]
-    return sorted(filter(None, stretches), key=lambda stretch: stretch.first_edge)
+    groups = _with_filled_gaps_opened(groups, sections)
+    errors = [_gap_errors(groups, sections, section) for section in range(len(sections))]
+    for gap, measured in zip(sections.gaps_before, errors, strict=True):
+        if abs(np.median(measured)) > MAX_GAP_BIAS + groups.gap_uncertainty(gap):
+            return []
+    ranges = [_ErrorRange.of(measured) for measured in errors]
+
+    # An inductive sensor loses the tooth after a gap. A spike in the gap can then make it look
+    # as if the tooth before were lost instead, so that reading has to explain more.
+    usual = _Decoder(groups, sections, ranges, may_lack_last=False).stretches()
+    if _edge_count(usual) == groups.count.sum():
+        return usual
+    other = _Decoder(groups, sections, ranges, may_lack_last=True).stretches()
+    gained_edges = _edge_count(other) - _edge_count(usual)
+    is_less_broken = len(other) < len(usual) and gained_edges >= 0
+    return other if is_less_broken or gained_edges > MIN_GAINED_TURNS * wheel.teeth else usual
 
 
-def _gap_errors(
-    groups: Groups, sections: _Sections, pitch_deg: float
-) -> tuple[float, float] | None:
-    """The least and the most that a gap of this recording measures above its true length.
+def _edge_count(stretches: list[Stretch]) -> int:
+    return sum(len(stretch.positions) for stretch in stretches)
 
-    None if the gaps are too long or too short for this wheel.
-    """
-    errors = []
+
+def _with_filled_gaps_opened(groups: Groups, sections: _Sections) -> Groups:
+    """A spike in a gap of one tooth joins two sections. Part them again, with a fault between."""
+    sizes_by_count: dict[int, set[int]] = {}
     for section, gap in enumerate(sections.gaps_before):
-        same_sizes = [
-            other_gap
-            for other, other_gap in enumerate(sections.gaps_before)
-            if sections.size(other) == sections.size(section)
-            and sections.size(other - 1) == sections.size(section - 1)
-        ]
-        # Between two groups that both lack a tooth, the gap is a pitch longer.
-        for absent in (0, 1):
-            follows = groups.count[:-1] == sections.size(section - 1) - absent
-            fills = groups.count[1:] == sections.size(section) - absent
-            lengths = groups.gap_before[1:][follows & fills] - absent
-            distance = np.abs(lengths[:, None] - same_sizes).min(axis=1)
-            errors.append((lengths - gap)[np.abs(lengths - gap) <= distance])
-    measured = np.concatenate(errors)
-    if not len(measured):
-        return -GAP_MARGIN, GAP_MARGIN
-    swing_bias = (max(sections.gaps_before) * pitch_deg / SWING_BIAS_DEG) ** 2
-    if abs(np.median(measured)) > MAX_GAP_BIAS + swing_bias:
-        return None
-    least = np.percentile(measured, GAP_PERCENTILES[0], method="nearest")
-    most = np.percentile(measured, GAP_PERCENTILES[1], method="nearest")
-    return float(least - GAP_MARGIN), float(most + GAP_MARGIN)
+        joint_count = sections.size(section - 1) + 1 + sections.size(section)
+        if gap == 2 and joint_count > max(sections.sizes):
+            sizes_by_count.setdefault(joint_count, set()).add(sections.size(section - 1))
+    first_edge = groups.first_edge
+    gap_before = groups.gap_before
+    for joint_count, sizes in sizes_by_count.items():
+        if len(sizes) == 1:
+            spikes = groups.first_edge[groups.count == joint_count] + min(sizes)
+            first_edge = np.concatenate([first_edge, spikes, spikes + 1])
+            gap_before = np.append(gap_before, np.full(2 * len(spikes), np.nan))
+    order = np.argsort(first_edge)
+    count = np.diff(first_edge[order], append=groups.count.sum())
+    return replace(groups, first_edge=first_edge[order], count=count, gap_before=gap_before[order])
+
+
+def _gap_errors(groups: Groups, sections: _Sections, section: int) -> Floats:
+    """By how many pitches the gap before this section measures too long, each time that it shows."""
+    gap = sections.gaps_before[section]
+    sizes = sections.size(section - 1), sections.size(section)
+    # Where other gaps lie between sections of the same sizes, the nearest length tells which.
+    lookalikes = [
+        other_gap
+        for other, other_gap in enumerate(sections.gaps_before)
+        if (sections.size(other - 1), sections.size(other)) == sizes
+    ]
+    errors = []
+    # Between two groups that both lack a tooth, a wheel's only gap is a pitch longer.
+    for absent in (0, 1) if len(sections) == 1 else (0,):
+        is_between = (groups.count[:-1] == sizes[0] - absent) & (
+            groups.count[1:] == sizes[1] - absent
+        )
+        lengths = groups.gap_before[1:][is_between] - absent
+        least_distance = np.abs(lengths[:, None] - lookalikes).min(axis=1)
+        errors += (lengths - gap)[np.abs(lengths - gap) <= least_distance].tolist()
+    return np.array(errors or [0.0])
+
+
+@dataclass(frozen=True)
+class _ErrorRange:
+    """The pitches by which one gap may measure too long in this recording."""
+
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, errors: Floats) -> "_ErrorRange":
+        least, most = np.percentile(errors, GAP_PERCENTILES, method="nearest").tolist()
+        return cls(least - GAP_MARGIN, most + GAP_MARGIN)
+
+    def __contains__(self, error: float) -> bool:
+        return self.least <= error <= self.most
 
 
 class _Decoder:
     def __init__(
-        self, groups: Groups, sections: _Sections, gap_errors: tuple[float, float]
+        self, groups: Groups, sections: _Sections, ranges: list[_ErrorRange], may_lack_last: bool
     ) -> None:
+        """With `may_lack_last`, the tooth before a gap may be absent, as the one after it may."""
+        self._may_lack_last = may_lack_last
         self._first_edges: list[int] = groups.first_edge.tolist()
         self._counts: list[int] = groups.count.tolist()
         self._gaps_before: list[float] = groups.gap_before.tolist()
         self._sections = sections
-        self._least_error, self._most_error = gap_errors
+        self._ranges = ranges
         self._is_taken = [False] * len(groups)
 
-    def stretch_from(self, group: int) -> Stretch | None:
+    def stretches(self) -> list[Stretch]:
+        longest = max(self._sections.sizes)
+        whole = [group for group, count in enumerate(self._counts) if count == longest]
+        one_short = [group for group, count in enumerate(self._counts) if count == longest - 1]
+        seeds = whole + one_short if len(whole) >= MIN_WHOLE_SECTIONS else one_short + whole
+        stretches = filter(None, map(self._stretch_from, seeds))
+        return sorted(stretches, key=lambda stretch: stretch.first_edge)
+
+    def _stretch_from(self, group: int) -> Stretch | None:
         """The stretch around a group, if just one reading of it crosses a whole turn's gaps."""
         if self._is_taken[group]:
             return None
@@ -185,16 +229,27 @@ class _Decoder:
             return None
         section = placed.section + direction
         size = self._sections.size(section)
-        later_section = max(section, placed.section) % len(self._sections)
-        expected = self._sections.gaps_before[later_section] + absent_here
-        error = self._gaps_before[max(group, placed.group)] - expected
-        absent = self._absent_teeth(error, is_whole=self._counts[group] == size)
-        if absent is None:
+        surplus = self._counts[group] - size
+        fits_as_is = self._gap_fits(group, section, -direction, absent_here)
+        fits_with_absent = self._gap_fits(group, section, -direction, absent_here + 1)
+        if fits_as_is and (surplus == 0 or not fits_with_absent):
+            absent = 0
+        elif fits_with_absent and not fits_as_is:
+            absent = 1
+        else:
             return None
+
+        lacks_last = absent_here if direction == FORWARDS else absent
+        if lacks_last and not self._may_lack_last:
+            return None
+
         count = min(self._counts[group], size - absent)
         ends_recording = group in (0, len(self._counts) - 1)
         least = 1 if ends_recording else max(min(MIN_PARTIAL_TEETH, size - 1), 1)
         if count < least:
+            return None
+        # A spare edge that has not shortened the next gap lies somewhere among the teeth.
+        if count < self._counts[group] and self._gap_fits(group, section, direction, 0):
             return None
 
         first_edge = self._first_edges[group]
@@ -213,12 +268,13 @@ class _Decoder:
             return placed.first_position - start
         return start + self._sections.size(placed.section) - 1 - placed.last_position
 
-    def _absent_teeth(self, error: float, is_whole: bool) -> int | None:
-        """Whether a gap that is `error` pitches too long hides a tooth. None if that is unclear."""
-        fits_as_is = self._least_error <= error <= self._most_error
-        fits_with_absent = self._least_error <= error - 1 <= self._most_error
-        if fits_as_is and (is_whole or not fits_with_absent):
-            return 0
-        if fits_with_absent and not fits_as_is:
-            return 1
-        return None
+    def _gap_fits(self, group: int, section: int, side: int, absent: int) -> bool:
+        """Whether the gap on one side of a group is this section's, and hides so many teeth."""
+        if side == FORWARDS:
+            group += 1
+            section += 1
+        if group == len(self._counts):
+            return False
+        section %= len(self._sections)
+        error = self._gaps_before[group] - self._sections.gaps_before[section] - absent
+        return error in self._ranges[section]

@@ -1,8 +1,9 @@
 """Which wheel made these edges, and which of its two edges to use."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from crankwise.codegen.acquisition.wheel import MAX_POSITIONS, MIN_POSITIONS, MIN_TEETH, Wheel
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.cutting.wheels.crank import Crank, decode
-from crankwise.trainer.cutting.wheels.groups import COARSE, FINE, Groups, group_edges
+from crankwise.trainer.cutting.wheels.groups import Groups, group_edges
 
 Edge = Literal["rising", "falling"]
 EDGES: tuple[Edge, ...] = ("rising", "falling")
@@ -29,8 +30,8 @@ MIN_PATTERN_SHARE = 0.15
 MIN_DECODED_SHARE = 0.3
 # One reading beats another by explaining this much more of the signal, or else by being simpler.
 SHARE_MARGIN = 0.15
-# A gap within this many pitches of a whole number is not rounded the other way.
-CLEAR_GAP_ERROR = 0.15
+# Of the lengths that a pattern's gaps may have, so many combinations are tried.
+MAX_GUESSES = 64
 # Absent teeth a turn within this of one half may be those of a wheel twice the size.
 ALTERNATE_MARGIN = 0.1
 # No engine is built with the first wheel: it is the second, whose first tooth is a runt.
@@ -73,7 +74,7 @@ def has_even_teeth(times: Floats) -> bool:
     """Whether most edges follow each other in one group, with no gap."""
     if len(times) < MIN_EDGES:
         return False
-    return bool(group_edges(times, FINE).count.max() > EVEN_SHARE * len(times))
+    return bool(group_edges(times).count.max() > EVEN_SHARE * len(times))
 
 
 def _most_decoded(readings: list[Reading]) -> list[Reading]:
@@ -82,29 +83,28 @@ def _most_decoded(readings: list[Reading]) -> list[Reading]:
     return [reading for reading, share in zip(readings, shares, strict=True) if share >= least]
 
 
-def _is_odd_size(reading: Reading) -> bool:
+def _is_odd_size(wheel: Wheel) -> bool:
     """Wheels are built with a whole number of degrees, or a half, from tooth to tooth."""
-    return 720 % reading.wheel.positions != 0
+    return 720 % wheel.positions != 0
 
 
 def _rank_on_one_edge(reading: Reading) -> tuple[bool, bool, int]:
     """With a tooth absent in every other turn, 18-1 fits a 36-2-1 wheel too, and must lose."""
     skips_every_other_turn = abs(reading.crank.absent_teeth_a_turn - 0.5) < ALTERNATE_MARGIN
-    return _is_odd_size(reading), skips_every_other_turn, reading.gap_count
+    return _is_odd_size(reading.wheel), skips_every_other_turn, reading.gap_count
 
 
 def _rank_between_edges(reading: Reading) -> tuple[bool, int, bool]:
-    return _is_odd_size(reading), reading.gap_count, reading.edge != "rising"
+    return _is_odd_size(reading.wheel), reading.gap_count, reading.edge != "rising"
 
 
 def _candidates(times: Floats) -> list[Wheel]:
     if len(times) < MIN_EDGES:
         return []
     wheels = []
-    for tolerance in (FINE, COARSE):
-        groups = group_edges(times, tolerance)
-        for gap_count in range(1, MAX_GAPS + 1):
-            wheels += _repeating(groups, gap_count)
+    groups = group_edges(times)
+    for gap_count in range(1, MAX_GAPS + 1):
+        wheels += _repeating(groups, gap_count)
     return list(dict.fromkeys(RUNT_READINGS.get(wheel, wheel) for wheel in wheels))
 
 
@@ -131,17 +131,20 @@ def _repeating(groups: Groups, gap_count: int) -> list[Wheel]:
         if teeth < MIN_PATTERN_SHARE * groups.count.sum():
             break
         lengths = np.median(gaps_after[is_whole & (sizes == pattern).all(axis=1)], axis=0)
-        for pitches in product(*map(_roundings, lengths)):
-            wheels += _wheel_of(pattern, pitches)
+        nearest = tuple(map(round, lengths))
+        wheels += _wheel_of(pattern, nearest)
+        # Under a swinging speed other lengths may be right, if they make a wheel of a usual size.
+        choices = [_near(length, groups.gap_uncertainty(length)) for length in lengths]
+        for pitches in islice(product(*choices), MAX_GUESSES):
+            wheels += [wheel for wheel in _wheel_of(pattern, pitches) if not _is_odd_size(wheel)]
     return wheels
 
 
-def _roundings(length: float) -> list[int]:
-    """The nearest first. Under a swinging speed the other may be right."""
-    nearest = round(length)
-    if abs(length - nearest) <= CLEAR_GAP_ERROR:
-        return [nearest]
-    return [nearest, nearest + (1 if length > nearest else -1)]
+def _near(length: float, uncertainty: float) -> list[int]:
+    """The whole numbers that a length may stand for, nearest first."""
+    reach = min(0.5 + uncertainty, length / 2)
+    whole = range(math.ceil(length - reach), math.floor(length + reach) + 1)
+    return sorted(whole, key=lambda pitches: abs(pitches - length))
 
 
 def _wheel_of(sizes: tuple[int, ...], gaps_after: tuple[int, ...]) -> list[Wheel]:
