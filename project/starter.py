@@ -117,6 +117,10 @@ class _Draft:
         unnamed = [] if roles.pressure else roles.other
         return (roles.signal or unnamed)[:MAX_SIGNALS]
 
+    @property
+    def _has_teeth_alone(self) -> bool:
+        return bool(self._roles.crank and not self._signals)
+
     def engine(self) -> list[str]:
         if not self.has_pressure:
             return []
@@ -247,10 +251,13 @@ class _Draft:
         return [_line("from", source, "its name is the class; or column, table")]
 
     def features(self) -> list[str]:
+        if self._has_teeth_alone:
+            return [_line("set", "crank", "tooth times alone; for vibration, name [data] signal")]
         return [_line("set", "phasing" if self.has_pressure else "bands")]
 
     def model(self) -> list[str]:
-        return [_line("kind", "mlp")]
+        """Tooth times have a default of their own, which suits a few hundred cycles."""
+        return [] if self._has_teeth_alone else [_line("kind", "mlp")]
 
     def target(self) -> list[str]:
         lines = [_line("cpu", "cortex-m4"), _line("clock_mhz", 80)]
