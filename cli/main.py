@@ -288,6 +288,14 @@ def evaluate(
 
 
 @app.command()
+def calibrate(
+    config: NamedConfig, files: Files, counts: Counts = False, as_json: Json = False
+) -> None:
+    """Fit gain, polarity and angle for another sensor or ECU, into calibration.json."""
+    finish(lambda: _open(config).calibrate(files, counts=counts), as_json)
+
+
+@app.command()
 def explain(
     config: ConfigPath = DEFAULT_CONFIG,
     file: Annotated[

@@ -29,7 +29,6 @@ Files = PathLike | Iterable[PathLike]
 Arrays = Mapping[str, Any]
 """By each run's name, its channels: a dict of arrays, or a pandas or polars data frame."""
 Runs = Arrays | Files
-Calibration = PathLike | None
 
 ARRAYS_CONFIG = "the config"  # in messages, in place of a path
 EVERY_CORE = -1
@@ -164,7 +163,7 @@ class Project:
     # With the firmware
 
     def predict(
-        self, runs: Runs, *, calibration: Calibration = None, counts: bool = False
+        self, runs: Runs, *, calibration: PathLike | None = None, counts: bool = False
     ) -> "DataFrame":
         """Run the firmware on new runs. Gives the rows of predictions.csv, with `attrs["notes"]`.
 
@@ -174,7 +173,7 @@ class Project:
         return _with_notes(self.prediction(runs, calibration=calibration, counts=counts))
 
     def prediction(
-        self, runs: Runs, *, calibration: Calibration = None, counts: bool = False
+        self, runs: Runs, *, calibration: PathLike | None = None, counts: bool = False
     ) -> results.Prediction:
         """Like `predict`, but gives all that the command shows, with the rows as `table`."""
         with self._campaign() as campaign:
@@ -183,7 +182,7 @@ class Project:
             )
 
     def evaluate(
-        self, runs: Runs, *, calibration: Calibration = None, counts: bool = False
+        self, runs: Runs, *, calibration: PathLike | None = None, counts: bool = False
     ) -> results.Evaluation:
         """Score the firmware on new runs that have pressure or labels. Options are as `predict`'s."""
         from crankwise.project import evaluation
@@ -192,6 +191,13 @@ class Project:
             return evaluation.evaluate(
                 campaign, _sources(campaign, runs), _file_of(calibration), counts
             )
+
+    def calibrate(self, runs: Runs, *, counts: bool = False) -> results.Calibration:
+        """Fit gain, polarity and angle for another sensor or ECU, from runs that need no pressure."""
+        from crankwise.project import calibration
+
+        with self._campaign() as campaign:
+            return calibration.calibrate(campaign, _sources(campaign, runs), counts)
 
     def explain(
         self,
@@ -329,7 +335,7 @@ def _paths(files: Files) -> list[Path]:
     return [_path(file) for file in files]
 
 
-def _file_of(calibration: Calibration) -> Path | None:
+def _file_of(calibration: PathLike | None) -> Path | None:
     return None if calibration is None else _path(calibration)
 
 

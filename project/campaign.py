@@ -138,9 +138,9 @@ class Campaign:
         plan = self.plans.labelling.cutting
         return cut_run(plan, source, True, templates, True, program.signal.sample_rate_hz)
 
-    def records_of(self, program: Program, run: Run) -> Records:
+    def records_of(self, program: Program, run: Run, angle_centideg: int = 0) -> Records:
         assert program.signal
-        return firmware_records(run, program.signal)
+        return firmware_records(run, program.signal, angle_centideg)
 
 
 def stored_batches(trained: "Trained") -> Iterator[Batch]:

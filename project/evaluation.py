@@ -50,7 +50,7 @@ def evaluate(
                 )
             setup.add(new.run)
             notes += new.notes
-            results.append(firmware.answer(new.records))
+            results.append(firmware.answer(new.run))
             label_tables.append(labeller.label(new.run))
             prediction_tables.append(prediction_rows(program, new.run, results[-1]))
     judged = setup.judge()

@@ -60,11 +60,12 @@ def explain(
         raise InputError(f"--stretches must be from {MIN_STRETCHES} to {MAX_STRETCHES}.")
     new = read_new_run(campaign, program, source or _first_test_run(campaign, program))
     run = new.run
+    records = campaign.records_of(program, run)
     row = _chosen_row(run, cycle, cylinder, program.cylinders)
-    record = {name: rows[[row]] for name, rows in new.records.inputs.items()}
+    record = {name: rows[[row]] for name, rows in records.inputs.items()}
     subject = f"cycle {run.cycles[row]} of {run.source.name}"
 
-    answer = program.run(record, refused=new.records.refused[[row]])
+    answer = program.run(record, refused=records.refused[[row]])
     status = Status(answer[STATUS][0])
     if status != Status.OK:
         raise InputError(f"{subject} has no verdict: {status.meaning}. Choose another.")

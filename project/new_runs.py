@@ -9,13 +9,12 @@ import numpy as np
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import Parameters
-from crankwise.codegen.ir.names import RPM, STATUS
+from crankwise.codegen.ir.names import ANGLE, RPM, STATUS
 from crankwise.codegen.program import Program, Signal
 from crankwise.project.campaign import Campaign
 from crankwise.project.outputs import Outputs
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
-from crankwise.trainer.acquisition import Records
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.sources import Source
 from crankwise.trainer.units import is_blank, same_unit
@@ -26,7 +25,6 @@ COUNT_UNITS = ("count", "counts", "cnt", "lsb", "digit", "digits", "adc counts")
 @dataclass(frozen=True)
 class NewRun:
     run: Run
-    records: Records
     notes: list[str]
 
 
@@ -68,7 +66,7 @@ def read_new_run(
                 f"{source.name} holds whole numbers without a unit, which are taken to be in the "
                 "unit of the training runs. If they are an ECU's ADC counts, give --counts."
             )
-    return NewRun(run, campaign.records_of(program, run), notes)
+    return NewRun(run, notes)
 
 
 def _channels_in_counts(run: Run, signal: Signal, in_counts: bool) -> np.ndarray:
@@ -120,18 +118,21 @@ def _may_be_counts(run: Run, signal: Signal) -> bool:
 class Firmware:
     """The C in build/firmware, compiled for this machine."""
 
+    campaign: Campaign
     host: Host
     calibration: Parameters
     """Changes to the generated one."""
 
-    def answer(self, records: Records) -> dict[str, Ints]:
+    def answer(self, run: Run) -> dict[str, Ints]:
         """One run's statuses, result fields and readouts, as `Program.run` gives them.
 
         `init` comes first, and history builds up from record to record as it would on the ECU.
         """
+        program = self.host.program
+        (angle_centideg,) = self.calibration.get(ANGLE, (0,))
+        records = self.campaign.records_of(program, run, angle_centideg)
         self.host.calibrate(self.calibration)
         values = self.host.run(records.inputs, refused=records.refused)
-        program = self.host.program
         result = {STATUS: values[STATUS][:, 0]}
         for output in program.outputs + program.readouts:
             result[output.field] = values[f"result.{output.field}"][:, 0]
@@ -149,4 +150,4 @@ def generated_firmware(
             f"{folder / edited[0]} is not as generated. Run `crankwise generate` to restore it."
         )
     with Host(program, folder) as host:
-        yield Firmware(host, calibration)
+        yield Firmware(campaign, host, calibration)

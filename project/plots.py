@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import matplotlib
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.trainer.readers import Channel, Clock, Recording
+from crankwise.trainer.readers import Channel, Clock, Recording, pieces
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#555555", "#b8a900"]
@@ -88,8 +89,7 @@ def imep_against_ca50(table: pl.DataFrame, limits_deg: Sequence[float], simulate
 
 def channel_traces(recording: Recording) -> Plot:
     """Each whole channel as its envelope, and its first samples beside that."""
-    shown = [channel for channel in recording.channels if np.isfinite(channel.values).sum() > 1]
-    shown = shown[:MAX_CHANNELS]
+    shown = list(islice(filter(_holds_numbers, recording.channels), MAX_CHANNELS))
     rows = max(len(shown), 1)
     with plot(rows, 2, (11, 0.6 + 1.5 * rows)) as figure:
         for row, channel in enumerate(shown):
@@ -98,18 +98,33 @@ def channel_traces(recording: Recording) -> Plot:
     return figure
 
 
+def _series(channel: Channel) -> Iterator[np.ndarray]:
+    """The channel piece by piece. A matrix runs along its longer side, as its cycles would."""
+    if channel.ndim == 2 and channel.shape[0] >= channel.shape[1]:
+        channel = channel.transposed()
+    for start, stop in pieces(channel.length, channel.size // max(channel.length, 1)):
+        yield channel.read(start, stop).ravel()
+
+
+def _holds_numbers(channel: Channel) -> bool:
+    return any(np.isfinite(values).sum() > 1 for values in _series(channel))
+
+
 def _trace(channel: Channel, clock: Clock | None, whole: Axes, close_up: Axes) -> None:
-    is_by_column = channel.values.shape[0] >= channel.values.shape[-1]
-    values = channel.values.ravel(order="F" if is_by_column else "C")
-    places = clock.times() if clock else np.arange(len(values))
-
-    starts = np.arange(0, len(values), 1 + len(values) // ENVELOPE_POINTS)
-    lows = np.fmin.reduceat(values, starts)
-    highs = np.fmax.reduceat(values, starts)
-    whole.plot(np.repeat(places[starts], 2), np.column_stack([lows, highs]).ravel(), linewidth=0.6)
-
-    count = np.clip(len(values) // 20, *CLOSE_UP_SAMPLES)
-    close_up.plot(places[:count], values[:count], linewidth=0.6)
+    step = 1 + channel.size // ENVELOPE_POINTS
+    envelope = []
+    first = 0
+    for values in _series(channel):
+        stop = first + len(values)
+        places = clock.times(first, stop) if clock else np.arange(first, stop)
+        if first == 0:
+            count = np.clip(channel.size // 20, *CLOSE_UP_SAMPLES)
+            close_up.plot(places[:count].copy(), values[:count].copy(), linewidth=0.6)
+        starts = np.arange(0, len(values), step)
+        extremes = [np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)]
+        envelope.append([np.repeat(places[starts], 2), np.column_stack(extremes).ravel()])
+        first = stop
+    whole.plot(*np.hstack(envelope), linewidth=0.6)
 
     title = f"{channel.name} [{channel.unit}]" if channel.unit else channel.name
     whole.set_title(title, loc="left")

@@ -51,11 +51,14 @@ def predict(
                 continue
             setup.add(new.run)
             notes += new.notes
-            tables.append(prediction_rows(program, new.run, firmware.answer(new.records)))
+            tables.append(prediction_rows(program, new.run, firmware.answer(new.run)))
     if len(refusals) == len(sources):
         raise refusals[0]
     # The firmware needs no pressure, but a TDC that is wrong for it is wrong for the signal too.
-    judged = setup.judge()
+    try:
+        judged = setup.judge()
+    except InputError as doubt:
+        raise InputError(f"{doubt} `predict` also takes the runs without their pressure.") from None
     notes += judged.notes
 
     columns = max(tables, key=lambda table: table.width).columns

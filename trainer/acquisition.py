@@ -191,7 +191,8 @@ def widest_angle_centideg(signal: Signal) -> int:
     return WIDEST_ANGLE if isinstance(signal.acquisition, ByAngle) else 0
 
 
-def firmware_records(run: Run, signal: Signal) -> Records:
+def firmware_records(run: Run, signal: Signal, angle_centideg: int = 0) -> Records:
+    """Only a timed front end needs the calibration's angle here: it makes its records by it."""
     inputs = {RPM: run.rpm_at_start, CYLINDER: run.cylinders[:, None]}
     if signal.channels:
         assert run.signal is not None
@@ -199,10 +200,12 @@ def firmware_records(run: Run, signal: Signal) -> Records:
     timed = timed_of(signal)
     if timed is None:
         return Records(inputs, np.zeros(run.count, dtype=np.int64))
-    return _from_time_stamps(run, signal, timed, inputs)
+    return _from_time_stamps(run, signal, timed, inputs, angle_centideg)
 
 
-def _from_time_stamps(run: Run, signal: Signal, timed: Timed, inputs: dict[str, Any]) -> Records:
+def _from_time_stamps(
+    run: Run, signal: Signal, timed: Timed, inputs: dict[str, Any], angle_centideg: int
+) -> Records:
     """The samples that the stages use, and the speed, are those that the firmware computes."""
     assert run.in_time and run.rpm is not None
     values = run.in_time.values
@@ -215,7 +218,7 @@ def _from_time_stamps(run: Run, signal: Signal, timed: Timed, inputs: dict[str, 
     closing_times = run.in_time.tdcs + timed.closing_deg / signal.cycle_deg * cycle_ticks
     rows_of = {number: np.flatnonzero(run.cylinders == number) for number in set(run.cylinders)}
     firings = [Firing(cylinder, Status.TOOTH_FAULT) for cylinder in run.cylinders]
-    for firing in timed.firings(stream):
+    for firing in timed.firings(stream, angle_centideg):
         rows = rows_of[firing.cylinder]
         row = rows[np.abs(closing_times[rows] - firing.time).argmin()]
         # Others come before the first whole cycle, or after the last.

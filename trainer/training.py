@@ -7,6 +7,7 @@ from dataclasses import replace
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
 from crankwise.trainer.assumptions import assumptions_of
+from crankwise.trainer.calibration import LEVELS, bench_levels
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.features import FeaturePlan
 from crankwise.trainer.learning.examples import Examples
@@ -40,6 +41,7 @@ def train(
     origin = {
         **trained.program.origin,
         "templates": study.data.labelled.templates,
+        LEVELS: bench_levels(study.data),
         "results": results_of(trained),
     }
     return replace(trained, program=trained.program.changed(assumptions=assumptions, origin=origin))

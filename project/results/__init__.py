@@ -9,12 +9,13 @@ from crankwise.project.results.firmware import (
     Verification,
 )
 from crankwise.project.results.models import Build, Comparison, Explanation, Training
-from crankwise.project.results.new_runs import Evaluation, Prediction
+from crankwise.project.results.new_runs import Calibration, Evaluation, Prediction
 from crankwise.project.results.recordings import Inspection, Labelling, Simulation, StarterConfig
 
 __all__ = [
     "Benchmark",
     "Build",
+    "Calibration",
     "Comparison",
     "Conversion",
     "Evaluation",

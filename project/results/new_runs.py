@@ -107,3 +107,51 @@ class Evaluation(Result, Scores):
             *note_lines(self.notes),
             Line("Saved", str(self.evaluation)),
         ]
+
+
+class ChannelTrim(Facts):
+    name: str
+    gain: float
+    """This sensor's signal over the bench's, in magnitude."""
+    reversed: bool
+
+
+class Calibration(Result):
+    """It stands for its file, so `predict` and `evaluate` take it as their `calibration`."""
+
+    calibration: Path
+    files: list[str]
+    channels: list[ChannelTrim]
+    angle_deg: float | None
+    """How much later events come than on the bench. None where the model has no landmark."""
+    fields: dict[str, list[int]]
+    """The values for the C calibration, by the names of its fields."""
+    decided_before: float
+    """The share of the cycles that get a verdict without this calibration."""
+    decided: float
+    notes: list[str]
+
+    def __fspath__(self) -> str:
+        return str(self.calibration)
+
+    def screen(self) -> Screen:
+        screen: Screen = []
+        for channel in self.channels:
+            polarity = "reversed" if channel.reversed else "the same polarity"
+            text = f"{channel.name} has {channel.gain:.2f} times the bench's gain, {polarity}"
+            screen.append(Line("Sensor", text))
+        if self.angle_deg is not None:
+            direction = "earlier" if self.angle_deg < 0 else "later"
+            text = f"events come {abs(self.angle_deg):.1f}° {direction} than on the bench"
+            screen.append(Line("Angle", text))
+        verdicts = f"on {self.decided:.1%} of the cycles, and without it {self.decided_before:.1%}"
+        fields = ", ".join(
+            f".{name} = {{{', '.join(map(str, values))}}}" for name, values in self.fields.items()
+        )
+        return [
+            *screen,
+            Line("Verdicts", verdicts),
+            Line("In C", fields),
+            *note_lines(self.notes),
+            Line("Saved", str(self.calibration)),
+        ]

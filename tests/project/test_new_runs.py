@@ -76,11 +76,40 @@ def test_evaluate_gives_the_keys_and_the_scores_of_the_test(demo, folder):
 
 def test_a_wrong_tdc_stops_evaluate_and_a_run_without_pressure_does(folder, later):
     project = Project.open(folder)
-    shifted = {name: np.roll(values, 200) for name, values in later["run_001"].items()}
+    shifted = {name: np.roll(values, -200) for name, values in later["run_001"].items()}
     with pytest.raises(ValueError, match="TDC"):
         project.evaluate({"shifted": shifted})
     with pytest.raises(ValueError, match="bare has no pressure"):
         project.evaluate({"bare": with_vibration(shifted, shifted[VIBRATION])})
+
+
+def test_calibrate_undoes_a_reversed_weak_and_shifted_sensor(folder, later):
+    project = Project.open(folder)
+    remounted = {name: -0.4 * np.roll(run[VIBRATION], 60) for name, run in later.items()}
+    fitted = project.calibrate(
+        {name: with_vibration(run, remounted[name]) for name, run in later.items()}
+    )
+    (sensor,) = fitted.channels
+    assert sensor.reversed
+    assert sensor.gain == pytest.approx(0.4, rel=0.15)
+    assert fitted.angle_deg == pytest.approx(6, abs=0.4)
+    assert fitted.decided_before < 0.05
+
+    with_pressure = {name: run | {VIBRATION: remounted[name]} for name, run in later.items()}
+    scored = project.evaluate(with_pressure, calibration=fitted)
+    assert scored.rms["ca50"] < 0.6
+    assert scored.no_decision < 0.02
+
+
+@pytest.mark.parametrize(
+    ("scale", "message"), [(0, "times weaker than the bench"), (3, "no calibration fits")]
+)
+def test_calibrate_refuses_a_sensor_that_hears_no_engine(folder, later, scale, message):
+    run = later["run_001"]
+    noise = scale * np.random.default_rng(0).normal(size=len(run["rpm"]))
+    with pytest.raises(ValueError, match=f"open: .*{message}"):
+        Project.open(folder).calibrate({"open": with_vibration(run, noise)})
+    assert not (folder / "build/calibration.json").exists()
 
 
 @pytest.mark.parametrize(
