@@ -184,7 +184,7 @@ class Project:
     def evaluate(
         self, runs: Runs, *, calibration: PathLike | None = None, counts: bool = False
     ) -> results.Evaluation:
-        """Score the firmware on new runs that have pressure or labels. Options are as `predict`'s."""
+        """Score the firmware on new runs with pressure or labels. The options are `predict`'s."""
         from crankwise.project import evaluation
 
         with self._campaign() as campaign:
@@ -193,7 +193,7 @@ class Project:
             )
 
     def calibrate(self, runs: Runs, *, counts: bool = False) -> results.Calibration:
-        """Fit gain, polarity and angle for another sensor or ECU, from runs that need no pressure."""
+        """Fit gain, polarity and angle for another sensor or ECU, on runs without pressure."""
         from crankwise.project import calibration
 
         with self._campaign() as campaign:
@@ -302,7 +302,7 @@ class Project:
         decimal: str | None = None,
         encoding: str | None = None,
     ) -> results.Conversion:
-        """Turn a model file into verified C. `crankwise.codegen.convert` takes a model in memory."""
+        """Turn a model file into verified C. For one in memory, see `crankwise.codegen`."""
         from crankwise.project import conversion
 
         with clear_errors():

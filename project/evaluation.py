@@ -1,4 +1,4 @@
-"""`evaluate`: the generated firmware, untouched, scored on new runs that have pressure or labels."""
+"""`evaluate`: the generated firmware, untouched, scored on new runs with pressure or labels."""
 
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from crankwise.trainer.truth import answers_of, score, truth_for
 def evaluate(
     campaign: Campaign, sources: list[Source], calibration: Path | None, in_counts: bool
 ) -> Evaluation:
-    """Unlike `predict`, it stops at a run that cannot be read, as a score without it may flatter."""
+    """Unlike `predict`, it stops at a run that cannot be read, as the rest may flatter."""
     program = current_program(campaign)
     plan = campaign.plans.labelling
     labeller = Labeller(plan, sources)

@@ -1,4 +1,4 @@
-"""The steps from recordings to verified firmware: `train`, `generate`, `verify`, `bench`, `build`."""
+"""From recordings to verified firmware: `train`, `generate`, `verify`, `bench`, `build`."""
 
 import math
 from collections.abc import Iterable

@@ -54,11 +54,6 @@ def test_every_key_is_documented_and_every_link_leads_somewhere():
             ], path
 
 
-def test_help_imports_nothing_heavy():
-    code = "import sys, crankwise.cli.main; print(sorted({'numpy', 'sklearn', 'polars', 'torch'} & set(sys.modules)))"
-    assert run(sys.executable, "-c", code) == "[]\n"
-
-
 @pytest.mark.skipif(
     not os.environ.get("CI"), reason="it downloads every dependency, so only CI runs it"
 )

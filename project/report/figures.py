@@ -46,7 +46,7 @@ def _class_colour(classes: list[str], name: str) -> str:
 
 
 def vibration(details: Insight, program: Program, classes: list[str]) -> Plot:
-    """Each class's RMS over the whole cycle, and beside it one of its records where the model reads."""
+    """Each class's RMS over the whole cycle, and one of its records in the model's window."""
     signal = program.signal
     assert signal
     angles = (np.arange(signal.samples) - signal.samples // 2) * signal.cycle_deg / signal.samples

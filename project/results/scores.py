@@ -1,4 +1,4 @@
-"""How well a program answered on labelled records: its classes, if it has any, and its estimates."""
+"""How well a program answered on labelled records: its classes, if any, and its estimates."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""Bad input gets exit status 2 and a message that names the file and the cause. Earlier outputs stay whole."""
+"""Bad input gets exit status 2 and a message with the file and the cause. Outputs stay whole."""
 
 import numpy as np
 import pytest

@@ -114,7 +114,7 @@ def test_a_model_generates_without_its_recordings(built_study, study):
 
 
 def test_help_imports_nothing_heavy():
-    heavy = "{'numpy', 'pydantic', 'polars', 'sklearn'}"
+    heavy = "{'numpy', 'pydantic', 'polars', 'sklearn', 'torch'}"
     assert (
         run(
             sys.executable,

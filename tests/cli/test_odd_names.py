@@ -37,7 +37,10 @@ def test_class_channel_unit_and_file_names_stay_text(tmp_path):
             csv.writer(file).writerows([header, *([*row, CLASSES[number % 3]] for row in waves)])
     (tmp_path / "crankwise.toml").write_text(
         f"""
-        data = {{files = "*.csv", signal = {json.dumps(CHANNELS)}, window_samples = 64, sample_rate_hz = 1000}}
+        data.files = "*.csv"
+        data.signal = {json.dumps(CHANNELS)}
+        data.window_samples = 64
+        data.sample_rate_hz = 1000
         labels = {{from = "column", column = "label"}}
         features.set = "statistics"
         model.kind = "lda"

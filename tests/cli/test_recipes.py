@@ -14,7 +14,6 @@ from crankwise.codegen import convert
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.trainer.explanation import lime
-from crankwise.trainer.learning.task import CLASS
 from crankwise.trainer.study import Study
 from crankwise.trainer.trained import fit_program
 from support import campaign_of, crankwise, document, edit
@@ -23,48 +22,46 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture(scope="module")
-def studies(tmp_path_factory):
+def cutoff(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cylinder-cutoff")
+    crankwise("simulate", "cylinder-cutoff", folder, "--runs", 30, "--cycles", 10)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def studies(cutoff, tmp_path_factory):
     pytest.importorskip("torch")
-    found = {}
-    for recipe, runs, cycles in (("cylinder-cutoff", 30, 10), ("rail-pressure", 35, 20)):
-        crankwise(
-            "simulate",
-            recipe,
-            folder := tmp_path_factory.mktemp(recipe),
-            "--runs",
-            runs,
-            "--cycles",
-            cycles,
-        )
-        campaign = campaign_of(folder)
-        found[recipe] = Study.open(campaign.plans, campaign.sources)
-    return found
+    rail = tmp_path_factory.mktemp("rail-pressure")
+    crankwise("simulate", "rail-pressure", rail, "--runs", 105, "--cycles", 20)
+    # Telling all seven emulsions apart takes minutes of training; the benchmarks do that.
+    edit(rail / "crankwise.toml", "runs/*/", "runs/water_[02]0.0/")
+    campaigns = {"cylinder-cutoff": campaign_of(cutoff), "rail-pressure": campaign_of(rail)}
+    return {name: Study.open(each.plans, each.sources) for name, each in campaigns.items()}
+
+
+SMALL = {"units": [8, 8], "steps": 10, "learning_rate": 0.02}
+# Guessing scores half on the two emulsions, and less on the cut-off's classes.
+LEAST_ACCURACY = {"cylinder-cutoff": 0.5, "rail-pressure": 0.8}
 
 
 @pytest.mark.parametrize(
     ("recipe", "kind", "parameters"),
     [
         *(("cylinder-cutoff", kind, {}) for kind in ("dnn", "cnn", "transformer", "hybrid")),
-        *(
-            ("rail-pressure", kind, {"units": [8, 8], "steps": 10})
-            for kind in ("cnn", "gru", "lstm", "bilstm")
-        ),
-        ("rail-pressure", "transformer", {"steps": 5}),
+        *(("rail-pressure", kind, SMALL) for kind in ("cnn", "gru", "lstm", "bilstm")),
+        ("rail-pressure", "transformer", {"steps": 5, "learning_rate": 0.003}),
     ],
 )
-def test_every_network_ends_as_firmware(studies, recipe, kind, parameters, tmp_path):
+def test_every_network_learns_and_ends_as_firmware(studies, recipe, kind, parameters, tmp_path):
     study = studies[recipe]
-    trained = fit_program(
-        study, study.task().with_model(kind=kind, parameters=parameters | {"epochs": 15})
-    )
+    task = study.task().with_model(kind=kind, parameters=parameters | {"epochs": 15})
+    trained = fit_program(study, task)
     assert trained.agreement() >= 0.99
-    assert len(set(trained.answers[CLASS])) > 1
-    assert recipe == "rail-pressure" or trained.scores(study.data.train)["accuracy"] > 0.5
+    assert trained.scores(study.data.train)["accuracy"] > LEAST_ACCURACY[recipe]
+
     inputs = study.data.records.inputs(study.data.training_sample()[::90])
-    batch, firmware = (
-        Batch(["record"] * len(inputs[CYLINDER]), inputs),
-        trained.program.save(tmp_path),
-    )
+    batch = Batch(["record"] * len(inputs[CYLINDER]), inputs)
+    firmware = trained.program.save(tmp_path)
     for cpu in ("cortex-m4", "powerpc-e500"):
         outcome = verify_batches(trained.program, firmware, [batch], cpu)
         assert outcome.passed, outcome.fault or str(outcome.first)
@@ -83,8 +80,8 @@ def test_five_speeds_stack_as_channels_and_stretches_are_explained(tmp_path):
     assert len(names) == 10 and "rail_900, 125.0 to 250.0 ms" in names
 
 
-def test_compare_goes_load_by_load(studies, tmp_path):
-    folder = shutil.copytree(studies["cylinder-cutoff"].config.path.parent, tmp_path / "study")
+def test_compare_goes_load_by_load(cutoff, tmp_path):
+    folder = shutil.copytree(cutoff, tmp_path / "study")
     edit(
         folder / "crankwise.toml",
         'selectors = ["none", "pca", "mrmr", "chi2", "relieff", "anova", "kruskal"]',

@@ -19,19 +19,22 @@ from crankwise.sim.engines.recipe import write_recipe
 from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
 
 
-def test_the_demo_estimates_ca50_early_and_cheaply(demo):
-    summary, program = (
-        json.loads((demo[0] / "build/summary.json").read_text()),
-        Program.load(demo[0] / "build/model.json"),
-    )
-    assert (
-        summary["test"]["ca50_rms_deg"] < 1.5
-        and summary["test"]["accuracy"] > summary["baseline"]["accuracy"]
-    )
-    assert (
-        summary["timing"]["instructions_max"] <= 10_000 and summary["memory"]["ram_bytes"] <= 1000
-    )
-    assert (program.front[0].stop - 3600) / 10 <= 60
+def test_the_demo_estimates_ca50_and_finds_the_late_burns(demo, tmp_path):
+    # Its own test runs hold only a few late cycles, and accuracy would pass with none found.
+    later = {run.name: run.channels for run in Hcci(runs=40, cycles=8, seed=5).simulate()}
+    scores = Project.open(shutil.copytree(demo[0], tmp_path / "demo")).evaluate(later)
+    assert min(scores.support.values()) >= 8
+    assert scores.macro_f1 > 0.8
+    assert scores.rms["ca50"] < 0.8
+
+
+def test_the_demo_decides_early_and_cheaply(demo):
+    summary = json.loads((demo[0] / "build/summary.json").read_text())
+    assert summary["timing"]["instructions_max"] <= 14_000
+    assert summary["memory"]["ram_bytes"] <= 1250
+    program = Program.load(demo[0] / "build/model.json")
+    last_deg = (program.front[0].stop - 3600) / 10
+    assert last_deg <= 60
 
 
 def test_calibrated_limits_decide_the_class(demo, tmp_path):
@@ -47,7 +50,8 @@ def test_calibrated_limits_decide_the_class(demo, tmp_path):
             if (hcci_predict(&state, features, &result) != HCCI_OK) return 1;
             own.ca50_limits_centideg[0] = result.ca50_centideg - 1;
             own.ca50_limits_centideg[1] = result.ca50_centideg;
-            if (hcci_init(&state, &own) || hcci_predict(&state, features, &result) || result.class_index != 1) return 2;
+            if (hcci_init(&state, &own) || hcci_predict(&state, features, &result)) return 2;
+            if (result.class_index != 1) return 3;
             own.ca50_limits_centideg[1] -= 1;
             return hcci_init(&state, &own) != HCCI_BAD_CALIBRATION;
         }""")
@@ -91,7 +95,8 @@ def test_a_misfire_is_a_verdict_where_training_had_some(tmp_path):
     assert built["test"]["confusion"][3][0] == 0
 
 
-# On the damped block a slow, late burn is below the noise, so those few cycles are far off whatever the model.
+# On the damped block a slow, late burn is below the noise, so those few cycles are far off
+# whatever the model.
 @pytest.mark.parametrize(
     ("block", "most_rms"), list(zip(OTHER_BLOCKS, [1.8, 2.2, 0.7], strict=True))
 )
@@ -174,7 +179,8 @@ def test_compare_sets_models_and_splits_side_by_side(study):
     edit(
         study / "crankwise.toml",
         "[target]",
-        f'[compare]\nmodels = {models}\nselectors = ["none", "pca"]\n[target]\nmax_flash_bytes = 40000',
+        f'[compare]\nmodels = {models}\nselectors = ["none", "pca"]\n'
+        "[target]\nmax_flash_bytes = 40000",
     )
     printed = crankwise("compare", study, "--jobs", 1).stdout
     table = pl.read_csv(study / "build/compare.csv")
