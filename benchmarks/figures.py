@@ -9,6 +9,7 @@ MODULES = [
     "main_job",
     "indicating",
     "phasing",
+    "remounting",
     "crank",
     "studies",
     "recordings",

@@ -143,7 +143,7 @@ def fit_trim(program: Program, records_at: RecordsAt) -> Fit:
     notes = []
     landmark = next((stage for stage in program.checks if isinstance(stage, Landmark)), None)
     if landmark:
-        trim, runs = _by_landmark(program, landmark.adc.channel, trim, runs, records_at)
+        trim, runs = _by_landmark(program, landmark.channel, trim, runs, records_at)
     else:
         notes.append(_note_without_landmark(program))
 

@@ -58,8 +58,8 @@ class Prediction(Result):
         headings = ["file"]
         if self.classes:
             headings += ["mostly", *self.classes]
-        headings += [estimate.heading("mean") for estimate in self.estimates]
-        headings.append("no decision")
+        headings += [f"mean\n{estimate.title}" for estimate in self.estimates]
+        headings.append("no\ndecision")
 
         rows = []
         for run in self.files:
@@ -78,7 +78,7 @@ class Prediction(Result):
         row: list[Any] = [name]
         if self.classes:
             row += [tally.verdict or "none", *tally.counts.values()]
-        row += [number(tally.means[estimate.name], ".3g") for estimate in self.estimates]
+        row += [number(tally.means[estimate.name], ".2f") for estimate in self.estimates]
         return [*row, tally.no_decision]
 
 

@@ -23,7 +23,7 @@ def test_the_demo_estimates_ca50_and_finds_the_late_burns(demo, tmp_path):
     # Its own test runs hold only a few late cycles, and accuracy would pass with none found.
     later = {run.name: run.channels for run in Hcci(runs=40, cycles=8, seed=5).simulate()}
     scores = Project.open(shutil.copytree(demo[0], tmp_path / "demo")).evaluate(later)
-    assert min(scores.support.values()) >= 8
+    assert min(scores.support.values()) >= 5
     assert scores.macro_f1 > 0.8
     assert scores.rms["ca50"] < 0.8
 

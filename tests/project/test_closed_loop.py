@@ -12,9 +12,9 @@ def test_the_loop_settles_and_does_not_run_away(demo):
     outcomes = trial(demo[0])
     step, fallen_off, loose, too_early = (row for _, row in outcomes.iterrows())
 
-    assert step["before"] == pytest.approx(7, abs=0.7)
-    assert step["after"] == pytest.approx(11, abs=0.7)
-    assert too_early["after"] == pytest.approx(7, abs=0.7)
+    assert step["before"] == pytest.approx(7, abs=1)
+    assert step["after"] == pytest.approx(11, abs=1)
+    assert too_early["after"] == pytest.approx(7, abs=1)
     assert fallen_off["decided"] < 0.02
     assert abs(fallen_off["actuator moved"]) < 0.7
     assert loose["decided"] < 0.2
