@@ -14,6 +14,7 @@ from crankwise.project.estimates import estimates_of
 from crankwise.project.plots import BLUE, GREY, RED, Plot, plot
 from crankwise.project.results.scores import Estimated
 from crankwise.trainer.learning.scores import deviation_of
+from crankwise.trainer.targets import quantity_target
 
 CONDITIONS = {"rpm": "Speed, rpm", "imep_bar": "Load: net IMEP, bar"}
 BANDS = 6  # of speed or load, with equally many cycles in each
@@ -47,7 +48,7 @@ def estimate_panels(
     for estimate in estimates_of(program):
         outcome = Outcome(
             estimate,
-            labelled=_column(labels, estimate.name),
+            labelled=quantity_target(estimate.name, labels).values(labels),
             estimated=answers[estimate.name],
             deviations=answers.get(deviation_of(estimate.name)),
         )

@@ -61,11 +61,11 @@ def entries_of(config: Config) -> list[Entry]:
         settings.selectors or [config.features.select],
         settings.models or CANDIDATES[settings.paper],
     ):
-        section = candidate.features or _features_with(config, sets, selector)
         model = config.model.model_copy(
             update={"kind": candidate.kind, "parameters": candidate.parameters}
         )
         try:
+            section = candidate.features or _features_with(config, sets, selector)
             features = feature_plan(config, section)
             plan = model_plan(config, features, model)
             if settings.models:

@@ -24,6 +24,7 @@ from crankwise.trainer.landmark_place import place_landmark, serving
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.plans import Plans
+from crankwise.trainer.polarity import REVERSED, reversed_runs
 from crankwise.trainer.progress import Track
 from crankwise.trainer.record_store import RecordStore, Spool
 from crankwise.trainer.screening import implausible_cycles
@@ -84,10 +85,10 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     waiting: Spool[tuple[Run, np.ndarray | None]] = Spool()
 
     def keep(run: Run, labels: pl.DataFrame) -> None:
-        survey.add(run)
         pressure = None
         if plans.labelling.pressure and run.pressure_bar is not None:
             pressure = pressure_curves(plans.labelling.pressure, run.pressure_bar, run.angles)
+        survey.add(run, pressure)
         # The ADC's gain is known only once every run has been seen.
         waiting.append((replace(run, pressure_bar=None), pressure))
 
@@ -264,6 +265,9 @@ def _screen(plans: Plans, survey: Survey, cycles: Examples, train: np.ndarray) -
     levels = np.concatenate(survey.levels)[train]
     profiles = np.concatenate(survey.profiles)[train]
     reasons[train] = implausible_cycles(levels, profiles, groups, sequences)
+    is_sound = train & np.equal(reasons, np.array(None))
+    is_reversed = np.isin(cycles.runs, reversed_runs(survey.excerpts, cycles.runs, is_sound))
+    reasons[is_sound & is_reversed] = REVERSED
     return reasons
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.cutting import Run
+from crankwise.trainer.polarity import Excerpt, excerpt_of
 
 FINGERPRINT_BITS = 256  # at most
 FEWEST_FINGERPRINT_BITS = 48  # with fewer, different records could match by chance
@@ -28,9 +29,15 @@ class Survey:
     """The log envelope over the record, shaped (record, segment, channel)."""
     originals: list[int] = field(default_factory=list)
     """For each run, the first run with the same records, which is most often itself."""
+    excerpts: list[Excerpt] = field(default_factory=list)
+    """Of the runs that have pressure."""
     _first_holders: dict[bytes, int] = field(default_factory=dict)
 
-    def add(self, run: Run) -> None:
+    def add(self, run: Run, pressure: np.ndarray | None) -> None:
+        """`pressure` has each record's curve, as `augmentation.pressure` defines it."""
+        excerpt = excerpt_of(run, pressure, first_row=sum(map(len, self.levels)))
+        if excerpt:
+            self.excerpts.append(excerpt)
         self.first = self.first or replace(run, signal=None, pressure_bar=None, in_time=None)
         if len(run.angles) != len(self.first.angles):
             raise InputError(

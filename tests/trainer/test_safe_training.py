@@ -10,6 +10,7 @@ from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.trainer.config import Config
 from crankwise.trainer.features import feature_plan
+from crankwise.trainer.polarity import REVERSED
 from crankwise.trainer.screening import DEAD, IMPLAUSIBLE
 from crankwise.trainer.study import Study
 from crankwise.trainer.trained import fit_program
@@ -65,6 +66,7 @@ def test_dead_and_foreign_training_cycles_are_left_out_and_named(tmp_path):
     faults = {
         names[0]: (DEAD, rng.normal(0.4, 0.04, count)),
         names[3]: (IMPLAUSIBLE, 300 * np.sin(np.arange(count) / 300) + rng.normal(size=count)),
+        names[8]: (REVERSED, -runs[names[8]][VIBRATION]),
         names[6]: (IMPLAUSIBLE, rng.normal(0, 3, count)),
     }
     for name, (_, vibration) in faults.items():
@@ -75,7 +77,7 @@ def test_dead_and_foreign_training_cycles_are_left_out_and_named(tmp_path):
     assert dict(left_out["file", "excluded"].rows()) == {
         name: why for name, (why, _) in faults.items()
     }
-    assert left_out.height == 3 * 8
+    assert left_out.height == 4 * 8
     assert all(any(name in note for note in data.notes) for name in faults)
     assert data.signal.counts_per_unit[0] >= clean.signal.counts_per_unit[0]
     assert not any("left out" in note for note in clean.notes)
@@ -156,33 +158,54 @@ def test_a_column_that_the_labels_lack_is_named(windows):
     assert "Did you mean 'torque_nm'" in crankwise("train", windows, status=2).stderr
 
 
-def test_classes_that_a_constant_answer_would_match_fail(study):
-    edit(
-        study / "crankwise.toml",
-        'kind = "mlp"',
-        'kind = "knn"\nparameters = { n_neighbors = 200, weights = "uniform" }',
+def test_classes_that_a_constant_answer_would_match_fail(windows):
+    table = pl.read_csv(windows / "table.csv")
+    label = pl.when(pl.col("NOx") > 0.8).then(pl.lit("high")).otherwise(pl.lit("normal"))
+    table.select("file", "cycle", label=label).write_csv(windows / "table.csv")
+    constant = 'parameters = { alpha = 1e9 }\n[training]\nbalance = "none"'
+    edit(windows / "crankwise.toml", 'estimate = ["torque_nm"]', constant)
+    trained = Project.open(windows).train(jobs=1).summary
+    assert trained["test"]["accuracy"] > 0.7
+    assert "no skill" in trained["failures"][0]
+
+
+def test_a_model_of_raw_samples_refuses_hum_too(tmp_path):
+    rng = np.random.default_rng(0)
+    time = np.arange(256)
+    for run in range(8):
+        kinds = np.arange(24) % 2
+        tones = np.sin(0.9 * time) * (1 + kinds[:, None]) + rng.normal(0, 0.5, (24, 256))
+        np.savetxt(tmp_path / f"{run}.txt", np.column_stack([kinds, tones]), "%.3f")
+    (tmp_path / "crankwise.toml").write_text(
+        '[data]\nfiles = "*.txt"\nlayout = "rows"\n[labels]\nfrom = "column"\ncolumn = 1\n'
+        '[features]\nset = "raw"\n[model]\nkind = "ridge"\n'
     )
-    edit(
-        study / "crankwise.toml",
-        "[target]",
-        '[training]\nbalance = "none"\n[firmware]\nchecks = false\n[target]',
-    )
-    assert "no skill" in crankwise("build", study, "--jobs", 1, status=1).stderr
+    built = Project.open(tmp_path).build(jobs=1)
+    assert built.summary["verify"]["mismatches"] == 0
+    assert built.summary["test"]["no_decision"] == 0
+    hum = 500 * np.sin(0.05 * time + rng.uniform(0, 7, (20, 1))) + rng.normal(0, 100, (20, 256))
+    inputs = {"samples": hum.round(), "rpm": np.zeros((20, 1))}
+    assert built.program.run(inputs, runs=np.arange(20))["status"].all()
 
 
 @pytest.mark.parametrize(
     ("sets", "cause"), [('["fasing"]', "'phasing'"), ('[["raw", "bands"]]', "stands alone")]
 )
-def test_the_sets_to_compare_are_validated(study, sets, cause):
-    edit(study / "crankwise.toml", "[target]", f"[compare]\nsets = {sets}\n[target]")
-    message = crankwise("compare", study, status=2).stderr
+def test_the_sets_to_compare_are_validated(windows, sets, cause):
+    edit(windows / "crankwise.toml", "[target]", f"[compare]\nsets = {sets}\n[target]")
+    message = crankwise("compare", windows, status=2).stderr
     assert "[compare]" in message and cause in message
 
 
-def test_an_untuned_model_falls_back_on_16_bit_words_to_fit_a_budget(built_study, monkeypatch):
+def test_an_untuned_model_falls_back_on_16_bit_words_to_fit_a_budget(windows, monkeypatch):
     # Nothing agrees more often than always, so that the wide words are taken where they may be.
     monkeypatch.setattr("crankwise.codegen.lowering.model.ENOUGH_FOR_WORDS", Agreement(2.0, 2.0))
-    campaign = campaign_of(built_study)
+    table = pl.read_csv(windows / "table.csv")
+    table.select("file", "cycle", label=pl.col("Torque [Nm]") > 175).write_csv(
+        windows / "table.csv"
+    )
+    edit(windows / "crankwise.toml", 'estimate = ["torque_nm"]', "")
+    campaign = campaign_of(windows)
     study = Study.open(campaign.plans.model_copy(update={"checks": False}), campaign.sources)
     task = study.task().with_model(kind="logistic")
     assert train_on(study, task).program.origin["word_bits"] == 32

@@ -6,7 +6,7 @@ once it has lasted.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from crankwise.codegen.fixed import Floats, nearest
 from crankwise.codegen.ir import graph
-from crankwise.codegen.ir.graph import CYLINDER
+from crankwise.codegen.ir.graph import CYLINDER, FEATURES
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.lowering.builder import Builder, Options
 from crankwise.codegen.lowering.fusion import fused_stages
@@ -25,6 +25,7 @@ from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.averages import RunningMean
 from crankwise.codegen.stages.checks import Rule
 from crankwise.codegen.stages.verdict import Choose
+from crankwise.codegen.trimming import trimmed
 from crankwise.trainer.checks.fit_examples import (
     FOREIGN,
     SOUND,
@@ -37,6 +38,10 @@ from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
 from crankwise.trainer.learning.fitting import scaler_by_curve
 
 DOUBT = "doubt"  # the stage that holds the record's doubts
+
+BANDS = {"bands": 16, "band_spacing": "root", "psd_samples": 128, "spectral_shape": False}
+SHORTEST_FOR_BANDS = 32  # samples
+LONGEST_FOR_BANDS = 2048  # since the record is stored for them
 
 HIDDEN_UNITS = (24, 12)
 HIDDEN_UNITS_FOR_FEW_FEATURES = (12, 6)
@@ -76,16 +81,43 @@ class _Fitted:
 
 
 def signal_fit(subject: Subject) -> Guard:
-    if not (subject.signal.summarised and subject.signal.channels):
+    if not subject.signal.channels:
         return Guard()
+    task = subject.task
     names = tuple(feature.name for feature in subject.program.features)
-    key = (
-        "signal fit",
-        subject.task.features.model_dump_json(),
-        subject.task.model.estimates,
-        names,
-    )
-    return subject.study.once(key, lambda: _guard(subject))
+    key = ("signal fit", task.features.model_dump_json(), task.model.estimates, names)
+    if subject.signal.summarised:
+        return subject.study.once(key, lambda: _guard(subject))
+    return subject.study.once(key, lambda: _guard_on_bands(subject))
+
+
+def _guard_on_bands(subject: Subject) -> Guard:
+    """A model that takes the samples themselves has no features to go by, so the check has its own."""
+    study = subject.study
+    start, stop = subject.task.features.span(subject.signal.samples)
+    if not SHORTEST_FOR_BANDS <= stop - start <= LONGEST_FOR_BANDS:
+        note = (
+            "The firmware cannot tell whether a signal looks like this engine: with a set that "
+            f"keeps the samples, that needs records of {SHORTEST_FOR_BANDS} to "
+            f"{LONGEST_FOR_BANDS} samples."
+        )
+        return Guard(notes=[note], assumptions=[note])
+
+    plan = subject.task.features.changed(sets=("bands",), settings={}).with_settings(BANDS)
+    bands = study.features.computed(plan)
+    trained = bands.cycles[study.data.train & (study.data.refused == 0)]
+    guard = _guard(replace(subject, front=bands.front, selected=trained))
+    if not guard.rules:
+        return guard
+    zero = subject.signal.counts_at_zero - subject.signal.middle
+    stages = trimmed(graph.renamed(bands.front.stages, "fit_"), zero)
+    band_features = (stages[-1].name,)
+    for stage in guard.stages:
+        reads_features = stage.inputs == (FEATURES,)
+        stages.append(
+            stage.model_copy(update={"inputs": band_features}) if reads_features else stage
+        )
+    return replace(guard, stages=stages)
 
 
 def _guard(subject: Subject) -> Guard:

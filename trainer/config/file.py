@@ -32,10 +32,12 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        data, cylinders = self.data, len(self.engine.firing_order)
+        data = self.data
+        cylinders = len(self.engine.firing_order)
         if len(data.pressure) > cylinders:
             raise ValueError(
-                f"[data] pressure names {len(data.pressure)} channels, so [engine] needs their firing_order"
+                f"[data] pressure names {len(data.pressure)} channels, "
+                "so [engine] needs their firing_order"
             )
         if data.window_samples and (self.labels.source == "ca50" or cylinders > 1):
             raise ValueError(
@@ -43,11 +45,13 @@ class Config(Section):
             )
         if data.window_samples and self.target.wheel:
             raise ValueError(
-                "windows have no crank angle: leave out [target] wheel, and set the rate by resample_hz"
+                "windows have no crank angle: leave out [target] wheel, "
+                "and set the rate by resample_hz"
             )
         if data.crank and data.pressure and "tdc_deg" not in data.model_fields_set:
             raise ValueError(
-                "[data] tdc_deg is missing: give the degrees from the first tooth after the gap to a TDC"
+                "[data] tdc_deg is missing: "
+                "give the degrees from the first tooth after the gap to a TDC"
             )
         return self
 
