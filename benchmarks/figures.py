@@ -11,6 +11,7 @@ MODULES = [
     "phasing",
     "remounting",
     "crank",
+    "trust",
     "studies",
     "recordings",
     "long_runs",

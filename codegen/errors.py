@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_LISTED = 30  # names in one message
+
 
 class InputError(ValueError):
     """Bad input. The message names the file, the cause and the way out."""
@@ -14,4 +16,5 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(wrong.casefold(), names, n=1)
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
-    return f"Choose from {', '.join(names[:30])}{' and more' if len(names) > 30 else ''}."
+    more = " and more" if len(names) > MOST_LISTED else ""
+    return f"Choose from {', '.join(names[:MOST_LISTED])}{more}."

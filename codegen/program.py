@@ -1,10 +1,9 @@
 """`Program`: the integer program as users hold it, with the jobs that can be done on it."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from pydantic import model_validator
 
 from crankwise.codegen.emit.firmware import save_firmware
 from crankwise.codegen.errors import InputError
@@ -26,10 +25,10 @@ __all__ = ["Estimate", "Output", "Parameter", "Program", "Quantity", "Signal"]
 class Program(ProgramData):
     """An integer program that is proved free of overflow. There is no other way to make one."""
 
-    @model_validator(mode="after")
-    def _provable(self) -> Self:
+    def __init__(self, **fields: Any) -> None:
+        # Not in a validator, where pydantic would wrap the proof's message in its own.
+        super().__init__(**fields)
         self.prove()
-        return self
 
     def changed(self, **fields: Any) -> "Program":
         """A copy with other fields, proved again."""

@@ -56,6 +56,7 @@ typedef struct {
     int32_t lowest_rpm;
     uint32_t rpm_shift; /* the rows are 2^rpm_shift apart */
     int32_t centideg_a_point;
+    int32_t least_clarity; /* of all rows */
 } cw_expectation;
 
 /* What precedes a step counts double, so that the first rise wins over a later beat of the ringing. */
@@ -178,13 +179,14 @@ CW_INLINE int32_t cw_level_within_reach(int32_t level)
     return cw_clamp32(level, -CW_FURTHEST_LEVEL, CW_FURTHEST_LEVEL);
 }
 
-/* gain is the calibration's, in 4096ths. At an rpm of 0 the speed is unknown, and so are the levels to expect. */
+/* gain is the calibration's, in 4096ths. At a speed outside the table, such as 0, the levels are not judged. */
 CW_INLINE void cw_landmark_deviations(int32_t *deviations, const int32_t *measures, int32_t rpm, int32_t gain,
                                       const cw_expectation *table)
 {
     const uint32_t row_rpm = (uint32_t)1u << table->rpm_shift;
     const uint32_t widest = ((table->row_count - 1u) * row_rpm) - 1u;
-    const uint32_t speed = (uint32_t)cw_clamp32(rpm - table->lowest_rpm, 0, (int32_t)widest);
+    const int32_t above_lowest = rpm - table->lowest_rpm;
+    const uint32_t speed = (uint32_t)cw_clamp32(above_lowest, 0, (int32_t)widest);
     const uint32_t remainder = speed % row_rpm;
     const int32_t past = (int32_t)remainder;
     const int16_t *row = &table->rows[(speed / row_rpm) * CW_EXPECTED_COLUMNS];
@@ -194,15 +196,16 @@ CW_INLINE void cw_landmark_deviations(int32_t *deviations, const int32_t *measur
     const int32_t ringing_level = cw_octaves(measures[CW_LANDMARK_RINGING]) + trim;
     const int32_t floor_change = floor_level - cw_expected(row, CW_EXPECTED_FLOOR, past, table);
     const int32_t loudness = ringing_level - cw_expected(row, CW_EXPECTED_RINGING, past, table);
-    const int32_t clarity = (ringing_level - floor_level) - cw_expected(row, CW_EXPECTED_CLARITY, past, table);
     const int32_t angle = measures[CW_LANDMARK_ONSET] * table->centideg_a_point;
+    int32_t quiet_clarity = table->least_clarity;
 
     deviations[CW_DEVIATION_ANGLE] = angle - cw_expected(row, CW_EXPECTED_ANGLE, past, table);
-    deviations[CW_DEVIATION_CLARITY] = cw_level_within_reach(clarity);
-    if (rpm > 0) {
+    if (above_lowest == (int32_t)speed) {
+        quiet_clarity = cw_expected(row, CW_EXPECTED_CLARITY, past, table);
         deviations[CW_DEVIATION_LOUDNESS] = cw_level_within_reach(loudness);
         deviations[CW_DEVIATION_GAIN] = cw_level_within_reach(cw_shift32(loudness + floor_change, 1u));
     }
+    deviations[CW_DEVIATION_CLARITY] = cw_level_within_reach((ringing_level - floor_level) - quiet_clarity);
 }
 
 #endif

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
@@ -117,6 +117,12 @@ class ProgramData(Record):
     def reads(self, name: str) -> bool:
         """Whether any stage takes this input, such as the speed."""
         return any(name in stage.inputs for stage in self.stages)
+
+    def __copy__(self) -> Self:
+        """`model_copy` changes fields after this, so the copy must not keep the identifier."""
+        copy = super().__copy__()
+        vars(copy).pop("identifier", None)
+        return copy
 
     @cached_property
     def identifier(self) -> int:

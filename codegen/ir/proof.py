@@ -1,5 +1,7 @@
 """The proof that a whole program is well formed and cannot overflow."""
 
+from crankwise.codegen.c_text import is_keyword
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.ir.fields import Output
 from crankwise.codegen.ir.graph import Graph, any_int32
 from crankwise.codegen.ir.names import CLASS_INDEX, CYLINDER, FEATURES, RESERVED, STATUS
@@ -8,6 +10,9 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.ir.signal import Signal
 from crankwise.codegen.ir.stage import StatefulStage
 from crankwise.codegen.ir.status import Status
+
+TAKEN_NAMES = {STATUS, CYLINDER, FEATURES, "fault"}  # in every CAN frame, or in the result
+TAKEN_MACROS = {"NO_CLASS", "NO_MAIN"}
 
 
 def prove(program: ProgramData) -> Proof:
@@ -86,6 +91,8 @@ def _check_result(program: ProgramData, proof: Proof) -> None:
     fields = program.outputs + program.readouts
     proof.require(len({output.field for output in fields}) == len(fields), "distinct fields")
     proof.require(len({output.bus_name for output in fields}) == len(fields), "distinct fields")
+    for output in program.outputs:
+        _check_names(output)
     shared_stages = {stage.name for stage in program.model if not stage.only_for}
     for output in program.outputs:
         proof.require(output.stage in shared_stages, "fields that the model fills")
@@ -97,6 +104,17 @@ def _check_result(program: ProgramData, proof: Proof) -> None:
         stage = proof.stages.get(readout.stage)
         proof.require(isinstance(stage, StatefulStage), "readouts of stages that hold state")
         _prove_field(readout, proof)
+
+
+def _check_names(output: Output) -> None:
+    """An estimate is named after a column of the user's, which may be called anything."""
+    macro = f"NO_{output.bus_name.upper()}" if output.absent is not None else None
+    is_taken = output.bus_name in TAKEN_NAMES or macro in {*Status.__members__, *TAKEN_MACROS}
+    if is_taken or output.field in TAKEN_NAMES or is_keyword(output.field):
+        raise InputError(
+            f"the firmware cannot call a result {output.bus_name!r}: C or its own interface uses "
+            "that name. Rename the column."
+        )
 
 
 def _prove_field(output: Output, proof: Proof) -> Bounds:

@@ -73,11 +73,9 @@ class Constants:
             self.table_bytes += len(rows) * row_bytes
         return array
 
-    def struct(self, ctype: str, name: str, fields: Mapping[str, Any] | Sequence[Any]) -> str:
+    def struct(self, ctype: str, name: str, fields: Mapping[str, Any]) -> str:
         """Store a struct, and give its name in C. A field's value is an integer, or C as text."""
-        if isinstance(fields, Mapping):
-            return self._declare(name, ctype, "", designated(fields))
-        return self._declare(name, ctype, "", "    " + ", ".join(map(literal, fields)))
+        return self._declare(name, ctype, "", designated(fields))
 
 
 @dataclass
@@ -182,7 +180,7 @@ class StageCode:
         """Store an array in flash, and give its name in C."""
         return self.constants.table(f"{self.name}_{name}", values, bits, signed)
 
-    def constant(self, ctype: str, name: str, fields: Mapping[str, Any] | Sequence[Any]) -> str:
+    def constant(self, ctype: str, name: str, fields: Mapping[str, Any]) -> str:
         """Store a kernel's parameter struct in flash, and give its name in C."""
         return self.constants.struct(ctype, f"{self.name}_{name}", fields)
 

@@ -26,7 +26,7 @@ from crankwise.codegen.stages.base import (
 )
 
 OCTAVE = 256
-ANY_SPEED = 1  # rpm, for a table that does not depend on speed; 0 would mean that it is unknown
+ANY_SPEED = 1  # rpm, for a table that does not depend on speed
 FURTHEST_LEVEL = 4 * OCTAVE  # so that one dead record cannot throw the running mean far
 
 
@@ -174,6 +174,8 @@ class LandmarkDeviations(Stage):
     The inputs are its measures, the gain and a switch; then the speed, if training knew it, and the
     cylinder, if there are several. In a record that does not hear it, the deviations and the weight
     are 0. With the switch at 0 they are 0 with full weight, which clears a running mean at once.
+    At a speed outside the table, such as the 0 of a caller that does not know it, loudness and gain
+    are not judged.
     """
 
     kind: Literal["landmark_deviations"] = "landmark_deviations"
@@ -199,25 +201,35 @@ class LandmarkDeviations(Stage):
             "of this record in 256ths."
         )
 
+    @property
+    def _highest_rpm(self) -> int:
+        return self.lowest_rpm + ((len(self.expected) - 1) << self.rpm_shift) - 1
+
+    @property
+    def _least_clarity(self) -> int:
+        return int(self.expected[:, -1].min())
+
     def expected_at(self, rpm: Ints) -> Ints:
         """The table's columns at each of a vector of speeds."""
-        widest = ((len(self.expected) - 1) << self.rpm_shift) - 1
-        row, past = np.divmod(np.clip(rpm - self.lowest_rpm, 0, widest), 1 << self.rpm_shift)
+        above_lowest = np.clip(rpm, self.lowest_rpm, self._highest_rpm) - self.lowest_rpm
+        row, past = np.divmod(above_lowest, 1 << self.rpm_shift)
         rise = self.expected[row + 1] - self.expected[row]
         return self.expected[row] + round_shift(rise * past[:, None], self.rpm_shift)
 
     def reference(self, *inputs: Ints) -> Ints:
         measures, gains, switch = inputs[:3]
         by_name = dict(zip(self.inputs, inputs, strict=True))
-        rpm = by_name.get(RPM, np.full((len(measures), 1), ANY_SPEED))
-        usual_angle, usual_floor, usual_ringing, least_clarity = self.expected_at(rpm[:, 0]).T
+        rpm = by_name.get(RPM, np.full((len(measures), 1), ANY_SPEED))[:, 0]
+        is_in_table = (self.lowest_rpm <= rpm) & (rpm <= self._highest_rpm)
+        usual_angle, usual_floor, usual_ringing, quiet_clarity = self.expected_at(rpm).T
+        quiet_clarity = np.where(is_in_table, quiet_clarity, self._least_clarity)
         trim = octaves(np.abs(gains[:, self.channel])) - 12 * OCTAVE
         floor = octaves(measures[:, Measure.FLOOR]) + trim
         ringing = octaves(measures[:, Measure.RINGING]) + trim
         loudness = ringing - usual_ringing
         gain = round_shift(loudness + floor - usual_floor, 1)
-        levels = np.column_stack([loudness, gain, ringing - floor - least_clarity])
-        levels[rpm[:, 0] == 0, :2] = 0
+        levels = np.column_stack([loudness, gain, ringing - floor - quiet_clarity])
+        levels[~is_in_table, :2] = 0
         deviations = np.column_stack(
             [
                 measures[:, Measure.ONSET] * self.centideg_a_point - usual_angle,
@@ -256,6 +268,7 @@ class LandmarkDeviations(Stage):
             "lowest_rpm": self.lowest_rpm,
             "rpm_shift": f"{self.rpm_shift}u",
             "centideg_a_point": self.centideg_a_point,
+            "least_clarity": self._least_clarity,
         }
         table = code.constant("cw_expectation", "expected", fields)
         is_heard = f"{code.input_at(0, Measure.GATHERED.value)} == {self.sample_count}"

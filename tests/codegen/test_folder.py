@@ -124,3 +124,16 @@ def test_a_stage_of_an_unknown_kind_is_named(tmp_path):
     (tmp_path / "model.json").write_text(text_of(stored))
     with pytest.raises(InputError, match="the kind 'mine' is unknown: import the module"):
         Program.load(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("name", ["model", "status", "class"])
+def test_a_result_cannot_take_a_name_that_the_interface_uses(name):
+    program = handmade()
+    renamed = program.outputs[2].model_copy(update={"short_name": name})
+    with pytest.raises(InputError, match=f"cannot call a result '{name}'"):
+        program.changed(outputs=(*program.outputs[:2], renamed))
+
+
+def test_a_changed_copy_has_its_own_identifier():
+    program = handmade()
+    assert program.identifier != program.model_copy(update={"can_id": 1}).identifier

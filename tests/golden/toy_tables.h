@@ -96,6 +96,7 @@ static const toy_expectation toy_table_deviations_expected TOY_TABLE_SECTION = {
     .lowest_rpm = 800,
     .rpm_shift = 11u,
     .centideg_a_point = 100,
+    .least_clarity = 1200,
 };
 
 #endif
