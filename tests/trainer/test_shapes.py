@@ -82,7 +82,8 @@ def test_any_wheel_follows_a_changing_speed(small, wheel):
     index = "" if missing else 'index = "index"'
     configure(
         folder,
-        f'files = "timed.parquet"\ncrank = 2\nwheel = "{wheel}"\ntdc_deg = 100\npressure = "p"\n{index}',
+        f'files = "timed.parquet"\ncrank = 2\nwheel = "{wheel}"\n'
+        f'tdc_deg = 100\npressure = "p"\n{index}',
     )
     found = labels(folder)
     assert found["ca50"].to_list() == pytest.approx(expected["ca50"][1:7].to_list(), abs=0.1)

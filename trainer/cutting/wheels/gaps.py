@@ -128,7 +128,7 @@ def _with_filled_gaps_opened(groups: Groups, sections: _Sections) -> Groups:
 
 
 def _gap_errors(groups: Groups, sections: _Sections, section: int) -> Floats:
-    """By how many pitches the gap before this section measures too long, each time that it shows."""
+    """By how many pitches the gap before this section measures too long, in each turn."""
     gap = sections.gaps_before[section]
     sizes = sections.size(section - 1), sections.size(section)
     # Where other gaps lie between sections of the same sizes, the nearest length tells which.
