@@ -7,10 +7,12 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from crankwise.trainer.config import Config
-from support import QUICK_FEATURES, ROOT, STRICT, crankwise, edit, run, tool
+from crankwise.trainer.features.feature_set import FEATURE_SETS
+from support import QUICK_FEATURES, ROOT, STRICT, crankwise, edit, make_front, physical, run, tool
 
 
 def blocks(page, language):
@@ -37,6 +39,24 @@ def test_the_python_snippet_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("docs/converting.md", "python")[0], {})
     assert (tmp_path / "out/knock.h").exists()
+
+
+def test_the_design_pages_feature_set_gives_what_numpy_does():
+    page = {"__name__": "design"}
+    try:
+        for block in blocks("docs/design.md", "python"):
+            exec(block, page)
+        parts = page["counts"][0, 3600:4100].reshape(5, 100)
+        expected = 20 * np.log10(parts.std(axis=1))
+        assert page["decibels"] == pytest.approx(expected, abs=0.01)
+
+        # This other set takes the whole record, so that the window no longer starts at sample 0.
+        beside = make_front(
+            page["signal"], **page["settings"] | {"set": ["loudness", "statistics"]}
+        )
+        assert physical(beside, page["counts"])[0, :5] == pytest.approx(expected, abs=0.01)
+    finally:
+        FEATURE_SETS.pop("loudness", None)
 
 
 def test_every_key_is_documented_and_every_link_leads_somewhere():

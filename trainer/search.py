@@ -47,7 +47,7 @@ def _rounds(study: Study, plan: FeaturePlan) -> list[list[dict[str, Any]]]:
     return [
         _open_options(plan, options)
         for feature_set in plan.feature_sets
-        for options in feature_set.choices(span.stop - span.start)
+        for options in feature_set.choices(span.stop - span.start, plan.window_deg)
     ]
 
 

@@ -27,6 +27,7 @@ class Segments(Stage, ScalesWithGain):
     input_word: ClassVar[int] = 16
 
     start: Position
+    """The first sample, which must be a multiple of `length`."""
     length: Annotated[int, Field(ge=1, le=MAX_SEGMENT)]
     """The samples in a segment."""
     steps: Annotated[int, Field(ge=1, le=8)] = 1

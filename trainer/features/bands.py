@@ -42,7 +42,7 @@ class BandEnergies(FeatureSet):
     psd_samples: Annotated[int, Field(ge=16, le=MAX_SAMPLES, multiple_of=2)] | None = None
     spectral_shape: bool | None = None
 
-    def choices(self, samples: int) -> list[Round]:
+    def choices(self, samples: int, window_deg: tuple[float, float]) -> list[Round]:
         nyquist_bin = self._transform_length(samples) // 2
         top_bins = {
             max(round(nyquist_bin * TOP_BIN_RATIO**step), min(nyquist_bin, 8))

@@ -41,7 +41,10 @@ def feature(
 
 
 def log_feature(stage: str, column: int, name: str, root_scale: float, group: str) -> Feature:
-    """An energy in decibels above one count squared, from the `Logarithm` of its root."""
+    """Element `column` of a `Logarithm` stage, as decibels above one count.
+
+    That stage's input is an amplitude, such as an RMS, in steps of `root_scale` counts.
+    """
     meaning = Quantity(
         name=name,
         unit="dB",
@@ -61,13 +64,16 @@ class Channel:
     window: Span
     """`[features] window_deg`, within the samples that `adc` gives."""
     window_start_deg: float
+    """The angle of the window's first sample, after firing TDC."""
     samples_a_degree: float
     prefix: str
     """Tells this channel's features from the others', where there are several."""
     selected: Collection[str] | None
+    """The names of the features that selection kept, or None for all."""
 
     @property
     def samples(self) -> int:
+        """How many `adc` gives: only the window's if every set agrees, else the record's."""
         return len(self.graph.bounds(self.adc))
 
     def add(self, stage_class: Any, name: str, *inputs: str, **fields: Any) -> str:

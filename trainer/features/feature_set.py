@@ -64,8 +64,12 @@ class FeatureSet(Section):
     def check_company(self, other_sets: list[str], select: str) -> None:
         """Raise `SettingError` if the set cannot stand beside these sets, or this selector."""
 
-    def choices(self, samples: int) -> list[Round]:
-        """The rounds in which open settings are chosen, for records of so many samples."""
+    def choices(self, samples: int, window_deg: tuple[float, float]) -> list[Round]:
+        """The rounds in which open settings are chosen, one after another.
+
+        `samples` is how many the features take of a record, and `window_deg` is that of
+        `[features]`. An open setting is still None until its round, and outside training.
+        """
         return []
 
     def crank_window(self, wheel: Wheel, cycle_deg: int, cylinders: int) -> CrankWindow:
@@ -81,7 +85,10 @@ class FeatureSet(Section):
         ]
 
     def channel_features(self, channel: Channel) -> list[Feature]:
-        """Add the stages for one channel of the signal, and say which outputs are features."""
+        """Add the stages for one channel of the signal, and say which outputs are features.
+
+        Raise `SettingError` where the settings do not suit the channel.
+        """
         raise NotImplementedError
 
     def learnt_transform(self, room: Room, classes: int, alone: bool, seed: int) -> Any:

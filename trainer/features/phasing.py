@@ -30,7 +30,7 @@ class Phasing(FeatureSet):
     def needs_only_the_window(self, window_is_stated: bool) -> bool:
         return True
 
-    def choices(self, samples: int) -> list[Round]:
+    def choices(self, samples: int, window_deg: tuple[float, float]) -> list[Round]:
         """A block that rings slowly needs only means. A faster one needs envelopes or finer means."""
         return [
             [
