@@ -17,6 +17,7 @@ MODULES = [
     "long_runs",
     "models",
     "converters",
+    "networks",
     "speed",
 ]
 PAGE = ROOT / "docs" / "figures.md"

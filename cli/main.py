@@ -339,6 +339,12 @@ def convert(
     flash_bytes: Annotated[
         int | None, typer.Option(min=1, help="Refuse a model that needs more.")
     ] = None,
+    weight_bits: Annotated[
+        int | None, typer.Option(help="Of a network: 8 or 16. By default 8 if they agree.")
+    ] = None,
+    min_agreement: Annotated[
+        float, typer.Option(min=0, max=1, help="Refuse a result that agrees less often.")
+    ] = 0.995,
     decimal: Decimal = None,
     encoding: Encoding = None,
     as_json: Json = False,
@@ -353,6 +359,8 @@ def convert(
             cpu=cpu,
             trees=trees,
             flash_bytes=flash_bytes,
+            weight_bits=weight_bits,
+            min_agreement=min_agreement,
             decimal=decimal,
             encoding=encoding,
         ),

@@ -1,5 +1,6 @@
 """The work behind `convert`: one model and its typical inputs, to a program that fits."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -51,7 +52,9 @@ class Converter:
             )
 
     def program(self, options: Options) -> Program:
-        lowered = self._lowered(options)
+        return self._assembled(self._lowered(options))
+
+    def _assembled(self, lowered: Lowered) -> Program:
         classes = np.asarray(getattr(self._estimator, "classes_", ()))
         if not len(classes) and len(lowered.outputs) > 1:
             raise InputError(
@@ -93,18 +96,28 @@ class Converter:
             program = self.program(options)
             needed = estimated_flash_bytes(program)
 
-        remark = ""
-        if needed > flash_bytes and options.weight_bits is None:
-            try:
-                # For a model that is no network, any number of weight bits means 16-bit words.
-                program = self.program(replace(options, weight_bits=8))
-                needed = estimated_flash_bytes(program)
-            except InputError:
-                remark = " In fewer bits, it agrees with itself less than `min_agreement` asks."
+        if needed <= flash_bytes:
+            return program
 
-        if needed > flash_bytes:
-            raise InputError(
-                f"this {model_name(self._estimator)} needs about {needed} bytes of flash, and "
-                f"the budget is {flash_bytes}.{remark} Fit a smaller model, or raise the budget."
-            )
-        return program
+        refusal = (
+            f"this {model_name(self._estimator)} needs about {needed} bytes of flash, and the "
+            f"budget is {flash_bytes}."
+        )
+        if options.weight_bits is None:
+            # For a model that is no network, any number of weight bits means 16-bit words.
+            with suppress(InputError):
+                narrow = self._lowered(replace(options, weight_bits=8, min_agreement=0))
+                program = self._assembled(narrow)
+                needed_if_narrow = estimated_flash_bytes(program)
+                if (
+                    needed_if_narrow <= flash_bytes
+                    and narrow.least_agreement >= options.min_agreement
+                ):
+                    return program
+                if needed_if_narrow < needed:
+                    refusal += (
+                        f" In {narrow.bits} bits it needs {needed_if_narrow}, and agrees on "
+                        f"{narrow.least_agreement:.1%} of inputs, where `min_agreement` asks for "
+                        f"{options.min_agreement:.1%}."
+                    )
+        raise InputError(f"{refusal} Fit a smaller model, or raise the budget.")

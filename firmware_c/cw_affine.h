@@ -57,19 +57,39 @@ CW_INLINE cw_sum cw_affine_start(const cw_affine *layer, uint32_t row)
     return sum;
 }
 
-/* The weights from number `first` on. */
-CW_INLINE cw_weights cw_affine_weights(const cw_affine *layer, uint32_t first)
+CW_INLINE cw_weights cw_affine_weights(const cw_affine *layer)
 {
-    cw_weights weights = {.bytes = CW_NULL, .halves = CW_NULL};
+    const cw_weights weights = {.bytes = layer->weights8, .halves = layer->weights16};
+
+    return weights;
+}
+
+/* The weights `count` places further on. */
+CW_INLINE cw_weights cw_later_weights(cw_weights weights, uint32_t count, const cw_affine *layer)
+{
+    cw_weights later = weights;
 
     if (layer->weight_bits == 8u) {
-        weights.bytes = &layer->weights8[first];
-        CW_OPAQUE(weights.bytes);
+        later.bytes = &weights.bytes[count];
+        CW_OPAQUE(later.bytes);
     } else {
-        weights.halves = &layer->weights16[first];
-        CW_OPAQUE(weights.halves);
+        later.halves = &weights.halves[count];
+        CW_OPAQUE(later.halves);
     }
-    return weights;
+    return later;
+}
+
+/* The passes of a loop over the columns. The columns that are left over come after the loop. */
+CW_INLINE uint32_t cw_affine_passes(const cw_affine *layer)
+{
+    const uint32_t passes = cw_padded(layer->columns) / CW_COLUMNS_A_PASS;
+
+    return (passes > 1u) ? passes : 0u;
+}
+
+CW_INLINE uint32_t cw_columns_left_over(const cw_affine *layer)
+{
+    return cw_padded(layer->columns) - (cw_affine_passes(layer) * CW_COLUMNS_A_PASS);
 }
 
 CW_INLINE cw_quad cw_affine_quad(const cw_affine *layer, cw_weights weights, uint32_t at)
@@ -113,31 +133,61 @@ CW_INLINE int32_t cw_affine_output(cw_sum sum, uint32_t shift, const cw_affine *
     return output;
 }
 
-/* `count` rows at once, from row `first` on, so that each input is loaded once for all of them.
- * They are part of a block of `block` rows, and `weights` are the first of theirs.
- */
-CW_INLINE void cw_dense_rows(cw_target out, const int16_t *in, cw_weights weights, const cw_affine *layer,
-                             uint32_t first, uint32_t count, uint32_t block)
+/* Rows that are summed at once, so that each input is loaded once for all of them. */
+typedef struct {
+    uint32_t first;
+    uint32_t count;
+    uint32_t block; /* the rows in their block */
+} cw_rows;
+
+CW_INLINE void cw_dense_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns, cw_rows rows,
+                                const cw_affine *layer)
+{
+    const uint32_t in_twos = (layer->weight_bits == 8u) ? (rows.count - (rows.count % 2u)) : 0u;
+
+    CW_UNROLL_ALL
+    for (uint32_t column = 0u; column < columns; column += 4u) {
+        const cw_quad quad = cw_quad_of_halves(&in[column], 1);
+        const uint32_t at = column * rows.block;
+        CW_UNROLL_ALL
+        for (uint32_t row = 0u; row < in_twos; row += 2u) {
+            cw_quad two[2];
+            cw_quads_of_bytes(two, &weights.bytes[at + (4u * row)]);
+            cw_affine_add(&sums[row], quad, two[0], layer);
+            cw_affine_add(&sums[row + 1u], quad, two[1], layer);
+        }
+        CW_UNROLL_ALL
+        for (uint32_t row = in_twos; row < rows.count; row++) {
+            cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, at + (4u * row)), layer);
+        }
+    }
+}
+
+/* `first_weights` are those of the first of the rows. */
+CW_INLINE void cw_dense_rows(cw_target out, const int16_t *in, cw_weights first_weights, cw_rows rows,
+                             const cw_affine *layer)
 {
     const int16_t *values = in;
+    cw_weights weights = first_weights;
     cw_sum sums[CW_MOST_AT_ONCE];
 
     CW_OPAQUE(values);
     CW_UNROLL_ALL
-    for (uint32_t row = 0u; row < count; row++) {
-        sums[row] = cw_affine_start(layer, first + row);
+    for (uint32_t row = 0u; row < rows.count; row++) {
+        sums[row] = cw_affine_start(layer, rows.first + row);
     }
-    CW_UNROLL_QUADS
-    for (uint32_t column = 0u; column < layer->columns; column += 4u) {
-        const cw_quad quad = cw_quad_of_halves(&values[column], 1);
-        CW_UNROLL_ALL
-        for (uint32_t row = 0u; row < count; row++) {
-            cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, (column * block) + (4u * row)), layer);
-        }
+    CW_ROLLED
+    for (uint32_t pass = 0u; pass < cw_affine_passes(layer); pass++) {
+        cw_dense_columns(sums, values, weights, CW_COLUMNS_A_PASS, rows, layer);
+        weights = cw_later_weights(weights, CW_COLUMNS_A_PASS * rows.block, layer);
+        values = &values[CW_COLUMNS_A_PASS];
+        CW_OPAQUE(values);
     }
+    cw_dense_columns(sums, values, weights, cw_columns_left_over(layer), rows, layer);
     CW_UNROLL_ALL
-    for (uint32_t row = 0u; row < count; row++) {
-        cw_put(out, first + row, cw_affine_output(sums[row], cw_affine_shift(layer, first + row), layer));
+    for (uint32_t row = 0u; row < rows.count; row++) {
+        const uint32_t shift = cw_affine_shift(layer, rows.first + row);
+        cw_put(out, rows.first + row, cw_affine_output(sums[row], shift, layer));
     }
 }
 
@@ -148,8 +198,9 @@ CW_INLINE void cw_dense_block(cw_target out, const int16_t *in, const cw_affine 
 
     CW_ROLLED
     for (uint32_t done = 0u; done < block; done += at_once) {
-        const cw_weights weights = cw_affine_weights(layer, (first * cw_padded(layer->columns)) + (4u * done));
-        cw_dense_rows(out, in, weights, layer, first + done, at_once, block);
+        const cw_rows rows = {.first = first + done, .count = at_once, .block = block};
+        const uint32_t at = (first * cw_padded(layer->columns)) + (4u * done);
+        cw_dense_rows(out, in, cw_later_weights(cw_affine_weights(layer), at, layer), rows, layer);
     }
 }
 

@@ -156,6 +156,14 @@ CW_INLINE int32_t cw_count_not_below(int32_t count, uint32_t value, uint32_t lim
     return result;
 }
 
+/* a - b, saturated. */
+CW_INLINE int32_t cw_qsub(int32_t a, int32_t b)
+{
+    int32_t result;
+    __asm__("qsub %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
 /* a - b for each half, saturated. */
 CW_INLINE int32_t cw_qsub16(int32_t a, int32_t b)
 {

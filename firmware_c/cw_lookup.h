@@ -46,14 +46,34 @@ CW_INLINE int32_t cw_lookup_halved(int32_t value, uint32_t place, const cw_looku
     return (lookup->halving != 0u) ? cw_shift32(value, place >> lookup->halving) : value;
 }
 
-/* A rise between knots times 2^shift fits 32 bits. */
+/* The value `fraction` / 2^shift of the way from a knot to the next. Their difference times 2^shift fits 32 bits. */
+CW_INLINE int32_t cw_interpolate16(const int16_t *knot, uint32_t fraction, uint32_t shift)
+{
+    int32_t value;
+
+#if CW_DSP
+    if (shift < 15u) {
+        /* The knots' shares as a pair: 2^shift - fraction in the lower half, and fraction in the upper. */
+        const uint32_t unit = (uint32_t)1u << shift;
+        const int32_t shares = (int32_t)(unit + (fraction * 0xFFFFu));
+        const int32_t knots = *(const cw_unaligned_pair *)knot;
+        const int32_t half = (int32_t)(unit / 2u);
+        const int32_t is_little_endian = (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) ? 1 : 0;
+        value = ((is_little_endian != 0) ? cw_smlad(knots, shares, half) : cw_smladx(knots, shares, half)) >> shift;
+    } else
+#endif
+    {
+        value = knot[0] + cw_shift32(((int32_t)knot[1] - knot[0]) * (int32_t)fraction, shift);
+    }
+    return value;
+}
+
 CW_INLINE int32_t cw_lookup16_one(int32_t value, const int16_t *table, const cw_lookup *lookup)
 {
     const uint32_t place = cw_lookup_place(value, lookup);
     const int16_t *knot = &table[cw_lookup_knot(place, lookup)];
-    const int32_t rise = ((int32_t)knot[1] - knot[0]) * (int32_t)cw_low_bits(place, lookup->shift);
 
-    return cw_lookup_halved(knot[0] + cw_shift32(rise, lookup->shift), place, lookup);
+    return cw_lookup_halved(cw_interpolate16(knot, cw_low_bits(place, lookup->shift), lookup->shift), place, lookup);
 }
 
 /* Replaces each value by the function's, from 16-bit knots. */

@@ -7,13 +7,19 @@
 
 #include "cw_arith.h"
 
-/* A pass of a loop over quads is short with DSP instructions, and long enough by itself without. */
+/* The columns in one pass of an unrolled loop: enough to spread the loop's own cost, in little flash. */
 #if CW_DSP
-#define CW_UNROLL_QUADS CW_UNROLL
-#elif defined(__clang__)
-#define CW_UNROLL_QUADS _Pragma("unroll 4")
+#define CW_COLUMNS_A_PASS 32u
 #else
-#define CW_UNROLL_QUADS
+#define CW_COLUMNS_A_PASS 16u
+#endif
+
+/* An M0 loads a whole word and splits it more quickly than it loads the signed parts. */
+#if CW_THUMB1 && defined(__ARMEL__)
+#define CW_LOADS_WORDS 1
+typedef int32_t __attribute__((may_alias)) cw_word;
+#else
+#define CW_LOADS_WORDS 0
 #endif
 
 /* Only one of the two is in use, and the compiler drops the other. */
@@ -53,13 +59,36 @@ CW_INLINE cw_quad cw_quad_of_halves(const int16_t *values, int32_t is_aligned)
     }
 #else
     (void)is_aligned;
-    quad.each[0] = values[0];
-    quad.each[1] = values[1];
-    quad.each[2] = values[2];
-    quad.each[3] = values[3];
+#if CW_LOADS_WORDS
+    if (is_aligned != 0) {
+        const int32_t first = ((const cw_word *)values)[0];
+        const int32_t second = ((const cw_word *)values)[1];
+        quad.each[0] = (int16_t)first;
+        quad.each[1] = first >> 16;
+        quad.each[2] = (int16_t)second;
+        quad.each[3] = second >> 16;
+    } else
+#endif
+    {
+        quad.each[0] = values[0];
+        quad.each[1] = values[1];
+        quad.each[2] = values[2];
+        quad.each[3] = values[3];
+    }
 #endif
     return quad;
 }
+
+#if CW_DSP
+CW_INLINE cw_quad cw_quad_of_word(int32_t four)
+{
+    cw_quad quad;
+
+    quad.pairs[0] = cw_earlier_bytes(four);
+    quad.pairs[1] = cw_later_bytes(four);
+    return quad;
+}
+#endif
 
 /* The four bytes lie in the order 0, 2, 1, 3, in which one instruction widens the two of a pair. */
 CW_INLINE cw_quad cw_quad_of_bytes(const int8_t *bytes)
@@ -67,9 +96,13 @@ CW_INLINE cw_quad cw_quad_of_bytes(const int8_t *bytes)
     cw_quad quad;
 
 #if CW_DSP
-    const int32_t four = *(const cw_pair *)bytes;
-    quad.pairs[0] = cw_earlier_bytes(four);
-    quad.pairs[1] = cw_later_bytes(four);
+    quad = cw_quad_of_word(*(const cw_pair *)bytes);
+#elif CW_LOADS_WORDS
+    const int32_t four = *(const cw_word *)bytes;
+    quad.each[0] = (int8_t)four;
+    quad.each[1] = (int8_t)(four >> 16);
+    quad.each[2] = (int8_t)(four >> 8);
+    quad.each[3] = four >> 24;
 #else
     quad.each[0] = bytes[0];
     quad.each[1] = bytes[2];
@@ -77,6 +110,22 @@ CW_INLINE cw_quad cw_quad_of_bytes(const int8_t *bytes)
     quad.each[3] = bytes[3];
 #endif
     return quad;
+}
+
+/* Two such quads that are neighbours, which one instruction can load. */
+CW_INLINE void cw_quads_of_bytes(cw_quad *quads, const int8_t *bytes)
+{
+#if CW_DSP
+    int32_t first = ((const cw_pair *)bytes)[0];
+    int32_t second = ((const cw_pair *)bytes)[1];
+
+    CW_TOGETHER(first, second);
+    quads[0] = cw_quad_of_word(first);
+    quads[1] = cw_quad_of_word(second);
+#else
+    quads[0] = cw_quad_of_bytes(bytes);
+    quads[1] = cw_quad_of_bytes(&bytes[4]);
+#endif
 }
 
 /* Adds the four products to a sum that is known to fit 32 bits. */
@@ -91,6 +140,7 @@ CW_INLINE int32_t cw_add_products32(int32_t sum, cw_quad values, cw_quad weights
     for (uint32_t i = 0u; i < 4u; i++) {
         total += values.each[i] * weights.each[i];
     }
+    CW_OPAQUE(total);
     CW_SETTLED(total);
     return total;
 #endif
@@ -113,6 +163,7 @@ CW_INLINE int64_t cw_add_products64(int64_t sum, cw_quad values, cw_quad weights
     } else {
         total = (sum + first) + second;
     }
+    CW_OPAQUE(total);
     return total;
 #endif
 }

@@ -15,30 +15,55 @@
 #define CW_RESCALE_MULTIPLIER 4u
 #define CW_RESCALE_SHIFT 5u
 #define CW_RESCALE_HALF 6u       /* of 2^shift, which rounds; only where the products are narrow */
+#define CW_RESCALE_WIDE_ENTRIES 6u
+#define CW_RESCALE_NARROW_ENTRIES 7u
+
+#define CW_MOST_UNROLLED_ROWS 64u /* each takes about the flash of its row in the table */
 
 typedef struct {
     const int32_t *rows; /* one for each output */
     uint32_t count;
-    int32_t narrow;      /* every product fits 32 bits */
+    int32_t narrow;      /* each limit less its centre fits 32 bits, and so does each product */
 } cw_scaling;
+
+/* The input less its centre, within the row's limits. */
+CW_INLINE int32_t cw_centred(const int32_t *in, const int32_t *row)
+{
+    return cw_clamp32(in[row[CW_RESCALE_COLUMN]], row[CW_RESCALE_LOW], row[CW_RESCALE_HIGH]) - row[CW_RESCALE_CENTRE];
+}
+
+CW_INLINE int32_t cw_scaled_narrowly(int32_t centred, const int32_t *row)
+{
+    return ((centred * row[CW_RESCALE_MULTIPLIER]) + row[CW_RESCALE_HALF]) >> (uint32_t)row[CW_RESCALE_SHIFT];
+}
 
 /* Inputs are clamped first, so that (input - centre) fits 32 bits and the result needs no second clamp. */
 CW_INLINE void cw_rescale(cw_target out, const int32_t *in, const cw_scaling *scaling)
 {
-    const uint32_t entries = (scaling->narrow != 0) ? (CW_RESCALE_HALF + 1u) : (CW_RESCALE_SHIFT + 1u);
-
-    CW_ROLLED
-    for (uint32_t i = 0u; i < scaling->count; i++) {
-        const int32_t *row = &scaling->rows[entries * i];
-        const int32_t value = in[row[CW_RESCALE_COLUMN]];
-        const int32_t clamped = cw_clamp32(value, row[CW_RESCALE_LOW], row[CW_RESCALE_HIGH]);
-        const int32_t centred = clamped - row[CW_RESCALE_CENTRE];
-        const uint32_t shift = (uint32_t)row[CW_RESCALE_SHIFT];
-
-        if (scaling->narrow != 0) {
-            cw_put(out, i, ((centred * row[CW_RESCALE_MULTIPLIER]) + row[CW_RESCALE_HALF]) >> shift);
-        } else {
-            cw_put(out, i, (int32_t)cw_shift64((int64_t)centred * row[CW_RESCALE_MULTIPLIER], shift));
+    if (scaling->narrow == 0) {
+        CW_ROLLED
+        for (uint32_t i = 0u; i < scaling->count; i++) {
+            const int32_t *row = &scaling->rows[CW_RESCALE_WIDE_ENTRIES * i];
+            const int64_t product = (int64_t)cw_centred(in, row) * row[CW_RESCALE_MULTIPLIER];
+            cw_put(out, i, (int32_t)cw_shift64(product, (uint32_t)row[CW_RESCALE_SHIFT]));
+        }
+#if CW_DSP
+    } else if (scaling->count <= CW_MOST_UNROLLED_ROWS) {
+        /* Unrolled, the table becomes constants, and limits that are powers of two take one instruction. */
+        CW_UNROLL_ALL
+        for (uint32_t i = 0u; i < scaling->count; i++) {
+            const int32_t *row = &scaling->rows[CW_RESCALE_NARROW_ENTRIES * i];
+            const int32_t centre = row[CW_RESCALE_CENTRE];
+            const int32_t gap = cw_qsub(in[row[CW_RESCALE_COLUMN]], centre);
+            const int32_t centred = cw_clamp32(gap, row[CW_RESCALE_LOW] - centre, row[CW_RESCALE_HIGH] - centre);
+            cw_put(out, i, cw_scaled_narrowly(centred, row));
+        }
+#endif
+    } else {
+        CW_ROLLED
+        for (uint32_t i = 0u; i < scaling->count; i++) {
+            const int32_t *row = &scaling->rows[CW_RESCALE_NARROW_ENTRIES * i];
+            cw_put(out, i, cw_scaled_narrowly(cw_centred(in, row), row));
         }
     }
 }

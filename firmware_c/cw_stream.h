@@ -54,6 +54,7 @@ CW_INLINE cw_target cw_line_advance(int16_t *values, cw_stretch stretch, const c
     int16_t *fresh = &values[line->kept * channels];
     const uint32_t stop = stretch.skipped + stretch.count;
 
+    CW_UNROLL
     for (uint32_t i = 0u; i < (line->kept * channels); i++) {
         kept[i] = values[(line->fresh * channels) + i];
     }

@@ -299,6 +299,8 @@ class Project:
         cpu: str = "cortex-m4",
         trees: str = "auto",
         flash_bytes: int | None = None,
+        weight_bits: int | None = None,
+        min_agreement: float = 0.995,
         decimal: str | None = None,
         encoding: str | None = None,
     ) -> results.Conversion:
@@ -315,6 +317,8 @@ class Project:
                 ReadOptions.from_flags(decimal, encoding),
                 trees=trees,
                 flash_bytes=flash_bytes,
+                weight_bits=weight_bits,
+                min_agreement=min_agreement,
             )
         return results.Conversion(**document)
 

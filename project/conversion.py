@@ -41,7 +41,16 @@ def convert(
     except InputError as error:
         names_the_file = str(error).startswith(str(path))
         raise InputError(str(error) if names_the_file else f"{path}: {error}") from None
-    return _verified(program, rows, out, cpu)
+
+    document = _verified(program, rows, out, cpu)
+    # Until now the flash was estimated, and for a Cortex-M.
+    budget = options.get("flash_bytes")
+    measured = document.get("memory", {}).get("flash_bytes", 0)
+    if budget and measured > budget:
+        document["failures"].append(
+            f"On {cpu} the firmware takes {measured} bytes of flash, and the budget is {budget}."
+        )
+    return document
 
 
 def _typical_rows(model: Any, recording: Recording) -> Floats:

@@ -187,7 +187,7 @@ class Builder:
         self.bits = bits
         self.options = options
         self.narrow_sums = narrow_sums
-        self.has_cut_weights = False
+        self.has_cut_bits = False
         # For stages that only copy, the feature that each of their columns holds.
         self._features_in: dict[str, Ints] = {FEATURES: np.arange(inputs)}
 
@@ -279,19 +279,30 @@ class Builder:
         return reach * HEADROOM[self.bits] / self.limit
 
     def rescale(
-        self, x: Tensor, centre: Any, step: Any, limit: Any = None, stem: str = "scale"
+        self,
+        x: Tensor,
+        centre: Any,
+        step: Any,
+        limit: Any = None,
+        stem: str = "scale",
+        twos_complement: bool = False,
     ) -> Tensor:
-        """x about the real value `centre`, in units of `step`, saturating at `limit` steps."""
+        """x about the real value `centre`, in units of `step`, saturating at `limit` steps.
+
+        `twos_complement` is for steps and a limit that are powers of two: x's own integers then
+        saturate at -2**n and 2**n - 1 from the centre.
+        """
         if limit is None:
             limit = self.limit
         ratios = np.clip(x.scale / step, -(2.0**30), 2.0**30)
         multipliers, shifts = _multipliers_and_shifts(ratios)
 
-        # A shade under the limit, since the multipliers are rounded.
-        reach = np.minimum(limit / np.abs(ratios) * (1 - 1e-8), INT32_MAX).astype(np.int64)
+        if not twos_complement:
+            limit = limit * (1 - 1e-8)  # a shade under, since the multipliers are rounded
+        reach = np.minimum(limit / np.abs(ratios), INT32_MAX).astype(np.int64)
         middle = nearest(np.clip(x.in_steps(centre), INT32_MIN, INT32_MAX))
         low = np.maximum(middle - reach, INT32_MIN)
-        high = np.minimum(middle + reach, INT32_MAX)
+        high = np.minimum(middle + reach - (twos_complement & (reach > 0)), INT32_MAX)
 
         rows = np.stack([x.columns, low, high, middle, multipliers, shifts], axis=1)
         stage = self.add(Rescale, stem, x.stage, rows=rows)
@@ -312,7 +323,12 @@ class Builder:
         # A power of two needs no multiplication. The step may be up to twice the finest.
         finest = self.steps(x.typical, reach, influence)
         doublings = np.ceil(np.log2(finest / np.abs(x.scale)))
-        return self.rescale(x, centre, np.abs(x.scale) * 2**doublings)
+        step = np.abs(x.scale) * 2**doublings
+        if not self.narrow_sums:
+            return self.rescale(x, centre, step)
+        # One bit fewer goes to the weights, and one instruction saturates to such a range.
+        self.has_cut_bits = True
+        return self.rescale(x, centre, 2 * step, limit=2**14, twos_complement=True)
 
     def affine(
         self,
@@ -362,7 +378,7 @@ class Builder:
         shared = min(fitting, int(shifts.min()), 30)
         if shared < 0 or np.median(shifts) - shared > MOST_CUT_BITS:
             return shifts
-        self.has_cut_weights = True
+        self.has_cut_bits = True
         return np.full_like(shifts, shared)
 
     def dense(self, x: Tensor, weights: Floats, bias: Any) -> Tensor:

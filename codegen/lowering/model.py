@@ -60,6 +60,8 @@ class Lowered:
     """Of its words, or of a network's weights."""
     agreement: float = 0.0
     """The share of the typical rows on which it agrees with the floating-point model."""
+    least_agreement: float = 0.0
+    """That, or the share of their blends, whichever is lower."""
 
 
 def input_tensor(rows: np.ndarray, scale: Any = 1.0, offset: Any = 0.0) -> Tensor:
@@ -170,7 +172,7 @@ class _WidthSearch:
         for lowered in self._cheapest_first(options):
             agreement = Agreement(*self.judge.agreement(lowered.stages, lowered.outputs))
             if min(agreement) >= best_share:
-                best = replace(lowered, agreement=agreement.rows)
+                best = replace(lowered, agreement=agreement.rows, least_agreement=min(agreement))
                 best_share = min(agreement)
             if agreement.reaches(enough):
                 break
@@ -200,7 +202,7 @@ class _WidthSearch:
             )
         lowered = self._lowered(Builder(len(self.x), bits, options))
         agreement = self.judge.agreement(lowered.stages, lowered.outputs)
-        return replace(lowered, agreement=agreement.rows)
+        return replace(lowered, agreement=agreement.rows, least_agreement=min(agreement))
 
     def _cheapest_first(self, options: Options) -> Iterator[Lowered]:
         if self.is_network:
@@ -213,7 +215,7 @@ class _WidthSearch:
         quick = Builder(len(self.x), 16, options, narrow_sums=True)
         with suppress(TooNarrow):
             yield self._lowered(quick)
-        if quick.has_cut_weights:
+        if quick.has_cut_bits:
             with suppress(TooNarrow):
                 yield self._lowered(Builder(len(self.x), 16, options))
         if not options.weight_bits:

@@ -37,27 +37,40 @@ class Loop(OpRun):
 
 
 class MaxPool(op_max_pool.MaxPool):
-    """The evaluator's own misplaces the padding unless there is a stride, so it is given one."""
+    """The evaluator's own takes a Python call for every value.
+
+    So it only says where each window lies, by pooling the positions, and NumPy takes the maxima.
+    That holds for the windows that we accept, which slide along one axis.
+    """
 
     op_domain = ""
 
     def _run(self, *inputs: Any, **attributes: Any) -> Any:
         (x,) = inputs
+        sequences = x.reshape(*x.shape[:2], -1)
+        positions = np.arange(sequences.shape[2], dtype=float).reshape(1, 1, *x.shape[2:])
+        last = self._pooled(positions, attributes).astype(int)
+        first = -self._pooled(-positions, attributes).astype(int)
+
+        sizes = attributes["kernel_shape"]
+        dilation = attributes["dilations"][np.argmax(sizes)] if attributes["dilations"] else 1
+        taps = np.minimum(first[..., None] + dilation * np.arange(max(sizes)), last[..., None])
+        return (sequences[:, :, taps].max(axis=-1),)
+
+    def _pooled(self, x: np.ndarray, attributes: dict[str, Any]) -> np.ndarray:
+        """Of one sequence. The evaluator misplaces the padding unless there is a stride."""
         rank = x.ndim - 2
-        strides = attributes["strides"] or [1] * rank
-        if max(strides) > 1:
-            return super()._run(x, **attributes)
-        # Along a new last axis of size 1, a stride changes nothing.
         pads = attributes["pads"] or [0] * 2 * rank
-        attributes |= {
+        # Along a new last axis of size 1, a stride changes nothing.
+        with_stride: dict[str, Any] = {
             "kernel_shape": [*attributes["kernel_shape"], 1],
-            "strides": [*strides, 2],
+            "strides": [*(attributes["strides"] or [1] * rank), 2],
             "dilations": [*(attributes["dilations"] or [1] * rank), 1],
             "pads": [*pads[:rank], 0, *pads[rank:], 0],
         }
         if attributes["auto_pad"] == "SAME_LOWER":
-            attributes["auto_pad"] = "SAME_UPPER"  # we accept it only where the two are the same
-        return tuple(output[..., 0] for output in super()._run(x[..., None], **attributes))
+            with_stride["auto_pad"] = "SAME_UPPER"  # we accept it only where the two are the same
+        return super()._run(x[..., None], **attributes | with_stride)[0][0, 0, ..., 0]
 
 
 CORRECTED_OPERATORS = [Loop, MaxPool]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, nearest
+from crankwise.codegen.fixed import INT8_MAX, INT16_MAX, Floats, Ints, nearest
 from crankwise.codegen.lowering.builder import TINY, Builder, Tensor, TooNarrow
 from crankwise.codegen.neural.graph import Layer
+from crankwise.codegen.neural.rounding import MOST_VECTORS, compensated
 from crankwise.codegen.neural.scaling import by_channel, channel_steps, common_step, shift_between
 from crankwise.codegen.stages.dense import Affine
 from crankwise.codegen.stages.sliding import Conv, Pool
@@ -18,20 +19,24 @@ def largest_weight(builder: Builder) -> int:
     return 2 ** ((builder.options.weight_bits or 16) - 1) - 1
 
 
-def quantised(weights: Floats, bias: Floats, step: Floats, largest: int) -> dict[str, Ints]:
+def quantised(
+    weights: Floats, bias: Floats, step: Floats, largest: int, inputs: Floats | None = None
+) -> dict[str, Ints]:
     """The tables of a dense stage whose outputs have these steps.
 
-    The weights are shaped (output, input), and are per step of their inputs.
+    The weights are shaped (output, column), and are per step of their inputs. With typical
+    `inputs`, in steps and shaped (vector, column), 8-bit weights are rounded with more care.
     """
     room = _room(weights, step, largest) * (1 + 1e-9)
     if (room < 1).any():
         raise TooNarrow
     shifts = np.minimum(np.floor(np.log2(room)), 31).astype(np.int64)
-    return {
-        "weights": nearest(np.ldexp(weights / step[:, None], shifts[:, None])),
-        "bias": nearest(np.ldexp(bias / step, shifts)),
-        "shifts": shifts,
-    }
+    weights = np.ldexp(weights / step[:, None], shifts[:, None])
+    bias = np.ldexp(bias / step, shifts)
+    if inputs is None or largest > INT8_MAX:
+        return {"weights": nearest(weights), "bias": nearest(bias), "shifts": shifts}
+    whole_weights, whole_bias = compensated(weights, bias, inputs, largest)
+    return {"weights": whole_weights, "bias": whole_bias, "shifts": shifts}
 
 
 def _room(weights: Floats, step: Floats, largest: int) -> Floats:
@@ -93,7 +98,7 @@ class Linear(Layer):
         typical = self.typical(*x)
         step = self._steps(typical, weights, largest_weight(builder))
         fields: dict[str, Any] = {
-            **quantised(weights, bias, step, largest_weight(builder)),
+            **quantised(weights, bias, step, largest_weight(builder), self._vectors(source)),
             "low": 0 if self.relu else -INT16_MAX,
             "high": INT16_MAX,
         }
@@ -104,6 +109,16 @@ class Linear(Layer):
             fields |= {"window": self.window, "groups": self.groups}
             stage = builder.add(Conv, stem, source.stage, **fields)
         return builder.tensor(stage, np.tile(step, self.window.places), 0.0, typical)
+
+    def _vectors(self, source: Tensor) -> Floats | None:
+        """Typical windows, in steps, where all rows of weights multiply the same ones."""
+        if self.groups > 1 or not source.scale.all():
+            return None
+        # Windows of one record overlap, so it takes more of them to tell as much.
+        records = source.typical[
+            :: 1 + len(source.typical) * self.window.places // (8 * MOST_VECTORS)
+        ]
+        return self.window.slid(source.in_steps(records)).reshape(-1, self.weights[0].size)
 
     def _by_weight(self, by_input: Floats) -> Floats:
         """A value for each input channel, shaped like the weights that multiply that channel."""

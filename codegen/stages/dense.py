@@ -19,7 +19,7 @@ from crankwise.codegen.stages.lookup import Lookup
 
 # By the bits of a sum: the rows that are summed at once, for which a Cortex-M has the registers.
 ROWS_AT_ONCE = {32: 4, 64: 2}
-UNROLLED_QUADS = 16  # as CW_UNROLL_QUADS
+QUADS_A_PASS = 8  # as CW_COLUMNS_A_PASS
 QUAD_CODE_BYTES = 24  # for four products of one row, on the Cortex-M that takes most
 OUTPUT_CODE_BYTES = 90  # for one row's bias, shift, saturation and table
 
@@ -178,8 +178,9 @@ class Dense(Stage):
 
     def code_bytes_for(self, sums: int) -> int:
         """An allowance for kernels that work on this many sums in all."""
-        quads = min(padded_to_four(self.weights.shape[1]) // 4, 2 * UNROLLED_QUADS - 1)
-        return sums * (quads * QUAD_CODE_BYTES + OUTPUT_CODE_BYTES)
+        passes, left_over = divmod(padded_to_four(self.weights.shape[1]) // 4, QUADS_A_PASS)
+        unrolled_quads = min(passes, 1) * QUADS_A_PASS + left_over
+        return sums * (unrolled_quads * QUAD_CODE_BYTES + OUTPUT_CODE_BYTES)
 
 
 class Affine(Dense):

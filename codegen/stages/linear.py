@@ -153,7 +153,7 @@ class Rescale(Stage):
     def _products_fit_32_bits(self) -> bool:
         scaling = self.scaling
         reach = np.maximum(abs(scaling.low - scaling.centre), abs(scaling.high - scaling.centre))
-        largest = reach * abs(scaling.multiplier) + rounding_half(scaling.shift)
+        largest = reach * np.maximum(abs(scaling.multiplier), 1) + rounding_half(scaling.shift)
         return bool(scaling.shift.max() <= 30 and largest.max() <= INT32_MAX)
 
     def call(self, code: StageCode, target: str, stem: str = "") -> str:

@@ -18,7 +18,7 @@ from crankwise.codegen.stages.window import Window
 VALUES_AT_ONCE = 10**6  # bounds the memory of a convolution's reference
 # By the bits of a sum: the most windows that are summed at once, given a Cortex-M's registers.
 MOST_WINDOWS_AT_ONCE = {32: 6, 64: 3}
-STREAM_CODE_BYTES = 500  # for moving one line on, and the loops around a kernel
+STREAM_CODE_BYTES = 400  # for moving one line on, and the loops around a kernel
 
 
 class Conv(Dense):
@@ -92,7 +92,8 @@ class Conv(Dense):
 
     @property
     def code_bytes(self) -> int:
-        return 2 * STREAM_CODE_BYTES + self.code_bytes_for(MOST_WINDOWS_AT_ONCE[32])
+        # The windows of a block share the code that loads the weights.
+        return 2 * STREAM_CODE_BYTES + self.code_bytes_for(MOST_WINDOWS_AT_ONCE[32] - 1)
 
     def emit(self, code: StageCode) -> None:
         link = ConvLink(self.name, self.window, self, code.input_bounds())

@@ -274,7 +274,7 @@ def test_the_command_takes_onnx_and_sequences(tmp_path):
         (nn.Conv1d(32, 64, 5, padding=2), (32, 20), 20 * 160 * 64, 1280),
     ],
 )
-def test_large_layers_take_at_most_two_instructions_a_product(
+def test_large_layers_take_at_most_one_and_a_half_instructions_a_product(
     layer, shape, products, width, bits, tmp_path
 ):
     path, X, _ = exported(nn.Sequential(layer, nn.ReLU(), *head(width)), shape, tmp_path)
@@ -282,4 +282,4 @@ def test_large_layers_take_at_most_two_instructions_a_product(
     cost = timing.measure(
         program, program.save(tmp_path), {FEATURES: program.quantize(X[:1])}, "cortex-m4"
     )
-    assert max(cost.by_stage.values()) <= 2 * products
+    assert max(cost.by_stage.values()) <= 1.5 * products
