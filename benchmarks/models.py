@@ -60,7 +60,8 @@ def conversion_times() -> str:
         seconds.append(time.perf_counter() - started)
     nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
     return (
-        f"Converting and compiling takes {seconds[0]:.1f} s for a forest of 500 trees and {nodes:,} nodes, and "
+        f"Converting and compiling takes {seconds[0]:.1f} s for a forest of 500 trees "
+        f"and {nodes:,} nodes, and "
         f"{seconds[1]:.1f} s for an SVM of {len(machine.support_):,} vectors with 30 features."
     )
 

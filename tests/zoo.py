@@ -1,4 +1,4 @@
-"""One estimator of every family that converts, and real data to fit them on. The benchmarks use them too."""
+"""One estimator of every family that converts, and real data. The benchmarks use them too."""
 
 import warnings
 from functools import cache
@@ -92,7 +92,7 @@ def with_noisy_copies(held, count=3000):
 
 @cache
 def bundled(name):
-    """Training rows and labels, and rows that conversion never sees: the held-out ones, then noisy copies of them."""
+    """Training rows, their labels, and unseen rows: those held out, then noisy copies of them."""
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     train, held, labels, _ = train_test_split(X, y, test_size=0.3, random_state=0)
     return train, labels, with_noisy_copies(held)

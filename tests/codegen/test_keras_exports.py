@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from crankwise.codegen import convert
+from crankwise.codegen.emit.firmware import estimated_flash_bytes
+from crankwise.codegen.lowering.agreement import Agreement
 from crankwise.codegen.model_files import open_model
+from crankwise.codegen.neural.rounding import compensated
 from crankwise.sim import verify
 from support import crankwise, shared
 
@@ -180,3 +183,24 @@ def test_an_estimator_that_was_exported_to_onnx_gets_the_way_in():
     graph = net.graph([("x", ["batch", 3])], [(name, None) for name in outputs])
     with pytest.raises(ValueError, match=r"scikit-learn.*convert\(estimator, X\)"):
         convert(onnx.helper.make_model(graph), X[:, 0])
+
+
+def test_a_flash_budget_takes_narrow_weights_or_says_what_they_would_cost(monkeypatch):
+    model = classifier(dense)
+    narrow = estimated_flash_bytes(convert(model, X, weight_bits=8, min_agreement=0))
+    monkeypatch.setattr("crankwise.codegen.lowering.model.ENOUGH_FOR_WEIGHTS", Agreement(2, 2))
+    monkeypatch.setattr("crankwise.codegen.lowering.model.NETWORK_BLENDS", 20_000)
+    assert convert(model, X).origin["word_bits"] == 16
+    assert convert(model, X, flash_bytes=narrow, min_agreement=0.98).origin["word_bits"] == 8
+    with pytest.raises(ValueError, match=rf"In 8 bits it needs {narrow}, and agrees on 9\d\.\d%"):
+        convert(model, X, flash_bytes=narrow, min_agreement=0.9995)
+
+
+def test_rounding_errors_cancel_on_correlated_inputs():
+    rng = np.random.default_rng(0)
+    inputs = 5 + rng.normal(size=(2000, 60)).cumsum(axis=1)
+    weights = rng.uniform(-100, 100, (8, 60))
+    whole, bias = compensated(weights, np.zeros(8), inputs[:1000], 127)
+    errors = inputs[1000:] @ (whole - weights).T + bias
+    plain_errors = inputs[1000:] @ (np.round(weights) - weights).T
+    assert np.linalg.norm(errors) < np.linalg.norm(plain_errors) / 3

@@ -1,4 +1,4 @@
-"""Every family of model, on real data: it agrees with floating point, and its C with the reference."""
+"""Every family of model agrees with floating point on real data, and its C with the reference."""
 
 import numpy as np
 import pytest
