@@ -1,4 +1,4 @@
-"""The `crank` features: on a real engine, beside vibration on four cylinders, and on another wheel."""
+"""The `crank` features: on a real engine, beside vibration, and on another wheel."""
 
 import tempfile
 from dataclasses import replace
@@ -45,7 +45,7 @@ def _rms(errors: Any) -> float:
 
 
 def _unseen(study: Study, is_test: np.ndarray) -> tuple[pl.DataFrame, int]:
-    """These cycles' labels beside the answers of firmware that never saw them; and its mismatches."""
+    """These cycles' labels beside the answers of firmware that never saw them; its mismatches."""
     data = study.data
     is_used = data.train | data.test
     fold = study.with_split(is_used & ~is_test, is_used & is_test)
@@ -219,7 +219,7 @@ def _imep_errors(
         verdicts = host.replayed(replay_of(program, stream, verdicts=()))
         estimates = imep.physical(verdicts[:, STATUS_COLUMN + 1 + program.outputs.index(imep)])
         closings = np.array([firing.time for firing in timed.firings(stream)]) - delay
-        # A firing closes one interval after its TDC, so it is the first to do so after half of that.
+        # A firing closes one interval after its TDC, and so is the first after half of that.
         half_interval = np.diff(np.sort(run.in_time.tdcs)).min() // 2
         numbers = np.searchsorted(closings, run.in_time.tdcs + half_interval)
         errors.append(estimates[numbers] - labels.filter(file=name)["imep_bar"].to_numpy())

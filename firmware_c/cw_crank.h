@@ -41,9 +41,10 @@ CW_INLINE bool cw_is_learnt(const cw_wheel *wheel)
 /* Whether a cycle without a burn would be a misfire that counts. */
 CW_INLINE bool cw_is_monitoring(const cw_learner *learner, const cw_decoder *decoder)
 {
-    const bool is_fuelled = (learner->fuelled_turns >= CW_SETTLING_TURNS) && ((decoder->flags_seen & CW_FUEL_CUT) == 0u);
+    const bool has_settled = learner->fuelled_turns >= CW_SETTLING_TURNS;
+    const bool is_fuelled = (decoder->flags_seen & CW_FUEL_CUT) == 0u;
 
-    return cw_is_learnt(&learner->wheel) && is_fuelled;
+    return cw_is_learnt(&learner->wheel) && has_settled && is_fuelled;
 }
 
 /* Each segment's mean speed, as rpm in Q4. The time at each boundary is a weighted mean of the teeth about it. */
@@ -139,12 +140,14 @@ CW_STAGE void cw_learn_turn(cw_learner *learner, const cw_decoder *decoder, cons
     for (uint32_t age = CW_TEETH_PER_TURN; age > 0u; age--) {
         const uint32_t elapsed = (cw_tooth_time(decoder, age) - turn.first_time) << turn.up;
         const uint32_t share = (uint32_t)(((uint64_t)elapsed * turn.reciprocal) >> (61u - CW_TURN_BITS));
-        const int64_t moved = ((int64_t)bench->per_slowness * turn.slowness) + ((int64_t)bench->per_slowing * turn.slowing);
+        const int64_t by_compression = (int64_t)bench->per_slowness * turn.slowness;
+        const int64_t moved = by_compression + ((int64_t)bench->per_slowing * turn.slowing);
         const int32_t expected = bench->share + (int32_t)(moved >> CW_RATIO_BITS);
         const int32_t lateness = cw_clamp32((int32_t)share - expected, INT16_MIN, INT16_MAX);
         const int32_t mean = learner->wheel.corrections[tooth];
+        const int32_t step = cw_shift32((lateness - mean) * (int32_t)weight, CW_MEAN_BITS);
 
-        learner->wheel.corrections[tooth] = (int16_t)(mean + cw_shift32((lateness - mean) * (int32_t)weight, CW_MEAN_BITS));
+        learner->wheel.corrections[tooth] = (int16_t)(mean + step);
         tooth = (tooth < (CW_TEETH_PER_TURN - 1u)) ? (tooth + 1u) : 0u;
         bench++;
     }

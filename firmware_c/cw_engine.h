@@ -101,7 +101,7 @@ CW_INLINE bool cw_has_stalled(const cw_engine *engine)
     return engine->adc.is_running && cw_is_before(edge_time + CW_STALL_TICKS + CW_DELAY_TICKS, adc_time);
 }
 
-/* `anchor` is the time of the sample at or before the first tooth, and `index` the place in the ring of its first tap. */
+/* `anchor` is the time of the sample at or before the first tooth, and `index` its first tap's place in the ring. */
 CW_STAGE void cw_feed_window(cw_engine *engine, const cw_span *span, uint32_t anchor, uint32_t index)
 {
     (void)cw_seek(&engine->state, span->first_sample);

@@ -28,7 +28,8 @@ CW_INLINE void cw_count_misfires(int32_t *words, bool has_misfired, uint32_t sho
 {
     const uint32_t newest = (uint32_t)words[CW_MISFIRES_NEXT_BIT];
     const int32_t entering = (int32_t)(has_misfired ? 1 : 0);
-    const int32_t leaving_short = cw_remembered_misfire(words, ((newest + long_firings) - short_firings) % long_firings);
+    const uint32_t oldest_short = ((newest + long_firings) - short_firings) % long_firings;
+    const int32_t leaving_short = cw_remembered_misfire(words, oldest_short);
     const int32_t leaving_long = cw_remembered_misfire(words, newest);
     const int32_t short_count = (words[CW_MISFIRES_SHORT_COUNT] + entering) - leaving_short;
     const int32_t long_count = (words[CW_MISFIRES_LONG_COUNT] + entering) - leaving_long;

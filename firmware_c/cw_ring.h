@@ -1,7 +1,7 @@
 /* The sample ring: the ADC's latest samples, and which of them can be trusted.
  *
- * Each block comes with its time, so every loss shows. The ring remembers one loss. What follows it is distrusted for as
- * long as the ring holds any of the loss, and a further loss in that time just prolongs it.
+ * Each block comes with its time, so every loss shows. The ring remembers one loss. What follows it is distrusted for
+ * as long as the ring holds any of the loss, and a further loss in that time just prolongs it.
  */
 #ifndef CW_RING_H
 #define CW_RING_H

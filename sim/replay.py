@@ -26,7 +26,7 @@ FULL_BLOCKS_SHARE = 0.3  # of random replays
 @dataclass(frozen=True)
 class Replay:
     calls: np.ndarray
-    """A row each: the kind, the time as the timer shows it, and a block's count or a tooth's flags."""
+    """A row each: the kind, the timer's value, and a block's count or a tooth's flags."""
     counts: np.ndarray
     """The samples that arrive, in order."""
     verdicts: Ints
@@ -68,8 +68,8 @@ def replay_of(
 ) -> Replay:
     """With `rng`, sizes and delays are anything that the contract allows, and the timer wraps.
 
-    Without, blocks are full, nothing is delayed, and a poll follows each block. `verdicts` are those
-    of an earlier replay of the same stream, which saves computing them again.
+    Without, blocks are full, nothing is delayed, and a poll follows each block. `verdicts` are
+    those of an earlier replay of the same stream, which saves computing them again.
     """
     timed = timed_of(program.signal)
     assert timed

@@ -43,9 +43,11 @@ int main(void)
             NAME_engine_tooth(&engine, call[1], (call[2] & 1u) != 0u);
         }
         while ((call[0] == 2u) && NAME_engine_poll(&engine, &verdict)) {
-            printf("%d %d %d %d", verdict.cylinder, verdict.rpm, (int)verdict.status, verdict.result.class_index);
+            printf("%d %d %d %d", verdict.cylinder, verdict.rpm, (int)verdict.status,
+                   verdict.result.class_index);
 #if UPPER_HAS_CRANK
-            printf(" %d %d %d %d %d %d", (int)verdict.result.features[3], NAME_engine_wheel_learnt(&engine),
+            printf(" %d %d %d %d %d %d", (int)verdict.result.features[3],
+                   NAME_engine_wheel_learnt(&engine),
                    NAME_read_misfires_200(&engine.state, verdict.cylinder),
                    NAME_read_misfire_fault_200(&engine.state, verdict.cylinder),
                    NAME_read_misfires_1000(&engine.state, verdict.cylinder),
@@ -69,7 +71,8 @@ int main(void)
             if (NAME_engine_restore_wheel(&engine, &stored) != UPPER_BAD_CALIBRATION) { return 3; }
             if (NAME_engine_wheel_learnt(&engine)) { return 4; }
             stored.model_id--;
-            if (NAME_engine_restore_wheel(&engine, (call[2] != 0u) ? &NAME_bench_wheel : &stored) != UPPER_OK) { return 5; }
+            if (call[2] != 0u) { stored = NAME_bench_wheel; }
+            if (NAME_engine_restore_wheel(&engine, &stored) != UPPER_OK) { return 5; }
         }
 #endif
     }

@@ -17,7 +17,7 @@ BITS_A_WORD = 31  # of the monitor's memory; the sign bit stays clear
 
 
 class KineticEnergy(Stage):
-    """Each squared speed less their mean, and then that mean, in 2**16 of the input's steps squared.
+    """Each squared speed less their mean, and then that mean, in 2**16 squared input steps.
 
     The gas's work changes the crank's kinetic energy linearly, so a nearly linear model can follow.
     """

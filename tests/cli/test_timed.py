@@ -12,18 +12,18 @@ import polars as pl
 import pytest
 
 from crankwise.codegen import Program
+from crankwise.codegen.acquisition.timed import Stream
 from crankwise.codegen.ir.status import Status
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import POLL, replay_of
 from crankwise.sim.streams import turning
 from crankwise.sim.targets.host import Host
-from crankwise.trainer.config import load_config
-from crankwise.trainer.cutting import cut_run, cutting_plan
-from crankwise.trainer.sources import Source
+from crankwise.trainer.cutting import cut_run
 from support import (
     QUICK_FEATURES,
     ROOT,
     STRICT,
+    campaign_of,
     crankwise,
     document,
     edit,
@@ -62,17 +62,23 @@ def stream(four, program):
     return next(recorded(four, program))[1].stream
 
 
+def window_angles(timed, cylinder):
+    """Of the window's samples, in degrees from the start of the cycle."""
+    samples = np.arange(*timed.sampling.spans[-1])
+    return timed.tdc_deg[cylinder - 1] + (samples / timed.sampling.samples - 0.5) * 720
+
+
 def test_four_cylinders_keep_their_budgets(four):
     summary = json.loads((four / "build/summary.json").read_text())
     assert summary["verify"]["mismatches"] == 0 and summary["verify"]["streamed"] > 14 * 40
-    assert [own["cylinder"] for own in summary["test"]["cylinders"]] == [1, 3, 4]
+    assert [each["cylinder"] for each in summary["test"]["cylinders"]] == [1, 3, 4]
     assert summary["timing"]["share_of_cycle"] <= 0.05 and summary["memory"]["ram_bytes"] <= 4000
 
 
 def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(four, tmp_path):
     folder = shutil.copytree(four, tmp_path / "four")
     summed = document("predict", folder, folder / "runs")["files"][0]["cylinders"]
-    assert [own["verdict"] is None for own in summed] == [False, True, False, False]
+    assert [each["verdict"] is None for each in summed] == [False, True, False, False]
     table = pl.read_csv(folder / "build/predictions.csv").join(
         pl.read_csv(folder / "truth.csv"), ["file", "cycle", "cylinder"]
     )
@@ -113,34 +119,30 @@ def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, pr
     assert {tuple(row) for row in found[found[:, 2] == 0]} <= {tuple(row) for row in right.verdicts}
 
 
-def test_a_tone_keeps_its_angle_through_a_ramp_and_one_that_would_alias_is_gone(program):
+def test_a_tone_keeps_its_angle_through_a_ramp(program):
     timed = program.signal.acquisition
     steady = turning(timed, 1000, 4, np.zeros((1, 1), np.int16))
-    seconds, rate = np.arange(len(steady.counts)) / 50_000, 50_000 * timed.sampling.ticks_per_sample
+    seconds = np.arange(len(steady.counts)) / 50_000
     degrees = 6000 * seconds + 3000 * seconds**2
-    teeth = np.round(np.interp(steady.teeth / rate * 6000, degrees, seconds) * rate).astype(int)
+    tooth_degrees = steady.teeth / timed.timer_hz * 6000
+    teeth = np.round(np.interp(tooth_degrees, degrees, seconds) * timed.timer_hz).astype(int)
     wave = np.round(2000 * np.sin(np.radians(20 * (degrees - 6))))[:, None].astype(np.int16)
-    firings = list(timed.firings(replace(steady, counts=wave, teeth=teeth)))[:12]
+    firings = list(timed.firings(replace(steady, counts=wave, teeth=teeth)))[:11]
+    assert len(firings) == 11
     for firing in firings:
-        angles = (
-            timed.tdc_deg[firing.cylinder - 1]
-            + (np.arange(*timed.sampling.spans[-1]) / timed.sampling.samples - 0.5) * 720
-        )
-        assert (
-            np.abs(window_of(firing)[:, 0] - 2000 * np.sin(np.radians(20 * angles))).max() < 60
-        )  # 0.09 degrees
-    slow, grid_hz = (
-        turning(timed, timed.lowest_rpm * 1.01, 2, wave),
-        timed.lowest_rpm * timed.sampling.samples / 120,
-    )
-    for hertz in np.linspace(0.7 * grid_hz, 25_000, 7):
-        tone = np.round(
-            20_000 * np.sin(2 * np.pi * hertz * np.arange(len(slow.counts)) / 50_000 + 1)
-        )[:, None]
-        assert (
-            window_of(next(timed.firings(replace(slow, counts=tone.astype(np.int16))))).std()
-            < 20_000 / 2**0.5 / 150
-        )
+        expected = 2000 * np.sin(np.radians(20 * window_angles(timed, firing.cylinder)))
+        assert np.abs(window_of(firing)[:, 0] - expected).max() < 60  # 0.09 degrees
+
+
+def test_a_tone_that_would_alias_is_gone(program):
+    timed = program.signal.acquisition
+    slow = turning(timed, timed.lowest_rpm * 1.01, 2, np.zeros((1, 1), np.int16))
+    record_rate_hz = timed.lowest_rpm * timed.sampling.samples / 120
+    seconds = np.arange(len(slow.counts))[:, None] / 50_000
+    for hertz in np.linspace(0.7 * record_rate_hz, 25_000, 7):
+        tone = np.round(20_000 * np.sin(2 * np.pi * hertz * seconds + 1)).astype(np.int16)
+        firing = next(timed.firings(replace(slow, counts=tone)))
+        assert window_of(firing).std() < 20_000 / 2**0.5 / 150
 
 
 @pytest.mark.parametrize("fault", ["noise", "flat", "clipped"])
@@ -176,41 +178,28 @@ def test_recordings_clocked_by_angle_are_converted(tmp_path):
 
 
 def test_real_teeth_give_no_false_fault_and_the_cutters_angles(program, tmp_path):
-    """The signal is the cutter's own angle, as a sine and so without a jump, and the C is held to its reference."""
-    config = load_config(example("wheel", "crank-wheel", tmp_path))
-    timed = program.signal.acquisition
-    timed = type(timed).model_validate(timed.model_dump() | {"highest_rpm": 4000})
-    program = program.model_copy(
-        update={"signal": program.signal.model_copy(update={"acquisition": timed})}
-    )
-    program = Program.model_validate_json(program.model_dump_json())
+    """The signal is a sine of the cutter's own angle, and the C is held to its reference."""
+    timed = program.signal.acquisition.changed(highest_rpm=4000)
+    program = program.changed(signal=program.signal.model_copy(update={"acquisition": timed}))
+    campaign = campaign_of(example("wheel", "crank-wheel", tmp_path))
     with Host(program, program.save(tmp_path / "c")) as host:
-        for path in sorted((tmp_path / "data").glob("E0*.txt")):
-            crank = cut_run(cutting_plan(config), Source(path.name, path), False).teeth.crank
+        for source in campaign.sources:
+            crank = cut_run(campaign.plans.labelling.cutting, source, False).teeth.crank
             seconds = np.arange(crank.edges[0] - 0.01, crank.edges[-1] + 0.01, 2e-5)
             wave = 30_000 * np.sin(np.radians(4 * np.interp(seconds, crank.times, crank.angles)))
-            marks = np.isin(
-                crank.edges,
-                crank.edges[crank.edge_angles % 720 == 0],
+            real = Stream(
+                counts=wave.round().astype(np.int16)[:, None],
+                start=0,
+                teeth=np.round((crank.edges - seconds[0]) * 1e7).astype(int),
+                marks=crank.edge_angles % 720 == 0,
             )
-            teeth = np.round((crank.edges - seconds[0]) * 1e7).astype(int)
-            real = replace(turning(timed, 2000, 1, np.zeros((1, 1))), teeth=teeth, marks=marks)
-            real = replace(real, counts=wave.round().astype(np.int16)[:, None])
             replay = replay_of(program, real, np.random.default_rng(0))
-            found = host.replayed(replay)
-            assert (
-                len(found) > 40
-                and np.array_equal(found, replay.verdicts)
-                and Status.TOOTH_FAULT not in found[:, 2]
-            )
+            verdicts = host.replayed(replay)
+            assert len(verdicts) > 40 and np.array_equal(verdicts, replay.verdicts)
+            assert Status.TOOTH_FAULT not in verdicts[:, 2]
             for firing in list(timed.firings(real))[:-1]:
-                angles = (
-                    timed.tdc_deg[firing.cylinder - 1]
-                    + (np.arange(*timed.sampling.spans[-1]) / timed.sampling.samples - 0.5) * 720
-                )
-                error = np.abs(
-                    window_of(firing)[:, 0] - 30_000 * np.sin(np.radians(4 * angles))
-                ).max()
+                expected = 30_000 * np.sin(np.radians(4 * window_angles(timed, firing.cylinder)))
+                error = np.abs(window_of(firing)[:, 0] - expected).max()
                 assert np.degrees(error / 30_000) / 4 < 0.1
 
 

@@ -7,6 +7,7 @@ misfire still compresses its charge, though, and the exhaust stroke does not.
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import CRANK_SPEED, Timed, timed_of
+from crankwise.codegen.acquisition.timed.schedule import WEIGHT_BITS, Task
 from crankwise.codegen.fixed import INT16_MAX, Floats, nearest
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Quantity
@@ -42,11 +43,11 @@ def crank_fit(subject: Subject) -> Guard:
     # Teeth that come evenly, as from a signal generator, are no engine either.
     even = np.zeros_like(sound)
     even[:, -1] = sound[:, -1]
-    noise = _wheel_noise(timed) * sound[:, -1].mean()
+    noise = _wheel_covariance(timed, sound[:, -1].mean())
     weights, bias = _discriminant(sound, np.vstack([wrong, even]), noise)
 
     scores = sound @ weights + bias
-    spread = np.hypot(scores.std(), noise * np.linalg.norm(weights[:-1]))
+    spread = np.sqrt(scores.var() + weights @ noise @ weights)
     limit = min(SOUND_SCORE / 2, scores.mean() - LEAST_DEVIATIONS * spread)
     if np.mean(wrong @ weights + bias < limit) < LEAST_CAUGHT:
         return Guard(notes=[CANNOT_TELL], assumptions=[CANNOT_TELL])
@@ -92,18 +93,30 @@ def _a_revolution_off(subject: Subject, timed: Timed) -> np.ndarray:
     return np.array(speeds)
 
 
-def _wheel_noise(timed: Timed) -> float:
-    """What a wheel's errors add to each segment's energy, as a share of the mean energy."""
+def _wheel_covariance(timed: Timed, mean_energy: float) -> Floats:
+    """Of what another wheel's errors add to the energies. The last row and column are their mean's.
+
+    The errors repeat each turn, so they largely cancel in what tells the two turns apart.
+    """
     assert timed.crank
-    teeth_a_boundary = max(timed.crank.segment_deg / timed.wheel.pitch_deg, 1)
-    segment_error_deg = WHEEL_ERROR_DEG * np.sqrt(2 / teeth_a_boundary)
-    return float(2 * segment_error_deg / timed.crank.segment_deg)
+    lengthening = np.zeros((timed.crank.segments + 1, timed.wheel.teeth))
+    for span in timed.schedule.spans:
+        if span.task == Task.CRANK and span.cylinder == 1:
+            boundaries = np.zeros((len(span.angles), timed.wheel.teeth))
+            for boundary, terms in zip(boundaries, span.angles, strict=True):
+                for term in terms:
+                    boundary[term.tooth] = term.weight / 2**WEIGHT_BITS
+            segments = slice(span.first_segment, span.first_segment + len(boundaries) - 1)
+            lengthening[segments] = np.diff(boundaries, axis=0)
+    effects = 2 * mean_energy * WHEEL_ERROR_DEG / timed.crank.segment_deg * lengthening
+    return effects @ effects.T
 
 
-def _discriminant(sound: Floats, wrong: Floats, noise: float) -> tuple[Floats, float]:
-    """Fisher's, for energies that also carry such noise. The last column is their mean."""
+def _discriminant(sound: Floats, wrong: Floats, noise: Floats) -> tuple[Floats, float]:
+    """Fisher's weights and bias, for energies that also carry noise of this covariance."""
     difference = sound.mean(axis=0) - wrong.mean(axis=0)
-    covariance = (np.cov(sound.T) + np.cov(wrong.T)) / 2 + noise**2 * np.eye(sound.shape[1])
+    rounding = np.eye(sound.shape[1])
+    covariance = (np.cov(sound.T) + np.cov(wrong.T)) / 2 + noise + rounding
     weights = np.linalg.solve(covariance, difference)
     weights *= SOUND_SCORE / (weights @ difference)
     return weights, float(-weights @ wrong.mean(axis=0))

@@ -57,8 +57,8 @@ class Crank(FeatureSet):
         segments = int(round(width_deg / segment_deg, 6))
         if not 2 <= segments <= MAX_SEGMENTS:
             raise SettingError(
-                f"[features] crank_window_deg holds {segments} segments of {segment_deg:g} degrees, "
-                f"and needs 2 to {MAX_SEGMENTS}. Change it, or crank_segment_deg."
+                f"[features] crank_window_deg holds {segments} segments of {segment_deg:g} "
+                f"degrees, and needs 2 to {MAX_SEGMENTS}. Change it, or crank_segment_deg."
             )
         return CrankWindow(start_deg=start_deg, segment_deg=segment_deg, segments=segments)
 

@@ -105,7 +105,7 @@ def tooth_rules(wheel: Wheel) -> list[ToothRule]:
 
 
 def ordinary_runs(rules: list[ToothRule]) -> list[int]:
-    """For each tooth of a cycle, how many follow it that need none of the decoder's special care."""
+    """For each tooth of a cycle, how many follow it that lie far from any gap or mark."""
     runs = [0] * len(rules)
     # The mark comes with tooth 0 or 1, so no run includes those.
     for tooth in range(len(rules) - 2, 0, -1):

@@ -1,4 +1,4 @@
-"""From samples clocked in time to samples at even crank angles: the reference of `cw_resample.h`."""
+"""From samples clocked in time to samples at even angles: the reference of `cw_resample.h`."""
 
 from collections.abc import Sequence
 

@@ -1,0 +1,83 @@
+"""Combustion from the crank wheel alone, on a real engine."""
+
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+from crankwise.codegen import Program
+from crankwise.codegen.ir.status import Status
+from crankwise.sim.replay import STATUS_COLUMN, expected_verdicts
+from support import ROOT, crankwise, edit, recorded, shared
+
+STOPS_FIRING = "E0FULLOAD4EngineOff.txt"
+TRAINING = ["E0*LOAD[12].txt", "E10*LOAD[12].txt", "E5*LOAD[14]*.txt", "ENGINEOFF[234].txt"]
+UNSEEN = ["E15*LOAD3.txt", STOPS_FIRING]
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """The example, on under half of its runs. The test runs burn a fuel that training never saw."""
+    folder = tmp_path_factory.mktemp("crank")
+    (folder / "data").symlink_to(shared("data/crank-engine"))
+    config = shutil.copy(ROOT / "examples/crank/crankwise.toml", folder / "crankwise.toml")
+    training, unseen = ([f"data/{name}" for name in names] for names in (TRAINING, UNSEEN))
+    edit(config, '["data/*.txt"]', f"{json.dumps(training)}\ntest_files = {json.dumps(unseen)}")
+    edit(config, "[target]", "[report]\nablation = false\n[target]")
+    crankwise("build", folder, "--jobs", 1)
+    return folder
+
+
+def test_the_real_engine_is_followed_within_the_budgets(real):
+    summary = json.loads((real / "build/summary.json").read_text())
+    errors = summary["test"]["rms"]
+    assert errors["imep_bar"] < 0.11 and errors["ca50"] < 2.1
+    assert summary["verify"]["mismatches"] == 0
+    timing = summary["timing"]
+    assert timing["instructions_max"] + timing["timed_instructions"] <= 15_000
+    assert summary["memory"]["ram_bytes"] <= 1500
+    assert "engine_samples" not in (real / "build/firmware/crank.h").read_text()
+
+
+def test_predict_needs_only_the_crank_and_names_the_cycles_without_a_burn(real, tmp_path):
+    lines = (real / "data" / STOPS_FIRING).read_text().splitlines()
+    (tmp_path / "crank.txt").write_text("\n".join(line.rsplit("\t", 1)[0] for line in lines))
+    crankwise("predict", real, tmp_path / "crank.txt")
+    predictions = pl.read_csv(real / "build/predictions.csv")
+    labels = pl.read_csv(real / "build/labels.csv", infer_schema_length=None)
+    labels = labels.filter(file=f"data/{STOPS_FIRING}")
+    assert predictions["label"].to_list() == ["fired"] * 5 + ["misfire"] * 5
+    assert (labels["label"] == "misfire").fill_null(False).to_list() == [False] * 5 + [True] * 5
+    assert predictions["ca50"].null_count() == 5 and predictions["imep_bar"].null_count() == 0
+    assert (predictions["peak_bar"] - labels["peak_bar"])[:5].abs().max() < 1.5
+
+
+def test_a_mark_in_the_wrong_revolution_gives_no_misfires(real):
+    program = Program.load(real / "build/model.json")
+    timed = program.signal.acquisition
+    misplaced = timed.changed(tdc_deg=(timed.tdc_deg[0] + 360,))
+    program = program.changed(signal=program.signal.model_copy(update={"acquisition": misplaced}))
+    original = Program.load(real / "build/model.json")
+    statuses = [
+        expected_verdicts(program, records.stream)[3:-1, STATUS_COLUMN]
+        for _, records in recorded(real, original, every=5)
+    ]
+    assert np.mean(np.concatenate(statuses) == Status.OK) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('crank = 2\nwheel = "60-2"', "samples_per_cycle = 720", "as [data] crank"),
+        ("[target]", "[target]\ntimer_hz = 1000", "too slow to time teeth"),
+        ('set = "crank"', 'set = ["phasing", "crank"]', "needs both sample_rate_hz and wheel"),
+    ],
+)
+def test_a_config_that_cannot_give_tooth_times_is_explained(old, new, message, tmp_path):
+    config = shutil.copy(ROOT / "examples/crank/crankwise.toml", tmp_path / "crankwise.toml")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/run.txt").write_text("0 0 0")
+    edit(config, old, new)
+    assert message in " ".join(crankwise("build", tmp_path, status=2).stderr.split())
