@@ -13,13 +13,14 @@ from benchmarks.common import WORK, crankwise, example, markdown, variant
 from crankwise.codegen import Program
 from crankwise.codegen.acquisition.timed import Stream
 from crankwise.codegen.ir.status import Status
-from crankwise.project.budgets import Costs, rough_costs
+from crankwise.project.budgets import rough_costs
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import STATUS_COLUMN, replay_of
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.acquisition import firmware_records
+from crankwise.trainer.config import load_config
 from crankwise.trainer.cutting import cut_run
 from crankwise.trainer.fuel_cut import teeth_in_fuel_cut
 from crankwise.trainer.study import Study
@@ -130,19 +131,19 @@ def _simulated(name: str, recipe: Production) -> Path:
     return folder
 
 
-def _trained(folder: Path) -> tuple[Trained, Costs]:
+def _trained(folder: Path) -> Trained:
     campaign = campaign_of(folder)
     study = Study.open(campaign.plans, campaign.sources)
-    trained = train_on(study, study.task())
-    costs = rough_costs(campaign.config, trained.program)
-    assert costs
-    return trained, costs
+    return train_on(study, study.task())
 
 
 def four_cylinder_row(seed: int) -> list[Any]:
     """The integer program's answers on the test runs, against the simulator's own truth."""
     recordings = _simulated(f"crank-four-{seed}", Production(seed=seed, **FOUR))
-    trained, costs = _trained(variant(recordings, "built", WITH_CRANK))
+    folder = variant(recordings, "built", WITH_CRANK)
+    trained = _trained(folder)
+    costs = rough_costs(load_config(folder), trained.program)
+    assert costs
     data = trained.study.data
     is_decided = trained.statuses == Status.OK
     is_misfire = trained.result["class_index"] == data.classes.index("misfire")
@@ -239,7 +240,7 @@ def crank_other_wheel() -> str:
     """Only the crank channel differs between the wheels, so the bench's labels serve them all."""
     bench = Production(**FOUR, runs=24, cycles=40, fuel_cuts=0.25)
     folder = variant(_simulated("crank-wheel-0", bench), "built", CRANK_ALONE)
-    trained, _ = _trained(folder)
+    trained = _trained(folder)
     program = trained.program
     data = trained.study.data
     labels = data.labelled.table.with_columns(pl.col("file").str.extract("([^/]*)$"))

@@ -19,6 +19,7 @@ from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.ecu import Target
 
 LARGEST_FLASH_BYTES = 4_000_000  # of any ECU; a program past it is not worth compiling
+GOVERNOR_OVERSHOOT = 1.03  # by which single cycles may pass a stated highest speed
 DEG_PER_US_AT_ONE_RPM = 360 / 60e6
 FEW_HOSTILE_RECORDS = slice(2, None, 5)  # noise and waves among them, which cost the most
 
@@ -50,12 +51,12 @@ def deadline_rpm(config: Config, program: Program) -> float | None:
     """The speed at which the firmware must keep up, if any is known."""
     recorded = program.origin.get("highest_rpm")
     stated = config.target.max_rpm
-    if stated and recorded and stated < recorded:
+    if stated and recorded and stated * GOVERNOR_OVERSHOOT < recorded:
         raise SettingError(
             f"[target] max_rpm = {stated:g} is below the {recorded:g} rpm in the recordings. "
             "Raise it."
         )
-    return stated or recorded
+    return max(stated or 0, recorded or 0) or None
 
 
 def measured_costs(config: Config, program: Program, firmware: Path, inputs: Inputs) -> Costs:
