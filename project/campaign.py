@@ -28,6 +28,7 @@ from crankwise.trainer.progress import Track
 from crankwise.trainer.sources import Source, config_sources, label_table, named_files, source_at
 
 if TYPE_CHECKING:
+    from crankwise.trainer.feature_cache import FeatureCache
     from crankwise.trainer.trained import Trained
 
 Inputs = dict[str, Any]
@@ -102,14 +103,16 @@ class Campaign:
         labelled = label_all(plan, self.sources, self.track, jobs=jobs, with_curves=True)
         return labelled, class_names(plan, labelled.table)
 
-    def train(self, jobs: int, fits_budgets: Callable[[Program], bool]) -> "Trained":
+    def train(
+        self, jobs: int, fits_budgets: Callable[[Program], bool], earlier: "FeatureCache | None"
+    ) -> "Trained":
         # The learning libraries take seconds to import.
         from crankwise.trainer.training import train
 
         def fits_on_the_ecu(program: Program) -> bool:
             return fits_budgets(self.for_the_ecu(program))
 
-        trained = train(self.plans, self.sources, self.track, jobs, fits_on_the_ecu)
+        trained = train(self.plans, self.sources, self.track, jobs, fits_on_the_ecu, earlier)
         return replace(trained, program=self.for_the_ecu(trained.program))
 
     def records(self, program: Program, every: int = 1) -> Iterator[tuple[Run, Records]]:

@@ -29,6 +29,7 @@ class Outputs:
         self.label_page = self.folder / "labels.html"
         self.imep_plot = self.folder / "imep_against_ca50.png"
         self.comparison = self.folder / "compare.csv"
+        self.cache = self.folder / ".cache.zip"
         self.model = self.folder / "model.json"
         self.summary = self.folder / "summary.json"
         self.report = self.folder / "report.html"
@@ -57,7 +58,11 @@ class Outputs:
         """
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder.absolute() / ".lock", is_singleton=True):
-            drafts = [*self.firmware.rglob(".*.part"), *self.folder.glob(".model.json.*.part")]
+            drafts = [
+                *self.firmware.rglob(".*.part"),
+                *self.folder.glob(f".{self.model.name}.*.part"),
+                *self.folder.glob(f"{self.cache.name}.*.part"),
+            ]
             for draft in drafts:
                 draft.unlink()
             yield

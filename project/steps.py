@@ -28,6 +28,7 @@ from crankwise.sim.timing import host_latency_us
 from crankwise.trainer.plans import baseline_plans
 
 if TYPE_CHECKING:
+    from crankwise.project.cache import Cache
     from crankwise.trainer.trained import Trained
 
 # Emulation is slow, so `bench` times a sample. The upper bound covers every other record.
@@ -38,9 +39,10 @@ NO_RECORDINGS = "The recordings are not here"
 
 def train(campaign: Campaign, jobs: int) -> Training:
     outputs = Outputs(campaign)
-    trained = _train(campaign, jobs)
+    trained, cache = _train(campaign, jobs)
     with outputs.exclusively():
         _save_model(campaign, trained)
+        cache.save(trained.study.features)
     summary = training_summary(trained.program)
     # A weak model is a step on the way, so only `build` fails for it.
     warnings = [f"`build` would fail, since {failure}" for failure in summary["failures"]]
@@ -83,10 +85,11 @@ def build(campaign: Campaign, jobs: int) -> Build:
     from crankwise.trainer.insight import insight
 
     outputs = Outputs(campaign)
-    trained = _train(campaign, jobs)
+    trained, cache = _train(campaign, jobs)
     program = trained.program
     with outputs.exclusively():
         _save_model(campaign, trained)
+        cache.save(trained.study.features)
         generation = _generate(campaign, program)
         verification = _verify(campaign, program, stored_batches(trained))
         benchmark = _bench(campaign, program, some_stored_inputs(trained, TIMED_RUNS))
@@ -111,12 +114,15 @@ def build(campaign: Campaign, jobs: int) -> Build:
     return result
 
 
-def _train(campaign: Campaign, jobs: int) -> "Trained":
+def _train(campaign: Campaign, jobs: int) -> tuple["Trained", "Cache"]:
+    from crankwise.project.cache import Cache
+
     origin = provenance(campaign)  # first, so that a file that changes meanwhile is noticed later
-    trained = campaign.train(jobs, partial(fits_budgets, campaign.config))
+    cache = Cache.of(campaign, origin["recordings"])
+    trained = campaign.train(jobs, partial(fits_budgets, campaign.config), cache.load())
     deadline_rpm(campaign.config, trained.program)  # refuses a max_rpm that is too low
     program = trained.program.model_copy(update={"origin": origin | trained.program.origin})
-    return replace(trained, program=program)
+    return replace(trained, program=program), cache
 
 
 def _save_model(campaign: Campaign, trained: "Trained") -> None:

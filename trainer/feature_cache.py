@@ -1,5 +1,6 @@
 """A data set's cycles as examples, under any choice of features. Each choice is computed once."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -31,15 +32,16 @@ class FeatureCache:
     """What it holds does not depend on how the cycles are split."""
 
     data: Dataset
+    outputs: dict[str, Ints] = field(default_factory=dict)
+    """What stages give for every record, by a digest of those stages."""
     _computed: dict[str, Computed] = field(default_factory=dict)
-    _outputs: dict[str, Ints] = field(default_factory=dict)
 
     def computed(self, plan: FeaturePlan) -> Computed:
         key = front_end_key(plan)
         if key not in self._computed:
             front = build_front_end(plan, self.data.signal)
-            features = [front.compute(run.records.inputs) for run in self.data.records]
-            cycles = replace(self.data.cycles, features=np.vstack(features), curves=front.curves)
+            features = self.output_of(graph.FEATURES, front.stages, {})
+            cycles = replace(self.data.cycles, features=features, curves=front.curves)
             self._computed[key] = Computed(front, cycles)
         return self._computed[key]
 
@@ -48,11 +50,12 @@ class FeatureCache:
         needed = graph.needed(stages, [name])
         inputs_read = {source for stage in needed for source in stage.inputs}
         parameters = {key: values for key, values in calibration.items() if key in inputs_read}
-        key = repr([[stage.model_dump_json() for stage in needed], parameters])
-        if key not in self._outputs:
+        description = repr([[stage.model_dump_json() for stage in needed], parameters])
+        key = hashlib.sha256(description.encode()).hexdigest()
+        if key not in self.outputs:
             parts = [
                 graph.evaluate(needed, run.records.inputs, [name], parameters)[name]
                 for run in self.data.records
             ]
-            self._outputs[key] = np.vstack(parts)
-        return self._outputs[key]
+            self.outputs[key] = np.vstack(parts)
+        return self.outputs[key]

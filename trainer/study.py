@@ -50,14 +50,21 @@ class Study:
 
     @classmethod
     def open(
-        cls, plans: Plans, sources: list[Source], track: Track = untracked, jobs: int = 1
+        cls,
+        plans: Plans,
+        sources: list[Source],
+        track: Track = untracked,
+        jobs: int = 1,
+        earlier: FeatureCache | None = None,
     ) -> Self:
-        data = load_dataset(plans, sources, track, jobs)
+        """`earlier` holds the data set and features of these very recordings and plans."""
+        features = earlier or FeatureCache(load_dataset(plans, sources, track, jobs))
+        data = features.data
         if plans.training.costs and len(plans.training.costs) != len(data.classes):
             raise SettingError(
                 f"[training] costs needs a row and a column for each of {', '.join(data.classes)}."
             )
-        return cls(plans, data, FeatureCache(data), track, jobs)
+        return cls(plans, data, features, track, jobs)
 
     def with_split(
         self, train: np.ndarray, test: np.ndarray, fold_units: Ints | None = None

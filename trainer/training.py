@@ -9,6 +9,7 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.assumptions import assumptions_of
 from crankwise.trainer.calibration import LEVELS, bench_levels
 from crankwise.trainer.config import SettingError
+from crankwise.trainer.feature_cache import FeatureCache
 from crankwise.trainer.features import FeaturePlan
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.plan import ModelPlan
@@ -32,10 +33,11 @@ def train(
     track: Track = untracked,
     jobs: int = 1,
     fits_budgets: FitsBudgets | None = None,
+    earlier: FeatureCache | None = None,
 ) -> Trained:
     """The program's `origin` then has the `results` for `summary.json`."""
     check_parameters(plans.model)
-    study = Study.open(plans, sources, track, jobs)
+    study = Study.open(plans, sources, track, jobs, earlier)
     trained = train_on(study, study.task(), fits_budgets)
     assumptions = (*assumptions_of(trained), *trained.program.assumptions)
     origin = {
