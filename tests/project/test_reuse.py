@@ -6,14 +6,15 @@ import joblib
 import numpy as np
 import pytest
 
-from crankwise.project import Project
+from crankwise.project import Project, steps
 from crankwise.trainer.archive import Archive
 from crankwise.trainer.sources import Source
 from support import edit
 
 
 @pytest.fixture
-def quick(tmp_path):
+def quick(tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "fits_budgets", lambda *_: True)  # which would compile each model
     config = Project.simulate("hcci", tmp_path, runs=10, cycles=6).config
     edit(config, '"phasing"', '"statistics"')
     edit(config, '"mlp"', '"lda"')
