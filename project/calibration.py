@@ -16,7 +16,7 @@ from crankwise.trainer.calibration import fit_trim
 from crankwise.trainer.sources import Source
 
 MOST_RUNS = 24  # they are all in memory, and more would not make the fit better
-FEW_RUNS = 3  # a valve's angle scatters by about half a degree from run to run
+FEW_RUNS = 5  # a valve's angle scatters by about half a degree from run to run
 
 
 def calibrate(campaign: Campaign, sources: list[Source], in_counts: bool) -> Calibration:
