@@ -118,6 +118,6 @@ class Converter:
                     refusal += (
                         f" In {narrow.bits} bits it needs {needed_if_narrow}, and agrees on "
                         f"{narrow.least_agreement:.1%} of inputs, where `min_agreement` asks for "
-                        f"{options.min_agreement:.1%}."
+                        f"{100 * options.min_agreement:g}%."
                     )
         raise InputError(f"{refusal} Fit a smaller model, or raise the budget.")

@@ -67,15 +67,17 @@ CW_INLINE cw_weights cw_affine_weights(const cw_affine *layer)
 /* The weights `count` places further on. */
 CW_INLINE cw_weights cw_later_weights(cw_weights weights, uint32_t count, const cw_affine *layer)
 {
-    cw_weights later = weights;
+    const int8_t *bytes = weights.bytes;
+    const int16_t *halves = weights.halves;
 
     if (layer->weight_bits == 8u) {
-        later.bytes = &weights.bytes[count];
-        CW_OPAQUE(later.bytes);
+        bytes = &bytes[count];
+        CW_OPAQUE(bytes);
     } else {
-        later.halves = &weights.halves[count];
-        CW_OPAQUE(later.halves);
+        halves = &halves[count];
+        CW_OPAQUE(halves);
     }
+    const cw_weights later = {.bytes = bytes, .halves = halves};
     return later;
 }
 
@@ -94,8 +96,10 @@ CW_INLINE uint32_t cw_columns_left_over(const cw_affine *layer)
 
 CW_INLINE cw_quad cw_affine_quad(const cw_affine *layer, cw_weights weights, uint32_t at)
 {
-    return (layer->weight_bits == 8u) ? cw_quad_of_bytes(&weights.bytes[at])
-                                      : cw_quad_of_halves(&weights.halves[at], 1);
+    const int8_t *bytes = weights.bytes;
+    const int16_t *halves = weights.halves;
+
+    return (layer->weight_bits == 8u) ? cw_quad_of_bytes(&bytes[at]) : cw_quad_of_halves(&halves[at], 1);
 }
 
 CW_INLINE void cw_affine_add(cw_sum *sum, cw_quad values, cw_quad weights, const cw_affine *layer)
@@ -143,16 +147,18 @@ typedef struct {
 CW_INLINE void cw_dense_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns, cw_rows rows,
                                 const cw_affine *layer)
 {
+    const int8_t *bytes = weights.bytes;
     const uint32_t in_twos = (layer->weight_bits == 8u) ? (rows.count - (rows.count % 2u)) : 0u;
 
     CW_UNROLL_ALL
     for (uint32_t column = 0u; column < columns; column += 4u) {
-        const cw_quad quad = cw_quad_of_halves(&in[column], 1);
+        cw_quad quad;
+        quad = cw_quad_of_halves(&in[column], 1);
         const uint32_t at = column * rows.block;
         CW_UNROLL_ALL
         for (uint32_t row = 0u; row < in_twos; row += 2u) {
             cw_quad two[2];
-            cw_quads_of_bytes(two, &weights.bytes[at + (4u * row)]);
+            cw_quads_of_bytes(two, &bytes[at + (4u * row)]);
             cw_affine_add(&sums[row], quad, two[0], layer);
             cw_affine_add(&sums[row + 1u], quad, two[1], layer);
         }

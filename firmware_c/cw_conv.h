@@ -22,17 +22,20 @@ typedef struct {
     uint32_t count;
 } cw_windows;
 
-CW_INLINE void cw_conv_columns(cw_sum *sums, cw_windows windows, cw_weights weights, uint32_t columns,
-                               const cw_affine *layer)
+/* Adds the products of some columns to each window's sum. `values` are the first window's. */
+CW_INLINE void cw_conv_columns(cw_sum *sums, const int16_t *values, cw_windows windows, cw_weights weights,
+                               uint32_t columns, const cw_affine *layer)
 {
-    const int32_t is_aligned = ((windows.pitch % 2u) == 0u) ? 1 : 0;
+    const uint32_t is_odd = windows.pitch % 2u;
+    const int32_t is_aligned = 1 - (int32_t)is_odd;
 
     CW_UNROLL_ALL
     for (uint32_t column = 0u; column < columns; column += 4u) {
-        const cw_quad quad = cw_affine_quad(layer, weights, column);
+        cw_quad quad;
+        quad = cw_affine_quad(layer, weights, column);
         CW_UNROLL_ALL
         for (uint32_t window = 0u; window < windows.count; window++) {
-            const int16_t *four = &windows.values[(window * windows.pitch) + column];
+            const int16_t *four = &values[(window * windows.pitch) + column];
             cw_affine_add(&sums[window], cw_quad_of_halves(four, is_aligned), quad, layer);
         }
     }
@@ -42,10 +45,10 @@ CW_INLINE void cw_conv_columns(cw_sum *sums, cw_windows windows, cw_weights weig
 CW_INLINE void cw_conv_row(cw_target out, cw_windows windows, const cw_affine *layer, uint32_t row)
 {
     cw_weights weights = cw_later_weights(cw_affine_weights(layer), row * cw_padded(layer->columns), layer);
-    cw_windows rest = windows;
+    const int16_t *values = windows.values;
     cw_sum sums[CW_MOST_AT_ONCE];
 
-    CW_OPAQUE(rest.values);
+    CW_OPAQUE(values);
     sums[0] = cw_affine_start(layer, row);
     CW_UNROLL_ALL
     for (uint32_t window = 1u; window < windows.count; window++) {
@@ -53,12 +56,12 @@ CW_INLINE void cw_conv_row(cw_target out, cw_windows windows, const cw_affine *l
     }
     CW_ROLLED
     for (uint32_t pass = 0u; pass < cw_affine_passes(layer); pass++) {
-        cw_conv_columns(sums, rest, weights, CW_COLUMNS_A_PASS, layer);
+        cw_conv_columns(sums, values, windows, weights, CW_COLUMNS_A_PASS, layer);
         weights = cw_later_weights(weights, CW_COLUMNS_A_PASS, layer);
-        rest.values = &rest.values[CW_COLUMNS_A_PASS];
-        CW_OPAQUE(rest.values);
+        values = &values[CW_COLUMNS_A_PASS];
+        CW_OPAQUE(values);
     }
-    cw_conv_columns(sums, rest, weights, cw_columns_left_over(layer), layer);
+    cw_conv_columns(sums, values, windows, weights, cw_columns_left_over(layer), layer);
 
     const uint32_t shift = cw_affine_shift(layer, row);
     CW_UNROLL_ALL

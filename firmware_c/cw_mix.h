@@ -42,7 +42,7 @@ CW_INLINE void cw_mix_values(cw_target out, const int32_t *a, const int32_t *b, 
     for (uint32_t start = 0u; start < count; start += mix->period) {
         CW_ROLLED
         for (uint32_t i = 0u; i < mix->period; i++) {
-            const int32_t other = (mix->second != CW_NULL) ? b[start + i] : 0;
+            const int32_t other = (b != CW_NULL) ? b[start + i] : 0;
             cw_put(out, start + i, cw_mixed(a[start + i], other, i, mix));
         }
     }

@@ -33,10 +33,13 @@ CW_INLINE cw_target cw_skip(cw_target target, uint32_t count)
 /* The value fits the target's words. */
 CW_INLINE void cw_put(cw_target target, uint32_t index, int32_t value)
 {
+    int16_t *narrow = target.narrow;
+    int32_t *wide = target.wide;
+
     if (target.is_narrow != 0) {
-        target.narrow[index] = (int16_t)value;
+        narrow[index] = (int16_t)value;
     } else {
-        target.wide[index] = value;
+        wide[index] = value;
     }
 }
 

@@ -68,6 +68,7 @@ def _once_for_each_class(x: Tensor, class_count: int) -> Tensor:
 @lowers("sklearn", "QuadraticDiscriminantAnalysis")
 def quadratic(builder: Builder, x: Tensor, model: Any) -> Scores:
     builder.require_reach(x, model.means_)
+    builder.narrow_sums = False  # squaring would magnify what they lose
     whitenings = []
     biases = []
     constants = np.log(np.maximum(model.priors_, LEAST_PRIOR))

@@ -93,6 +93,7 @@ def _radial(builder: Builder, x: Tensor, points: Floats, gamma: float) -> Tensor
 def _polynomial(builder: Builder, x: Tensor, weights: Floats, bias: float, degree: int) -> Tensor:
     """(weights @ x + bias) ** degree."""
     limit = LIMIT[32]
+    builder.narrow_sums = False  # the power would magnify what they lose
     # By Cauchy-Schwarz, so that an input unlike any typical one still fits.
     centre, _ = centre_and_reach(x.typical)
     radius = np.linalg.norm(x.typical - centre, axis=1).max()

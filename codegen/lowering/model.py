@@ -187,8 +187,9 @@ class _WidthSearch:
             if min(but_for_ties) < options.min_agreement:
                 raise InputError(
                     f"in integers, this {self._name} agrees with itself on only {best_share:.1%} "
-                    f"of typical inputs, and {options.min_agreement:.1%} is required. Scale its "
-                    "features, regularise it, or leave wild outliers out of the typical inputs."
+                    f"of typical inputs, and {100 * options.min_agreement:g}% is required. "
+                    "Scale its features, regularise it, or leave wild outliers out of the typical "
+                    "inputs."
                 )
         return best
 

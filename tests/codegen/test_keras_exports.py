@@ -5,11 +5,11 @@ import pytest
 
 from crankwise.codegen import convert
 from crankwise.codegen.emit.firmware import estimated_flash_bytes
-from crankwise.codegen.lowering.agreement import Agreement
+from crankwise.codegen.ir.graph import FEATURES
+from crankwise.codegen.lowering.agreement import Agreement, Judge
 from crankwise.codegen.model_files import open_model
 from crankwise.codegen.neural.rounding import compensated
-from crankwise.sim import verify
-from support import crankwise, shared
+from support import assert_equivalent, crankwise, shared
 
 onnx = pytest.importorskip("onnx")
 from onnx_graphs import Sketch  # noqa: E402
@@ -140,14 +140,14 @@ def classifier(body):
 
 
 @pytest.mark.parametrize("name", BODIES)
-def test_an_export_converts_and_agrees_with_the_evaluator(name):
+def test_an_export_converts_and_agrees_with_the_evaluator(name, tmp_path):
     model = classifier(BODIES[name])
     program = convert(model, X[:200], weight_bits=16)
     expected = open_model(model, X.shape[1:]).predict(X)
     assert len(set(expected)) == 3
     assert (program.predict(X) == expected).mean() >= 0.995
     if name == "GRU, reset before":
-        assert verify(program, X[:10]).passed
+        assert_equivalent(program, {FEATURES: program.quantize(X[:10])}, tmp_path)
 
 
 def test_a_loop_that_is_no_known_cell_is_refused():
@@ -186,14 +186,17 @@ def test_an_estimator_that_was_exported_to_onnx_gets_the_way_in():
 
 
 def test_a_flash_budget_takes_narrow_weights_or_says_what_they_would_cost(monkeypatch):
+    def agreement(judge, stages, outputs, forgive_ties=False):
+        first_layer = next(part for part in stages[0].parts if part.kind == "affine")
+        return Agreement(1.0, 0.99 if np.abs(first_layer.weights).max() < 128 else 1.0)
+
+    monkeypatch.setattr(Judge, "agreement", agreement)
     model = classifier(dense)
     narrow = estimated_flash_bytes(convert(model, X, weight_bits=8, min_agreement=0))
-    monkeypatch.setattr("crankwise.codegen.lowering.model.ENOUGH_FOR_WEIGHTS", Agreement(2, 2))
-    monkeypatch.setattr("crankwise.codegen.lowering.model.NETWORK_BLENDS", 20_000)
     assert convert(model, X).origin["word_bits"] == 16
     assert convert(model, X, flash_bytes=narrow, min_agreement=0.98).origin["word_bits"] == 8
-    with pytest.raises(ValueError, match=rf"In 8 bits it needs {narrow}, and agrees on 9\d\.\d%"):
-        convert(model, X, flash_bytes=narrow, min_agreement=0.9995)
+    with pytest.raises(ValueError, match=rf"In 8 bits it needs {narrow}, and agrees on 99\.0%"):
+        convert(model, X, flash_bytes=narrow)
 
 
 def test_rounding_errors_cancel_on_correlated_inputs():
