@@ -261,4 +261,4 @@ def _decided(result: dict[str, Ints]) -> float:
 
 def _commonest(statuses: Ints) -> str:
     refusals = statuses[(statuses != Status.OK) & (statuses != Status.NO_MODEL)]
-    return Status(np.bincount(refusals).argmax()).meaning
+    return Status(int(np.bincount(refusals).argmax())).meaning
