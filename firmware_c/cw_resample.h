@@ -13,6 +13,8 @@
 #define CW_TAP_BITS 14u
 #define CW_SHARE_BITS 30u
 #define CW_ROUGHNESS_ONE 64
+#define CW_SHORT_FILTER 16u /* taps; with more, the loop around them costs little */
+#define CW_INTERPOLATED_AT_ONCE 4u
 
 /* Second differences in 64ths of the steps from probe to probe. Resampling would smooth what this looks for. */
 CW_INLINE int32_t cw_ring_roughness(const int16_t *ring, uint32_t size, uint32_t first, uint32_t stride,
@@ -47,35 +49,75 @@ CW_INLINE uint32_t cw_part_of(uint32_t length, uint32_t share)
     return (uint32_t)(((uint64_t)length * share) >> CW_SHARE_BITS);
 }
 
+/* The sample at a place, where `x` is the first one under the filter. */
+CW_INLINE int16_t cw_interpolate(const int16_t *x, uint32_t place, const int16_t *filters, uint32_t taps)
+{
+    const uint32_t phase = (place >> (CW_PLACE_BITS - CW_PHASE_BITS)) % (1u << CW_PHASE_BITS);
+    const int16_t *samples = x;
+    const int16_t *filter = &filters[phase * taps];
+    int32_t sum = (int32_t)((uint32_t)1u << (CW_TAP_BITS - 1u)); /* rounds the result */
+
+    CW_OPAQUE(samples);
+    CW_OPAQUE(filter);
+#if CW_DSP
+    CW_UNROLL
+    for (uint32_t pair = 0u; (pair + 1u) < (taps / 2u); pair += 2u) {
+        int32_t first = ((const cw_pair *)filter)[pair];
+        int32_t second = ((const cw_pair *)filter)[pair + 1u];
+        CW_TOGETHER(first, second);
+        sum = cw_smlad(((const cw_unaligned_pair *)samples)[pair], first, sum);
+        sum = cw_smlad(((const cw_unaligned_pair *)samples)[pair + 1u], second, sum);
+    }
+    if ((taps % 4u) != 0u) {
+        const uint32_t last = (taps / 2u) - 1u;
+        sum = cw_smlad(((const cw_unaligned_pair *)samples)[last], ((const cw_pair *)filter)[last], sum);
+    }
+#else
+    CW_UNROLL
+    for (uint32_t tap = 0u; tap < taps; tap++) {
+        sum += (int32_t)samples[tap] * filter[tap];
+    }
+#endif
+    return (int16_t)cw_clamp32(sum >> CW_TAP_BITS, INT16_MIN, INT16_MAX);
+}
+
 /* Places count from the ring's start, and stay below twice its size. */
 CW_INLINE void cw_resample(int16_t *out, uint32_t stride, uint32_t count, const int16_t *ring, uint32_t size,
                            uint32_t first, uint32_t step, const int16_t *filters, uint32_t taps)
 {
-    uint32_t place = first;
+    const uint32_t lap = size << CW_PLACE_BITS;
+    uint32_t place = (first >= lap) ? (first - lap) : first;
+    uint32_t done = 0u;
 
+#if CW_DSP
+    /* Nearly always the ring's end is not among the places, which then need no test. */
+    if ((taps <= CW_SHORT_FILTER) && (count >= CW_INTERPOLATED_AT_ONCE) && ((place + (count * step)) < lap)) {
+        const int16_t *rows = filters;
+        const int16_t *start = ring;
+        int16_t *to = out;
+
+        done = count - (count % CW_INTERPOLATED_AT_ONCE);
+        const int16_t *end = &out[done * stride];
+        CW_OPAQUE(rows);
+        CW_OPAQUE(start);
+        CW_ROLLED
+        do {
+            CW_UNROLL
+            for (uint32_t i = 0u; i < CW_INTERPOLATED_AT_ONCE; i++) {
+                to[i * stride] = cw_interpolate(&start[place >> CW_PLACE_BITS], place, rows, taps);
+                place += step;
+                CW_OPAQUE(place);
+            }
+            to = &to[CW_INTERPOLATED_AT_ONCE * stride];
+        } while (to != end);
+    }
+#endif
     CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
+    for (uint32_t i = done; i < count; i++) {
         const uint32_t whole = place >> CW_PLACE_BITS;
         const uint32_t wrapped = (whole >= size) ? (whole - size) : whole;
-        const int16_t *x = &ring[wrapped];
-        const uint32_t phase = (place >> (CW_PLACE_BITS - CW_PHASE_BITS)) % (1u << CW_PHASE_BITS);
-        const int16_t *filter = &filters[phase * taps];
-        int32_t sum = (int32_t)((uint32_t)1u << (CW_TAP_BITS - 1u)); /* rounds the result */
 
-        CW_OPAQUE(x);
-        CW_OPAQUE(filter);
-#if CW_DSP
-        CW_UNROLL
-        for (uint32_t pair = 0u; pair < (taps / 2u); pair++) {
-            sum = cw_smlad(((const cw_unaligned_pair *)x)[pair], ((const cw_pair *)filter)[pair], sum);
-        }
-#else
-        CW_UNROLL
-        for (uint32_t tap = 0u; tap < taps; tap++) {
-            sum += (int32_t)x[tap] * filter[tap];
-        }
-#endif
-        out[i * stride] = (int16_t)cw_clamp32(sum >> CW_TAP_BITS, INT16_MIN, INT16_MAX);
+        out[i * stride] = cw_interpolate(&ring[wrapped], place, filters, taps);
         place += step;
     }
 }
