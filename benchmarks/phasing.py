@@ -180,16 +180,20 @@ def other_engines() -> str:
 
 
 def planted_faults() -> str:
-    crankwise("demo", study := WORK / "small", "--runs", 16, "--cycles", 10)
-    crankwise("build", spectral := variant(study, "spectral", QUICK | {'"phasing"': '"spectral"'}))
-    found = Counter(
-        outcome
-        for own in (study, spectral)
-        for outcome in outcomes(own, WORK / f"{own.name}-mutated", 40)
-    )
+    phasing = WORK / "small"
+    crankwise("demo", phasing, "--runs", 16, "--cycles", 10)
+    spectral = variant(phasing, "spectral", QUICK | {'"phasing"': '"spectral"'})
+    crankwise("build", spectral)
+    write_recipe(Production(runs=14, cycles=10, **FOUR), WORK / "small-four")
+    timed = variant(WORK / "small-four", "crank", QUICK | {'"phasing"': '["phasing", "crank"]'})
+    crankwise("build", timed)
+    counts: Counter[str] = Counter()
+    for study in (phasing, spectral, timed):
+        counts.update(outcomes(study, WORK / f"{study.name}-mutated", 40))
     return (
-        f"Of {found.total()} faults, {found['harmless']} changed nothing. `verify` caught {found['caught']} of the "
-        f"others, and missed {found['missed']}."
+        f"Of {counts.total()} faults, {counts['harmless']} changed nothing. `verify` caught "
+        f"{counts['caught']} of the others, missed {counts['missed']}, and did not finish on "
+        f"{counts['timed out']}."
     )
 
 

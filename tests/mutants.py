@@ -1,10 +1,13 @@
-"""Plants faults in a built study's kernels and tables, and sees whether `verify` finds that the C differs."""
+"""Plants faults in a built study's kernels and tables, and sees whether `verify` finds them."""
 
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,73 +16,100 @@ from crankwise.codegen.ir.interpreter import Interpreter
 from crankwise.sim.checker import expected_values
 from crankwise.sim.targets.cpus import CPUS
 from crankwise.sim.targets.ecu import Ecu
+from crankwise.sim.targets.emulator import TIME_LIMIT_S
 from crankwise.sim.targets.host import Host
 from support import recorded
 
+# What each kind of fault replaces, and with what.
 FAULTS = {
-    r"(?<=>> )\d+|(?<=<< )\d+": lambda text: str(int(text) + 1),
-    r"(?<![\w.])\d{3,}": lambda text: str(int(text) * 7 // 8),
-    r"(?<= )[<>](?= )": lambda text: {"<": ">", ">": "<"}[text],
-    r"(?<= )[+-](?= )": lambda text: {"+": "-", "-": "+"}[text],
+    r"(?<=>> )\d+|(?<=<< )\d+": lambda shift: str(int(shift) + 1),
+    r"(?<![\w.])\d{3,}": lambda constant: str(int(constant) * 7 // 8),
+    r"(?<= )[<>](?= )": {"<": ">", ">": "<"}.get,
+    r"(?<= )[+-](?= )": {"+": "-", "-": "+"}.get,
 }
+# Long enough for `verify` to report firmware that hangs on the emulator.
+VERIFY_SECONDS = 4 * TIME_LIMIT_S
+# The firmware runs inside `verify`, so a wild access or a division by zero ends that too.
+CRASHES = {-signal.SIGSEGV, -signal.SIGFPE, -signal.SIGILL, -signal.SIGABRT}
 
 
-def _sites(firmware, name):
-    """For each kind of fault, where it could be planted."""
-    paths = sorted(firmware.glob(f"{name}_*.h"))
-    code = {
-        p: re.sub(r"/\*[\s\S]*?\*/|#.*", lambda found: " " * len(found[0]), p.read_text())
-        for p in paths
-    }
-    return [
-        [(p, m.span(), change(m[0])) for p in paths for m in re.finditer(f, code[p])]
-        for f, change in FAULTS.items()
+class Fault(NamedTuple):
+    path: Path
+    start: int
+    end: int
+    replacement: str
+
+
+def _faults_in(path):
+    """For each kind of fault that a file has room for, every place for it."""
+    not_code = r"/\*[\s\S]*?\*/|#.*"
+    code = re.sub(not_code, lambda match: " " * len(match[0]), path.read_text())
+    kinds = [
+        [Fault(path, *match.span(), change(match[0])) for match in re.finditer(pattern, code)]
+        for pattern, change in FAULTS.items()
     ]
+    return [faults for faults in kinds if faults]
+
+
+def _chosen_faults(headers, count):
+    """Files take turns, so that a short kernel gets as many as a long table."""
+    rng = np.random.default_rng(0)
+    files = [kinds for kinds in map(_faults_in, headers) if kinds]
+    for number in np.resize(rng.permutation(len(files)), count):
+        kinds = files[number]
+        faults = kinds[rng.integers(len(kinds))]
+        yield faults[rng.integers(len(faults))]
 
 
 def _changes_behaviour(study):
-    """On far more inputs than `verify` has: the recordings at random gains, with noise, under other calibrations."""
-    program, rng = Program.load(study / "build/model.json"), np.random.default_rng(1)
-    with Host(program, study / "build/firmware", True) as host:
-        ecu = Ecu(program, study / "build/firmware", CPUS["cortex-m4"], True)
+    """On far more inputs than `verify` has: the recordings at random gains, with noise."""
+    program = Program.load(study / "build/model.json")
+    firmware = study / "build/firmware"
+    rng = np.random.default_rng(1)
+    ecu = Ecu(program, firmware, CPUS["cortex-m4"], traced=True)
+    with Host(program, firmware, traced=True) as host:
         for _, records in recorded(study, program):
-            inputs = records.inputs
+            samples = records.inputs["samples"]
+            gains = np.exp(rng.uniform(-5, 3, (len(samples), 1)))
+            noisy = samples * gains + rng.normal(0, 2, samples.shape)
+            inputs = records.inputs | {"samples": np.clip(noisy, -3e4, 3e4).astype(int)}
             changes = {"gain": [int(rng.choice([4096, rng.integers(-9000, 9000)]))]}
-            gains = np.exp(rng.uniform(-5, 3, (len(inputs["rpm"]), 1)))
-            inputs["samples"] = np.clip(
-                inputs["samples"] * gains + rng.normal(0, 2, inputs["samples"].shape), -3e4, 3e4
-            ).astype(int)
             expected = expected_values(Interpreter(program, changes), inputs)
             for machine in (host, ecu):
                 machine.calibrate(changes)
-                if any(
-                    (values != expected[key]).any() for key, values in machine.run(inputs).items()
-                ):
+                if any((got != expected[key]).any() for key, got in machine.run(inputs).items()):
                     return True
     return False
 
 
-def outcomes(study, scratch, count):
-    """For each fault: "caught", "missed", or "harmless" where nothing shows a change."""
-    study, rng = shutil.copytree(study, scratch, dirs_exist_ok=True), np.random.default_rng(0)
-    sites = _sites(study / "build/firmware", Program.load(study / "build/model.json").name)
-    for number in range(count):
-        path, (start, end), new = (own := sites[number % len(sites)])[rng.integers(len(own))]
-        path.write_text((text := path.read_text())[:start] + new + text[end:])
-        try:
-            done = subprocess.run(
-                [sys.executable, "-m", "crankwise.cli", "verify", study, "--json"],
-                capture_output=True,
-                timeout=45,
-            )
-            caught = done.returncode < 0 or json.loads(done.stdout)["verify"]["mismatches"] > 0
-        except subprocess.TimeoutExpired:
-            caught = True
-        outcome = "caught" if caught else "missed" if _changes_behaviour(study) else "harmless"
-        if outcome == "missed":
-            print(
-                f"missed: {new!r} in {path.name}, after {text[max(start - 80, 0) : start]!r}",
-                file=sys.stderr,
-            )
+def outcome_of_verify(study, seconds=VERIFY_SECONDS):
+    """One of "caught", "missed", "harmless" where nothing shows a change, or "timed out"."""
+    command = [sys.executable, "-m", "crankwise.cli", "verify", study, "--json"]
+    try:
+        process = subprocess.run(command, capture_output=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        return "timed out"
+    if process.returncode in CRASHES or json.loads(process.stdout)["verify"]["mismatches"]:
+        return "caught"
+    return "missed" if _changes_behaviour(study) else "harmless"
+
+
+def outcomes(study, scratch, count, kernels=None):
+    """The outcome of each of `count` faults, planted one at a time in a copy of the study.
+
+    `kernels` names the headers that they go into; by default, all.
+    """
+    study = shutil.copytree(study, scratch, dirs_exist_ok=True)
+    name = Program.load(study / "build/model.json").name
+    headers = sorted((study / "build/firmware").glob(f"{name}_*.h"))
+    if kernels:
+        headers = [path for path in headers if path.stem.removeprefix(f"{name}_") in kernels]
+    for fault in _chosen_faults(headers, count):
+        text = fault.path.read_text()
+        fault.path.write_text(text[: fault.start] + fault.replacement + text[fault.end :])
+        outcome = outcome_of_verify(study)
+        fault.path.write_text(text)
+        if outcome != "caught":
+            line = text.count("\n", 0, fault.start) + 1
+            print(f"{outcome}: {fault.replacement!r} at {fault.path.name}:{line}", file=sys.stderr)
         yield outcome
-        path.write_text(text)

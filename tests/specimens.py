@@ -20,6 +20,7 @@ from crankwise.trainer.features.rocket_transform import RocketTransform
 from crankwise.trainer.learning.network import Network
 from support import (
     QUICK_FEATURES,
+    ROOT,
     as_inputs,
     edit,
     front_program,
@@ -95,6 +96,8 @@ def specimens():
         )
     yield from networks()
     yield timed_program()
+    # Only stored programs still probe their samples.
+    yield Program.load(ROOT / "tests/fixtures/release-0.1.0/phasing/model.json").changed(name="old")
     yield crank_program()
     X, y, _ = bundled("iris")
     for number, kind in enumerate(["SVC, poly", "SVC, rbf", "kNN, k = 100, by distance", "QDA"]):

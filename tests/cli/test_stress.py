@@ -17,7 +17,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.sim import verify
 from crankwise.sim.hostile import hostile_records
 from crankwise.trainer.config import Config
-from mutants import outcomes
+from mutants import outcome_of_verify, outcomes
 from support import crankwise, document, edit
 
 FIXTURE = Path(__file__).parent.parent / "fixtures"
@@ -150,5 +150,10 @@ def test_a_model_of_format_1_still_gives_its_verdicts():
 
 
 def test_verify_catches_planted_faults(demo, tmp_path):
-    found = list(outcomes(demo[0], tmp_path / "study", 4))
-    assert "caught" in found and "missed" not in found
+    kernels = ("scan", "segments", "landmark", "tables")
+    seen = set(outcomes(demo[0], tmp_path / "study", len(kernels), kernels))
+    assert seen - {"harmless"} == {"caught"}
+
+
+def test_a_planted_fault_that_times_out_is_not_caught(study):
+    assert outcome_of_verify(study, seconds=0.01) == "timed out"
