@@ -76,8 +76,10 @@ def initialiser(values: np.ndarray, suffix: str = "") -> str:
     rows = values.reshape(-1, values.shape[-1] if has_short_rows else 1)
     lines = []
     line = ""
+    separator = f"{suffix}, "
+    as_text = literal if (values == -(2**31)).any() else str  # which is several times as quick
     for row in rows.tolist():
-        text = " ".join(f"{literal(value)}{suffix}," for value in row)
+        text = f"{separator.join(map(as_text, row))}{suffix},"
         if line and len(line) + len(text) > TABLE_COLUMNS:
             lines.append(line)
             line = ""

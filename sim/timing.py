@@ -339,6 +339,12 @@ def measure(
     return replace(cost, cycles=cost.cycles + waits)
 
 
+def most_instructions(program: Program, firmware: Path, inputs: Mapping[str, Any], cpu: str) -> int:
+    """What the costliest record takes in one call. It is far quicker than all of `measure`."""
+    profiler = _Profiler(Ecu(program, firmware, cpu_named(cpu)), 0, BLOCK_SAMPLES)
+    return max(profiler.work_of(profiler.load(call)).instructions for call in _calls(inputs))
+
+
 def host_latency_us(
     program: Program, firmware: Path, inputs: Mapping[str, Any]
 ) -> dict[str, float]:

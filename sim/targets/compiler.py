@@ -1,5 +1,6 @@
 """Runs a C compiler: the one in the `ziglang` package, or the user's own gcc or clang."""
 
+import hashlib
 import platform
 import shlex
 import shutil
@@ -35,6 +36,9 @@ SHOWN_ERROR_LINES = 12
 # What Windows and macOS call the machines that gcc knows by other names.
 GCC_MACHINE_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
 USE_THE_VECTORS = "Build the runner in firmware/vectors with it instead."
+REMEMBERED_BUILDS = 64
+
+_recent_builds: dict[bytes, bytes] = {}
 
 
 class FirmwareFault(Exception):
@@ -100,15 +104,41 @@ def users_compiler(text: str, cpu: Cpu) -> UsersCompiler:
     return UsersCompiler([executable, "-O2", *options], is_cross=True)
 
 
+def _fingerprint(arguments: Sequence[str | Path]) -> bytes:
+    """The same for builds of the same flags, sources and headers, wherever those lie."""
+    digest = hashlib.sha256()
+    for argument in arguments:
+        if isinstance(argument, str):
+            digest.update(repr(argument).encode())
+            continue
+        folder = argument if argument.is_dir() else argument.parent
+        for path in [argument, *sorted(folder.glob("*.h"))]:
+            if path.is_file():
+                digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return digest.digest()
+
+
 def compile_c(
     arguments: Sequence[str | Path], output: Path, cc: Sequence[str] | None = None
 ) -> Path:
-    """Build `output` from sources and flags. `cc` is a `UsersCompiler.command`."""
+    """Build `output` from flags, which are text, and from files and folders, which are paths.
+
+    `cc` is a `UsersCompiler.command`. Our own compiler's recent outputs are reused, since `verify`
+    and `bench` ask for the same ones.
+    """
     if cc:
-        command = [cc[0], "-std=c99", *cc[1:]]
-    else:
-        command = [sys.executable, "-m", "ziglang", "cc", *COMMON_FLAGS]
+        _run([cc[0], "-std=c99", *cc[1:], *arguments, "-o", output], output.parent)
+        return output
+    key = _fingerprint(arguments)
+    known = _recent_builds.get(key)
+    if known:
+        output.write_bytes(known)
+        return output
+    command = [sys.executable, "-m", "ziglang", "cc", *COMMON_FLAGS]
     _run([*command, *arguments, "-o", output], output.parent)
+    if len(_recent_builds) >= REMEMBERED_BUILDS:
+        _recent_builds.clear()
+    _recent_builds[key] = output.read_bytes()
     return output
 
 
@@ -123,5 +153,5 @@ def compile_image(
         target = ["-target", cpu.triple, f"-mcpu={cpu.mcpu}"]
         libraries = []
     with as_file(files(__package__) / "image.ld") as script:
-        flags = [*target, "-DHARNESS_EMULATED", "-T", str(script), *IMAGE_FLAGS]
+        flags: list[str | Path] = [*target, "-DHARNESS_EMULATED", "-T", script, *IMAGE_FLAGS]
         return compile_c([*flags, *arguments, *libraries], output, cc)

@@ -252,7 +252,7 @@ def eva(firmware):
 def test_frama_c_finds_no_overflow_or_stray_access(demo, tmp_path):
     firmware = shutil.copytree(demo[0] / "build/firmware", tmp_path / "c")
     assert eva(firmware) == []
-    edit(firmware / "hcci_adc.h", "(sample - offset) * gain", "(sample - offset) * gain * 32")
+    edit(firmware / "hcci_gain.h", "values[i] * 16", "values[i] * 16384")
     assert "signed overflow" in eva(firmware)[0]
 
 

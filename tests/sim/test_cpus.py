@@ -8,9 +8,11 @@ from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.targets.cpus import CPUS
 from support import as_inputs, assert_equivalent, edit, front_program, make_front, make_signal
 
+# PowerPC has no tuned kernels, so its two builds would be the same code.
+BUILDS = [(cpu, False) for cpu in CPUS] + [(cpu, True) for cpu in CPUS if cpu != "powerpc-e500"]
 
-@pytest.mark.parametrize("plain", [False, True], ids=["tuned", "plain"])
-@pytest.mark.parametrize("cpu", CPUS)
+
+@pytest.mark.parametrize(("cpu", "plain"), BUILDS)
 def test_the_main_job(cpu, plain, built_study, tmp_path):
     counts = np.random.default_rng(0).integers(-300, 300, (3, 7200))
     assert_equivalent(

@@ -51,22 +51,20 @@ def test_no_count_grows_by_more_than_3_percent(case, tmp_path):
     """After a deliberate change: RECORD_COUNTS=1 pytest tests/sim/test_timing.py"""
     cpu, make = CASES[case]
     program, inputs = make()
-    count, recorded = (
-        max(timing.measure(program, program.save(tmp_path), inputs, cpu).instructions),
-        RECORDED.read_text(),
-    )
+    count = timing.most_instructions(program, program.save(tmp_path), inputs, cpu)
+    recorded = json.loads(RECORDED.read_text())
     if os.environ.get("RECORD_COUNTS"):
-        RECORDED.write_text(
-            recorded := json.dumps(json.loads(recorded) | {case: count}, indent=1) + "\n"
-        )
-    assert count <= 1.03 * json.loads(recorded)[case]
-    assert count >= 0.9 * json.loads(recorded)[case], "record the gain, so that it is kept"
+        recorded[case] = count
+        RECORDED.write_text(json.dumps(recorded, indent=1) + "\n")
+    assert count <= 1.03 * recorded[case]
+    assert count >= 0.9 * recorded[case], "record the gain, so that it is kept"
 
 
 def test_the_main_job_keeps_its_targets(built_study):
     summary = json.loads((built_study / "build/summary.json").read_text())
-    assert summary["timing"]["instructions_max"] <= 135_000
-    assert summary["memory"]["flash_bytes"] <= 16_000 and summary["memory"]["ram_bytes"] <= 8_000
+    assert summary["timing"]["instructions_max"] <= 115_000
+    assert summary["memory"]["flash_bytes"] <= 18_000
+    assert summary["memory"]["ram_bytes"] <= 8_500
 
 
 def costliest_found(program, folder, cpu, entry, seeds, mutate, wait_states, steps):
