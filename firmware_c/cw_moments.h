@@ -61,18 +61,18 @@ CW_INLINE void cw_moments_frame(int64_t *sums, const int16_t *frame, uint32_t fr
         }
 #endif
         CW_ROLLED
-        while (((CW_DSP == 0) || ((start % 2u) != 0u)) && (stretch->narrow != 0) && (left >= 8u)) {
+        while (((CW_DSP == 0) || ((start % 2u) != 0u)) && (stretch->narrow != 0) && (left >= 32u)) {
             CW_OPAQUE(x);
-            CW_UNROLL
-            for (uint32_t i = 0u; i < 8u; i++) {
+            CW_UNROLL_ALL
+            for (uint32_t i = 0u; i < 32u; i++) {
                 const int32_t sample = x[i];
                 sum += sample;
                 CW_SETTLED(sum);
                 small_squares += sample * sample;
                 CW_SETTLED(small_squares);
             }
-            x = &x[8];
-            left -= 8u;
+            x = &x[32];
+            left -= 32u;
         }
         CW_ROLLED
         for (uint32_t i = 0u; i < left; i++) {
