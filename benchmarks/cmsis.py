@@ -1,4 +1,4 @@
-"""CMSIS-DSP pipelines for the six spectral features. Its sources are downloaded, and never committed."""
+"""CMSIS-DSP pipelines for the six spectral features. Its sources are downloaded, not committed."""
 
 import hashlib
 import io
@@ -21,10 +21,14 @@ from crankwise.sim.targets.cpus import Cpu
 
 RELEASE = "cmsisdsp-1.10.3"
 SHA256 = "307d32298faa7c58db912851027fce35f886fec7eb1a27c4b309ce1a97f47519"
-FUNCTIONS = """common_tables const_structs mean_q15 power_q15 sqrt_q31 offset_q15 shift_q15 fill_q15 rfft_q15
-rfft_init_q15 cfft_q15 cfft_init_q15 cfft_radix4_q15 bitreversal bitreversal2 cmplx_mag_q15 fir_decimate_init_q15
-fir_decimate_fast_q15"""
-TAPS, TAP_GAIN = 16, 4
+FUNCTIONS = """common_tables const_structs mean_q15 power_q15 sqrt_q31 offset_q15 shift_q15 fill_q15
+rfft_q15 rfft_init_q15 cfft_q15 cfft_init_q15 cfft_radix4_q15 bitreversal bitreversal2 cmplx_mag_q15
+fir_decimate_init_q15 fir_decimate_fast_q15"""
+TAPS = 16
+TAP_GAIN = 4  # uses the bits that a 12-bit sample leaves free
+USABLE_BAND = 0.3  # of the decimated rate, which is about what 16 taps keep free of aliases
+WINDOW_DEG = (-10, 50)
+LONGEST_BLOCK = 720  # samples that the decimator takes at a time
 
 _PAIRWISE = (
     "qadd16 qsub16 shadd16 shsub16 qasx qsax shasx shsax smuad smuadx smusd smusdx qadd qsub"
@@ -58,17 +62,20 @@ static inline int32_t __SSAT(int32_t x, uint32_t bits)
 )
 
 
+def _downloaded() -> bytes:
+    index = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/")
+    page = f"{index}/cmsisdsp/"
+    try:
+        links = re.findall(rf'href="([^"]*{RELEASE}\.tar\.gz[^"]*)"', urlopen(page).read().decode())
+        return urlopen(urljoin(page, links[0])).read()
+    except OSError as error:
+        raise MissingData(f"{RELEASE} cannot be downloaded: {error}") from None
+
+
 @cache
 def sources() -> Path:
     if not (WORK / RELEASE).is_dir():
-        page = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/") + "/cmsisdsp/"
-        try:
-            link = re.findall(
-                rf'href="([^"]*{RELEASE}\.tar\.gz[^"]*)"', urlopen(page).read().decode()
-            )[0]
-            archive = urlopen(urljoin(page, link)).read()
-        except OSError as error:
-            raise MissingData(f"{RELEASE} cannot be downloaded: {error}") from None
+        archive = _downloaded()
         assert hashlib.sha256(archive).hexdigest() == SHA256
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extractall(WORK, filter="data")
@@ -84,30 +91,35 @@ class Pipeline:
 
     @classmethod
     def decimating(cls, samples: int, peak_bins: int, low_bins: int) -> "Pipeline":
-        """As far as keeps the bins within 60 % of the new Nyquist limit, which 16 taps can about manage."""
-        factor = max(
-            f
-            for f in (1, 2, 4, 8)
-            if f == 1 or (samples % f == 0 and peak_bins <= 0.3 * samples / f)
-        )
-        return cls(samples, peak_bins, low_bins, factor)
+        """The pipeline that decimates as far as its bins allow."""
+        factors = [
+            factor
+            for factor in (2, 4, 8)
+            if samples % factor == 0 and peak_bins <= USABLE_BAND * samples / factor
+        ]
+        return cls(samples, peak_bins, low_bins, max(factors, default=1))
 
     @property
     def points(self) -> int:
         return 2 ** math.ceil(math.log2(self.samples / self.factor))
 
     def _stretched(self, bins: int) -> int:
+        """Where a bin of the record lies once that is padded to a power of two."""
         return min(round(bins * self.points * self.factor / self.samples), self.points // 2 - 1)
 
-    def build(self, cpu: Cpu) -> Foreign:
+    def _settings(self) -> dict[str, object]:
+        """The macros of cmsis_pipeline.c."""
         taps = firwin(TAPS, 0.8 / self.factor)
-        response = np.abs(np.fft.fft(taps, self.points * self.factor))[
-            : self._stretched(self.peak_bins) + 2
-        ]
+        response = np.abs(np.fft.fft(taps, self.points * self.factor))
+        droop = [0]
+        if self.factor > 1:
+            gains = response[: self._stretched(self.peak_bins) + 2]
+            droop = [round(256 / gain**2) for gain in gains]
         start, stop = (
-            self.samples // 2 + math.ceil(angle * self.samples / 720) for angle in (-10, 50)
+            self.samples // 2 + math.ceil(angle * self.samples / 720) for angle in WINDOW_DEG
         )
-        settings = {
+        blocks = range(self.factor, LONGEST_BLOCK + 1, self.factor)
+        return {
             "SAMPLES": self.samples,
             "FACTOR": self.factor,
             "POINTS": self.points,
@@ -117,31 +129,23 @@ class Pipeline:
             "WINDOW_START": start,
             "WINDOW_LENGTH": stop - start,
             "SQUARES_SHIFT": 4,
-            "BLOCK": next(n for n in range(720, 0, -1) if self.samples % n == n % self.factor == 0),
+            "BLOCK": max(block for block in blocks if self.samples % block == 0),
             "TAP_COUNT": TAPS,
             "TAP_GAIN": self._tap_gain,
             "TAPS": ",".join(str(round(tap)) for tap in taps * self._tap_gain * 32767),
-            "DROOP": ",".join(str(round(256 / gain**2)) for gain in response)
-            if self.factor > 1
-            else 0,
+            "DROOP": ",".join(map(str, droop)),
         }
+
+    def build(self, cpu: Cpu) -> Foreign:
         root = sources()
         files = [next(root.glob(f"Source/*/arm_{function}.c")) for function in FUNCTIONS.split()]
+        includes = ["-I", root / "Include", "-I", root / "PrivateInclude"]
+        macros = "".join(f"#define {name} {value}\n" for name, value in self._settings().items())
         return Foreign(
             cpu,
-            Path(__file__).with_name("cmsis_pipeline.c").read_text(),
-            [
-                "-DARM_MATH_LOOPUNROLL",
-                "-I",
-                root / "Include",
-                "-I",
-                root / "PrivateInclude",
-                *files,
-            ],
-            {
-                "cmsis_compiler.h": CORE_HEADER,
-                "settings.h": "".join(f"#define {k} {v}\n" for k, v in settings.items()),
-            },
+            source=Path(__file__).with_name("cmsis_pipeline.c").read_text(),
+            arguments=["-DARM_MATH_LOOPUNROLL", *includes, *files],
+            headers={"cmsis_compiler.h": CORE_HEADER, "settings.h": macros},
         )
 
     @property

@@ -11,14 +11,24 @@ from crankwise.sim.targets.cpus import Cpu
 from crankwise.sim.targets.emulator import Emulator
 from crankwise.sim.targets.listing import Listing
 
-HARNESS = '__attribute__((section(".harness"), used))'
+HARNESS = """#define HARNESS __attribute__((section(".harness"), used))
+void peer(const void *, void *);
+HARNESS void harness__init(void) {}
+HARNESS int harness__peer(const void *in, void *out) { peer(in, out); return 0; }
+"""
 # A freestanding build has no C library. The compiler's own run-time library defines these.
 STAND_INS = {
-    "math.h": "double exp(double); float expf(float); float sqrtf(float); double sqrt(double);\n"
-    "float fabsf(float); double fabs(double); float logf(float);\n#define INFINITY __builtin_inff()\n"
-    '#define NAN __builtin_nanf("")\n#define tanhf(x) (1 - 2 / (expf(2 * (x)) + 1))\n',
-    "string.h": "#include <stddef.h>\n#define memcpy __builtin_memcpy\n#define memset __builtin_memset\n"
-    "#define memmove __builtin_memmove\n",
+    "math.h": """double exp(double); float expf(float); float sqrtf(float); double sqrt(double);
+float fabsf(float); double fabs(double); float logf(float);
+#define INFINITY __builtin_inff()
+#define NAN __builtin_nanf("")
+#define tanhf(x) (1 - 2 / (expf(2 * (x)) + 1))
+""",
+    "string.h": """#include <stddef.h>
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
+#define memmove __builtin_memmove
+""",
     "stdio.h": "#define fprintf(...) 0\n#define printf(...) 0\n",
     "stdlib.h": "#include <stddef.h>\n",
 }
@@ -39,28 +49,22 @@ class Foreign:
             for file, text in (STAND_INS | (headers or {})).items():
                 (folder / file).write_text(text)
             (folder / "peer.c").write_text(source)
-            (folder / "harness.c").write_text(
-                f"void peer(const void *, void *);\n{HARNESS} void harness__init(void) {{}}\n"
-                f"{HARNESS} int harness__peer(const void *in, void *out) {{ peer(in, out); return 0; }}\n"
-            )
+            (folder / "harness.c").write_text(HARNESS)
             files = ["-w", "-I", folder, folder / "peer.c", folder / "harness.c", *arguments]
-            self.emulator = Emulator(
-                cpu, compile_image(cpu, files, folder / "peer.elf").read_bytes()
-            )
+            image = compile_image(cpu, files, folder / "peer.elf").read_bytes()
+        self.emulator = Emulator(cpu, image)
         self._listing = Listing(self.emulator)
-        self._call = (
-            "harness__peer",
-            self.emulator.buffer(2**17),
-            self.emulator.buffer(4096, writable=True),
-        )
+        self._input = self.emulator.buffer(2**17)
+        self._output = self.emulator.buffer(4096, writable=True)
+        self._call = ("harness__peer", self._input, self._output)
 
     def run(self, record: np.ndarray, dtype: type, count: int) -> np.ndarray:
-        self.emulator.write(self._call[1], record)
+        self.emulator.write(self._input, record)
         self.emulator.call(*self._call)
-        return self.emulator.read(self._call[2], dtype, count)
+        return self.emulator.read(self._output, dtype, count)
 
     def instructions(self, record: np.ndarray) -> int:
-        self.emulator.write(self._call[1], record)
+        self.emulator.write(self._input, record)
         return self._listing.costs(self.emulator.trace(*self._call)).total.instructions
 
     @property

@@ -49,7 +49,7 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
     return clamped;
 }
 
-/* Takes a multiple of 16 samples, and at least that. `to` is a multiple of four bytes, and if `aligned` so is `from`. */
+/* Takes 16 samples, or a multiple. `to` is a multiple of four bytes, and if `aligned` so is `from`. */
 CW_INLINE void cw_adc_sixteens(int16_t *to, const int16_t *from, uint32_t count, int32_t aligned, const cw_adc *adc)
 {
     const int16_t *end = &to[count];

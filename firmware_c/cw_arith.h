@@ -19,12 +19,16 @@ typedef char cw_needs_wrapping_casts[((int32_t)0xFFFFFFFFu == -1) ? 1 : -1];
 typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 
 /* Kernels get their sizes as constants, and are fast only when inlined and unrolled with them. */
-#if defined(__GNUC__)
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define CW_INLINE static inline __attribute__((always_inline))
+#else
+#define CW_INLINE static inline
+#endif
+
+#if defined(__GNUC__)
 #define CW_STAGE CW_CODE_SECTION static __attribute__((noinline))
 #define CW_ALIGNED __attribute__((aligned(4)))
 #else
-#define CW_INLINE static inline
 #define CW_STAGE CW_CODE_SECTION static
 #define CW_ALIGNED
 #endif

@@ -243,47 +243,37 @@ CW_INLINE void cw_fft_butterfly(int32_t *z, const cw_fft_pass *pass, const int32
     }
 }
 
-/* `count` butterflies with the same twiddles, whose first points are `spacing` values apart. Gives the next one's. */
-CW_INLINE int32_t *cw_fft_row(int32_t *z, uint32_t count, uint32_t spacing, const cw_fft_pass *pass,
-                              const int32_t *twiddles, int32_t turned)
-{
-    const int32_t *end = &z[count * spacing];
-    int32_t *first = z;
-
-    CW_ROLLED
-    do {
-        cw_fft_butterfly(first, pass, twiddles, turned);
-        first = &first[spacing];
-        CW_OPAQUE(first);
-    } while (first != end);
-    return first;
-}
-
-/* Every butterfly that has these twiddles. z is the first one's first point. */
+/* Every butterfly that has these twiddles. z is the first one's first point.
+ *
+ * They lie in rows, one to a block. Where a block has only one, they all make one row, which is a quicker loop.
+ */
 CW_INLINE void cw_fft_turn(int32_t *z, const cw_fft_pass *pass, const int32_t *twiddles, int32_t turned)
 {
     const uint32_t block = pass->radix * cw_fft_step(pass);
-    uint32_t blocks = (2u * pass->points) / block;
+    const uint32_t blocks = (2u * pass->points) / block;
+    const int32_t one_row = ((pass->stride == 1u) && (turned == 0)) ? 1 : 0;
+    const uint32_t row_length = (one_row != 0) ? blocks : pass->stride;
+    const uint32_t spacing = (one_row != 0) ? block : 2u;
+    uint32_t rows = (one_row != 0) ? 1u : blocks;
     int32_t *first = z;
 
-    if ((pass->stride == 1u) && (turned == 0)) {
-        (void)cw_fft_row(z, blocks, block, pass, twiddles, turned);
-    } else {
+    CW_ROLLED
+    for (;;) {
+        CW_OPAQUE(first);
+        const int32_t *end = &first[row_length * spacing];
         CW_ROLLED
-        for (;;) {
-            CW_OPAQUE(first);
-            if (pass->stride == 1u) {
-                cw_fft_butterfly(first, pass, twiddles, turned);
-                first = &first[2];
-            } else {
-                first = cw_fft_row(first, pass->stride, 2u, pass, twiddles, turned);
+        do {
+            cw_fft_butterfly(first, pass, twiddles, turned);
+            first = &first[spacing];
+            if (row_length > 1u) {
+                CW_OPAQUE(first);
             }
-            blocks--;
-            if (blocks == 0u) {
-                break;
-            }
-            first = &first[block - (2u * pass->stride)];
+        } while (first != end);
+        rows--;
+        if (rows == 0u) {
+            break;
         }
+        first = &first[block - (row_length * spacing)];
     }
 }
 

@@ -1,4 +1,4 @@
-"""What a broken sensor or driver does to ADC counts. Each takes records, a row each, or one long stream."""
+"""What a broken sensor or driver does to ADC counts: to records, a row each, or to one stream."""
 
 import numpy as np
 

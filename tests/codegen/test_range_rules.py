@@ -1,5 +1,7 @@
-"""Each model stage's range rule is sound: on random tables and inputs, its outputs stay within its bounds, and
-NumPy's 64 bits give what unbounded integers do.
+"""Each model stage's range rule is sound.
+
+On random tables and inputs, its outputs stay within its bounds, and NumPy's 64 bits give what
+unbounded integers do.
 """
 
 import numpy as np

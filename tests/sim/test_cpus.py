@@ -23,11 +23,9 @@ def test_the_main_job(cpu, plain, built_study, tmp_path):
 def test_an_unaligned_load_is_a_fault_where_silicon_would_fault(tmp_path):
     program = front_program(make_front(make_signal(64)))
     program.save(tmp_path)
-    edit(
-        tmp_path / "front.c",
-        "    if ((state->phase == FRONT_RECEIVING) && (count >",
-        "    (void)*(const volatile int32_t *)block;\n    if ((state->phase == FRONT_RECEIVING) && (count >",
-    )
+    start_of_feed = "    if ((state->phase == FRONT_RECEIVING) && (count >"
+    unaligned_load = "    (void)*(const volatile int32_t *)block;\n"
+    edit(tmp_path / "front.c", start_of_feed, unaligned_load + start_of_feed)
     batch = Batch(["silence"], as_inputs(np.zeros((1, 64))))
     assert verify_batches(program, tmp_path, [batch], "cortex-m0plus").fault
     assert "unaligned" in verify_batches(program, tmp_path, [batch], "rv32imc").fault
