@@ -188,6 +188,14 @@ CW_INLINE int32_t cw_smmlar(int32_t a, int32_t b, int32_t sum)
     return result;
 }
 
+/* sum + a * b / 2^32, rounded down. */
+CW_INLINE int32_t cw_smmla(int32_t a, int32_t b, int32_t sum)
+{
+    int32_t result;
+    __asm__ volatile("smmla %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    return result;
+}
+
 /* sum + (-a * b) / 2^32, rounded. */
 CW_INLINE int32_t cw_smmlsr(int32_t a, int32_t b, int32_t sum)
 {

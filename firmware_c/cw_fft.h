@@ -166,6 +166,16 @@ CW_INLINE void cw_fft_radix2(const cw_fft_outputs *at)
     cw_fft_store(at, 1u, difference);
 }
 
+/* value - other / 2, with the half rounded. */
+CW_INLINE int32_t cw_less_half(int32_t value, int32_t other)
+{
+#if CW_DSP
+    return cw_smmla(other, INT32_MIN, value);
+#else
+    return value - cw_scale_down(other, 1u);
+#endif
+}
+
 CW_INLINE void cw_fft_radix3(const cw_fft_outputs *at)
 {
     cw_complex sum;
@@ -173,7 +183,8 @@ CW_INLINE void cw_fft_radix3(const cw_fft_outputs *at)
 
     cw_fft_fold(&sum, &difference, at, 1u, 2u);
     const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
-    const cw_complex even = cw_minus(first, cw_complex_of(cw_scale_down(sum.re, 1u), cw_scale_down(sum.im, 1u)));
+    const int32_t even_re = cw_less_half(first.re, sum.re);
+    const cw_complex even = cw_complex_of(even_re, cw_less_half(first.im, sum.im));
     cw_fft_store(at, 0u, cw_plus(first, sum));
     cw_fft_store_mirrored(at, 1u, even, cw_plus_scaled(difference, difference, CW_SIN60_LESS_1 * 65536));
 }
