@@ -165,10 +165,13 @@ def fit_examples(subject: Subject, records: SoundRecords, trained: Examples) -> 
     most = records.changed_count // 2
     real = rng.permutation(np.flatnonzero(trained.is_real))[:most]
     synthetic = np.flatnonzero(~trained.is_real)
-    # A misfire is the sound that lies nearest to mere noise, so none is left out.
-    is_misfire = np.isnan(trained.quantities.get(SYNTHETIC_QUANTITY, np.zeros(len(trained))))
-    misfires = np.flatnonzero(is_misfire)
-    sound = trained[np.concatenate([real, synthetic[: min(SYNTHETIC_EXAMPLES, most)], misfires])]
+    chosen = [real, synthetic[: min(SYNTHETIC_EXAMPLES, most)]]
+    if SYNTHETIC_QUANTITY in trained.quantities:
+        # Misfires and the latest burns lie nearest to mere noise, so none of them is left out.
+        ca50 = trained.quantities[SYNTHETIC_QUANTITY]
+        _, latest = subject.task.trained_range(SYNTHETIC_QUANTITY)
+        chosen += [np.flatnonzero(np.isnan(ca50)), np.flatnonzero(ca50 > latest).repeat(2)]
+    sound = trained[np.concatenate(chosen)]
     parts.append(FitExamples(sound.features, np.full(len(sound), SOUND), sound.runs))
 
     # Features from different cycles fit together in no way that the engine knows. They teach the

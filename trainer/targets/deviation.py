@@ -16,6 +16,9 @@ from crankwise.trainer.learning.model_part import ModelPart
 # Two deviations cover this share of the out-of-fold errors. The final model has seen more runs
 # than a fold's, so that it covers a little more.
 COVERAGE = 0.945
+# Errors against the labels cannot show how far those are from the truth. An angle is no better than
+# the rig's TDC, which is known to a tenth of a degree at best.
+LABEL_UNCERTAINTY = {"deg": 0.1}
 MOST_CAUSES = 4  # features beside the estimate; with more, none stands out as the signal's strength
 FEWEST_ERRORS = 20
 SHRINKAGE_CYCLES = 30  # a slope counts for half where so many cycles show it
@@ -81,7 +84,8 @@ class Deviation:
             stem=f"{column.stem}_log_sd",
         )
         varying = self.typical * np.exp(np.linspace(-LOG_REACH, LOG_REACH, KNOTS + 1))
-        deviations = np.minimum(self.floor + varying, self.ceiling)
+        deviations = np.hypot(self.floor + varying, LABEL_UNCERTAINTY.get(column.unit, 0.0))
+        deviations = np.minimum(deviations, self.ceiling)
         table = np.clip(nearest(deviations / column.step), 1, INT16_MAX)
         return builder.add(
             Lookup,
