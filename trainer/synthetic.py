@@ -15,6 +15,7 @@ from crankwise.trainer.learning.examples import NO_CLASS, SYNTHETIC_QUANTITY, Ex
 from crankwise.trainer.learning.task import Task
 
 KEPT_RECORDS = 2000  # of each cylinder, for the checks to learn from
+LIKE_A_MISFIRE_DEG = 10  # past the trained range, a burn is so faint that either answer will do
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,6 @@ def _of_cylinder(
 
 def _classes(task: Task, wanted: Wanted, ca50: Floats) -> Ints:
     classes = np.searchsorted(wanted.class_limits, ca50)
-    # Past the trained range a burn is as faint as a misfire, and either answer will do.
-    classes[ca50 > wanted.trained_range[1]] = NO_CLASS
+    classes[ca50 > wanted.trained_range[1] + LIKE_A_MISFIRE_DEG] = NO_CLASS
     classes[np.isnan(ca50)] = task.classes.index(MISFIRE) if MISFIRE in task.classes else NO_CLASS
     return classes

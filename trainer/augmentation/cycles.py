@@ -24,7 +24,7 @@ BATCH = 256
 MISFIRE_SHARE = 0.13
 EVEN_SHARE = 0.25  # spread over the whole trained range, and about the class limits
 TOO_EARLY_SHARE = 0.08
-TOO_LATE_SHARE = 0.015
+TOO_LATE_SHARE = 0.03
 
 BEYOND_RANGE_DEG = 30  # how far past the trained range an estimate is taught to stay at its end
 EARLIEST_CA50_DEG = -45  # any earlier, and the burn would start before the pressure curve does
@@ -106,7 +106,13 @@ def synthetic_cycles(
     trend = DurationTrend.fitted(
         real.duration_deg[burning], real.ca50[burning], rpm[burning], real.heat_j[burning]
     )
-    stretch = trend.stretch(real.ca50[donors], ca50, rpm[hosts] / rpm[donors])
+    # Nothing shows how long a burn lasts past the trained range. So there, every other one is any
+    # real burn, at its own duration.
+    low, high = wanted.trained_range
+    keeps_duration = ((ca50 < low) | (ca50 > high)) & (rng.random(count) < 0.5)
+    donors[keeps_duration] = rng.choice(burning, keeps_duration.sum())
+    lasts_as_at = np.where(keeps_duration, real.ca50[donors], ca50)
+    stretch = trend.stretch(real.ca50[donors], lasts_as_at, rpm[hosts] / rpm[donors])
     stretch *= rng.lognormal(0, DURATION_SCATTER, count)
     heat = rng.lognormal(0, HEAT_SCATTER, count)
     heat[is_misfire] *= MISFIRE_HEAT * rng.random(is_misfire.sum())

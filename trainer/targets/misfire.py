@@ -20,7 +20,7 @@ MISSED_MISFIRE_COST = 4  # times that of a false alarm
 
 class Misfire(Target):
     def fit(self, task: Task, examples: Examples, out_of_fold: Answers | None) -> Head:
-        # Synthetic burns past the trained range have no class. The latest are as faint as misfires.
+        # The latest synthetic burns have no class, since they are as faint as misfires.
         examples = examples[examples.classes != NO_CLASS]
         has_misfired = examples.classes == task.classes.index(MISFIRE)
         if has_misfired.all() or not has_misfired.any():
