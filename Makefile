@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/crankwise demo
 
 test: .venv/installed-all
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 golden: .venv/installed
 	$(BIN)/python tests/handmade.py

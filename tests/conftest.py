@@ -1,5 +1,7 @@
+import json
 import os
 import shutil
+from types import SimpleNamespace
 
 # The tests already run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -7,6 +9,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from support import crankwise, edit, labels
@@ -15,22 +18,46 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def made_once(tmp_path_factory, name, make):
+    """A folder that `make` fills once for the whole run, however many workers ask for it."""
+    root = tmp_path_factory.getbasetemp()
+    if os.environ.get("PYTEST_XDIST_WORKER"):
+        root = root.parent
+    folder = root / name
+    with FileLock(root / f"{name}.lock"):
+        is_made = root / f"{name}.done"
+        if not is_made.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            is_made.touch()
+    return folder
+
+
 @pytest.fixture(scope="session")
 def built_study(tmp_path_factory):
     """A small simulated study, built. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("study")
-    crankwise("simulate", "hcci", folder, "--runs", 24, "--cycles", 12)
-    edit(folder / "crankwise.toml", '"phasing"', '"spectral"')
-    edit(folder / "crankwise.toml", "[target]", "[report]\nablation = false\n\n[target]")
-    crankwise("build", folder, "--jobs", 1)
-    return folder
+
+    def make(folder):
+        crankwise("simulate", "hcci", folder, "--runs", 24, "--cycles", 12)
+        edit(folder / "crankwise.toml", '"phasing"', '"spectral"')
+        edit(folder / "crankwise.toml", "[target]", "[report]\nablation = false\n\n[target]")
+        crankwise("build", folder, "--jobs", 1)
+
+    return made_once(tmp_path_factory, "built-study", make)
 
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The demo at a reduced size, and what it printed. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("demo") / "my démo"
-    return folder, crankwise("demo", folder, "--runs", 30, "--cycles", 12, "--jobs", 1)
+
+    def make(folder):
+        result = crankwise("demo", folder / "my démo", "--runs", 30, "--cycles", 12, "--jobs", 1)
+        printed = {"stdout": result.stdout, "stderr": result.stderr}
+        (folder / "printed.json").write_text(json.dumps(printed))
+
+    folder = made_once(tmp_path_factory, "demo", make)
+    return folder / "my démo", SimpleNamespace(**json.loads((folder / "printed.json").read_text()))
 
 
 @pytest.fixture(scope="session")
