@@ -7,7 +7,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.project.calibration_file import calibration_text
 from crankwise.project.campaign import Campaign
-from crankwise.project.new_runs import read_new_run
+from crankwise.project.new_runs import notes_on, read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.results import Calibration
 from crankwise.project.staleness import current_program
@@ -24,11 +24,9 @@ def calibrate(campaign: Campaign, sources: list[Source], in_counts: bool) -> Cal
     assert program.signal
     sources = sources[:: math.ceil(len(sources) / MOST_RUNS)]
     runs = []
-    notes = []
     for source in campaign.track(sources, "Reading", len(sources)):
-        new = read_new_run(campaign, program, source, in_counts)
-        runs.append(replace(new.run, pressure_bar=None))
-        notes += new.notes
+        run = read_new_run(campaign, program, source, in_counts)
+        runs.append(replace(run, pressure_bar=None))
 
     def records_at(angle_centideg: int) -> list[Records]:
         return [campaign.records_of(program, run, angle_centideg) for run in runs]
@@ -38,7 +36,7 @@ def calibrate(campaign: Campaign, sources: list[Source], in_counts: bool) -> Cal
     except InputError as error:
         others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
         raise InputError(f"{sources[0].path}{others}: {error}") from None
-    notes += fit.notes
+    notes = notes_on({run.source.name: run.notes for run in runs}) + fit.notes
     if len(runs) <= FEW_RUNS:
         notes.append(
             "Valves move and change in loudness from run to run, and so few runs do not average "

@@ -134,12 +134,19 @@ class Campaign:
         step = math.ceil(len(self.sources) / most_runs)
         return [records.inputs for _, records in self.records(program, step)]
 
-    def new_run(self, program: Program, source: Source) -> Run:
-        """A recording that needs no pressure or labels, cut as training's were."""
+    def new_run(self, program: Program, source: Source, needs_pressure: bool) -> Run:
+        """A recording that training never saw, cut as training's were."""
         assert program.signal
         templates = program.origin.get("templates")
         plan = self.plans.labelling.cutting
-        return cut_run(plan, source, True, templates, True, program.signal.sample_rate_hz)
+        return cut_run(
+            plan,
+            source,
+            with_signal=True,
+            templates=templates,
+            predicting=not needs_pressure,
+            rate_hz=program.signal.sample_rate_hz,
+        )
 
     def records_of(self, program: Program, run: Run, angle_centideg: int = 0) -> Records:
         assert program.signal

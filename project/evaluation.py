@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.names import STATUS
@@ -16,7 +15,7 @@ from crankwise.project.campaign import Campaign
 from crankwise.project.documents import data_frame, json_text
 from crankwise.project.estimate_plots import estimate_panels
 from crankwise.project.estimates import estimates_of
-from crankwise.project.new_runs import generated_firmware, read_new_run
+from crankwise.project.new_runs import generated_firmware, notes_on, read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.prediction import prediction_rows
 from crankwise.project.results import Evaluation
@@ -39,22 +38,18 @@ def evaluate(
     label_tables = []
     prediction_tables = []
     results = []
+    run_notes = {}
     notes = _notes_on_overlap(program, sources)
     with generated_firmware(campaign, program, load_calibration(calibration, program)) as firmware:
         for source in campaign.track(sources, "Evaluating", len(sources)):
-            new = read_new_run(campaign, program, source, in_counts)
-            if plan.pressure and new.run.pressure_bar is None:
-                raise InputError(
-                    f"{source.path} has no pressure, so there is nothing to score against. "
-                    "`crankwise predict` takes such recordings."
-                )
-            setup.add(new.run)
-            notes += new.notes
-            results.append(firmware.answer(new.run))
-            label_tables.append(labeller.label(new.run))
-            prediction_tables.append(prediction_rows(program, new.run, results[-1]))
+            run = read_new_run(campaign, program, source, in_counts, plan.pressure is not None)
+            setup.add(run)
+            run_notes[source.name] = run.notes
+            results.append(firmware.answer(run))
+            label_tables.append(labeller.label(run))
+            prediction_tables.append(prediction_rows(program, run, results[-1]))
     judged = setup.judge()
-    notes += judged.notes
+    notes += notes_on(run_notes) + judged.notes
 
     labels = _in_the_programs_spelling(pl.concat(label_tables, how="diagonal"), program)
     result = {name: np.concatenate([part[name] for part in results]) for name in results[0]}

@@ -58,8 +58,7 @@ def explain(
         )
     if stretches is not None and not MIN_STRETCHES <= stretches <= MAX_STRETCHES:
         raise InputError(f"--stretches must be from {MIN_STRETCHES} to {MAX_STRETCHES}.")
-    new = read_new_run(campaign, program, source or _first_test_run(campaign, program))
-    run = new.run
+    run = read_new_run(campaign, program, source or _first_test_run(campaign, program))
     records = campaign.records_of(program, run)
     row = _chosen_row(run, cycle, cylinder, program.cylinders)
     record = {name: rows[[row]] for name, rows in records.inputs.items()}

@@ -1,6 +1,6 @@
 """Runs that training never saw: reading them, and running the generated firmware on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -19,26 +19,25 @@ from crankwise.trainer.cutting import Run
 from crankwise.trainer.sources import Source
 from crankwise.trainer.units import is_blank, same_unit
 
+MOST_NAMED = 5  # runs in one note
 COUNT_UNITS = ("count", "counts", "cnt", "lsb", "digit", "digits", "adc counts")
 
 
-@dataclass(frozen=True)
-class NewRun:
-    run: Run
-    notes: list[str]
-
-
 def read_new_run(
-    campaign: Campaign, program: Program, source: Source, in_counts: bool = False
-) -> NewRun:
-    """A recording that needs no pressure or labels.
+    campaign: Campaign,
+    program: Program,
+    source: Source,
+    in_counts: bool = False,
+    needs_pressure: bool = False,
+) -> Run:
+    """A recording, ready for the firmware, with `notes` on how it was taken.
 
     Its signal is in the unit of the training runs, or else it is an ECU's log in ADC counts: where
     `in_counts` says so, or the channel's unit does.
     """
     signal = program.signal
     assert signal
-    run = campaign.new_run(program, source)
+    run = campaign.new_run(program, source, needs_pressure)
     if run.rpm is None and any(RPM in stage.inputs for stage in program.front):
         raise InputError(
             f"{source.path} has no speed, and the model needs it. "
@@ -50,12 +49,11 @@ def read_new_run(
             f"{signal.samples}. Give it the columns that the training files have."
         )
 
-    notes = [f"{source.name}: {note}" for note in run.notes]
+    notes = list(run.notes)
     if run.realigned:
         notes.append(
-            f"{source.name} fires one revolution away from [data] tdc_deg, so it was "
-            "realigned. An ECU that gave the firmware these cycles as they are would be a "
-            "revolution off."
+            "the engine fires one revolution away from [data] tdc_deg, so the cycles were "
+            "realigned. An ECU that passed them on as they are would be a revolution off"
         )
     if signal.channels:
         is_counted = _channels_in_counts(run, signal, in_counts)
@@ -63,10 +61,23 @@ def read_new_run(
             run = _in_bench_units(run, signal, is_counted)
         elif _may_be_counts(run, signal):
             notes.append(
-                f"{source.name} holds whole numbers without a unit, which are taken to be in the "
-                "unit of the training runs. If they are an ECU's ADC counts, give --counts."
+                "the signal is whole numbers without a unit, which are taken to be in the unit of "
+                "the training runs. If they are an ECU's ADC counts, give --counts"
             )
-    return NewRun(run, notes)
+    return replace(run, notes=tuple(notes))
+
+
+def notes_on(notes_by_run: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each of the runs' notes once, with the runs that share it."""
+    names_by_note: dict[str, list[str]] = {}
+    for name, notes in notes_by_run.items():
+        for note in notes:
+            names_by_note.setdefault(note, []).append(name)
+    sentences = []
+    for note, names in names_by_note.items():
+        others = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+        sentences.append(f"In {', '.join(names[:MOST_NAMED])}{others}, {note}.")
+    return sentences
 
 
 def _channels_in_counts(run: Run, signal: Signal, in_counts: bool) -> np.ndarray:

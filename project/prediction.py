@@ -16,7 +16,7 @@ from crankwise.project.calibration_file import load_calibration
 from crankwise.project.campaign import Campaign
 from crankwise.project.documents import Document, csv_text, data_frame
 from crankwise.project.estimates import estimates_of
-from crankwise.project.new_runs import generated_firmware, read_new_run
+from crankwise.project.new_runs import generated_firmware, notes_on, read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.results import Prediction
 from crankwise.project.staleness import current_program
@@ -39,19 +39,20 @@ def predict(
     setup = SetupCheck(campaign.plans.labelling)
     tables = []
     notes = []
+    run_notes = {}
     refusals = []
     with generated_firmware(campaign, program, load_calibration(calibration, program)) as firmware:
         for source in campaign.track(sources, "Predicting", len(sources)):
             try:
-                new = read_new_run(campaign, program, source, in_counts)
+                run = read_new_run(campaign, program, source, in_counts)
             except InputError as refusal:
                 refusals.append(refusal)
                 notes.append(f"No verdicts, since {refusal}")
                 tables.append(pl.DataFrame({"file": source.name, "no_decision": str(refusal)}))
                 continue
-            setup.add(new.run)
-            notes += new.notes
-            tables.append(prediction_rows(program, new.run, firmware.answer(new.run)))
+            setup.add(run)
+            run_notes[source.name] = run.notes
+            tables.append(prediction_rows(program, run, firmware.answer(run)))
     if len(refusals) == len(sources):
         raise refusals[0]
     # The firmware needs no pressure, but a TDC that is wrong for it is wrong for the signal too.
@@ -59,7 +60,7 @@ def predict(
         judged = setup.judge()
     except InputError as doubt:
         raise InputError(f"{doubt} `predict` also takes the runs without their pressure.") from None
-    notes += judged.notes
+    notes += notes_on(run_notes) + judged.notes
 
     columns = max(tables, key=lambda table: table.width).columns
     table = pl.concat(tables, how="diagonal").select(columns)

@@ -62,7 +62,7 @@ def test_predict_takes_counts_and_carries_on_past_bad_runs(folder, later):
     assert "no channel 'vibration'" in by_run["unreadable"]["no_decision"].item()
     assert "counts_at_zero" in by_run["signed"]["no_decision"].item()
     (realigned,) = [note for note in table.attrs["notes"] if "realigned" in note]
-    assert realigned.startswith("turned")
+    assert realigned.startswith("In turned,")
 
 
 def test_evaluate_gives_the_keys_and_the_scores_of_the_test(demo, folder):
@@ -79,7 +79,7 @@ def test_a_wrong_tdc_stops_evaluate_and_a_run_without_pressure_does(folder, late
     shifted = {name: np.roll(values, -200) for name, values in later["run_001"].items()}
     with pytest.raises(ValueError, match="TDC"):
         project.evaluate({"shifted": shifted})
-    with pytest.raises(ValueError, match="bare has no pressure"):
+    with pytest.raises(ValueError, match="bare: .*no channel 'pressure'"):
         project.evaluate({"bare": with_vibration(shifted, shifted[VIBRATION])})
 
 
