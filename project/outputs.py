@@ -116,8 +116,9 @@ class Outputs:
 
 def training_summary(program: Program) -> Document:
     """What summary.json holds straight after training."""
-    return {
+    summary = {
         "name": program.name,
-        "classes": list(program.classes),
+        "classes": program.classes,
         **program.origin.get("results", {}),
     }
+    return json.loads(json_text(summary))  # with lists for tuples, as a reader of the file gets it

@@ -79,7 +79,7 @@ def test_a_wrong_tdc_stops_evaluate_and_a_run_without_pressure_does(folder, late
     shifted = {name: np.roll(values, -200) for name, values in later["run_001"].items()}
     with pytest.raises(ValueError, match="TDC"):
         project.evaluate({"shifted": shifted})
-    with pytest.raises(ValueError, match="bare: .*no channel 'pressure'"):
+    with pytest.raises(ValueError, match=r"bare: .*no channel 'pressure'"):
         project.evaluate({"bare": with_vibration(shifted, shifted[VIBRATION])})
 
 
