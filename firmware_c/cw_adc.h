@@ -49,8 +49,10 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
     return clamped;
 }
 
-/* Takes 16 samples, or a multiple. `to` is a multiple of four bytes, and if `aligned` so is `from`. */
-CW_INLINE void cw_adc_sixteens(int16_t *to, const int16_t *from, uint32_t count, int32_t aligned, const cw_adc *adc)
+/* Takes a whole number of rounds, and at least one. A round is 32 samples if `from` is `aligned` to four bytes, and
+ * else 16. `to` is always aligned.
+ */
+CW_INLINE void cw_adc_rounds(int16_t *to, const int16_t *from, uint32_t count, int32_t aligned, const cw_adc *adc)
 {
     const int16_t *end = &to[count];
     const int16_t *source = from;
@@ -58,21 +60,24 @@ CW_INLINE void cw_adc_sixteens(int16_t *to, const int16_t *from, uint32_t count,
 
     CW_ROLLED
     do {
-        int32_t pairs[8];
-        if (aligned != 0) {
-            source = cw_load_eight(pairs, source);
-        } else {
+        CW_UNROLL
+        for (uint32_t half = 0u; half < ((aligned != 0) ? 2u : 1u); half++) {
+            int32_t pairs[8];
+            if (aligned != 0) {
+                source = cw_load_eight(pairs, source);
+            } else {
+                CW_UNROLL
+                for (uint32_t i = 0u; i < 8u; i++) {
+                    pairs[i] = ((const volatile cw_unaligned_pair *)source)[i];
+                }
+                source = &source[16];
+            }
             CW_UNROLL
             for (uint32_t i = 0u; i < 8u; i++) {
-                pairs[i] = ((const volatile cw_unaligned_pair *)source)[i];
+                pairs[i] = cw_adc_pair(pairs[i], adc);
             }
-            source = &source[16];
+            target = cw_store_eight(target, pairs);
         }
-        CW_UNROLL
-        for (uint32_t i = 0u; i < 8u; i++) {
-            pairs[i] = cw_adc_pair(pairs[i], adc);
-        }
-        target = cw_store_eight(target, pairs);
     } while (target != end);
 }
 #endif
@@ -92,13 +97,16 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
         from = &from[1];
         left--;
     }
+    if ((stride == 1u) && (left >= 32u) && (((uintptr_t)from % 4u) == 0u)) {
+        const uint32_t taken = left - (left % 32u);
+        cw_adc_rounds(to, from, taken, 1, adc);
+        to = &to[taken];
+        from = &from[taken];
+        left -= taken;
+    }
     if ((stride == 1u) && (left >= 16u)) {
         const uint32_t taken = left - (left % 16u);
-        if (((uintptr_t)from % 4u) == 0u) {
-            cw_adc_sixteens(to, from, taken, 1, adc);
-        } else {
-            cw_adc_sixteens(to, from, taken, 0, adc);
-        }
+        cw_adc_rounds(to, from, taken, 0, adc);
         to = &to[taken];
         from = &from[taken];
         left -= taken;

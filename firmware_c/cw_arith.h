@@ -27,9 +27,11 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 
 #if defined(__GNUC__)
 #define CW_STAGE CW_CODE_SECTION static __attribute__((noinline))
+#define CW_SHARED CW_CODE_SECTION static __attribute__((noinline, unused)) /* one copy for all stages */
 #define CW_ALIGNED __attribute__((aligned(4)))
 #else
 #define CW_STAGE CW_CODE_SECTION static
+#define CW_SHARED CW_CODE_SECTION static
 #define CW_ALIGNED
 #endif
 

@@ -142,12 +142,13 @@ CW_INLINE int32_t cw_bins_sum(const int32_t *z, const cw_bins *bins, uint32_t sh
     const int32_t *end = &bins->table[2u * bins->count];
     int64_t sum = 0;
 
+    CW_OPAQUE(end);
     CW_ROLLED
     do {
         const int64_t power = cw_bin_power(z, bin, bins);
         bin = &bin[2];
         CW_OPAQUE(bin);
-        sum += cw_sqrt((uint64_t)power);
+        sum += cw_sqrt_inline((uint64_t)power);
     } while (bin != end);
     return (int32_t)cw_shift64(sum, shift);
 }

@@ -11,7 +11,7 @@
 #define CW_UNIT_GAIN 4096
 
 /* Multiplies each value by the gain, and saturates it. */
-static inline void cw_scale(int32_t *values, uint32_t count, int32_t gain)
+CW_SHARED void cw_scale(int32_t *values, uint32_t count, int32_t gain)
 {
     CW_ROLLED
     for (uint32_t i = 0u; i < count; i++) {

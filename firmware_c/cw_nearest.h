@@ -61,7 +61,7 @@ CW_INLINE void cw_weigh_votes(int32_t *votes, const int32_t *labels, const int64
     cw_zero(votes, voters->classes);
     CW_ROLLED
     for (uint32_t i = 0u; i < voters->k; i++) {
-        const uint32_t root = (uint32_t)cw_sqrt((uint64_t)distances[i] << voters->boost);
+        const uint32_t root = (uint32_t)cw_sqrt_inline((uint64_t)distances[i] << voters->boost);
         const uint32_t drop = cw_bit_length(root >> 16u); /* so that the division fits 32 bits */
         const uint32_t weight = (root == 0u) ? CW_FULL_WEIGHT : (((nearest >> drop) * CW_FULL_WEIGHT) / (root >> drop));
         votes[labels[i]] += (int32_t)weight;

@@ -19,7 +19,7 @@
 #define CW_SCAN_QUIET_MOMENT 4u  /* the least sum of squared steps in a moment */
 #define CW_SCAN_QUIET_STRETCH 5u /* the least in a stretch */
 
-/* What is kept of the recent blocks. */
+/* What is kept of the recent blocks. Only a dense scan has room for bends, here and in the totals. */
 #define CW_SCAN_STEPS_1_BACK 0u
 #define CW_SCAN_BENDS_1_BACK 1u
 #define CW_SCAN_BENDS_2_BACK 2u
@@ -226,7 +226,7 @@ CW_INLINE int32_t cw_scan_left_over(const int16_t *end, const cw_scan *scan)
     return bends;
 }
 
-CW_INLINE void cw_scan_begin(int32_t *measures, int32_t *recent, int64_t *totals)
+CW_INLINE void cw_scan_begin(int32_t *measures, int32_t *recent, int64_t *totals, const cw_scan *scan)
 {
     measures[CW_SCAN_SPIKE] = 0;
     measures[CW_SCAN_ROUGHNESS] = 0;
@@ -234,10 +234,12 @@ CW_INLINE void cw_scan_begin(int32_t *measures, int32_t *recent, int64_t *totals
     measures[CW_SCAN_QUIET_MOMENT] = CW_SCAN_LOUD;
     measures[CW_SCAN_QUIET_STRETCH] = CW_SCAN_LOUD;
     recent[CW_SCAN_STEPS_1_BACK] = CW_SCAN_LOUD;
-    recent[CW_SCAN_BENDS_1_BACK] = 0;
-    recent[CW_SCAN_BENDS_2_BACK] = 0;
     totals[CW_SCAN_ALL_STEPS] = 0;
-    totals[CW_SCAN_ALL_BENDS] = 0;
+    if (scan->dense != 0) {
+        recent[CW_SCAN_BENDS_1_BACK] = 0;
+        recent[CW_SCAN_BENDS_2_BACK] = 0;
+        totals[CW_SCAN_ALL_BENDS] = 0;
+    }
 }
 
 /* Takes the blocks of a frame whose first sample is number `position`. A dense scan reads two samples before it. */

@@ -93,7 +93,7 @@ CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *rising
         carried = (sum * (int32_t)window->steps) - falling;
         if (window->envelopes != 0) {
             const int64_t spread = ((energy - before) * (int64_t)window->length) - ((int64_t)sum * sum);
-            out[window->count + number] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
+            out[window->count + number] = cw_sqrt_inline((spread < 0) ? 0u : (uint64_t)spread);
         }
         number++;
     }

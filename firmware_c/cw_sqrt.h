@@ -8,7 +8,7 @@
 #include "cw_arith.h"
 
 /* value is below 2^62. It is scaled by a power of four into [2^30, 2^32), where a table is interpolated. */
-static inline int32_t cw_sqrt(uint64_t value)
+CW_INLINE int32_t cw_sqrt_inline(uint64_t value)
 {
     /* sqrt(i / 128) * 2^16 - 2^15, from i = 32. The zeros, like the masks, let an analyser see that all is in range. */
     static const uint16_t roots[129] = {
@@ -48,6 +48,12 @@ static inline int32_t cw_sqrt(uint64_t value)
         root = (int32_t)rounded;
     }
     return root;
+}
+
+/* The same for all but the loops where a call would count. */
+CW_SHARED int32_t cw_sqrt(uint64_t value)
+{
+    return cw_sqrt_inline(value);
 }
 
 #endif

@@ -12,6 +12,7 @@ from crankwise.codegen.ir.layout import ARRAYS, BEGIN, Layout, Slot
 from crankwise.codegen.ir.names import CYLINDER, FEATURES
 from crankwise.codegen.ir.ranges import Bounds
 
+SHORTEST_SHARED_BYTES = 256  # of a table that points into another; shorter ones read better alone
 PHASES = ("begin", "feed", "block", "frame", "finish")
 """When a stage's C runs: as a record begins, as samples arrive, on a full frame, and at the end."""
 
@@ -40,6 +41,8 @@ class Constants:
     by_content: dict[tuple[str, ...], Constant] = field(default_factory=dict)
     """So that equal constants are stored once."""
     table_bytes: int = 0
+    word_tables: dict[str, bytes] = field(default_factory=dict)
+    """The content of each table of int32_t."""
 
     def _declare(self, name: str, ctype: str, suffix: str, body: str) -> str:
         constant = Constant(f"cw_table_{name}", ctype, suffix, body)
@@ -50,6 +53,10 @@ class Constants:
         word = f"int{bits}" if signed else f"uint{bits}"
         if values.min() < np.iinfo(word).min or values.max() > np.iinfo(word).max:
             raise InputError(f"the program is malformed: {name} does not fit {word}_t")
+        if word == "int32":
+            stretch = self._stretch_of_another(values)
+            if stretch:
+                return stretch
         suffix = f"[{values.size}]"
         if signed and bits < 32:
             suffix += " CW_ALIGNED"  # the tuned kernels load whole words
@@ -57,7 +64,18 @@ class Constants:
         table = self._declare(name, f"{word}_t", suffix, initialiser(values, "" if signed else "u"))
         if len(self.by_content) > known:
             self.table_bytes += values.size * bits // 8
+            if word == "int32":
+                self.word_tables[table] = values.astype(np.int32).tobytes()
         return table
+
+    def _stretch_of_another(self, values: np.ndarray) -> str | None:
+        """A pointer into a longer table of words that holds these, as one spectrum's bins do."""
+        wanted = values.astype(np.int32).tobytes()
+        for table, words in self.word_tables.items():
+            start = words.find(wanted)
+            if SHORTEST_SHARED_BYTES <= len(wanted) < len(words) and start >= 0 and start % 4 == 0:
+                return f"(&{table}[{start // 4}])"
+        return None
 
     def structs(
         self, ctype: str, name: str, rows: Sequence[Mapping[str, Any]], row_bytes: int

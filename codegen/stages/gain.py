@@ -14,6 +14,7 @@ from crankwise.codegen.stages.base import Position, Stage, StageCode
 GAIN_FRACTION = 12  # a calibrated gain is Q12
 UNIT_GAIN = 2**GAIN_FRACTION
 NARROW_VALUE = 2**27  # below this, `cw_scale_narrow` needs no 64-bit product
+FEW_VALUES = 3  # for so few, that quicker kernel is not worth its code
 
 
 class Power(IntEnum):
@@ -88,7 +89,7 @@ class Gain(Stage):
         for power, alike in groupby(self.powers):
             count = len(list(alike))
             is_narrow = peaks[first : first + count].max() < NARROW_VALUE
-            kernel = "cw_scale_narrow" if is_narrow else "cw_scale"
+            kernel = "cw_scale_narrow" if is_narrow and count > FEW_VALUES else "cw_scale"
             values = f"&{code.output_at(first)}, {count}u"
             if power == Power.SIGNED:
                 calls.append(f"{kernel}({values}, gain);")

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from crankwise.codegen.c_text import if_block
 from crankwise.codegen.fixed import INT32_MAX, Ints, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Count, Position, Stage, StageCode
@@ -189,8 +190,8 @@ class SignalScan(Stage, ScalesWithGain):
             "per_bend": self._per_bend,
         }
         scan = code.constant("cw_scan", "blocks", fields)
-        recent = code.lasting(RECENT_VALUES, name="recent").at()
-        totals = code.lasting(2, 64, name="totals").at()
+        recent = code.lasting(RECENT_VALUES if self.dense else 1, name="recent").at()
+        totals = code.lasting(2 if self.dense else 1, 64, name="totals").at()
         state = f"{code.output}, &{recent}, &{totals}"
         bottom = str(self.adc.lowest)
         top = str(self.adc.highest)
@@ -199,10 +200,14 @@ class SignalScan(Stage, ScalesWithGain):
             bottom = f"cw_adc_trimmed({bottom}, {trim})"
             top = f"cw_adc_trimmed({top}, {trim})"
         frame = f"{code.input()}, {code.position}, {code.count}"
-        code.on_begin(f"cw_scan_begin({state});")
-        code.on_frame(
+        code.on_begin(f"cw_scan_begin({state}, &{scan});")
+        statements = [
             f"const cw_rails rails = cw_rails_at({bottom}, {top});",
-            "",
             f"cw_scan_frame({state}, {frame}, rails, &{scan});",
-        )
+        ]
+        if self.start > 0:  # most frames then have nothing to scan, and one test tells that soonest
+            first_frame = self.start - self.start % code.frame_length
+            is_wanted = f"({code.position} - {first_frame}u) < {self.stop - first_frame}u"
+            statements = if_block(is_wanted, statements)
+        code.on_frame(*statements)
         code.on_finish(f"cw_scan_finish({state}, &{scan});")
