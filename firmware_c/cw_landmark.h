@@ -161,7 +161,7 @@ CW_INLINE int32_t cw_octaves(int32_t value)
     const uint32_t positive = (uint32_t)value + 1u;
     const uint32_t length = cw_bit_length(positive);
     const uint32_t fraction = ((positive << ((32u - length) & 31u)) >> 23u) & 0xFFu;
-    const uint32_t octaves = ((length - 1u) << 8u) + fraction + ((fraction * (256u - fraction) * 89u) >> 16u);
+    const uint32_t octaves = (((length - 1u) & 31u) << 8u) + fraction + ((fraction * (256u - fraction) * 89u) >> 16u);
 
     return (int32_t)octaves;
 }

@@ -284,7 +284,8 @@ CW_INLINE void cw_scan_finish(int32_t *measures, const int32_t *recent, const in
         /* No block lies two after the last two, so they are set against the one before them. */
         const int32_t last_bends = cw_larger(recent[CW_SCAN_BENDS_1_BACK], recent[CW_SCAN_BENDS_2_BACK]);
         cw_scan_ring_down(measures, last_bends, recent[CW_SCAN_BENDS_3_BACK]);
-        measures[CW_SCAN_SPIKE] *= 16; /* to Q4, like the swing */
+        /* To Q4, like the swing. The limit never bites, but an analyser cannot tell that squares are positive. */
+        measures[CW_SCAN_SPIKE] = 16 * cw_smaller(measures[CW_SCAN_SPIKE], INT32_MAX / 16);
         measures[CW_SCAN_ROUGHNESS] = cw_scan_mean(totals[CW_SCAN_ALL_BENDS], scan->per_bend);
         cw_divide(&measures[CW_SCAN_SPIKE], 2u, measures[CW_SCAN_SWING], 6u, CW_SCAN_HIGHEST_RATIO);
     }

@@ -84,13 +84,16 @@ def test_a_spike_is_refused_wherever_it_falls(cycles, length):
     assert refused_share(program, inputs, inputs[SAMPLES] + spikes) > 0.98
 
 
-@pytest.mark.parametrize(("length", "noise"), [(40, 0), (137, 0), (137, 0.7)])
-def test_a_dropout_is_refused_wherever_it_falls(cycles, length, noise):
+# An open contact's noise is not far below that of this engine's quietest stretches.
+@pytest.mark.parametrize(
+    ("length", "noise", "share"), [(40, 0, 0.98), (137, 0, 0.99), (137, 0.7, 0.95)]
+)
+def test_a_dropout_is_refused_wherever_it_falls(cycles, length, noise, share):
     program, inputs, window = cycles
     samples = inputs[SAMPLES]
     floor = np.random.default_rng(0).normal(0, noise, samples.shape)
     dropped = np.where(somewhere(samples, window, length), floor, samples)
-    assert refused_share(program, inputs, dropped) > 0.98
+    assert refused_share(program, inputs, dropped) > share
 
 
 def test_a_burn_that_knocks_is_no_spike(cycles):
