@@ -25,7 +25,7 @@ lint: .venv/installed-all
 
 # Full-size examples and benchmarks. Rewrites docs/figures.md.
 full: .venv/installed-all
-	$(BIN)/python -m benchmarks.figures
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.figures
 	$(BIN)/pytest benchmarks
 
 $(BIN)/python:

@@ -85,14 +85,23 @@ class Study:
         model = model or self.plans.model
         quantities = [each for each in data.quantities if each.column.name in model.estimates]
         limits = self.plans.labelling.labels.ca50_limits_deg
+        features = features or self.plans.features
+        transforms = tuple(
+            each.learnt_transform(
+                self._room(), len(data.classes), features.keeps_samples, self.plans.training.seed
+            )
+            for each in features.feature_sets
+            if each.has_learnt_transform
+        )
+        sees_samples = features.keeps_samples and not transforms
         return Task(
-            features=features or self.plans.features,
+            features=features,
             model=model,
             training=self.plans.training,
             classes=tuple(data.classes),
             targets=targets_for(quantities, data.classes, limits, data.cycles[data.train]),
-            channels=len(data.signal.channels),
-            room=self._room(),
+            sample_channels=len(data.signal.channels) if sees_samples else 0,
+            transforms=transforms,
         )
 
     def _room(self) -> Room:

@@ -11,6 +11,8 @@ from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Position, Stage, StageCode
 
 Int16 = Annotated[int, Field(ge=-INT16_MAX, le=INT16_MAX)]
+SURE = 9900  # the confidence from which a verdict that the truth is far below is trusted either way
+DOUBT_FACTOR = 3
 
 
 class BoundedEstimate(Stage):
@@ -28,10 +30,13 @@ class BoundedEstimate(Stage):
 
     low: Int16
     high: Int16
-    bound_deviation: Annotated[int, Field(ge=1, le=INT16_MAX)]
+    bound_deviation: Annotated[int, Field(ge=1, le=INT16_MAX // DOUBT_FACTOR)]
     """The deviation that a bound is given, since nothing says how far past it the truth lies."""
     far_below_input: Position | None = None
-    """The verdict that the truth lies below the range, whatever the estimate says."""
+    """The verdict that the truth lies below the range, whatever the estimate says.
+
+    Where it is not SURE, the truth may be at either end, and the deviation is DOUBT_FACTOR times a bound's.
+    """
     absent_input: Position | None = None
     """The verdict that the quantity does not exist. Value and deviation are then ABSENT."""
 
@@ -49,6 +54,9 @@ class BoundedEstimate(Stage):
             estimate = np.where(inputs[self.far_below_input][:, :1] == 1, self.low, estimate)
         bound = (estimate >= self.high).astype(np.int64) - (estimate <= self.low)
         deviation = np.where(bound, self.bound_deviation, deviation)
+        if self.far_below_input is not None:
+            is_in_doubt = inputs[self.far_below_input][:, 1:2] < SURE
+            deviation = np.where(is_in_doubt, DOUBT_FACTOR * self.bound_deviation, deviation)
         result = np.hstack([np.clip(estimate, self.low, self.high), deviation, bound])
         if self.absent_input is not None:
             result[inputs[self.absent_input][:, 0] == 1] = (self.ABSENT, self.ABSENT, 0)
@@ -57,10 +65,12 @@ class BoundedEstimate(Stage):
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         proof.require([len(each) for each in inputs[:2]] == [1, 1], "an estimate and a deviation")
         for number in (self.far_below_input, self.absent_input):
-            proof.require(number is None or 2 <= number < len(inputs), "its verdicts as inputs")
+            if number is not None:
+                is_verdict = 2 <= number < len(inputs) and len(inputs[number]) == 2
+                proof.require(is_verdict, "its verdicts as inputs")
         proof.require(self.low < self.high, "a range that rises")
         proof.fits("the deviation", inputs[1], 16)
-        widest = max(inputs[1].peak, self.bound_deviation)
+        widest = max(inputs[1].peak, DOUBT_FACTOR * self.bound_deviation)
         return Bounds.of((self.ABSENT, self.high), (self.ABSENT, widest), (-1, 1))
 
     def emit(self, code: StageCode) -> None:
@@ -84,6 +94,14 @@ class BoundedEstimate(Stage):
             *if_block("estimate >= highest", result("highest", "bound_deviation", 1)),
             *if_block(is_below, result("lowest", "bound_deviation", -1)),
         )
+        if self.far_below_input is not None:
+            in_doubt = [
+                "/* The truth may lie at either end of the range. */",
+                f"{code.output_at(self.DEVIATION)} = {DOUBT_FACTOR} * bound_deviation;",
+            ]
+            code.on_finish(
+                *if_block(f"{code.input_at(self.far_below_input, 1)} < {SURE}", in_doubt)
+            )
         if self.absent_input is not None:
             absent = ["/* There is nothing to estimate. */", *result("INT16_MIN", "INT16_MIN", 0)]
             code.on_finish(*if_block(f"{code.input_at(self.absent_input)} == 1", absent))

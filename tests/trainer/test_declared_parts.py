@@ -54,7 +54,7 @@ def test_a_toy_feature_set_and_a_toy_target_build_verified_firmware(tmp_path):
     edit(config, 'kind = "mlp"', 'kind = "svm"\n[report]\nablation = false')
 
     project = Project.open(config)
-    built = project.build(jobs=1)
+    built = project.build(jobs=2)  # its workers have never imported this file
     assert built.summary["verify"]["mismatches"] == 0
     assert len(built.summary["model"]["features"]) == 40
     test = built.summary["test"]

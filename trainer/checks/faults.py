@@ -59,8 +59,9 @@ def _butterworth(
     return gain * s**orders if high else gain
 
 
-def _coloured_noise(count: int, samples: int, scene: Scene) -> Floats:
+def _coloured_noise(shape: tuple[int, ...], scene: Scene) -> Floats:
     """At unit level, in a random band that may be as wide as the sampling allows."""
+    count, samples = shape
     frequencies = fft.rfftfreq(2 * samples)
     top = scene.log_uniform(1 / samples, 1.0, count)
     bottom = top * scene.log_uniform(0.01, 1.0, count) * scene.rng.integers(2, size=(count, 1))
@@ -74,9 +75,9 @@ def _coloured_noise(count: int, samples: int, scene: Scene) -> Floats:
 def on_some_channels(change: Change, waves: Floats, scene: Scene) -> Floats:
     """Change one channel of each record, or all of them. Shaped (record, sample, channel)."""
     count, _, channels = waves.shape
-    struck = scene.rng.integers(-1, channels, count)  # -1 for all
+    struck = scene.rng.integers(-1, channels, size=(count, 1))  # -1 for all
     changed = np.stack([change(waves[:, :, each], scene) for each in range(channels)], axis=2)
-    is_struck = (struck[:, None] == np.arange(channels)) | (struck[:, None] < 0)
+    is_struck = (struck == np.arange(channels)) | (struck < 0)
     return np.where(is_struck[:, None, :], changed, waves)
 
 
@@ -87,7 +88,7 @@ def dead(waves: Floats, scene: Scene) -> Floats:
 
 def noise(waves: Floats, scene: Scene) -> Floats:
     """An open input that picks up noise of any bandwidth and level."""
-    return _coloured_noise(*waves.shape, scene) * scene.fault_levels(len(waves))
+    return _coloured_noise(waves.shape, scene) * scene.fault_levels(len(waves))
 
 
 def hum(waves: Floats, scene: Scene) -> Floats:
@@ -107,7 +108,7 @@ def reversed_wires(waves: Floats, scene: Scene) -> Floats:
 def interference(waves: Floats, scene: Scene) -> Floats:
     """Something else drowns the engine."""
     levels = waves.std(axis=1, keepdims=True) * scene.log_uniform(*INTERFERENCE, len(waves))
-    return waves + _coloured_noise(*waves.shape, scene) * levels
+    return waves + _coloured_noise(waves.shape, scene) * levels
 
 
 def other_filter(waves: Floats, scene: Scene) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -61,13 +62,7 @@ def prepare(task: Task, examples: Examples) -> Preparation:
         transforms += [scaler, PCA(components, svd_solver="full").fit(scaler.transform(X))]
     elif plan.select != "none":
         columns = select(plan.select, plan.keep, X, groups, real.runs, seed)
-    for feature_set in plan.feature_sets:
-        if feature_set.has_learnt_transform:
-            class_count = len(task.classes)
-            transform = feature_set.learnt_transform(
-                task.room, class_count, plan.keeps_samples, seed
-            )
-            transforms.append(transform.fit(X[:, columns], groups))
+    transforms += [clone(transform).fit(X[:, columns], groups) for transform in task.transforms]
     return Preparation(columns, transforms)
 
 

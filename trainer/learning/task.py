@@ -1,8 +1,7 @@
 """A task says what to learn. Each target in it is fitted to a head, and the heads are the model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
-from math import inf
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,6 @@ import polars as pl
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.config.learning import Training
 from crankwise.trainer.features import FeaturePlan
-from crankwise.trainer.features.feature_set import Room
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.plan import ModelPlan
@@ -58,15 +56,20 @@ class Target(ABC):
 
 @dataclass(frozen=True)
 class Task:
-    """The plans that fitting needs, with what the data adds to them."""
+    """The plans that fitting needs, with what the data adds to them.
+
+    It travels to other processes, which do not know a feature set that a notebook has defined.
+    """
 
     features: FeaturePlan
     model: ModelPlan
     training: Training
     classes: tuple[str, ...]
     targets: tuple[Target, ...]
-    channels: int = 1
-    room: Room = field(default=Room(instructions=inf, flash_bytes=inf))
+    sample_channels: int = 0
+    """How many channels the model's inputs are the samples of; 0 where they are features."""
+    transforms: tuple[Any, ...] = ()
+    """The feature sets' learnt ones, as yet unfitted."""
     track: Track = untracked
 
     def trained_range(self, quantity: str) -> tuple[float, float]:

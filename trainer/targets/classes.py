@@ -47,10 +47,9 @@ class Classifier(Target):
         if weights is not None:
             extras["model__sample_weight"] = weights
         if kind.is_deep:
-            sees_samples = task.features.keeps_samples and not task.features.has_learnt_transform
             extras["model__runs"] = real.runs[rows]
             extras["model__track"] = task.track
-            extras["model__signal_channels"] = task.channels if sees_samples else 0
+            extras["model__signal_channels"] = task.sample_channels
             extras["model__extras"] = int(task.features.with_speed)
 
         scaler = StandardScaler() if kind.is_standardised else "passthrough"
