@@ -226,7 +226,7 @@ def test_the_report_in_a_browser(study):
         )
         assert verdict.bounding_box()["y"] < 300
         assert np.min(page.eval_on_selector_all("img", "all => all.map(i => i.naturalWidth)")) > 300
-        assert page.locator("img").count() == 5 and page.locator("script").count() == 0
+        assert page.locator("img").count() == 6 and page.locator("script").count() == 0
         for expected in (
             "<script>alert(1)</script>",
             "without peaks",
