@@ -13,12 +13,14 @@ from crankwise.trainer.acquisition import Records
 
 Item = TypeVar("Item")
 
+IN_MEMORY_BYTES = 32 * 2**20  # a small study needs no temporary file
+
 
 class Spool(Generic[Item]):
     """A list on disk. Its file has no name, so nothing is left behind even by a killed process."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="crankwise-")  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, prefix="crankwise-")  # noqa: SIM115
         self._offsets: list[int] = []
 
     def __del__(self) -> None:
@@ -36,7 +38,10 @@ class Spool(Generic[Item]):
 
     def append(self, item: Item) -> None:
         self._offsets.append(self._file.seek(0, 2))
-        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        try:
+            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        except OSError as error:  # a full disk names no file
+            raise OSError(error.errno, error.strerror, tempfile.gettempdir()) from None
 
 
 @dataclass(frozen=True)

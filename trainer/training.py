@@ -58,18 +58,22 @@ def check_parameters(model: ModelPlan) -> None:
 def train_on(study: Study, task: Task, fits_budgets: FitsBudgets | None = None) -> Trained:
     """The best features and model that fit the budgets, or if none does the best of all."""
     chosen = choose_features(study, task)
-    trained, fits = _best_model(study, chosen, task.model, fits_budgets)
     plain = plain_features(study, task.features)
+    trained, fits = _best_model(study, chosen, task.model, fits_budgets, chosen != plain)
     if fits or chosen == plain:
         return trained
-    smaller, fits = _best_model(study, plain, task.model, fits_budgets)
+    smaller, fits = _best_model(study, plain, task.model, fits_budgets, has_fallback=True)
     return smaller if fits else trained
 
 
 def _best_model(
-    study: Study, features: FeaturePlan, model: ModelPlan, fits_budgets: FitsBudgets | None
+    study: Study,
+    features: FeaturePlan,
+    model: ModelPlan,
+    fits_budgets: FitsBudgets | None,
+    has_fallback: bool,
 ) -> tuple[Trained, bool]:
-    """Also whether it fits the budgets."""
+    """Also whether it fits the budgets. Where nothing could take its place, it is taken to."""
     tasks = [study.task(features, candidate) for candidate in model.candidates()]
     examples = study.training_examples(tasks[0])
     contenders = [Contender(tasks[0], merit=0.0)]
@@ -93,6 +97,9 @@ def _best_model(
     for contender in track(shortlist, "Training", len(shortlist)):
         for trained in _ever_narrower(study, contender.task, examples):
             trained = replace(trained, search=contender.search, merits_by_kind=merits)
+            has_rival = has_fallback or len(shortlist) > 1 or _has_wide_words(trained)
+            if not (has_rival or best_of_all):
+                return trained, True  # measuring would compile it, which takes seconds
             if fits_budgets is None or fits_budgets(trained.program):
                 return trained, True
             best_of_all = best_of_all or trained
@@ -100,10 +107,14 @@ def _best_model(
     return best_of_all, False
 
 
+def _has_wide_words(trained: Trained) -> bool:
+    return trained.program.origin["word_bits"] == 32
+
+
 def _ever_narrower(study: Study, task: Task, examples: Examples) -> Iterator[Trained]:
     """Wide words buy the last tenths of a percent of agreement, for twice the flash."""
     trained = fit_program(study, task, examples)
     yield trained
-    if trained.program.origin["word_bits"] == 32:
+    if _has_wide_words(trained):
         with suppress(InputError):  # the narrow model may agree too little
             yield fit_program(study, task.with_model(weight_bits=16), examples)
