@@ -190,7 +190,8 @@ def test_a_network_is_read_as_torch_computes_it(name, way, tmp_path):
 @pytest.mark.parametrize(("bits", "cpu"), [(8, "cortex-r5-be"), (16, "cortex-m4")])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_agrees_with_torch_and_its_c_with_the_reference(name, bits, cpu, tmp_path):
-    path, X, expected = exported(*made(name), tmp_path)
+    # ONNX's evaluator takes about as long for a batch as for one record.
+    path, X, expected = exported(*made(name), tmp_path, batch=40)
     program = convert(path, X[:500], weight_bits=bits, min_agreement=0.9)
     assert len(set(expected.argmax(axis=1))) > 2
     assert (program.predict(X[500:]) == expected[500:].argmax(axis=1)).mean() >= (
@@ -247,7 +248,7 @@ def test_anything_else_is_refused_naming_the_node(module, shape, named, tmp_path
 
 
 def test_the_command_takes_onnx_and_sequences(tmp_path):
-    path, X, _ = exported(*made("convolutions"), tmp_path)
+    path, X, _ = exported(*made("convolutions"), tmp_path, batch=40)
     np.save(tmp_path / "x.npy", X[:300])
     arguments = (
         "convert",
@@ -277,7 +278,7 @@ def test_the_command_takes_onnx_and_sequences(tmp_path):
 def test_large_layers_take_at_most_one_and_a_half_instructions_a_product(
     layer, shape, products, width, bits, tmp_path
 ):
-    path, X, _ = exported(nn.Sequential(layer, nn.ReLU(), *head(width)), shape, tmp_path)
+    path, X, _ = exported(nn.Sequential(layer, nn.ReLU(), *head(width)), shape, tmp_path, batch=40)
     program = convert(path, X[:100], weight_bits=bits, min_agreement=0.9)
     cost = timing.measure(
         program, program.save(tmp_path), {FEATURES: program.quantize(X[:1])}, "cortex-m4"
