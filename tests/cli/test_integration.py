@@ -114,7 +114,8 @@ def test_debouncing_and_the_can_frame(study):
             static hcci_fault fault; static hcci_result result; uint8_t frame[8];
             for (unsigned i = 0; i < {len(verdicts)}; i++) {{
                 result.class_index = verdicts[i]; result.confidence = 9001;
-                hcci_pack(frame, verdicts[i] < 0 ? HCCI_FLAT_SIGNAL : HCCI_OK, &result, 3, hcci_debounce(&fault, &hcci_calibration, &result));
+                hcci_pack(frame, verdicts[i] < 0 ? HCCI_FLAT_SIGNAL : HCCI_OK, &result, 3,
+                          hcci_debounce(&fault, &hcci_calibration, &result));
                 for (unsigned b = 0; b < 8; b++) printf(b < 7 ? "%02x" : "%02x\\n", frame[b]);
             }}
             return 0;
@@ -231,8 +232,12 @@ int main(void) {
 
 def eva(firmware):
     (firmware / "driver.c").write_text(EVA_DRIVER)
-    options = "-eva -machdep gcc_x86_32 -eva-auto-loop-unroll 1100 -eva-min-loop-unroll 100 -eva-no-show-progress"
-    # The firmware has no volatile object. Its volatile pointers only keep compilers from calling memcpy.
+    options = (
+        "-eva -machdep gcc_x86_32 -eva-auto-loop-unroll 1100 -eva-min-loop-unroll 100 "
+        "-eva-no-show-progress"
+    )
+    # The firmware has no volatile object. Its volatile pointers only keep compilers from calling
+    # memcpy.
     command = [
         tool("frama-c"),
         *options.split(),
@@ -268,10 +273,14 @@ int main(void) {
     for (uint32_t lost = 0; lost < HCCI_SAMPLES; lost += 200) {
         hcci_begin(&state, %d);
         for (uint32_t first = 0; first < HCCI_SAMPLES; first += 200) {
-            if (first != lost) { hcci_seek(&state, first); hcci_feed(&state, &samples[first], 200); }
+            if (first != lost) {
+                hcci_seek(&state, first);
+                hcci_feed(&state, &samples[first], 200);
+            }
         }
         if (hcci_finish(&state, &found) == HCCI_MISSING_SAMPLES) printf("%%u ", (unsigned)lost);
-        else if (found.class_index != whole.class_index || found.confidence != whole.confidence) return 2;
+        else if (found.class_index != whole.class_index) return 2;
+        else if (found.confidence != whole.confidence) return 2;
     }
     hcci_begin(&state, 0);
     hcci_feed(&state, samples, 200);
