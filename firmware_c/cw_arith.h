@@ -172,7 +172,8 @@ CW_INLINE int32_t cw_mac_q32(int32_t sum, int32_t value, int32_t factor)
 #else
     /* In halves, so that no 64-bit multiplier is needed. */
     const uint32_t low = (uint32_t)value & 0xFFFFu;
-    return sum + (((value >> 16) * (factor >> 16)) + cw_shift32((int32_t)low * (factor >> 16), 16u));
+    const int32_t q16 = (int16_t)(uint16_t)((uint32_t)factor >> 16u);
+    return sum + (((value >> 16) * q16) + cw_shift32((int32_t)low * q16, 16u));
 #endif
 }
 

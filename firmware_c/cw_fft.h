@@ -82,29 +82,7 @@ CW_INLINE uint32_t cw_fft_step(const cw_fft_pass *pass)
     return 2u * pass->turns * pass->stride;
 }
 
-/* Point j of a butterfly. Arm moves both its parts in one instruction, but only within 1020 bytes of a register. */
-CW_INLINE int32_t *cw_fft_point(int32_t *z, const cw_fft_pass *pass, uint32_t j)
-{
-    int32_t *point = &z[cw_fft_step(pass) * j];
-
-    if ((cw_fft_step(pass) * j) > 255u) {
-        CW_OWN_REGISTER(point);
-    }
-    return point;
-}
-
-CW_INLINE cw_complex cw_fft_load(int32_t *z, const cw_fft_pass *pass, uint32_t j)
-{
-    const int32_t *point = cw_fft_point(z, pass, j);
-    int32_t re = point[0];
-    int32_t im = point[1];
-
-    CW_TOGETHER(re, im);
-    re = cw_scale_down(re, pass->shift);
-    return cw_complex_of(re, cw_scale_down(im, pass->shift));
-}
-
-/* Where a butterfly's outputs go, and how they are turned on the way. */
+/* Where a butterfly's points lie, and how its outputs are turned. */
 typedef struct {
     int32_t *z;
     const cw_fft_pass *pass;
@@ -112,9 +90,32 @@ typedef struct {
     int32_t turned; /* at 0, all its twiddles are 1 */
 } cw_fft_outputs;
 
+/* Point j of a butterfly. Arm moves both its parts in one instruction, but only within 1020 bytes of a register. */
+CW_INLINE int32_t *cw_fft_point(const cw_fft_outputs *at, uint32_t j)
+{
+    const uint32_t offset = cw_fft_step(at->pass) * j;
+    int32_t *point = &at->z[offset];
+
+    if (offset > 255u) {
+        CW_OWN_REGISTER(point);
+    }
+    return point;
+}
+
+CW_INLINE cw_complex cw_fft_load(const cw_fft_outputs *at, uint32_t j)
+{
+    const int32_t *point = cw_fft_point(at, j);
+    int32_t re = point[0];
+    int32_t im = point[1];
+
+    CW_TOGETHER(re, im);
+    re = cw_scale_down(re, at->pass->shift);
+    return cw_complex_of(re, cw_scale_down(im, at->pass->shift));
+}
+
 CW_INLINE void cw_fft_store(const cw_fft_outputs *outputs, uint32_t q, cw_complex value)
 {
-    int32_t *to = cw_fft_point(outputs->z, outputs->pass, q);
+    int32_t *to = cw_fft_point(outputs, q);
     int32_t re = value.re;
     int32_t im = value.im;
 
@@ -149,8 +150,8 @@ CW_INLINE void cw_fft_store_mirrored(const cw_fft_outputs *outputs, uint32_t q, 
 /* The sum and the difference of points j and k. */
 CW_INLINE void cw_fft_fold(cw_complex *sum, cw_complex *difference, const cw_fft_outputs *at, uint32_t j, uint32_t k)
 {
-    const cw_complex a = cw_fft_load(at->z, at->pass, j);
-    const cw_complex b = cw_fft_load(at->z, at->pass, k);
+    const cw_complex a = cw_fft_load(at, j);
+    const cw_complex b = cw_fft_load(at, k);
 
     *sum = cw_settled(cw_plus(a, b));
     *difference = cw_settled(cw_minus(a, b));
@@ -182,7 +183,7 @@ CW_INLINE void cw_fft_radix3(const cw_fft_outputs *at)
     cw_complex difference;
 
     cw_fft_fold(&sum, &difference, at, 1u, 2u);
-    const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
+    const cw_complex first = cw_fft_load(at, 0u);
     const int32_t even_re = cw_less_half(first.re, sum.re);
     const cw_complex even = cw_complex_of(even_re, cw_less_half(first.im, sum.im));
     cw_fft_store(at, 0u, cw_plus(first, sum));
@@ -226,7 +227,7 @@ CW_INLINE void cw_fft_radix5(const cw_fft_outputs *at)
     const cw_complex gap = cw_settled(cw_minus(outer_sum, inner_sum));
     CW_NEXT_FACTOR(factor, CW_ROOT5_BY_4_LESS_1);
     const cw_complex spread = cw_plus_scaled(gap, gap, factor);
-    const cw_complex first = cw_fft_load(at->z, at->pass, 0u);
+    const cw_complex first = cw_fft_load(at, 0u);
     const cw_complex total = cw_settled(cw_plus(first, sum));
     const cw_complex quarter = cw_complex_of(cw_shift32(-sum.re, 2u), cw_shift32(-sum.im, 2u));
     CW_NEXT_FACTOR(factor, CW_MINUS_QUARTER);
@@ -262,12 +263,16 @@ CW_INLINE void cw_fft_turn(int32_t *z, const cw_fft_pass *pass, const int32_t *t
 {
     const uint32_t block = pass->radix * cw_fft_step(pass);
     const uint32_t blocks = (2u * pass->points) / block;
-    const int32_t one_row = ((pass->stride == 1u) && (turned == 0)) ? 1 : 0;
-    const uint32_t row_length = (one_row != 0) ? blocks : pass->stride;
-    const uint32_t spacing = (one_row != 0) ? block : 2u;
-    uint32_t rows = (one_row != 0) ? 1u : blocks;
+    uint32_t rows = blocks;
+    uint32_t row_length = pass->stride;
+    uint32_t spacing = 2u;
     int32_t *first = z;
 
+    if ((pass->stride == 1u) && (turned == 0)) {
+        rows = 1u;
+        row_length = blocks;
+        spacing = block;
+    }
     CW_ROLLED
     for (;;) {
         CW_OPAQUE(first);

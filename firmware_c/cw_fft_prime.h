@@ -17,7 +17,7 @@ static inline void cw_fft_prime_butterfly(int32_t *z, const cw_fft_pass *pass, u
     const cw_fft_outputs at = {.z = z, .pass = pass, .twiddles = twiddles, .turned = (turn == 0u) ? 0 : 1};
 
     for (uint32_t j = 0u; j < radix; j++) {
-        const cw_complex point = cw_fft_load(z, pass, j);
+        const cw_complex point = cw_fft_load(&at, j);
         scratch[2u * j] = point.re;
         scratch[(2u * j) + 1u] = point.im;
     }

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -17,6 +18,7 @@ from crankwise.project import Project
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.trainer.features.rocket_transform import RocketTransform
+from crankwise.trainer.learning import architectures
 from crankwise.trainer.learning.network import Network
 from support import (
     QUICK_FEATURES,
@@ -33,10 +35,12 @@ from zoo import CLASSIFIERS, bundled, fitted
 
 def networks():
     X = np.random.default_rng(0).normal(size=(60, 16))
+    # The MISRA check takes over a minute on the tables of a transformer of the usual size.
+    small = {"TRANSFORMER_WIDTH": 8, "ATTENTION_HEADS": 2, "FEED_FORWARD_WIDTH": 8}
     for kind in ("cnn", "gru", "transformer"):
-        model = Network(kind, units=(4,), steps=2, epochs=1).fit(
-            X, np.arange(60) % 2, signal_channels=1
-        )
+        model = Network(kind, units=(4,), steps=2, epochs=1)
+        with mock.patch.multiple(architectures, **small):
+            model.fit(X, np.arange(60) % 2, signal_channels=1)
         yield convert(model, X, kind, min_agreement=0.5)
 
 

@@ -3,7 +3,7 @@
 #include "toy.h"
 
 /* Writes a value with its lowest byte first. */
-TOY_CODE_SECTION static void toy_put(uint8_t *bytes, int32_t value, uint32_t count)
+TOY_CODE_SECTION static void toy_put_bytes(uint8_t *bytes, int32_t value, uint32_t count)
 {
     for (uint32_t i = 0u; i < count; i++) {
         bytes[i] = (uint8_t)((uint32_t)value >> (8u * i));
@@ -15,15 +15,15 @@ TOY_CODE_SECTION void toy_pack_frame(uint8_t *frame, uint8_t number, toy_status 
 {
     frame[0] = (uint8_t)status;
     frame[1] = (uint8_t)((cylinder & 0x7Fu) | (fault ? 0x80u : 0u));
-    toy_put(&frame[2], 0, 3u);
-    toy_put(&frame[5], 0, 3u);
+    toy_put_bytes(&frame[2], 0, 3u);
+    toy_put_bytes(&frame[5], 0, 3u);
     if (number == 0u) {
-        toy_put(&frame[2], result->class_index, 2u);
-        toy_put(&frame[4], result->confidence, 2u);
-        toy_put(&frame[6], result->burn_centideg, 2u);
+        toy_put_bytes(&frame[2], result->class_index, 2u);
+        toy_put_bytes(&frame[4], result->confidence, 2u);
+        toy_put_bytes(&frame[6], result->burn_centideg, 2u);
     }
     if (number == 1u) {
-        toy_put(&frame[2], result->wide, 4u);
+        toy_put_bytes(&frame[2], result->wide, 4u);
     }
 }
 

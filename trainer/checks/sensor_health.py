@@ -130,18 +130,27 @@ def _scans(program: Program, window: Span) -> Iterator[SignalScan]:
         if samples < FEWEST_BLOCKS * SHORTEST_BLOCK:
             continue
         frame = frame_length(samples, granules)
-        shared = {"inputs": (adc.name, *adc.inputs[1:]), "adc": adc}
         watched = Span(0, samples)
         is_stored = any(isinstance(s, Store) and adc.name in s.inputs for s in program.front)
         if samples > LONGEST_DENSE_SPAN and not is_stored:
-            sparse = {"start": 0, "stop": samples, "length": frame, "dense": False}
-            yield SignalScan(name=f"record_health_{adc.channel}", **shared, **sparse)
+            yield _scan("record_health", adc, watched, frame, dense=False)
             watched = Span(window.start - adc.start, window.stop - adc.start)
         length = _block_length(watched.stop - watched.start, frame)
         stop = min(max(-(-watched.stop // length), FEWEST_BLOCKS) * length, samples)
         start = min(watched.start // length, stop // length - FEWEST_BLOCKS) * length
-        dense = {"start": start, "stop": stop, "length": length, "dense": True}
-        yield SignalScan(name=f"health_{adc.channel}", **shared, **dense)
+        yield _scan("health", adc, Span(start, stop), length, dense=True)
+
+
+def _scan(stem: str, adc: Adc, span: Span, length: int, dense: bool) -> SignalScan:
+    return SignalScan(
+        name=f"{stem}_{adc.channel}",
+        inputs=(adc.name, *adc.inputs[1:]),
+        adc=adc,
+        start=span.start,
+        stop=span.stop,
+        length=length,
+        dense=dense,
+    )
 
 
 def _block_length(samples: int, frame: int) -> int:
