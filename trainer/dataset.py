@@ -154,7 +154,7 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
 
 def _check_what_training_needs(plans: Plans) -> None:
     labels = plans.labelling.labels
-    if labels.source == "ca50" and plans.model.needs_classes and not labels.ca50_limits_deg:
+    if labels.source == "ca50" and plans.model.needs_classes and not labels.gradings:
         raise SettingError(
             "training needs [labels] classes and ca50_limits_deg, or else [model] estimate. Run "
             "`crankwise label`, and choose limits for your engine from IMEP against CA50."
@@ -198,7 +198,7 @@ def _learnable_classes(
             notes.append(f"The firmware names no misfires: that needs {FEWEST_MISFIRES} to learn.")
         return [FIRED, MISFIRE] if has_enough_misfires else []
 
-    if plans.labelling.by_ca50 and MISFIRE in classes and not has_enough_misfires:
+    if plans.labelling.by_limits and MISFIRE in classes and not has_enough_misfires:
         classes.remove(MISFIRE)
         count = (table["label"] == MISFIRE).sum()
         notes.append(
@@ -215,6 +215,8 @@ def _learnable_classes(
         advice = "Check [labels]"
         if plans.labelling.labels.source == "ca50":
             advice = "Check ca50_limits_deg against labels.csv"
+        if plans.labelling.labels.limits:
+            advice = "Check [labels] limits against labels.csv"
         raise SettingError(
             f"the recordings hold {problem}, and training needs two. {advice}, or add recordings."
         )
@@ -258,7 +260,7 @@ def _screen(plans: Plans, survey: Survey, cycles: Examples, train: np.ndarray) -
     """For each cycle, why its signal is unfit for training, or None. Test cycles all stay."""
     trained = cycles[train]
     # A class that the user named may be a sound of its own, such as that of a stopped engine.
-    kinds = np.zeros(len(trained)) if plans.labelling.by_ca50 else trained.classes
+    kinds = np.zeros(len(trained)) if plans.labelling.by_limits else trained.classes
     _, groups = np.unique([kinds, trained.cylinders], axis=1, return_inverse=True)
     _, sequences = np.unique([trained.runs, trained.cylinders], axis=1, return_inverse=True)
     reasons = np.full(len(cycles), None, dtype=object)

@@ -10,8 +10,10 @@ from sklearn.linear_model import Ridge
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES
+from crankwise.codegen.ir.names import CLASS_INDEX
 from crankwise.codegen.program import Program
-from crankwise.codegen.stages.verdict import ClassFromLimits, Decide
+from crankwise.codegen.stages.verdict import ClassFromLimits, Decide, Overrule
+from crankwise.trainer.config.labels import MISFIRE
 
 NEIGHBOURS = 600  # of the explained record
 NEIGHBOURS_A_PART = 6  # at least
@@ -33,28 +35,60 @@ def evidence(program: Program, inputs: Mapping[str, Any]) -> Floats:
         value = program.estimates[0].value
         estimates = value.physical(program.run(inputs)[value.field])
         return np.nan_to_num(estimates)[:, None]
-    limits = _limits_parameter(program)
-    if limits:
-        return _distances_to_limits(program, inputs, limits)
+    if _has_limits(program):
+        return _distances_to_limits(program, inputs)
     return _score_margins(program, inputs)
 
 
-def _limits_parameter(program: Program) -> str | None:
-    stages = [stage for stage in program.model if isinstance(stage, ClassFromLimits)]
-    return stages[0].inputs[1] if stages else None
+def _has_limits(program: Program) -> bool:
+    return any(isinstance(stage, ClassFromLimits) for stage in program.model)
 
 
-def _distances_to_limits(program: Program, inputs: Mapping[str, Any], limits: str) -> Floats:
-    """How deep within each class the estimate lies. A misfire, which has none, comes last."""
+def _distances_to_limits(program: Program, inputs: Mapping[str, Any]) -> Floats:
+    """How deep within each class the estimates lie. A misfire overrules them, and comes last."""
+    result = program.run(inputs)
+    # Every cylinder's model has the same limits.
+    graded = [stage for stage in program.model if isinstance(stage, ClassFromLimits)]
+    graded = [stage for stage in graded if stage.only_for == graded[0].only_for]
+    overrules = {stage.inputs[0]: stage for stage in program.model if isinstance(stage, Overrule)}
+
+    depths = np.full((len(result[CLASS_INDEX]), len(program.classes)), -FAR)
+    depths[:, 0] = FAR
+    for stage in graded:
+        within = _depths_in_stretches(program, stage, result)
+        overrule = overrules.get(stage.name)
+        if overrule:
+            past_limit = within[:, overrule.when]
+            depths = np.minimum(depths, -past_limit[:, None])
+            depths[:, overrule.class_index] = past_limit
+        else:
+            depths[:, : within.shape[1]] = within
+
+    if program.classes[-1] == MISFIRE:
+        is_misfire = result[CLASS_INDEX] == len(program.classes) - 1
+        depths[is_misfire] = -FAR
+        # The later the burn, the nearer it is to a misfire.
+        lateness = np.nan_to_num(_estimates(program, graded[0], result))
+        depths[:, -1] = np.where(is_misfire, result["confidence"], lateness - FAR)
+    return depths
+
+
+def _estimates(program: Program, stage: ClassFromLimits, result: Mapping[str, Ints]) -> Floats:
+    """Of the quantity that the stage grades, in its own unit."""
+    values = [estimate.value for estimate in program.estimates]
+    value = next(each for each in values if stage.inputs[1].startswith(f"{each.bus_name}_limit"))
+    return value.physical(result[value.field])
+
+
+def _depths_in_stretches(
+    program: Program, stage: ClassFromLimits, result: Mapping[str, Ints]
+) -> Floats:
+    """Shaped (record, stretch), and above 0 for the stretch in which the estimate lies."""
+    limits = stage.inputs[1]
     meaning = next(each.meaning for each in program.parameters if each.name == limits)
     edges = np.array([-np.inf, *meaning.physical(np.array(program.calibration[limits])), np.inf])
-    value = next(each.value for each in program.estimates if limits.startswith(each.value.bus_name))
-    result = program.run(inputs)
-    estimates = value.physical(result[value.field])[:, None]
-    is_misfire = np.isnan(estimates)
-    depths = np.where(is_misfire, -FAR, np.minimum(estimates - edges[:-1], edges[1:] - estimates))
-    misfire = np.where(is_misfire, result["confidence"][:, None], estimates - FAR)
-    return np.hstack([depths, misfire])[:, : len(program.classes)]
+    estimates = _estimates(program, stage, result)[:, None]
+    return np.nan_to_num(np.minimum(estimates - edges[:-1], edges[1:] - estimates), nan=-FAR)
 
 
 def _score_margins(program: Program, inputs: Mapping[str, Any]) -> Floats:
@@ -104,7 +138,7 @@ def lime(
         for donors in rng.integers(len(others), size=(DONORS_A_NEIGHBOUR, len(batch))):
             inputs[key] = np.where(is_kept[batch][:, parts], record[key], others[donors])
             towards_verdict = evidence(program, inputs)[:, verdict]
-            if _limits_parameter(program):
+            if _has_limits(program):
                 towards_verdict = np.clip(towards_verdict, -MOST_LEANING, MOST_LEANING)
             leaning[batch] += towards_verdict
 

@@ -84,7 +84,7 @@ class Study:
         data = self.data
         model = model or self.plans.model
         quantities = [each for each in data.quantities if each.column.name in model.estimates]
-        limits = self.plans.labelling.labels.ca50_limits_deg
+        gradings = self.plans.labelling.labels.gradings
         features = features or self.plans.features
         transforms = tuple(
             each.learnt_transform(
@@ -99,7 +99,7 @@ class Study:
             model=model,
             training=self.plans.training,
             classes=tuple(data.classes),
-            targets=targets_for(quantities, data.classes, limits, data.cycles[data.train]),
+            targets=targets_for(quantities, data.classes, gradings, data.cycles[data.train]),
             sample_channels=len(data.signal.channels) if sees_samples else 0,
             transforms=transforms,
         )

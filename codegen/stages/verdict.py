@@ -212,6 +212,75 @@ class ClassFromLimits(Stage):
             code.on_finish(*if_block(f"{code.input_at(2, 0)} == 1", without_estimate))
 
 
+class Overrule(Stage):
+    """A class of its own where a test says so, and else the verdict so far; and a confidence.
+
+    Both inputs are verdicts: the test, and then the verdict so far. Without the second, that is
+    class 0. It stands only if the test is right too, so their confidences are multiplied.
+    """
+
+    kind: Literal["overrule"] = "overrule"
+
+    when: Annotated[int, Field(ge=0, le=INT16_MAX)]
+    """The test's class at which it overrules."""
+    class_index: Annotated[int, Field(ge=0, le=INT16_MAX)]
+
+    @property
+    def code_bytes(self) -> int:
+        return 60
+
+    @property
+    def element_names(self) -> tuple[str, ...]:
+        return ("class", "confidence")
+
+    def describe(self) -> str:
+        otherwise = f"the verdict of {self.inputs[1]}" if len(self.inputs) > 1 else "class 0"
+        return (
+            f"Class {self.class_index} if {self.inputs[0]} gives {self.when}, and else "
+            f"{otherwise}. Then the confidence, from 0 to {CERTAIN}."
+        )
+
+    def reference(self, *inputs: Ints) -> Ints:
+        test = inputs[0]
+        classes = np.zeros(len(test), dtype=np.int64)
+        confidences = test[:, 1]
+        if len(inputs) > 1:
+            classes = inputs[1][:, 0]
+            confidences = (test[:, 1] * inputs[1][:, 1] + CERTAIN // 2) // CERTAIN
+        overrules = test[:, 0] == self.when
+        return np.column_stack(
+            [
+                np.where(overrules, self.class_index, classes),
+                np.where(overrules, test[:, 1], confidences),
+            ]
+        )
+
+    def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
+        proof.require(len(inputs) in (1, 2), "a test, and perhaps a verdict")
+        any_verdict = Bounds.of((0, INT16_MAX), (0, CERTAIN))
+        for verdict in inputs:
+            is_verdict = len(verdict) >= 2 and any_verdict.contains(verdict[:2])
+            proof.require(is_verdict, "verdicts with a confidence")
+        highest_class = max([self.class_index, *(int(each.high[0]) for each in inputs[1:])])
+        return Bounds.of((0, highest_class), (0, CERTAIN))
+
+    def emit(self, code: StageCode) -> None:
+        class_index = "0"
+        confidence = code.input_at(0, 1)
+        if len(self.inputs) > 1:
+            class_index = code.input_at(1, 0)
+            confidence = f"(({confidence} * {code.input_at(1, 1)}) + {CERTAIN // 2}) / {CERTAIN}"
+        overruled = [
+            f"{code.output_at(0)} = {self.class_index};",
+            f"{code.output_at(1)} = {code.input_at(0, 1)};",
+        ]
+        code.on_finish(
+            f"{code.output_at(0)} = {class_index};",
+            f"{code.output_at(1)} = {confidence};",
+            *if_block(f"{code.input_at(0, 0)} == {self.when}", overruled),
+        )
+
+
 class Choose(Stage):
     """The values of the cylinder's own model, or zeros for a cylinder that has none.
 

@@ -59,7 +59,8 @@ def test_real_cfr_engine_matches_an_independent_analysis(tmp_path):
 
 
 def test_a_ca50_on_a_limit_is_in_the_earlier_class(built_study):
-    found = classify(load_config(built_study).labels, np.array([12, 12.001, 20, 20.001, np.nan]))
+    ca50 = np.array([12, 12.001, 20, 20.001, np.nan])
+    found = classify(load_config(built_study).labels, pl.DataFrame({"ca50": ca50}), np.isnan(ca50))
     assert found == ["normal", "late", "late", "very_late", "misfire"]
 
 

@@ -2,19 +2,46 @@
 
 import re
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from crankwise.trainer.config.section import AsList, Channel, LowerCase, Positive, Section, Window
 
 MISFIRE = "misfire"
+NORMAL = "normal"  # the class within all `limits`, unless `classes` names it
+CA50 = "ca50"
 # A limit further from TDC than this was surely counted from another zero.
 LARGEST_LIMIT_DEG = 180
 
 LabelSource = Annotated[Literal["ca50", "column", "file", "folder", "table"], LowerCase]
 Gamma = Annotated[Annotated[float, Field(gt=1.1, lt=1.7)] | Literal["temperature"], LowerCase]
 Pegging = Annotated[Literal["polytropic", "fixed", "none"], LowerCase]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Limit(Section):
+    """A class for the cycles in which one quantity lies past a limit."""
+
+    name: Name = Field(alias="class")
+    of: Name
+    above: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="after")
+    def _has_one_side(self) -> Self:
+        if (self.above is None) == (self.below is None):
+            raise ValueError(f"the class {self.name!r} needs either above or below")
+        return self
+
+
+class Grading(NamedTuple):
+    """Rising limits that cut one quantity into stretches. A value on a limit counts as below it."""
+
+    quantity: str
+    limits: tuple[float, ...]
+    classes: tuple[str | None, ...]
+    """One for each stretch. None leaves the cycle to the next grading."""
 
 
 class Labels(Section):
@@ -25,9 +52,10 @@ class Labels(Section):
     table: str | None = None
     table_tdc_deg: float = 0.0
 
-    # The classes of CA50
-    classes: list[Annotated[str, Field(min_length=1)]] = []
+    # The classes of CA50, and those of limits on any quantity
+    classes: list[Name] = []
     ca50_limits_deg: Annotated[list[float], AsList] = []
+    limits: Annotated[list[Limit], AsList] = []
 
     # The analysis of the pressure
     gamma: Gamma = 1.32
@@ -62,10 +90,37 @@ class Labels(Section):
             raise ValueError(
                 f"{len(limits)} ca50_limits_deg need {len(limits) + 1} classes, from early to late"
             )
-        if len(set(self.classes)) != len(self.classes):
+        if self.limits and not limits and len(self.classes) > 1:
+            raise ValueError(
+                "without ca50_limits_deg, classes names only the one class within all limits"
+            )
+        if self.limits and self.source not in ("ca50", "table"):
+            raise ValueError('limits need measured quantities, so from must be "ca50" or "table"')
+        names = self.graded_classes or self.classes
+        if len(set(names)) != len(names):
             raise ValueError("classes must all differ")
-        if limits and MISFIRE in self.classes:
+        if MISFIRE in self.graded_classes:
             raise ValueError(
                 f"{MISFIRE!r} is added by itself where cycles do not burn: leave it out of classes"
             )
         return self
+
+    @property
+    def gradings(self) -> tuple[Grading, ...]:
+        """The first that names a class decides. If none does, it is the first graded class."""
+        gradings = []
+        for limit in self.limits:
+            if limit.above is not None:
+                gradings.append(Grading(limit.of, (limit.above,), (None, limit.name)))
+            if limit.below is not None:
+                gradings.append(Grading(limit.of, (limit.below,), (limit.name, None)))
+        if self.ca50_limits_deg:
+            gradings.append(Grading(CA50, tuple(self.ca50_limits_deg), tuple(self.classes)))
+        return tuple(gradings)
+
+    @property
+    def graded_classes(self) -> list[str]:
+        """The classes that follow from limits, in the firmware's order."""
+        if not self.gradings:
+            return []
+        return [*(self.classes or [NORMAL]), *(limit.name for limit in self.limits)]

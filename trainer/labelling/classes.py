@@ -3,7 +3,9 @@
 import numpy as np
 import polars as pl
 
+from crankwise.codegen.errors import suggestion
 from crankwise.codegen.fixed import Floats
+from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE, Labels
 from crankwise.trainer.labelling.plan import LabelPlan
 
@@ -11,18 +13,29 @@ from crankwise.trainer.labelling.plan import LabelPlan
 UNCERTAIN_DEG = 1.0
 
 
-def classify(labels: Labels, ca50: Floats) -> list[str | None]:
-    """Each cycle's class. No CA50 is a misfire, and without limits a burn has no class."""
-    limits = labels.ca50_limits_deg
-    names: list[str | None] = []
-    for angle, index in zip(ca50, np.searchsorted(limits, ca50, side="left"), strict=True):
-        if np.isnan(angle):
-            names.append(MISFIRE)
-        elif limits:
-            names.append(labels.classes[index])
-        else:
-            names.append(None)
-    return names
+def classify(labels: Labels, rows: pl.DataFrame, is_misfire: np.ndarray) -> list[str | None]:
+    """Each cycle's class, from the columns of `labels.csv`.
+
+    A burn has none where there are no limits, or where it lacks a value that would decide.
+    """
+    names = np.full(rows.height, next(iter(labels.graded_classes), None), dtype=object)
+    for grading in reversed(labels.gradings):
+        values = _limited_values(rows, grading.quantity)
+        stretches = np.searchsorted(grading.limits, values, side="left")
+        for stretch, name in enumerate(grading.classes):
+            if name:
+                names[stretches == stretch] = name
+        names[np.isnan(values)] = None
+    names[is_misfire] = MISFIRE
+    return names.tolist()
+
+
+def _limited_values(rows: pl.DataFrame, quantity: str) -> Floats:
+    numeric = [name for name, dtype in rows.schema.items() if dtype.is_float()]
+    if quantity not in numeric:
+        advice = suggestion(quantity, numeric)
+        raise SettingError(f"[labels] limits: the labels have no column {quantity!r}. {advice}")
+    return rows[quantity].cast(float).to_numpy()
 
 
 def uncertain_cycles(labels: Labels, table: pl.DataFrame) -> int:
@@ -32,13 +45,13 @@ def uncertain_cycles(labels: Labels, table: pl.DataFrame) -> int:
 
 
 def class_names(plan: LabelPlan, table: pl.DataFrame) -> list[str]:
-    """CA50 classes in their own order, or others sorted: numbers by value, then words."""
+    """Those of limits in their own order, or others sorted: numbers by value, then words."""
     present = table["label"].drop_nulls().unique()
-    if not plan.by_ca50:
+    if not plan.by_limits:
         by_value = pl.col("label").cast(pl.Float64, strict=False)
         return present.to_frame().sort(by_value, "label", nulls_last=True)["label"].to_list()
 
-    names = list(plan.labels.classes) if plan.labels.ca50_limits_deg else []
+    names = plan.labels.graded_classes
     if MISFIRE in present:
         names.append(MISFIRE)
     return names

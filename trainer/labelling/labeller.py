@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from crankwise.trainer.config.labels import MISFIRE
@@ -58,7 +59,8 @@ class Labeller:
     def with_labels(self, source: Source, rows: pl.DataFrame) -> pl.DataFrame:
         """A run's measured rows, with `label` filled in where they are not excluded."""
         if self.plan.pressure:
-            rows = _with_label(rows, classify(self.plan.labels, rows["ca50"].to_numpy()))
+            is_misfire = np.isnan(rows["ca50"].to_numpy())
+            rows = _with_label(rows, classify(self.plan.labels, rows, is_misfire))
         elif self._table:
             rows = self._with_table(self._table, source, rows)
         elif self._label_by_file:
@@ -70,15 +72,13 @@ class Labeller:
         entries = table.entries(source, rows["cycle"], cylinders)
         ca50 = entries["ca50"].to_numpy().round(DECIMALS)
         labels = entries["label"].to_list()
-        if self.plan.by_ca50:
-            classes = classify(self.plan.labels, ca50)
-            # A table's gap is a misfire only where it says so.
-            labels = [
-                name if name != MISFIRE or (stated or "").lower() == MISFIRE else None
-                for name, stated in zip(classes, labels, strict=True)
-            ]
         rows = _with_label(rows, labels).with_columns(pl.Series("ca50", ca50, nan_to_null=True))
         rows = rows.with_columns(entries.select(table.quantities))
+        if self.plan.by_limits:
+            # A table's gap is a misfire only where it says so.
+            says_misfire = np.array([(label or "").lower() == MISFIRE for label in labels], bool)
+            is_misfire = np.isnan(ca50) & says_misfire
+            rows = _with_label(rows, classify(self.plan.labels, rows, is_misfire))
         return rows.select(pl.exclude("excluded"), "excluded")
 
     def notes(self) -> list[str]:

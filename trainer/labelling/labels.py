@@ -77,7 +77,7 @@ def label_all(
         raise InputError(
             f"{sources[0].path}: no cycle can be used, since {table['excluded'][0]}. Check it."
         )
-    if not plan.by_ca50:
+    if not plan.by_limits:
         table = in_one_spelling(table)
 
     return Labelled(

@@ -63,10 +63,10 @@ class LabelPlan(Section):
     """Not stored, since a study may move. `labels.table` has it as it was written."""
 
     @property
-    def by_ca50(self) -> bool:
-        """Whether the classes follow from CA50 and its limits."""
+    def by_limits(self) -> bool:
+        """Whether the classes follow from limits on CA50 or on other quantities."""
         if self.labels.source == "table":
-            return bool(self.labels.ca50_limits_deg)
+            return bool(self.labels.gradings)
         return self.labels.source == "ca50"
 
     @property

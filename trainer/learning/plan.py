@@ -87,9 +87,14 @@ def _stated_estimates(written: list[str]) -> tuple[str, ...]:
 
 
 def _default_estimates(config: Config, features: FeaturePlan) -> tuple[str, ...]:
-    """What the feature sets estimate by default, as far as the labels have it."""
+    """What the feature sets estimate by default, as far as the labels have it.
+
+    A model that estimates at all also estimates each quantity that has a class limit.
+    """
     wanted = [name for each in features.feature_sets for name in each.default_estimates]
-    if config.labels.source == "ca50":
-        return tuple(dict.fromkeys(wanted))
-    # A table whose classes follow from limits has CA50, but need not have anything else.
-    return ("ca50",) if config.by_ca50 and "ca50" in wanted else ()
+    if not wanted:
+        return ()
+    limited = [grading.quantity for grading in config.labels.gradings]
+    if config.labels.source != "ca50":
+        wanted = []  # a table has the quantities that its limits name, but need have no others
+    return tuple(dict.fromkeys([*wanted, *limited]))

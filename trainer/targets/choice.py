@@ -7,16 +7,15 @@ import polars as pl
 
 from crankwise.codegen.c_text import constant_names
 from crankwise.codegen.fixed import INT16_MAX
-from crankwise.trainer.config.labels import MISFIRE
+from crankwise.trainer.config.labels import MISFIRE, Grading
 from crankwise.trainer.labelling.columns import COLUMNS, Column, FixedUnit
-from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
+from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.task import Target
 from crankwise.trainer.targets.classes import ClassesByLimits, Classifier, FiredOrMisfired
 from crankwise.trainer.targets.misfire import Misfire
 from crankwise.trainer.targets.quantity import DECLARED_TARGETS, QuantityTarget
 
 FIRED = "fired"  # the class of a burn, where the only other is MISFIRE
-LIMITED_QUANTITY = SYNTHETIC_QUANTITY  # the one that `[labels] ca50_limits_deg` cuts into classes
 FIELD_HEADROOM = 2  # the field of a user's own column holds so many times its largest label
 STEP_NAMES = {0: "units", -1: "deci", -2: "centi", -3: "milli", -6: "micro", 3: "kilo"}
 
@@ -47,19 +46,20 @@ def _users_column(name: str, labels: pl.DataFrame) -> Column:
 def targets_for(
     quantities: Sequence[QuantityTarget],
     classes: Sequence[str],
-    class_limits: Sequence[float],
+    gradings: Sequence[Grading],
     training: Examples,
 ) -> tuple[Target, ...]:
     """In the order in which they answer: a later one may use the answers of an earlier one."""
     estimated = {}
     for target in quantities:
         name = target.column.name
-        limits = class_limits if name == LIMITED_QUANTITY else ()
+        limits = [limit for each in gradings if each.quantity == name for limit in each.limits]
         estimated[name] = target.trained_on(training.quantities[name], limits)
 
     misfire = [Misfire()] if MISFIRE in classes else []
-    if class_limits and LIMITED_QUANTITY in estimated:
-        by_limits = ClassesByLimits(estimated[LIMITED_QUANTITY].column, tuple(class_limits))
+    if gradings and all(each.quantity in estimated for each in gradings):
+        columns = {name: target.column for name, target in estimated.items()}
+        by_limits = ClassesByLimits(tuple(gradings), columns, tuple(classes))
         return (*misfire, *estimated.values(), by_limits)
     if estimated and list(classes) == [FIRED, MISFIRE]:
         return (*misfire, *estimated.values(), FiredOrMisfired())

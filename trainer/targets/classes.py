@@ -10,11 +10,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from crankwise.codegen.c_text import constant_names
 from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, nearest
 from crankwise.codegen.lowering.model import verdict_outputs
 from crankwise.codegen.program import Parameter, Quantity
-from crankwise.codegen.stages.verdict import ClassFromLimits
+from crankwise.codegen.stages.verdict import ClassFromLimits, Overrule
 from crankwise.trainer.config import SettingError
+from crankwise.trainer.config.labels import MISFIRE, Grading
 from crankwise.trainer.config.learning import Training
 from crankwise.trainer.labelling.columns import Column
 from crankwise.trainer.learning.examples import Examples
@@ -115,41 +117,89 @@ def _rebalanced(
 
 @dataclass(frozen=True)
 class ClassesByLimits(Target, Head):
-    """Rising limits cut an estimate into classes, and a misfire is one more. Nothing is fitted."""
+    """Limits cut estimates into classes, and a misfire overrules them all. Nothing is fitted."""
 
-    column: Column
-    limits: tuple[float, ...]
+    gradings: tuple[Grading, ...]
+    columns: dict[str, Column]
+    """Of the estimates, by name."""
+    classes: tuple[str, ...]
 
     def fit(self, task: Task, examples: Examples, out_of_fold: Answers | None) -> Head:
         return self
 
     def answer(self, X: Floats, earlier: Answers) -> Answers:
-        classes = np.searchsorted(self.limits, earlier[self.column.name])
+        classes = np.zeros(len(X), dtype=np.int64)
+        for grading in reversed(self.gradings):
+            stretches = np.searchsorted(grading.limits, earlier[grading.quantity])
+            for stretch, name in enumerate(grading.classes):
+                if name:
+                    classes[stretches == stretch] = self.classes.index(name)
         if MISFIRED in earlier:
-            classes[earlier[MISFIRED]] = len(self.limits) + 1
+            classes[earlier[MISFIRED]] = self.classes.index(MISFIRE)
         return {CLASS: classes}
 
     def lower(self, part: ModelPart) -> None:
-        column = self.column
+        misfire = [part.results[MISFIRED]] if MISFIRED in part.results else []
+        overruling = [each for each in self.gradings if None in each.classes]
+        if not overruling:
+            # The stretches of one quantity are the classes, and that stage knows misfires too.
+            verdict = self._add_stretch(part, self.gradings[0], "verdict", misfire)
+            part.outputs[:0] = verdict_outputs(verdict)
+            return
+
+        so_far: list[str] = []
+        for grading in reversed(self.gradings):
+            stretch = self._add_stretch(part, grading, f"{self._stem(grading)}_stretch", [])
+            if grading in overruling:
+                when = 0 if grading.classes[0] else 1
+                so_far = [self._add_overrule(part, stretch, when, grading.classes[when], so_far)]
+            else:
+                so_far = [stretch]
+        if misfire:
+            so_far = [self._add_overrule(part, misfire[0], 1, MISFIRE, so_far)]
+        part.outputs[:0] = verdict_outputs(so_far[0])
+
+    def _stem(self, grading: Grading) -> str:
+        """How its limits' name starts. Reports find an estimate's limits by `<stem>_limit`."""
+        stem = self.columns[grading.quantity].stem
+        if None not in grading.classes:
+            return f"{stem}_limits"
+        index = self.classes.index(grading.classes[0] or grading.classes[1])
+        its_class = constant_names(self.classes)[index].lower()
+        return f"{stem}_limit" if its_class == stem else f"{stem}_limit_{its_class}"
+
+    def _add_stretch(self, part: ModelPart, grading: Grading, name: str, absent: list[str]) -> str:
+        """Add the limits to the calibration, and a stage that finds the estimate's stretch."""
+        column = self.columns[grading.quantity]
+        meaning = f"the limits between the classes of {column.title}"
+        if None in grading.classes:
+            side = "up to" if grading.classes[0] else "above"
+            its_class = grading.classes[0] or grading.classes[1]
+            meaning = f"the {column.title} {side} which a cycle is {its_class}"
         limits = Parameter(
-            name=f"{column.stem}_limits_{column.fixed.name}",
-            values=tuple(nearest(np.array(self.limits) / column.step).tolist()),
+            name=f"{self._stem(grading)}_{column.fixed.name}",
+            values=tuple(nearest(np.array(grading.limits) / column.step).tolist()),
             low=-INT16_MAX,
             high=INT16_MAX,
-            meaning=Quantity(
-                name=f"the limits between the classes of {column.title}",
-                unit=column.unit,
-                scale=column.step,
-            ),
+            meaning=Quantity(name=meaning, unit=column.unit, scale=column.step),
             rising=True,
         )
         part.add_parameter(limits)
-        inputs = [part.results[column.name], limits.name]
-        if MISFIRED in part.results:
-            inputs.append(part.results[MISFIRED])
+        inputs = (part.results[column.name], limits.name, *absent)
         halving = round(HALVINGS_A_DEVIATION * 2**16)
-        stage = ClassFromLimits(name="verdict", inputs=tuple(inputs), halving=halving)
-        part.outputs[:0] = verdict_outputs(part.builder.graph.add(stage))
+        return part.builder.graph.add(ClassFromLimits(name=name, inputs=inputs, halving=halving))
+
+    def _add_overrule(
+        self, part: ModelPart, test: str, when: int, name: str | None, so_far: list[str]
+    ) -> str:
+        graph = part.builder.graph
+        stage = Overrule(
+            name=graph.unused("verdict"),
+            inputs=(test, *so_far),
+            when=when,
+            class_index=self.classes.index(name),
+        )
+        return graph.add(stage)
 
 
 class FiredOrMisfired(Target, Head):
