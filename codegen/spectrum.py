@@ -10,9 +10,10 @@ import numpy as np
 from scipy.optimize import linprog
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, Ints, nearest
-from crankwise.codegen.ir.graph import Graph
+from crankwise.codegen.ir.graph import RPM, Graph
 from crankwise.codegen.stages.fft import LARGEST_BUTTERFLY, Fft
 from crankwise.codegen.stages.records import Taper
+from crankwise.codegen.stages.retiming import STEP_FRACTION, Retime
 from crankwise.codegen.stages.samples import Decimate
 
 ALIAS_REJECTION_DB = 60.5  # 0.1 %, with a little to spare
@@ -115,6 +116,35 @@ def add_tapered_spectrum(graph: Graph, record: str, length: int) -> Spectrum:
         Taper(name=tapered, inputs=(record,), samples=order, weights=hann, pieces=pieces, hop=hop)
     )
     return Spectrum(graph.add(fft), length, fft, np.full(hop + 1, float(INT16_MAX)))
+
+
+def add_spectrum_in_time(
+    graph: Graph, sums: str, peak: int, step_at_1_rpm: float, length: int, lowest_bin: int
+) -> Spectrum:
+    """Of an even `length` of steps of time, so that each bin is one frequency at any speed.
+
+    `sums` is the `RunningSum` of samples up to `peak`, and a step has `step_at_1_rpm` of them for
+    each rpm. Only the bins from `lowest_bin` up are right.
+    """
+    retimed = graph.unused("retime")
+    fft = Fft(name=graph.unused("fft"), inputs=(retimed,), length=length)
+    limit = 2 * peak
+    gain = _largest_input(fft) // limit
+    first_of_pair = 2 * fft.input_places
+    graph.add(
+        Retime(
+            name=retimed,
+            inputs=(sums, RPM),
+            step_at_1_rpm=round(step_at_1_rpm * 2 ** (16 + STEP_FRACTION)),
+            places=np.column_stack([first_of_pair, first_of_pair + 1]).ravel(),
+            limit=limit,
+            gain=gain,
+        )
+    )
+    # That stage takes the mean over a step, and then the change from one step to the next.
+    turns_a_step = np.maximum(np.arange(length // 2 + 1), lowest_bin) / length
+    response = gain * np.sinc(turns_a_step) * 2 * np.sin(np.pi * turns_a_step)
+    return Spectrum(graph.add(fft), length, fft, response)
 
 
 def _response(taps: np.ndarray, length: int) -> Floats:

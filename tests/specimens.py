@@ -13,7 +13,7 @@ from crankwise.codegen import Program, convert
 from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.stages.linear import Rescale
-from crankwise.codegen.stages.verdict import ClassFromLimits
+from crankwise.codegen.stages.verdict import ClassFromLimits, Overrule
 from crankwise.project import Project
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
@@ -85,10 +85,12 @@ def specimens():
         ),
         "sets",
     )
+    yield front_program(make_front(make_signal(7200), set="knock"), "knock")
     yield model_program(
         [
             Rescale(name="angle", inputs=("features",), rows=[[0, -99, 99, 0, 1, 0]]),
             ClassFromLimits(name="verdict", inputs=("angle", "angle"), halving=9),
+            Overrule(name="overruled", inputs=("verdict", "verdict"), when=1, class_index=2),
         ],
         1,
         "phase",

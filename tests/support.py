@@ -93,7 +93,10 @@ def make_signal(samples, channels=1, bits=12, zero=0):
 
 def make_front(signal, selected=None, **features):
     config = Config.model_validate(
-        {"data": {"files": ["none"], "layout": "rows"}, "features": {"set": "spectral"} | features}
+        {
+            "data": {"files": ["none"], "layout": "rows", "speed_rpm": 1500},
+            "features": {"set": "spectral"} | features,
+        }
     )
     return build_front_end(feature_plan(config), signal, selected)
 

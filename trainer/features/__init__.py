@@ -4,6 +4,7 @@
 from crankwise.trainer.features import (  # noqa: F401
     bands,
     crank,
+    knock,
     phasing,
     raw,
     rocket,

@@ -30,7 +30,7 @@ class Feature:
     group: str
     """Ablation leaves out a group at a time."""
     on_curve: bool = False
-    """The group is one quantity against angle, so its features share one scale."""
+    """The group is one quantity against angle or frequency, so its features share one scale."""
 
 
 def feature(

@@ -41,6 +41,8 @@ class FeatureSet(Section):
     """Judges the `choices` where the real kind is slow to fit, or is not yet known."""
     wants_speed: ClassVar[bool] = False
     """The speed joins the features, where the recordings have one."""
+    needs_speed: ClassVar[bool] = False
+    """Its stages read the speed, so it takes records in crank angle whose speed is known."""
     needs_signal: ClassVar[bool] = True
     """It reads `[data] signal`."""
     needs_teeth: ClassVar[bool] = False

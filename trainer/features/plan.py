@@ -85,6 +85,8 @@ def feature_plan(config: Config, features: Features | None = None) -> FeaturePla
     for feature_set in sets:
         others = [name for name in names if name != feature_set.name]
         feature_set.check_company(others, features.select)
+        if feature_set.needs_speed:
+            _check_speed(config, feature_set.name)
 
     default_windows = [each.default_window_deg for each in sets if each.default_window_deg]
     window_deg = features.window_deg or next(iter(default_windows), COMBUSTION_WINDOW_DEG)
@@ -104,6 +106,18 @@ def feature_plan(config: Config, features: Features | None = None) -> FeaturePla
         keep=features.keep,
         augment=features.augment,
     )
+
+
+def _check_speed(config: Config, name: str) -> None:
+    if config.data.window_samples:
+        raise SettingError(
+            f'[features] set = "{name}" needs crank angle, which windows do not have. '
+            'Their "bands" are fixed in hertz already.'
+        )
+    if not (config.knows_speed or config.data.speed_rpm):
+        raise SettingError(
+            f'[features] set = "{name}" needs the speed. Set [data] speed or speed_rpm.'
+        )
 
 
 def _default_set(config: Config, stated: dict[str, Any]) -> str:
