@@ -115,6 +115,9 @@ def simulate(
         float | None, typer.Option(help="Sample in time, beside a trigger wheel.")
     ] = None,
     ramp: Annotated[float | None, typer.Option(help="rpm a second, in every third run.")] = None,
+    knock: Annotated[
+        float | None, typer.Option(help="The chance that a typical burn knocks.")
+    ] = None,
     fuel_cuts: Annotated[
         float | None, typer.Option(help="The share of runs that end with the fuel cut.")
     ] = None,
@@ -149,6 +152,7 @@ def simulate(
             cylinders=cylinders,
             sample_rate_hz=sample_rate_hz,
             ramp=ramp,
+            knock=knock,
             fuel_cuts=fuel_cuts,
             road_nm=road_nm,
             wheel=wheel,

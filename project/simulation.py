@@ -37,6 +37,7 @@ LIMITS = {
     "runs": (1, 5000),
     "cycles": (1, 2000),
     "misfires": (0, 1),
+    "knock": (0, 1),
     "ramp": (0, 5000),
     "tooth_error_deg": (0, 0.5),
     "lost_teeth": (0, 0.01),

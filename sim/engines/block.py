@@ -41,6 +41,17 @@ class Block:
         return from_gas + np.outer(self.impact_coupling, impacts)
 
 
+KNOCK_SENSOR = Block(
+    frequencies_hz=(*Block.frequencies_hz, 5200.0, 6900.0, 8800.0, 11200.0, 13900.0, 16500.0),
+    damping=(*Block.damping, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03),
+    gas_coupling=(*Block.gas_coupling, 2.5, -2.5, 2.0, -2.0, 1.5, -1.5),
+    impact_coupling=(*Block.impact_coupling, -1.0, 1.0, 1.0, -1.0, 1.0, -1.0),
+    noise=1.3,
+    sensor_hz=20_000.0,
+)
+"""The default block as a production knock sensor hears it: with the higher resonances of its
+walls, and with noise of the same density over a wider band."""
+
 OTHER_BLOCKS = {
     "stiff, with a fast sensor": Block(
         frequencies_hz=(1500.0, 2900.0, 4400.0, 6100.0),

@@ -31,6 +31,7 @@ BLOWDOWN_DEG = 22  # in which it falls to the exhaust's
 GAS_CONSTANT = 287.0
 WALL_TEMPERATURE = 440.0
 HEATING_VALUE = 43e6
+MIN_BURNT_SHARE = 0.5  # of the fuel, that counts as a burn
 WIEBE_A = 5.0  # 99.3 % has burnt at the end of the duration
 WIEBE_M = 2.0
 FIRST_GUESS_EXPONENT = 1.33
@@ -80,6 +81,13 @@ def pressure(firing: Firing, angles: Floats) -> Floats:
     blowdown = np.exp(-(((angles[is_exhaust] - EXHAUST_OPENS) / BLOWDOWN_DEG) ** 2))
     pressures[:, is_exhaust] += (closed_pressure[:, -1:] - EXHAUST_PRESSURE) * blowdown
     return pressures
+
+
+def sound_speed(firing: Firing, pressures: Floats, angles: Floats) -> Floats:
+    """In m/s, for pressures shaped (cycle, angle) while the valves are closed."""
+    trapped = INTAKE_PRESSURE * volume(INTAKE_CLOSES) / firing.charge_temperature
+    temperature = pressures * volume(angles) / trapped
+    return np.sqrt(_gamma(temperature) * GAS_CONSTANT * temperature)
 
 
 def _closed_pressure(firing: Firing, angles: Floats) -> Floats:

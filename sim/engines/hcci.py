@@ -1,7 +1,7 @@
 """A test campaign on a single-cylinder HCCI engine. It knows nothing of classes or features."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from scipy.signal import lfilter
 
 from crankwise.codegen.fixed import Floats
 from crankwise.sim.engines import cylinder
-from crankwise.sim.engines.block import Block, Shaker, digitise
+from crankwise.sim.engines.block import KNOCK_SENSOR, Block, Shaker, digitise
 from crankwise.sim.engines.cylinder import Firing
+from crankwise.sim.engines.knock import Ringing, ringing
 from crankwise.sim.engines.recipe import SimulatedRun
 
 SAMPLES = 7200
@@ -22,9 +23,7 @@ PHASING_QUANTILES = (0.0, 0.70, 0.90, 0.95, 1.0)
 PHASING_DEG = (2.5, 7.0, 9.5, 13.5, 25.0)
 REFERENCE_RPM = 1500
 REFERENCE_FUEL_MG = 12
-# The most of its fuel that a misfire burns, and the least that counts as a burn.
-MISFIRE_BURNT_SHARE = 0.04
-MIN_BURNT_SHARE = 0.5
+MISFIRE_BURNT_SHARE = 0.04  # the most of its fuel that a misfire burns
 SETTLING_CYCLES = 50  # of a drift, before the run starts
 
 PRESSURE_SPAN_BAR = (-16, 112)
@@ -33,6 +32,7 @@ PRESSURE_NOISE_BAR = 0.03
 MAX_OFFSET_BAR = 2
 OFFSET_DRIFT_BAR = 0.08
 VIBRATION_SPAN = (-128, 128)  # m/s²
+KNOCK_SPAN = (-1024, 1024)  # m/s², which leaves room for heavy knock
 
 
 class Impact(NamedTuple):
@@ -72,9 +72,9 @@ signal = "vibration"
 [labels]
 classes = ["normal", "late", "very_late"]
 ca50_limits_deg = [12, 20]
-
+{limits}
 [features]
-set = "phasing"  # or "spectral", the paper's six features
+{features}
 
 [model]
 kind = "mlp"
@@ -89,8 +89,14 @@ RIG_LINES = {
     "pressure": 'pressure = "pressure"\n',
     "clock": 'speed = "rpm"\nsamples_per_cycle = 7200\ntdc_deg = 360.0\n',
     "target": "",
+    "limits": "",
+    "features": 'set = "phasing"  # or "spectral", the paper\'s six features',
 }
 """What fills `CONFIG` for one cylinder that is clocked by crank angle."""
+KNOCK_LINES = {
+    "limits": 'limits = [{ class = "knock", of = "knock_bar", above = 1.0 }]\n',
+    "features": 'set = ["phasing", "knock"]',
+}
 
 
 @dataclass(frozen=True)
@@ -100,10 +106,21 @@ class Hcci:
     misfires: float = 0.0
     """The share of cycles."""
     seed: int = 0
-    block: Block = field(default_factory=Block)
+    knock: float = 0.0
+    """The chance that a typical burn knocks. Faster ones are likelier to."""
+    block: Block | None = None
+    """By default the paper's, or with knock the same block under a production knock sensor."""
+
+    @property
+    def heard_block(self) -> Block:
+        return self.block or (KNOCK_SENSOR if self.knock else Block())
+
+    @property
+    def config_lines(self) -> dict[str, str]:
+        return RIG_LINES | (KNOCK_LINES if self.knock else {})
 
     def config(self, suffix: str) -> str:
-        return CONFIG.format(suffix=suffix, **RIG_LINES)
+        return CONFIG.format(suffix=suffix, **self.config_lines)
 
     def simulate(self) -> Iterator[SimulatedRun]:
         rng = np.random.default_rng(self.seed)
@@ -151,25 +168,48 @@ class Hcci:
             charge_temperature=560 - 6 * (fuel_mg - REFERENCE_FUEL_MG) - 1.5 * scatter,
         )
 
+    def ringing(self, firing: Firing, bar: Floats, rng: np.random.Generator) -> Ringing:
+        """Without knock it draws nothing from `rng`."""
+        if not self.knock:
+            return Ringing.silent(bar)
+        return ringing(firing, bar, ANGLES, self.knock, rng)
+
+    def truth(self, firing: Firing, bar: Floats, waves: Ringing) -> dict[str, np.ndarray]:
+        """The columns of `truth.csv`, for pressures shaped (cycle, angle)."""
+        burns = firing.burnt_share[:, 0] > cylinder.MIN_BURNT_SHARE
+        columns = {
+            "cycle": np.arange(1, len(bar) + 1),
+            "ca50": np.where(burns, firing.ca50[:, 0], np.nan),
+            "imep_bar": bar @ np.gradient(cylinder.volume(ANGLES)) / cylinder.SWEPT,
+            "rpm": firing.rpm[:, 0],
+        }
+        if self.knock:
+            columns["knock_bar"] = waves.amplitudes_bar
+        return columns
+
     def _record(self, name: str, firing: Firing, rng: np.random.Generator) -> SimulatedRun:
         bar = cylinder.pressure(firing, ANGLES) / 1e5
-        steps = np.diff(bar.ravel(), prepend=bar[0, 0]).reshape(bar.shape)
+        waves = self.ringing(firing, bar, rng)
+        steps = steps_of((bar + waves.at_wall).ravel()).reshape(bar.shape)
         impacts = impacts_of(firing, bar, rng)
-        shaker = Shaker(self.block, rng)
+        block = self.heard_block
+        shaker = Shaker(block, rng)
         rates_hz = firing.rpm[:, 0] / 120 * SAMPLES
         vibration = [
-            shaker.ring(self.block.forces(steps[cycle], impacts[cycle]), rates_hz[cycle])
+            shaker.ring(block.forces(steps[cycle], impacts[cycle]), rates_hz[cycle])
             for cycle in range(self.cycles)
         ]
         in_cycles = np.arange(bar.size) / SAMPLES
+        sensed_bar = (bar + waves.at_sensor).ravel()
+        span = KNOCK_SPAN if self.knock else VIBRATION_SPAN
         return SimulatedRun(
             name,
             channels={
-                "pressure [bar]": measured_pressure(bar.ravel(), in_cycles, self.cycles, rng),
-                "vibration [m/s^2]": digitise(np.concatenate(vibration), *VIBRATION_SPAN),
+                "pressure [bar]": measured_pressure(sensed_bar, in_cycles, self.cycles, rng),
+                "vibration [m/s^2]": digitise(np.concatenate(vibration), *span),
                 "rpm": np.repeat(firing.rpm[:, 0].round(1), SAMPLES).astype(np.float32),
             },
-            truth=truth_of(firing, bar),
+            truth=self.truth(firing, bar, waves),
         )
 
 
@@ -188,17 +228,6 @@ def measured_pressure(
     offset = np.interp(in_cycles, np.arange(cycle_count + 1), offsets)
     noise = PRESSURE_NOISE_BAR * rng.normal(size=len(bar))
     return digitise(bar + offset + noise, *PRESSURE_SPAN_BAR)
-
-
-def truth_of(firing: Firing, bar: Floats) -> dict[str, np.ndarray]:
-    """The columns of `truth.csv`, for pressures shaped (cycle, angle)."""
-    burns = firing.burnt_share[:, 0] > MIN_BURNT_SHARE
-    return {
-        "cycle": np.arange(1, len(bar) + 1),
-        "ca50": np.where(burns, firing.ca50[:, 0], np.nan),
-        "imep_bar": bar @ np.gradient(cylinder.volume(ANGLES)) / cylinder.SWEPT,
-        "rpm": firing.rpm[:, 0],
-    }
 
 
 def impacts_of(firing: Firing, bar: Floats, rng: np.random.Generator) -> Floats:

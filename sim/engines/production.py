@@ -20,6 +20,7 @@ from crankwise.codegen.fixed import Floats
 from crankwise.sim.engines import crankshaft, cylinder, hcci, trigger
 from crankwise.sim.engines.block import Shaker, digitise
 from crankwise.sim.engines.crankshaft import Drive, Rotation
+from crankwise.sim.engines.knock import Ringing
 from crankwise.sim.engines.recipe import SimulatedRun
 from crankwise.sim.engines.trigger import TriggerWheel
 
@@ -33,6 +34,7 @@ FIRING_ORDERS = {
 }
 SAMPLE_RATES_HZ = (20_000, 500_000)
 MIN_SAMPLES_A_TOOTH = 4
+LEAST_RATE_FOR_KNOCK_HZ = 40_000  # twice the top of the knock sensor's band
 # The block rings at this rate for a recording in angle, and at a multiple of one in time.
 SHAKING_HZ = 100_000.0
 OVERSAMPLING = 2
@@ -72,10 +74,19 @@ class _Strokes:
     firing: cylinder.Firing
     bar: Floats
     impacts: Floats
+    waves: Ringing
 
     def at(self, angles: Floats) -> tuple[Floats, Floats]:
         """Its pressure in bar and its impacts."""
         return hcci.strokes_at(angles, self.tdcs, self.bar, self.impacts)
+
+    def ringing_at(self, angles: Floats) -> Ringing:
+        """What knock adds to that pressure."""
+        grid = (self.tdcs[:, None] + hcci.ANGLES).ravel()
+        return Ringing(
+            at_sensor=np.interp(angles, grid, self.waves.at_sensor.ravel()),
+            at_wall=np.interp(angles, grid, self.waves.at_wall.ravel()),
+        )
 
 
 @dataclass(frozen=True)
@@ -106,6 +117,10 @@ class Production(hcci.Hcci):
                 f"the simulator takes 1 to {len(FIRING_ORDERS)} cylinders, and a sample rate from "
                 f"{lowest_hz:,} to {highest_hz:,} Hz."
             )
+        if self.knock and 0 < self.sample_rate_hz < LEAST_RATE_FOR_KNOCK_HZ:
+            raise InputError(
+                f"to record knock, set --sample-rate-hz to {LEAST_RATE_FOR_KNOCK_HZ} or more."
+            )
         pattern = self.trigger_wheel.pattern
         needed_hz = math.ceil(MIN_SAMPLES_A_TOOTH * pattern.positions * hcci.SPEEDS_RPM[1] / 60)
         has_other_wheel = self.wheel != Production.wheel or self.wheel_seed
@@ -131,7 +146,7 @@ class Production(hcci.Hcci):
         return "pressure" if self.cylinders == 1 else f"pressure_{number}"
 
     def config(self, suffix: str) -> str:
-        lines = dict(hcci.RIG_LINES)
+        lines = self.config_lines
         if self.cylinders > 1:
             names = ", ".join(f'"{self._pressure_name(n + 1)}"' for n in range(self.cylinders))
             cam = f'cam = "cam"\ncam_deg = {trigger.CAM_RISES_DEG}\n'
@@ -170,7 +185,7 @@ class Production(hcci.Hcci):
     def _paths(self, rng: np.random.Generator) -> Floats:
         """How strongly each cylinder rings each mode at the sensor, shaped (cylinder, mode)."""
         distances = np.arange(self.cylinders)[:, None]
-        mode_numbers = np.arange(self.block.mode_count) + 1
+        mode_numbers = np.arange(self.heard_block.mode_count) + 1
         shapes = np.cos(MODE_PHASE_STEP * distances * mode_numbers)
         return shapes * FALL_OFF**distances + PATH_SPREAD * rng.normal(size=shapes.shape)
 
@@ -214,7 +229,8 @@ class Production(hcci.Hcci):
             firing, rpm=rpm[:, None], burnt_share=firing.burnt_share * has_fuel[:, None]
         )
         bar = cylinder.pressure(firing, hcci.ANGLES) / 1e5
-        return _Strokes(tdcs, firing, bar, hcci.impacts_of(firing, bar, rng))
+        impacts = hcci.impacts_of(firing, bar, rng)
+        return _Strokes(tdcs, firing, bar, impacts, self.ringing(firing, bar, rng))
 
     def _channels(
         self,
@@ -226,13 +242,16 @@ class Production(hcci.Hcci):
         shaking_hz = OVERSAMPLING * self.sample_rate_hz or SHAKING_HZ
         shaking_times = np.arange(0, rotation.times[-1], 1 / shaking_hz)
         shaking_angles = rotation.angle_at(shaking_times)
-        forces = np.zeros((self.block.mode_count, len(shaking_times)))
+        block = self.heard_block
+        forces = np.zeros((block.mode_count, len(shaking_times)))
         pressures = {}
         for number, each in strokes.items():
-            pressures[number], impacts = each.at(shaking_angles)
-            steps = hcci.steps_of(pressures[number])
-            forces += paths[number - 1][:, None] * self.block.forces(steps, impacts)
-        shaker = Shaker(self.block, rng)
+            mean_bar, impacts = each.at(shaking_angles)
+            waves = each.ringing_at(shaking_angles) if self.knock else Ringing.silent(mean_bar)
+            pressures[number] = mean_bar + waves.at_sensor
+            steps = hcci.steps_of(mean_bar + waves.at_wall)
+            forces += paths[number - 1][:, None] * block.forces(steps, impacts)
+        shaker = Shaker(block, rng)
         pieces = np.array_split(forces, self.cycles + 1, axis=1)
         vibration = np.concatenate([shaker.ring(piece, shaking_hz) for piece in pieces])
 
@@ -255,8 +274,9 @@ class Production(hcci.Hcci):
             bar = np.interp(angles, shaking_angles, pressures[number])
             measured = hcci.measured_pressure(bar, in_cycles, self.cycles + CYCLES_AFTER, rng)
             channels[f"{self._pressure_name(number)} [bar]"] = measured
+        span = hcci.KNOCK_SPAN if self.knock else VIBRATION_SPAN
         return channels | {
-            "vibration [m/s^2]": digitise(vibration, *VIBRATION_SPAN),
+            "vibration [m/s^2]": digitise(vibration, *span),
             **clock,
             "cam [V]": digitise(trigger.cam_signal(angles), *LOGIC_SPAN_V),
         }
@@ -275,7 +295,7 @@ class Production(hcci.Hcci):
         recorded = slice(CYCLES_BEFORE, -CYCLES_AFTER)
         tables = []
         for number, each in strokes.items():
-            table = hcci.truth_of(each.firing, each.bar)
+            table = self.truth(each.firing, each.bar, each.waves)
             table["cycle"] -= CYCLES_BEFORE
             table["rpm"] = rotation.rpm_around(each.tdcs)
             if self.cylinders > 1:

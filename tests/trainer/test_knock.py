@@ -1,0 +1,159 @@
+"""Knock: in the simulator, as features that stay fixed in hertz, and as a class by a limit."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from crankwise.codegen import Program
+from crankwise.codegen.errors import InputError
+from crankwise.project import Project
+from crankwise.sim.engines import cylinder, knock
+from crankwise.sim.engines.hcci import ANGLES, Hcci
+from crankwise.sim.engines.recipe import write_recipe
+from crankwise.trainer.config.labels import Labels
+from crankwise.trainer.explanation import evidence
+from crankwise.trainer.labelling.classes import classify
+from support import (
+    QUICK_FEATURES,
+    as_inputs,
+    assert_equivalent,
+    edit,
+    front_program,
+    make_front,
+    make_signal,
+    recorded,
+)
+
+KNOCK = {"class": "knock", "of": "knock_bar", "above": 1.0}
+WEAK = {"class": "weak", "of": "imep_bar", "below": 2.0}
+
+
+def ringing_at(rpm, fuel_mg, ca50, share):
+    rng = np.random.default_rng(0)
+    firing = Hcci(cycles=24).firing(rng, rpm, fuel_mg, ca50)
+    bar = cylinder.pressure(firing, ANGLES) / 1e5
+    return knock.ringing(firing, bar, ANGLES, share, rng)
+
+
+def pitch_hz(rpm, fuel_mg):
+    waves = ringing_at(rpm, fuel_mg, ca50=4, share=100).at_sensor
+    power = (np.abs(np.fft.rfft(waves)) ** 2).sum(axis=0)
+    return np.fft.rfftfreq(len(ANGLES), 1 / (60 * rpm))[power.argmax()]
+
+
+def test_the_chamber_rings_by_its_temperature_and_not_by_the_speed():
+    # Draper's equation gives 5.4 kHz at 1600 K for this bore, and 6.4 kHz at 2400 K.
+    assert 5400 < pitch_hz(1000, 14) < 6400
+    assert pitch_hz(2200, 14) == pytest.approx(pitch_hz(1000, 14), rel=0.04)
+    assert pitch_hz(1000, 7) < 0.95 * pitch_hz(1000, 14)
+
+
+def test_early_burns_knock_and_late_ones_hardly_do():
+    early, late = (ringing_at(1800, 15, ca50, 0.3).amplitudes_bar > 0 for ca50 in (2, 20))
+    assert early.mean() > 0.4 and late.mean() < 0.1
+
+
+@pytest.mark.parametrize("rpm", [800, 2000, 6000])
+@pytest.mark.parametrize(("hertz", "band"), [(6500, 2), (12500, 8)])
+def test_a_tone_stays_in_its_band_at_any_speed(rpm, hertz, band):
+    front = make_front(make_signal(7200), set="knock", knock_window_deg=[0, 55])
+    seconds = np.arange(7200) / (60 * rpm)
+    slow_and_loud = 1200 * np.sin(2 * np.pi * 600 * seconds)
+    counts = np.round(slow_and_loud + 400 * np.sin(2 * np.pi * hertz * seconds)).astype(int)
+    (integers,) = front.compute(as_inputs(counts[None]) | {"rpm": np.array([[rpm]])})
+    decibels = [each.physical(value) for each, value in zip(front.features, integers, strict=True)]
+
+    filled = min(55 / (6 * rpm) / 0.006, 1)  # of the 6 ms, by the window
+    assert np.argmax(decibels) == band
+    assert decibels[band] == pytest.approx(20 * np.log10(400 * np.sqrt(filled / 2)), abs=2.2)
+
+
+@pytest.mark.parametrize(("bits", "cpu"), [(12, "cortex-m4"), (16, "cortex-m0plus")])
+def test_the_c_equals_the_reference_at_every_speed(tmp_path, bits, cpu):
+    front = make_front(make_signal(3600, bits=bits), set="knock", knock_window_deg=[3, 41])
+    rpm = np.array([0, 1, 700, 1500, 6000, 20000, 65535])[:, None]
+    counts = np.random.default_rng(0).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (7, 3600))
+    assert_equivalent(front_program(front), as_inputs(counts) | {"rpm": rpm}, tmp_path, cpu)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"knock_window_deg": [0, 90]}, "within window_deg"),
+        ({"knock_band_hz": [9000, 5000]}, "above the first"),
+        ({"knock_band_hz": [5, 9]}, "knock_band_hz cannot be 5"),
+    ],
+)
+def test_bad_features_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        make_front(make_signal(7200), set="knock", **settings)
+
+
+def test_a_misfire_comes_first_then_the_limits_in_their_order_and_then_ca50():
+    labels = Labels(classes=["normal", "late"], ca50_limits_deg=[12], limits=[KNOCK, WEAK])
+    cycles = [
+        (5.0, 1.0, 3.0, "normal"),
+        (15.0, 0.1, 3.0, "late"),
+        (15.0, 0.1, 2.0, "weak"),
+        (15.0, 1.1, 1.0, "knock"),
+        (None, 1.1, 0.0, "misfire"),
+        (5.0, None, 3.0, None),
+    ]
+    rows = pl.DataFrame(cycles, ["ca50", "knock_bar", "imep_bar", "expected"], orient="row")
+    is_misfire = rows["ca50"].is_null().to_numpy()
+    assert classify(labels, rows, is_misfire) == rows["expected"].to_list()
+    alone = ["normal", "normal", "normal", "knock", "misfire", None]
+    assert classify(Labels(limits=KNOCK), rows, is_misfire) == alone
+
+    with pytest.raises(InputError, match=r"no column 'knock'.*knock_bar"):
+        classify(Labels(limits=KNOCK | {"of": "knock"}), rows, is_misfire)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"limits": KNOCK | {"below": 3}}, "either above or below"),
+        ({"limits": [KNOCK, KNOCK]}, "must all differ"),
+        ({"limits": KNOCK | {"class": "misfire"}}, "added by itself"),
+        ({"limits": KNOCK, "classes": ["normal", "knock"]}, "only the one class"),
+        ({"limits": KNOCK, "from": "folder"}, "measured quantities"),
+    ],
+)
+def test_bad_limits_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        Labels.model_validate(settings)
+
+
+def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
+    config = write_recipe(Hcci(runs=14, cycles=14, knock=0.4, misfires=0.1), tmp_path)
+    chosen = "knock_window_deg = [0, 45]\nknock_band_hz = [4000, 15000]\nknock_bands = 6"
+    edit(config, "[features]", f"{QUICK_FEATURES}\n{chosen}\naugment = false")
+    edit(config, 'kind = "mlp"', 'kind = "small_mlp"\n[firmware]\nchecks = false')
+    project = Project.open(config)
+    project.train(jobs=1)
+    program = Program.load(tmp_path / "build/model.json")
+    assert program.classes == ("normal", "late", "very_late", "knock", "misfire")
+    assert program.calibration["knock_limit_centibar"] == (100,)
+
+    runs = [records.inputs for _, records in recorded(config, program)]
+    inputs = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+    result = program.run(inputs)
+    says_knock = result["class_index"] == 3
+    burns = result["class_index"] != 4
+    assert (says_knock == (burns & (result["knock_centibar"] > 100))).all()
+    true_bar = pl.read_csv(tmp_path / "truth.csv")["knock_bar"].to_numpy()
+    assert says_knock[true_bar > 2].mean() > 0.9 and says_knock[true_bar == 0].mean() < 0.03
+
+    # The confidence is logistic in the distance from the limit, over the deviation. The chance
+    # of a misfire takes a little more off it.
+    deviations = ((result["knock_centibar"] - 100) / result["knock_sd_centibar"])[says_knock]
+    chances = 1 / (1 + np.exp(-deviations * np.pi / np.sqrt(3)))
+    shares = result["confidence"][says_knock] / 10000 / chances
+    assert shares.min() > 0.9 and shares.max() < 1.005
+    leaning = evidence(program, inputs)
+    assert (leaning[np.arange(len(leaning)), result["class_index"]] >= 0).all()
+    assert (leaning > 0).sum(axis=1).max() == 1
+
+    one_of_each = np.unique(result["class_index"], return_index=True)[1]
+    some = {name: values[one_of_each] for name, values in inputs.items()}
+    assert_equivalent(program, some, tmp_path / "firmware")
