@@ -11,6 +11,7 @@ MODULES = [
     "phasing",
     "remounting",
     "crank",
+    "knock",
     "trust",
     "studies",
     "recordings",
