@@ -9,8 +9,9 @@ import numpy as np
 
 from crankwise.codegen.fixed import Ints
 from crankwise.trainer.config import SettingError
-from crankwise.trainer.dataset import Dataset, load_dataset
-from crankwise.trainer.feature_cache import FeatureCache, front_end_key
+from crankwise.trainer.data.dataset import Dataset, load_dataset
+from crankwise.trainer.data.feature_cache import FeatureCache, front_end_key
+from crankwise.trainer.data.synthetic import Synthetic, synthetic_by_cylinder
 from crankwise.trainer.features import FeaturePlan, build_front_end
 from crankwise.trainer.features.feature_set import Room
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples, joined
@@ -25,7 +26,6 @@ from crankwise.trainer.learning.validation import (
 from crankwise.trainer.plans import Plans
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import Source
-from crankwise.trainer.synthetic import Synthetic, synthetic_by_cylinder
 from crankwise.trainer.targets import targets_for
 
 CLOCK_CYCLES_AN_INSTRUCTION = 2  # about, in the bound on time

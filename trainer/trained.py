@@ -11,6 +11,7 @@ from crankwise.codegen.ir.graph import CYLINDER, FEATURES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.trainer.assembly import assemble
 from crankwise.trainer.checks import Subject, run_on_every_cycle, with_checks
+from crankwise.trainer.data.truth import answers_of, program_scores
 from crankwise.trainer.features import build_front_end
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.fitting import by_cylinder, fit, prepare
@@ -20,7 +21,6 @@ from crankwise.trainer.learning.task import CLASS, Answers, Task
 from crankwise.trainer.learning.tuning import Search
 from crankwise.trainer.misfire_monitor import with_misfire_monitor
 from crankwise.trainer.study import Study
-from crankwise.trainer.truth import answers_of, program_scores
 
 
 @dataclass(frozen=True)

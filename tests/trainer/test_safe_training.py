@@ -9,9 +9,9 @@ from crankwise.codegen.lowering.agreement import Agreement
 from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.trainer.config import Config
+from crankwise.trainer.data.screening import DEAD, IMPLAUSIBLE
 from crankwise.trainer.features import feature_plan
 from crankwise.trainer.polarity import REVERSED
-from crankwise.trainer.screening import DEAD, IMPLAUSIBLE
 from crankwise.trainer.study import Study
 from crankwise.trainer.trained import fit_program
 from crankwise.trainer.training import train_on

@@ -15,8 +15,8 @@ from crankwise.codegen.stages.averages import RunningMean
 from crankwise.codegen.stages.checks import Rule
 from crankwise.codegen.stages.landmark import OCTAVE, Deviation, LandmarkDeviations
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
-from crankwise.trainer.landmark_place import serving
-from crankwise.trainer.landmark_search import (
+from crankwise.trainer.data.landmark_place import serving
+from crankwise.trainer.data.landmark_search import (
     SWITCH,
     Choice,
     CylinderRecords,

@@ -17,22 +17,22 @@ from crankwise.trainer.augmentation.pressure import pressure_curves
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
+from crankwise.trainer.data.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
+from crankwise.trainer.data.landmark_place import place_landmark, serving
+from crankwise.trainer.data.record_store import RecordStore, Spool
+from crankwise.trainer.data.screening import implausible_cycles
+from crankwise.trainer.data.truth import truth_of
 from crankwise.trainer.labelling.classes import class_names
 from crankwise.trainer.labelling.labels import Labelled, label_all
-from crankwise.trainer.landmark_place import place_landmark, serving
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.plans import Plans
 from crankwise.trainer.polarity import REVERSED, reversed_runs
 from crankwise.trainer.progress import Track
-from crankwise.trainer.record_store import RecordStore, Spool
-from crankwise.trainer.screening import implausible_cycles
 from crankwise.trainer.sources import Source
 from crankwise.trainer.survey import Survey
 from crankwise.trainer.targets import QuantityTarget, quantity_target
 from crankwise.trainer.targets.choice import FIRED
-from crankwise.trainer.truth import truth_of
 
 FEWEST_MISFIRES = 10  # for a class of their own
 SAMPLES_IN_MEMORY = 80_000_000  # of training records at a time; past this, a random part of them
