@@ -1,4 +1,4 @@
-"""Measures the figures in docs/figures.md and writes them there. Arguments choose figures or modules by name."""
+"""Measures and rewrites docs/figures.md. Arguments choose figures or modules by name."""
 
 import sys
 from importlib import import_module

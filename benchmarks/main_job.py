@@ -26,7 +26,8 @@ def simulated_labels() -> str:
     counts = ", ".join(f"{count} {name}" for name, count in labelled["classes"].items())
     return (
         f"Simulated, {labelled['cycles']} cycles ({counts}): the labelled CA50 is "
-        f"{(error**2).mean() ** 0.5:.2f}° RMS from the true one, and at most {error.abs().max():.2f}°."
+        f"{(error**2).mean() ** 0.5:.2f}° RMS from the true one, "
+        f"and at most {error.abs().max():.2f}°."
     )
 
 

@@ -1,4 +1,4 @@
-"""The estimate of CA50 against the simulator's truth: over seeds, on other engines, on four cylinders, and broken."""
+"""CA50 against the simulator's truth: over seeds, on other engines, and on four cylinders."""
 
 from collections import Counter
 from functools import cache
@@ -122,7 +122,7 @@ def sensor_faults() -> str:
 
 
 def _named(table: pl.DataFrame) -> pl.Series:
-    """For each cycle in which one cylinder alone is very late or misfires: whether the worst verdict is its own."""
+    """For each cycle with one very late or misfiring cylinder: whether its verdict is worst."""
     bad, misfire = (
         pl.col("ca50_true").is_null() | (pl.col("ca50_true") > 20),
         pl.col("label") == "misfire",
@@ -165,7 +165,8 @@ def four_cylinders() -> str:
         "False misfires",
     ]
     return markdown(headings, rows) + (
-        f"\n\nAll four take at most {share:.1%} of an 80 MHz Cortex-M4 at 2300 rpm, {ram:,} B of RAM and "
+        f"\n\nAll four take at most {share:.1%} of an 80 MHz Cortex-M4 at 2300 rpm, "
+        f"{ram:,} B of RAM and "
         f"{flash:,} B of flash. {streamed:,} verdicts from time stamps had {mismatches} mismatches."
     )
 

@@ -16,8 +16,8 @@ def real_shapes() -> str:
     speeds = ", ".join(f"{file['rpm']:.0f} rpm over {file['cycles']} cycles" for file in wheel)
     return (
         f"Real: the diesel (`examples/diesel`) has a CA50 of {fired['ca50']:.1f}° and an IMEP of "
-        f"{fired['imep_bar']:.2f} bar, and its motored run puts TDC {-error:.1f}° earlier than stated. The wheel "
-        f"recordings (`examples/wheel`) give {speeds}."
+        f"{fired['imep_bar']:.2f} bar, and its motored run puts TDC {-error:.1f}° earlier than "
+        f"stated. The wheel recordings (`examples/wheel`) give {speeds}."
     )
 
 
@@ -35,7 +35,8 @@ def scaling() -> str:
     crankwise("simulate", "hcci", WORK / "tenfold", "--runs", 550)
     (usual, small), (tenfold, large) = _build(hcci()), _build(WORK / "tenfold")
     return (
-        f"Simulated: 2,750 cycles build in {usual:.0f} s and {small:.0f} MB, and 27,500 in {tenfold:.0f} s "
+        f"Simulated: 2,750 cycles build in {usual:.0f} s and {small:.0f} MB, "
+        f"and 27,500 in {tenfold:.0f} s "
         f"({tenfold / usual:.1f} times) and {large:.0f} MB."
     )
 

@@ -18,8 +18,8 @@ LONGEST_QUOTED = 250  # characters; some A2L and DBC readers stop at 255
 _KEYWORDS = """auto break case char const continue default do double else enum extern float for goto
 if inline int long register restrict return short signed sizeof static struct switch typedef union
 unsigned void volatile while"""
-_FURTHER_KEYWORDS = """and asm bool catch class delete explicit false friend mutable namespace new not
-operator or private protected public template this throw true try typename using virtual xor"""
+_FURTHER_KEYWORDS = """and asm bool catch class delete explicit false friend mutable namespace new
+not operator or private protected public template this throw true try typename using virtual xor"""
 # `<name>.h` would hide these from a build that has the firmware folder on its include path.
 _HEADERS = """assert complex ctype errno features fenv inttypes limits locale math setjmp signal
 stdarg stdbool stddef stdint stdio stdlib string time wchar"""

@@ -1,4 +1,4 @@
-"""The hand-written C99 kernels. Each is a header, so the compiler can specialise it to one program."""
+"""The C99 kernels. Each is a header, so that the compiler can specialise it to one program."""
 
 import re
 from collections.abc import Iterable

@@ -33,7 +33,8 @@ def shared(relative):
     path = ROOT.parent / "shared" / relative
     if not path.exists():
         pytest.skip(
-            f"the public data {relative} is not in ../shared; examples/README.md says where to get it"
+            f"the public data {relative} is not in ../shared; "
+            "examples/README.md says where to get it"
         )
     return path
 

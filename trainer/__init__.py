@@ -1,1 +1,1 @@
-"""From recordings to a trained program: readers, cycles, labels, features, models and their scores."""
+"""From recordings to a trained program: readers, cycles, labels, features, models and scores."""

@@ -1,4 +1,4 @@
-"""What a trained model assumes of the engine and the ECU, as paragraphs for the firmware's guide."""
+"""What a trained model assumes of the engine and the ECU, in words for the firmware's guide."""
 
 import numpy as np
 from scipy.signal import periodogram

@@ -27,7 +27,7 @@ def tree_functions(
     source = generate_c_inlined(
         forest, name, inputs, classes, leaf_bits=0, dtype="int32_t", include_proba=False
     )
-    # We count the votes ourselves: its own function is global, calls memset and gives no confidence.
+    # We count the votes: emlearn's own function is global, calls memset and gives no confidence.
     trees = source[source.index("static inline") : source.index(f"int32_t {name}_predict(")]
     trees = re.sub(
         r"features_length\) \{", "features_length) {\n(void)features; (void)features_length;", trees

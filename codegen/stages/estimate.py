@@ -35,7 +35,8 @@ class BoundedEstimate(Stage):
     far_below_input: Position | None = None
     """The verdict that the truth lies below the range, whatever the estimate says.
 
-    Where it is not SURE, the truth may be at either end, and the deviation is DOUBT_FACTOR times a bound's.
+    Where it is not SURE, the truth may be at either end, and the deviation is DOUBT_FACTOR
+    times a bound's.
     """
     absent_input: Position | None = None
     """The verdict that the quantity does not exist. Value and deviation are then ABSENT."""

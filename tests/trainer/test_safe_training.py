@@ -118,7 +118,7 @@ def test_several_quantities_are_estimated_with_no_classes(tmp_path):
 
 @pytest.fixture
 def windows(tmp_path):
-    """Rows of noise, with a table of a torque that their loudness shows, and one that nothing does."""
+    """Rows of noise, with a torque that their loudness shows, and one that nothing does."""
     rng = np.random.default_rng(0)
     rows = []
     for run in range(10):

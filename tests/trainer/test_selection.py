@@ -37,7 +37,7 @@ def test_relieff_sees_features_that_only_matter_together():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_ppfs_finds_a_known_markov_blanket(seed):
-    """Parents, a child and the child's other parent are in. A grandparent and a grandchild predict, and are out."""
+    """Parents, a child and its other parent are in. A grandparent and a grandchild are out."""
     rng = np.random.default_rng(seed)
     grandparent, parent, spouse, *noise = rng.normal(size=(7, 900))
     middle = grandparent + noise[0]

@@ -96,7 +96,8 @@ def test_training_again_gives_the_same_model(study):
     "features",
     [
         '"phasing"',
-        '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2',
+        '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n'
+        '[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2',
     ],
 )
 def test_the_test_runs_have_no_say_in_the_model(study, features):
@@ -135,7 +136,8 @@ def test_shuffled_labels_give_chance(tmp_path):
         )
     (tmp_path / "crankwise.toml").write_text(
         '[data]\nfiles = "*.txt"\nlayout = "rows"\n[labels]\nfrom = "column"\ncolumn = 1\n'
-        '[features]\nset = ["wavelet", "statistics"]\nselect = "anova"\nkeep = 20\n[model]\nkind = "knn"\n'
+        '[features]\nset = ["wavelet", "statistics"]\nselect = "anova"\nkeep = 20\n'
+        '[model]\nkind = "knn"\n'
         '[training]\ntest_share = 0.5\n[tuning]\nmethod = "random"\ntrials = 5\n'
     )
     found = document("train", tmp_path, "--jobs", 1)

@@ -1,4 +1,4 @@
-"""The examples from which the signal-fit check learns what this engine does and does not sound like."""
+"""The examples that teach the signal-fit check what this engine does and does not sound like."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -92,7 +92,7 @@ def signal_fit(subject: Subject) -> Guard:
 
 
 def _guard_on_bands(subject: Subject) -> Guard:
-    """A model that takes the samples themselves has no features to go by, so the check has its own."""
+    """A model of the samples themselves has no features to go by, so the check has its own."""
     study = subject.study
     start, stop = subject.task.features.span(subject.signal.samples)
     if not SHORTEST_FOR_BANDS <= stop - start <= LONGEST_FOR_BANDS:

@@ -86,7 +86,8 @@ def _notes(passed: dict[str, float]) -> list[str]:
     if not missed:
         return []
     return [
-        f"The checks miss some faults. There is still a verdict with {', '.join(missed)} of the cycles."
+        "The checks miss some faults. "
+        f"There is still a verdict with {', '.join(missed)} of the cycles."
     ]
 
 
@@ -94,6 +95,7 @@ def _failures(passed: dict[str, float]) -> list[str]:
     if passed[DEAD] <= MOST_PASSED:
         return []
     return [
-        f"the checks let {DEAD} pass in {passed[DEAD]:.0%} of the cycles, since training has cycles "
-        "that are as quiet. Leave out runs whose sensor was dead, or raise [data] counts_per_unit."
+        f"the checks let {DEAD} pass in {passed[DEAD]:.0%} of the cycles, since training has "
+        "cycles that are as quiet. Leave out runs whose sensor was dead, "
+        "or raise [data] counts_per_unit."
     ]

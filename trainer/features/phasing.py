@@ -1,4 +1,4 @@
-"""The shape of the combustion window against crank angle, whatever its strength; and that strength."""
+"""The combustion window's shape against crank angle, and apart from that its strength."""
 
 from typing import Annotated, ClassVar
 
@@ -31,7 +31,7 @@ class Phasing(FeatureSet):
         return True
 
     def choices(self, samples: int, window_deg: tuple[float, float]) -> list[Round]:
-        """A block that rings slowly needs only means. A faster one needs envelopes or finer means."""
+        """A block that rings slowly needs only means. A faster one needs envelopes or more."""
         return [
             [
                 {"segment_deg": SEGMENT_DEG, "envelopes": False},

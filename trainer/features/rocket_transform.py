@@ -1,4 +1,4 @@
-"""ROCKET as a scikit-learn transformer. Integer stages define it, so the firmware repeats it exactly."""
+"""ROCKET as a scikit-learn transformer. It runs the firmware's own integer stages."""
 
 from itertools import combinations
 from typing import Any, Self

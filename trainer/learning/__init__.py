@@ -1,1 +1,1 @@
-"""From features and labels to a fitted model: kinds, selection, cross-validation, tuning and scores."""
+"""From features and labels to a fitted model: kinds, selection, validation, tuning and scores."""

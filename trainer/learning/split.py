@@ -1,4 +1,4 @@
-"""Chooses the test set. Cycles of one run resemble each other, so runs stay whole where they can."""
+"""Chooses the test set. A run's cycles resemble each other, so runs stay whole where they can."""
 
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ FEWEST_RUNS = 3
 
 
 def foldable_runs(runs: Ints, classes: Ints, folds: int) -> Ints:
-    """The runs; or contiguous blocks of them where they are too few, or a class lies in only one."""
+    """The runs, or blocks of them where they are too few or a class lies in only one."""
     run_count = len(set(runs))
     has_lone_class = any(len(set(runs[classes == index])) == 1 for index in np.unique(classes))
     if run_count >= FEWEST_RUNS and not (has_lone_class and run_count < 2 * folds):
