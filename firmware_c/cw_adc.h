@@ -54,6 +54,7 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
  */
 CW_INLINE void cw_adc_rounds(int16_t *to, const int16_t *from, uint32_t count, int32_t aligned, const cw_adc *adc)
 {
+    const uint32_t halves = 1u + (uint32_t)aligned;
     const int16_t *end = &to[count];
     const int16_t *source = from;
     int16_t *target = to;
@@ -61,7 +62,7 @@ CW_INLINE void cw_adc_rounds(int16_t *to, const int16_t *from, uint32_t count, i
     CW_ROLLED
     do {
         CW_UNROLL
-        for (uint32_t half = 0u; half < ((aligned != 0) ? 2u : 1u); half++) {
+        for (uint32_t half = 0u; half < halves; half++) {
             int32_t pairs[8];
             if (aligned != 0) {
                 source = cw_load_eight(pairs, source);
