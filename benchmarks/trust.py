@@ -45,14 +45,6 @@ class SomeRuns(Production):
     """The same engine at the same operating points, but only the runs of these names."""
 
     names: tuple[str, ...] = ()
-    burns_deg: tuple[float, float] | None = None
-    """If given, CA50 is spread over this range instead."""
-
-    def firing(self, rng: np.random.Generator, *point: Any) -> Any:
-        firing = super().firing(rng, *point)
-        if not self.burns_deg:
-            return firing
-        return replace(firing, ca50=rng.uniform(*self.burns_deg, firing.ca50.shape))
 
     def _run(self, name: str, *arguments: Any) -> Any:
         return super()._run(name, *arguments) if name in self.names else None
@@ -75,6 +67,7 @@ class Engine(NamedTuple):
     tuning: float = 1
     misfires: float = 0.03
     burns_deg: tuple[float, float] | None = None
+    """If given, CA50 is spread over this range instead."""
 
 
 AS_ON_THE_BENCH = Engine()
@@ -104,7 +97,6 @@ def _unseen(name: str, engine: Engine) -> list[tuple[Run, Floats]]:
         "cycles": CYCLES if bench.cylinders == 1 else CYCLES_OF_SEVERAL,
         "block": replace(bench.block, frequencies_hz=frequencies),
         "misfires": engine.misfires,
-        "burns_deg": engine.burns_deg,
         "names": model.test_runs,
     }
     settings = {key: getattr(bench, key) for key in bench.__dataclass_fields__}
@@ -115,7 +107,15 @@ def _unseen(name: str, engine: Engine) -> list[tuple[Run, Floats]]:
         )
         for valve in hcci.VALVES
     ]
-    with patch.object(hcci, "VALVES", valves):
+    usual_firing = hcci.Hcci.firing
+
+    def firing(recipe: hcci.Hcci, rng: np.random.Generator, *point: Any) -> Any:
+        usual = usual_firing(recipe, rng, *point)
+        if not engine.burns_deg:
+            return usual
+        return replace(usual, ca50=rng.uniform(*engine.burns_deg, usual.ca50.shape))
+
+    with patch.object(hcci, "VALVES", valves), patch.object(hcci.Hcci, "firing", firing):
         simulated = [run for run in SomeRuns(**(settings | changes)).simulate() if run]
     campaign = campaign_of(model.folder)
     sources = sources_of_arrays({run.name: run.channels for run in simulated})
