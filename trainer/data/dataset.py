@@ -163,7 +163,10 @@ def _check_what_training_needs(plans: Plans) -> None:
     # A file of rows or columns with nothing else in it is all signal.
     is_implied = data.window_samples or (data.layout != "continuous" and labels.source != "ca50")
     if plans.features.needs_signal and not data.signal and not is_implied:
-        raise SettingError("training needs the vibration. Name its channel as [data] signal.")
+        way_out = "Name its channel as [data] signal"
+        if data.crank:
+            way_out += ', or learn from the crank wheel alone with [features] set = "crank"'
+        raise SettingError(f"training needs the vibration. {way_out}.")
 
 
 def _notes_on_copies(sources: list[Source], originals: list[int]) -> list[str]:
