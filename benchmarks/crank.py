@@ -34,9 +34,11 @@ QUANTITIES = {"imep_bar": "Net IMEP, bar", "peak_bar": "Peak pressure, bar", "ca
 
 ENGINES = 5
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
-WITH_CRANK = {'set = "phasing"': 'set = ["phasing", "crank"]'}
+# With `phasing`'s plain settings, since choosing among them takes most of a build.
+WITH_CRANK = {'set = "phasing"': 'segment_deg = 3.6\nenvelopes = false\nset = ["phasing", "crank"]'}
 CRANK_ALONE = {'set = "phasing"': 'set = "crank"', 'kind = "mlp"': ""}
 OTHER_WHEELS = 2
+COASTING_RPM = 1250  # a slower deceleration soon ends at idle
 OTHER_WHEEL_ERROR_DEG = 0.1
 
 
@@ -206,7 +208,7 @@ def _streams(
 def _imep_errors(
     host: Host, runs: dict[str, Any], labels: pl.DataFrame, first: Stream | None
 ) -> Any:
-    """The C's errors on these runs, each after `init` and then the deceleration `first`."""
+    """The C's errors on these runs, each after `init` and then the stream `first`."""
     program = host.program
     timed = program.signal.acquisition
     imep = next(each.value for each in program.estimates if each.name == "imep_bar")
@@ -245,9 +247,11 @@ def crank_other_wheel() -> str:
     data = trained.study.data
     labels = data.labelled.table.with_columns(pl.col("file").str.extract("([^/]*)$"))
     tested = set(labels.filter(data.test)["file"])
-    # The deceleration is one that the bench's profile was not made from.
-    unfired = labels.filter(data.test).filter(label="misfire")
-    coasting = unfired["file"].mode().min()
+    # One deceleration that training did not see, and one that it did: neither alone is long enough.
+    coasting = [
+        labels.filter(side).filter(label="misfire")["file"].mode().min()
+        for side in (data.test, data.train & (labels["rpm"] > COASTING_RPM).to_numpy())
+    ]
 
     with tempfile.TemporaryDirectory() as firmware, Host(program, program.save(firmware)) as host:
         on_bench = _rms(_imep_errors(host, _streams(folder, program, labels, tested), labels, None))
@@ -256,8 +260,10 @@ def crank_other_wheel() -> str:
             recipe = replace(bench, wheel_seed=seed, tooth_error_deg=OTHER_WHEEL_ERROR_DEG)
             other = variant(_simulated(f"crank-wheel-{seed}", recipe), "built", CRANK_ALONE)
             runs = _streams(other, program, labels, tested)
+            (_, first), (_, second) = _streams(other, program, labels, set(coasting)).values()
+            delay = first.teeth[-1] + 2 * program.signal.acquisition.schedule.stall_ticks
             before = _imep_errors(host, runs, labels, None)
-            after = _imep_errors(host, runs, labels, runs[coasting][1])
+            after = _imep_errors(host, runs, labels, _one_after_another(first, second, delay))
             undecided = [f"{100 * np.isnan(errors).mean():.1f}" for errors in (before, after)]
             errors = [f"{_rms(before):.3f}", f"{_rms(after):.3f}", f"{_rms(after) / on_bench:.2f}"]
             rows.append([f"Another, {seed}", *errors, " and ".join(undecided)])

@@ -12,6 +12,8 @@ from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.ratios import LOG_UNIT, Ratio
 from crankwise.codegen.stages.records import Store
 
+SCALE_OF = "the scale of "
+
 
 class Span(NamedTuple):
     """Samples of a record, from `start` up to but without `stop`."""
@@ -31,6 +33,15 @@ class Feature:
     """Ablation leaves out a group at a time."""
     on_curve: bool = False
     """The group is one quantity against angle or frequency, so its features share one scale."""
+    scales: str = ""
+    """The group of a curve of the same stage, much of which is proportional to this feature."""
+
+    @property
+    def curve(self) -> str:
+        """The curve of which it is a point, or after SCALE_OF the one that it scales, or ""."""
+        if self.scales:
+            return f"{SCALE_OF}{self.stage} {self.scales}"
+        return f"{self.stage} {self.group}" if self.on_curve else ""
 
 
 def feature(

@@ -12,9 +12,10 @@ from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.crank import SQUARE_SHIFT, KineticEnergy
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.section import Window
-from crankwise.trainer.features.channel import Feature, Inputs, feature
+from crankwise.trainer.features.channel import Feature, Inputs
 from crankwise.trainer.features.feature_set import FeatureSet
 
+CURVE = "crank energy"
 SEGMENTS = 20  # at most, by default; more cost RAM, and add only the timing's noise
 FINEST_SEGMENT_DEG = 12  # by default; the crank's inertia smooths away any finer detail
 STROKE_DEG = 180
@@ -76,6 +77,8 @@ class Crank(FeatureSet):
         for number in range(window.segments):
             angle = window.start_deg + (number + 0.5) * window.segment_deg
             meaning = Quantity(name=f"crank_energy_at_{angle:.1f}", unit="rpm^2", scale=scale)
-            features.append(Feature(stage, number, meaning, "crank energy", on_curve=True))
-        features.append(feature(stage, window.segments, "mean_crank_energy", "rpm^2", scale))
-        return features
+            features.append(Feature(stage, number, meaning, CURVE, on_curve=True))
+        meaning = Quantity(name="mean_crank_energy", unit="rpm^2", scale=scale)
+        # Several cylinders even out each other's work, so that their pistons' mass stands out.
+        scales = CURVE if inputs.signal.cylinders > 1 else ""
+        return [*features, Feature(stage, window.segments, meaning, meaning.name, scales=scales)]

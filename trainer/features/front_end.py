@@ -60,7 +60,7 @@ def build_front_end(
         stages=tuple(graph.needed(stages.stages, wanted)),
         features=tuple(each.meaning for each in features),
         groups=tuple(each.group for each in features),
-        curves=tuple(f"{each.stage} {each.group}" if each.on_curve else "" for each in features),
+        curves=tuple(each.curve for each in features),
     )
 
 

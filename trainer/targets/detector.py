@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from crankwise.trainer.learning.conditioning import absorb, conditioning
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import scaler_by_curve
 
@@ -22,6 +23,12 @@ def fitted_detector(
     network = MLPClassifier(
         (hidden_units,), activation, solver="lbfgs", alpha=weight_decay, random_state=seed
     )
-    network.fit(scaler.transform(examples.features).astype(np.float32), is_yes.astype(np.int64))
+    X = scaler.transform(examples.features)
+    matrix = conditioning(X, examples.curves)
+    if matrix is not None:
+        X = X @ matrix
+    network.fit(X.astype(np.float32), is_yes.astype(np.int64))
+    if matrix is not None:
+        absorb(network, matrix)
     network.intercepts_[-1] += np.log(miss_cost)
     return make_pipeline(scaler, network)

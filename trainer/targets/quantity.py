@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,6 +18,7 @@ from crankwise.codegen.stages.estimate import BoundedEstimate
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.labelling.columns import Column
+from crankwise.trainer.learning.conditioning import absorb, conditioning
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
 from crankwise.trainer.learning.fitting import scaler_by_curve
 from crankwise.trainer.learning.kinds import KINDS
@@ -165,11 +167,16 @@ def _fitted_regressor(task: Task, examples: Examples, rows: np.ndarray, values: 
     if kind.is_standardised:
         scaler = scaler_by_curve(examples[rows])
         X = scaler.transform(X)
+    estimator = kind.regressor.make(task.model.parameters, task.training.seed)
+    matrix = conditioning(X, examples.curves) if isinstance(estimator, MLPRegressor) else None
+    if matrix is not None:
+        X = X @ matrix
     if np.abs(X).max() < LARGEST_EXACT_FLOAT32:
         X = X.astype(np.float32)  # which fits twice as fast
-    estimator = kind.regressor.make(task.model.parameters, task.training.seed)
     regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler())
     regressor.fit(X, values[rows].astype(np.float32))
+    if matrix is not None:
+        absorb(regressor.regressor_, matrix)
     return Pipeline([("scale", scaler), ("model", regressor)])
 
 
