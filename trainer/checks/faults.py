@@ -16,6 +16,10 @@ LOUDEST_FAULT = 3  # times the loudest sound record
 HIGH_PASS_HZ = (200, 800)  # corners that an ECU's input may have and the bench did not
 LOW_PASS_HZ = (300, 900)  # a loose sensor's
 INTERFERENCE = (2.5, 20)  # times the record's own level
+RINGING = (0.4, 10)  # times the record's own level
+RINGING_HZ = (3500, 9000)  # the first mode of bores from 150 down to 60 mm
+RINGING_MODES = (1.0, 1.66, 2.08)  # the frequencies of a cylinder's modes, over the first's
+RINGING_DECAY_S = (0.0007, 0.003)
 TOLERATED_GAINS = (0.6, 1.6)  # of another sensor and amplifier
 TOLERATED_TUNING = 0.07  # by which another block's resonances may differ
 
@@ -109,6 +113,17 @@ def interference(waves: Floats, scene: Scene) -> Floats:
     """Something else drowns the engine."""
     levels = waves.std(axis=1, keepdims=True) * scene.log_uniform(*INTERFERENCE, len(waves))
     return waves + _coloured_noise(waves.shape, scene) * levels
+
+
+def ringing(waves: Floats, scene: Scene) -> Floats:
+    """The chamber rings from the burn on, as in knock."""
+    count, samples = waves.shape
+    seconds = np.maximum(np.arange(samples) - scene.burns[:, None], 0) / scene.rates_hz[:, None]
+    phases = (2 * np.pi * scene.log_uniform(*RINGING_HZ, count) * seconds).astype(np.float32)
+    tones = sum(scene.rng.normal(size=(count, 1)) * np.sin(mode * phases) for mode in RINGING_MODES)
+    burst = tones * np.exp(-seconds / scene.log_uniform(*RINGING_DECAY_S, count))
+    levels = waves.std(axis=1, keepdims=True) * scene.log_uniform(*RINGING, count)
+    return waves + _at_unit_level(burst) * levels
 
 
 def other_filter(waves: Floats, scene: Scene) -> Floats:

@@ -31,6 +31,9 @@ TOO_EARLY_BY_DEG = (30, 4)  # than the trained range
 SPEED_JITTER = 0.04  # against angle, another speed is the same as other resonances
 TRIED_GAINS = (0.7, 1.0, 1.4)
 BATCH = 500
+# Training knows knock if this share of its cycles rings by so much, which no sensor's noise does.
+KNOCKING_SHARE = 0.005
+KNOCKING_BAR = 0.5
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ KINDS = (
     Kind(faults.interference, FOREIGN, 0.07),
     Kind(faults.burn_too_early, FOREIGN, 0.15),
     Kind(faults.other_filter, FILTERED, 0.20),
+    Kind(faults.ringing, FOREIGN, 0.10),
 )
 
 
@@ -194,9 +198,22 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
     if kind.change is faults.burn_too_early:
         # Without synthetic burns the estimate would fold back, so such cycles must be refused.
         return SYNTHETIC_QUANTITY in subject.task.model.estimates and not records.has_synthetic
+    if kind.change is faults.ringing:
+        estimates_ca50 = SYNTHETIC_QUANTITY in subject.task.model.estimates
+        return estimates_ca50 and records.knows_sample_rates and _never_knocks(subject)
     if kind.change is faults.reversed_wires:
         return not is_blind_to_polarity(records.at_gain(1, 50), records.at_gain(-1, 50))
     return True
+
+
+def _never_knocks(subject: Subject) -> bool:
+    """Whether the training cycles' pressure shows that. Knock would then spoil an estimate."""
+    data = subject.study.data
+    if "knock_bar" not in data.labelled.table.columns:
+        return False
+    # A cycle that was sampled too coarsely to tell may have knocked.
+    is_quiet = data.column("knock_bar")[data.train] < KNOCKING_BAR
+    return bool(is_quiet.mean() > 1 - KNOCKING_SHARE)
 
 
 def is_blind_to_polarity(features: Ints, reversed_features: Ints) -> bool:

@@ -61,6 +61,7 @@ NO_DOUBT = 2.0
 CEILINGS = np.array([10.0, 5.0])  # foreign, filtered
 FULL_SCALE = 2048  # steps up to the ceiling
 LEAST_LIMIT_FOR_ONE = NO_DOUBT + 3.0  # odds of 20 to 1
+MOST_LIMIT_FOR_ONE = NO_DOUBT + 7.0  # odds of 1000 to 1; no doubt could pass a limit at the ceiling
 LEAST_LASTING_LIMIT = NO_DOUBT + 0.3
 LASTING_MARGIN = 0.4
 SOUND_SHARE = 0.998  # of the unseen sound cycles pass the limit for one
@@ -208,7 +209,8 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
     limit_for_one = LEAST_LIMIT_FOR_ONE
     if is_unseen_sound.any():
         unseen_doubts = _doubts(network, X[is_unseen_sound])[:, 0]
-        limit_for_one = max(limit_for_one, float(np.quantile(unseen_doubts, SOUND_SHARE)))
+        passes_sound = float(np.quantile(unseen_doubts, SOUND_SHARE))
+        limit_for_one = min(max(limit_for_one, passes_sound), MOST_LIMIT_FOR_ONE)
     network.set_params(
         warm_start=True, learning_rate_init=LEARNING_RATE / 5, max_iter=POLISHING_EPOCHS
     )
