@@ -56,7 +56,7 @@ def test_a_bad_config(study, old, new, message):
             "less than one whole cycle",
         ),
         (lambda run: run.update(pressure=run["pressure"][:-5]), "differ in length"),
-        (lambda run: run.update(pressure=np.array([{}])), "cannot be read"),
+        (lambda run: run.update(pressure=np.array([{}])), "holds pickled objects"),
     ],
 )
 def test_a_bad_recording(study, damage, message):
