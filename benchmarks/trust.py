@@ -174,8 +174,9 @@ def _is_wrong(answers: dict[str, np.ndarray], allowed_deg: Any) -> np.ndarray:
 
 def _wrong_past_the_range(name: str, burns_deg: tuple[float, float]) -> str:
     answers = _answers(name, Engine(misfires=0, burns_deg=burns_deg))
-    wrong = _percent(_is_wrong(answers, FURTHER_OFF_DEG))
-    return f"{wrong} ({_percent(answers[STATUS] > 0)} refused)"
+    is_wrong = _is_wrong(answers, FURTHER_OFF_DEG)
+    is_misfire = np.isnan(answers["ca50"])
+    return f"{_percent(is_wrong & ~is_misfire)} + {_percent(is_wrong & is_misfire)} as misfires"
 
 
 def _lost_block_decided(name: str) -> str:
