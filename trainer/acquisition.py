@@ -209,7 +209,7 @@ def _from_time_stamps(
     """The samples that the stages use, and the speed, are those that the firmware computes."""
     assert run.in_time and run.rpm is not None
     values = run.in_time.values
-    counts = np.zeros((1, 0), np.int16)
+    counts: np.ndarray = np.zeros((1, 0), np.int16)
     if signal.channels:
         counts = signal.counts(values[None]).reshape(values.shape)
     stream = Stream(counts, 0, run.in_time.teeth, run.in_time.marks)

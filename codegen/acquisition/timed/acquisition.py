@@ -46,8 +46,9 @@ class Timed(Acquisition, TimedSettings):
         if not spans:
             return self.changed(sampling=None)
         assert self.sampling
-        changes = {"spans": tuple(spans), "landmark_cylinder": landmark_cylinder}
-        return self.changed(sampling=Sampling(**(dict(self.sampling) | changes)))
+        fields = dict(self.sampling)
+        fields.update(spans=tuple(spans), landmark_cylinder=landmark_cylinder)
+        return self.changed(sampling=Sampling(**fields))
 
     @property
     def schedule(self) -> Schedule:
@@ -89,7 +90,7 @@ class Timed(Acquisition, TimedSettings):
 
         Samples that no firing gives are zeros, or those of the records in `background`.
         """
-        inputs = {
+        inputs: dict[str, np.ndarray] = {
             CYLINDER: np.array([firing.cylinder for firing in firings], np.int64).reshape(-1, 1),
             RPM: np.array([firing.rpm for firing in firings], np.int64).reshape(-1, 1),
         }
