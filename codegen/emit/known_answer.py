@@ -11,6 +11,7 @@ from crankwise.codegen.ir.names import CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.ir.program import ProgramData
 from crankwise.codegen.ir.signal import Port, Signal
 from crankwise.codegen.stages.checks import LimitCheck
+from crankwise.codegen.stages.linear import Rescale
 
 TEST_RPM = 1500
 
@@ -20,6 +21,8 @@ class KnownAnswer:
     calibration: dict[str, tuple[int, ...]]
     features: Ints
     """The input of a program that has no signal."""
+    usual_features: Ints | None
+    """For a second verdict. The made-up record's estimates may be bounds, which hide faults."""
     lowest_count: int
     """Of the test signal."""
     ports: dict[str, Ints]
@@ -47,8 +50,39 @@ def known_answer(program: ProgramData) -> KnownAnswer:
     result = Interpreter(program, calibration).run(inputs, whole=bool(signal), also=reported)
     fields = [output.field for output in program.outputs + program.readouts]
     answers = np.column_stack([result[name] for name in (STATUS, *fields, *reported)])
+
+    usual_features = _usual_features(program)
+    if usual_features is not None:
+        verdicts = _verdicts(program, calibration, usual_features)
+        answers = np.column_stack([answers, verdicts])
     digest = reduce(_mix, answers.ravel().tolist(), 0)
-    return KnownAnswer(calibration, features, lowest_count, ports, digest)
+    return KnownAnswer(calibration, features, usual_features, lowest_count, ports, digest)
+
+
+def _usual_features(program: ProgramData) -> Ints | None:
+    """Features just off the middle of training's, where the model's scalers tell of that."""
+    parts = [part for stage in program.model for part in getattr(stage, "parts", [stage])]
+    scalers = [part for part in parts if isinstance(part, Rescale) and part.inputs == (FEATURES,)]
+    if not (program.reports_features and scalers):
+        return None
+    features = np.zeros(len(program.features), dtype=np.int64)
+    for scaler in scalers:
+        scaling = scaler.scaling
+        features[scaling.column] = scaling.centre + (scaling.high - scaling.centre) // 256
+    return features
+
+
+def _verdicts(
+    program: ProgramData, calibration: dict[str, tuple[int, ...]], features: Ints
+) -> Ints:
+    """What `predict` gives for these features, with a row for each cylinder."""
+    inputs = {
+        FEATURES: np.tile(features, (program.cylinders, 1)),
+        CYLINDER: 1 + np.arange(program.cylinders)[:, None],
+    }
+    result = Interpreter(program, calibration).run(inputs, whole=False)
+    fields = [output.field for output in program.outputs]
+    return np.column_stack([result[name] for name in (STATUS, *fields)])
 
 
 def _mix(digest: int, value: int) -> int:
