@@ -41,6 +41,7 @@ def test_a_broken_sensor_gets_no_verdict_and_a_sound_one_does(either):
             found = host.run(inputs | {"samples": broken(fault, inputs["samples"], program)})
             assert (found["status"] > 0).mean() >= 0.99, fault
             assert ((found["result.class_index"] == -1) == (found["status"] > 0)).all()
+            host.start(None)  # or the checks would remember this fault
         fast = set(host.run(inputs | {"rpm": 0 * inputs["rpm"] + 4000})["status"][:, 0])
     assert fast == {Status.SPEED_OUT_OF_RANGE if "rpm_limits" in program.calibration else Status.OK}
 
@@ -74,7 +75,8 @@ def test_the_self_test_and_the_vectors_catch_a_wrong_table(demo, tmp_path):
     run("cmake", "--build", tmp_path / "b")
     assert run(tmp_path / "b/hcci_runner") == "0 mismatches\n"
     tables = firmware / "hcci_tables.h"
-    tables.write_text(re.sub(r"(estimate_bias.*\n\s*-?)(\d)", r"\g<1>7\2", tables.read_text()))
+    first_bias = r"(estimate_bias\[.*\n\s*-?)(\d)"
+    tables.write_text(re.sub(first_bias, r"\g<1>7\2", tables.read_text()))
     run("cmake", "--build", tmp_path / "b")
     assert subprocess.run([tmp_path / "b/hcci_runner"], capture_output=True).returncode == 1
     with Host(Program.load(demo[0] / "build/model.json"), firmware, traced=True) as host:

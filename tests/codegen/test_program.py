@@ -49,19 +49,22 @@ def test_model_json_gives_the_same_c(built_study):
     assert not any(str(built_study) in text for text in [*on_disk.values(), program.to_json()])
 
 
+def a_layer(stored):
+    return stored["model"][0]["parts"][1]
+
+
+def enlarge_a_bias(stored):
+    a_layer(stored)["bias"][0] = 2**63 - 1
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda stored: stored.update(format_version=99), "format_version 99"),
         (lambda stored: stored.update(classes=["only"]), "a name for each class"),
         (lambda stored: stored["model"][0].update(inputs=["nowhere"]), "earlier stages"),
-        (
-            lambda stored: stored["model"][1].update(
-                bias=[2**63 - 1] * len(stored["model"][1]["bias"])
-            ),
-            "overflow",
-        ),
-        (lambda stored: stored["model"][1].update(weights=[[1.5]]), "table of integers"),
+        (enlarge_a_bias, "overflow"),
+        (lambda stored: a_layer(stored).update(weights=[[1.5]]), "table of integers"),
     ],
 )
 def test_a_damaged_model_is_refused(built_study, tmp_path, damage, message):
