@@ -54,7 +54,7 @@ def test_a_hand_edited_table_is_caught_at_its_stage(study):
     )
     failure = crankwise("verify", study, status=1).stderr
     assert re.search(
-        r"first at stage 'dense_2', cycle \d+ of runs/run_\d+.npz, index 0: the reference", failure
+        r"first at stage 'scores', cycle \d+ of runs/run_\d+.npz, index 0: the reference", failure
     )
     assert summary(study)["verify"]["mismatches"] > 0
     assert "timing" not in summary(study), "it was measured on other files"
