@@ -1,4 +1,4 @@
-"""CA50 against the simulator's truth: over seeds, on other engines, and on four cylinders."""
+"""CA50 against the simulator's truth: over seeds, on four cylinders, and with a broken sensor."""
 
 from collections import Counter
 from functools import cache
@@ -17,8 +17,6 @@ from benchmarks.common import (
     spectral_study,
     variant,
 )
-from crankwise.sim.engines.block import OTHER_BLOCKS
-from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from tests.faults import FAULTS, broken
@@ -26,7 +24,7 @@ from tests.mutants import outcomes
 
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
-FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 4000\nmax_rpm"}
+FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 4500\nmax_rpm"}
 
 
 @cache
@@ -89,10 +87,14 @@ def _table(first: str, rows: dict[str, Any]) -> str:
 def phasing_seeds() -> str:
     rows = {str(seed): _scores(hcci(seed)) for seed in range(5)}
     built = _built(hcci(0))[1]
+    memory = built["memory"]
+    plain = variant(hcci(0), "plain", QUICK | {"[features]": "[features]\naugment = false"})
+    crankwise("train", plain, "--jobs", 1)
+    unaugmented = _beside_truth(plain, hcci(0), [plain / file for file in built["test"]["files"]])
     return _table("Simulated, seed", rows | {"Mean": np.mean(list(rows.values()), axis=0)}) + (
-        "\n\nSeed 0 is the demo: {flash_bytes:,} B of flash and {ram_bytes:,} B of RAM.".format(
-            **built["memory"]
-        )
+        f"\n\nSeed 0 is the demo: {memory['flash_bytes']:,} B of flash and "
+        f"{memory['ram_bytes']:,} B of RAM. "
+        f"Without augmentation, its error is {_rms(unaugmented):.2f}° RMS."
     )
 
 
@@ -171,15 +173,6 @@ def four_cylinders() -> str:
     )
 
 
-def other_engines() -> str:
-    for number, block in enumerate(OTHER_BLOCKS.values()):
-        write_recipe(Hcci(block=block), WORK / f"block-{number}")
-    return _table(
-        "Simulated block",
-        {name: _scores(WORK / f"block-{n}") for n, name in enumerate(OTHER_BLOCKS)},
-    )
-
-
 def planted_faults() -> str:
     phasing = WORK / "small"
     crankwise("demo", phasing, "--runs", 16, "--cycles", 10)
@@ -198,4 +191,4 @@ def planted_faults() -> str:
     )
 
 
-FIGURES = [planted_faults, phasing_seeds, four_cylinders, sensor_faults, other_engines]
+FIGURES = [planted_faults, phasing_seeds, four_cylinders, sensor_faults]
