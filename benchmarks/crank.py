@@ -20,9 +20,9 @@ from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import STATUS_COLUMN, replay_of
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.acquisition import firmware_records
+from crankwise.trainer.campaign.fuel_cut import teeth_in_fuel_cut
 from crankwise.trainer.config import load_config
 from crankwise.trainer.cutting import cut_run
-from crankwise.trainer.data.fuel_cut import teeth_in_fuel_cut
 from crankwise.trainer.study import Study
 from crankwise.trainer.trained import Trained
 from crankwise.trainer.training import train_on

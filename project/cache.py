@@ -19,10 +19,10 @@ import scipy
 from crankwise import codegen, trainer
 from crankwise.project.campaign import Campaign
 from crankwise.project.outputs import Outputs
-from crankwise.trainer.data.archive import Archive
-from crankwise.trainer.data.dataset import Dataset
-from crankwise.trainer.data.feature_cache import FeatureCache
-from crankwise.trainer.data.record_store import RecordStore
+from crankwise.trainer.campaign.archive import Archive
+from crankwise.trainer.campaign.dataset import Dataset
+from crankwise.trainer.campaign.feature_cache import FeatureCache
+from crankwise.trainer.campaign.record_store import RecordStore
 from crankwise.trainer.sources import Source
 from crankwise.trainer.targets.quantity import DECLARED_TARGETS
 

@@ -28,7 +28,7 @@ from crankwise.trainer.progress import Track
 from crankwise.trainer.sources import Source, config_sources, label_table, named_files, source_at
 
 if TYPE_CHECKING:
-    from crankwise.trainer.data.feature_cache import FeatureCache
+    from crankwise.trainer.campaign.feature_cache import FeatureCache
     from crankwise.trainer.trained import Trained
 
 Inputs = dict[str, Any]

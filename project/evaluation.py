@@ -20,7 +20,7 @@ from crankwise.project.outputs import Outputs
 from crankwise.project.prediction import prediction_rows
 from crankwise.project.results import Evaluation
 from crankwise.project.staleness import current_program
-from crankwise.trainer.data.truth import answers_of, score, truth_for
+from crankwise.trainer.campaign.truth import answers_of, score, truth_for
 from crankwise.trainer.labelling.labeller import Labeller
 from crankwise.trainer.labelling.labels import SetupCheck
 from crankwise.trainer.learning.examples import NO_CLASS

@@ -23,7 +23,7 @@ from crankwise.trainer.acquisition import Records
 from crankwise.trainer.checks.landmark import read_landmark
 
 if TYPE_CHECKING:
-    from crankwise.trainer.data.dataset import Dataset
+    from crankwise.trainer.campaign.dataset import Dataset
 
 GAIN = "gain"
 LEVELS = "levels"

@@ -8,10 +8,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
+from crankwise.trainer.campaign.dataset import Dataset, load_dataset
+from crankwise.trainer.campaign.feature_cache import FeatureCache, front_end_key
+from crankwise.trainer.campaign.synthetic import Synthetic, synthetic_by_cylinder
 from crankwise.trainer.config import SettingError
-from crankwise.trainer.data.dataset import Dataset, load_dataset
-from crankwise.trainer.data.feature_cache import FeatureCache, front_end_key
-from crankwise.trainer.data.synthetic import Synthetic, synthetic_by_cylinder
 from crankwise.trainer.features import FeaturePlan, build_front_end
 from crankwise.trainer.features.feature_set import Room
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples, joined

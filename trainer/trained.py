@@ -10,8 +10,8 @@ from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.trainer.assembly import assemble
+from crankwise.trainer.campaign.truth import answers_of, program_scores
 from crankwise.trainer.checks import Subject, run_on_every_cycle, with_checks
-from crankwise.trainer.data.truth import answers_of, program_scores
 from crankwise.trainer.features import build_front_end
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.fitting import by_cylinder, fit, prepare

@@ -8,8 +8,8 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.program import Program
 from crankwise.trainer.assumptions import assumptions_of
 from crankwise.trainer.calibration import LEVELS, bench_levels
+from crankwise.trainer.campaign.feature_cache import FeatureCache
 from crankwise.trainer.config import SettingError
-from crankwise.trainer.data.feature_cache import FeatureCache
 from crankwise.trainer.features import FeaturePlan
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.plan import ModelPlan

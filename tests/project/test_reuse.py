@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from crankwise.project import Project, steps
-from crankwise.trainer.data.archive import Archive
+from crankwise.trainer.campaign.archive import Archive
 from crankwise.trainer.sources import Source
 from support import edit
 

@@ -7,9 +7,9 @@ from scipy.signal import butter, lfilter
 from crankwise.codegen import Program
 from crankwise.codegen.ir.names import ANGLE, RPM, SAMPLES, STATUS
 from crankwise.codegen.ir.status import Status
+from crankwise.trainer.campaign.landmark_place import serving
+from crankwise.trainer.campaign.landmark_search import CylinderRecords, find_landmark
 from crankwise.trainer.checks.landmark import read_landmark
-from crankwise.trainer.data.landmark_place import serving
-from crankwise.trainer.data.landmark_search import CylinderRecords, find_landmark
 from support import make_signal, recorded
 
 SIGNAL = make_signal(1440)  # two samples a degree

@@ -8,8 +8,8 @@ from crankwise.codegen.ir.status import Status
 from crankwise.codegen.lowering.agreement import Agreement
 from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
+from crankwise.trainer.campaign.screening import DEAD, IMPLAUSIBLE
 from crankwise.trainer.config import Config
-from crankwise.trainer.data.screening import DEAD, IMPLAUSIBLE
 from crankwise.trainer.features import feature_plan
 from crankwise.trainer.polarity import REVERSED
 from crankwise.trainer.study import Study

@@ -14,14 +14,14 @@ from crankwise.codegen.program import Output, Parameter, Program, Quantity
 from crankwise.codegen.stages.averages import RunningMean
 from crankwise.codegen.stages.checks import Rule
 from crankwise.codegen.stages.landmark import OCTAVE, Deviation, LandmarkDeviations
-from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
-from crankwise.trainer.data.landmark_place import serving
-from crankwise.trainer.data.landmark_search import (
+from crankwise.trainer.campaign.landmark_place import serving
+from crankwise.trainer.campaign.landmark_search import (
     SWITCH,
     Choice,
     CylinderRecords,
     judge_landmark,
 )
+from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
 from crankwise.trainer.study import Study
 
 JUDGED_RECORDS = 3000  # enough for the limits' tails

@@ -10,7 +10,7 @@ from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import Parameters
 from crankwise.codegen.stages import Stage
-from crankwise.trainer.data.dataset import Dataset
+from crankwise.trainer.campaign.dataset import Dataset
 from crankwise.trainer.features import FeaturePlan, FrontEnd, build_front_end
 from crankwise.trainer.learning.examples import Examples
 

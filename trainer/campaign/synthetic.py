@@ -7,8 +7,8 @@ import numpy as np
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import SAMPLES
 from crankwise.trainer.augmentation.cycles import RealCycles, Wanted, synthetic_cycles
+from crankwise.trainer.campaign.dataset import Dataset
 from crankwise.trainer.config.labels import MISFIRE
-from crankwise.trainer.data.dataset import Dataset
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.labelling.plan import PressurePlan
 from crankwise.trainer.learning.examples import NO_CLASS, SYNTHETIC_QUANTITY, Examples, joined

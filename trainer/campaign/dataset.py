@@ -14,14 +14,14 @@ from crankwise.codegen.program import Signal
 from crankwise.codegen.stages.landmark import Landmark
 from crankwise.trainer.acquisition import firmware_records, fitted_signal, with_acquisition
 from crankwise.trainer.augmentation.pressure import pressure_curves
+from crankwise.trainer.campaign.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
+from crankwise.trainer.campaign.landmark_place import place_landmark, serving
+from crankwise.trainer.campaign.record_store import RecordStore, Spool
+from crankwise.trainer.campaign.screening import implausible_cycles
+from crankwise.trainer.campaign.truth import truth_of
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.data.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
-from crankwise.trainer.data.landmark_place import place_landmark, serving
-from crankwise.trainer.data.record_store import RecordStore, Spool
-from crankwise.trainer.data.screening import implausible_cycles
-from crankwise.trainer.data.truth import truth_of
 from crankwise.trainer.labelling.classes import class_names
 from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.learning.examples import NO_CLASS, Examples

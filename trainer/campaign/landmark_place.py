@@ -14,8 +14,8 @@ from crankwise.codegen.ir.signal import Span
 from crankwise.codegen.program import Signal
 from crankwise.codegen.stages.landmark import Landmark
 from crankwise.trainer.acquisition import widest_angle_centideg
+from crankwise.trainer.campaign.landmark_search import CylinderRecords, find_landmark
 from crankwise.trainer.cutting import Run
-from crankwise.trainer.data.landmark_search import CylinderRecords, find_landmark
 
 BURN_DEG = (-15, 75)  # about firing TDC. A burn may look steady, but it is the thing that moves
 SURVEYED_SAMPLES = 12_000_000  # in all, shared evenly among the runs
