@@ -53,9 +53,8 @@ def test_quotients_and_logarithms_are_as_close_as_stated(value, divisor, fractio
 @pytest.mark.parametrize("amplitude", [2047, 40])
 def test_phasing(amplitude):
     counts = engine_like(7200, amplitude)
-    found = physical(
-        make_front(make_signal(7200), set="phasing", segment_deg=3.0, envelopes=True), counts
-    )
+    settings = {"window_deg": (-10, 50), "segment_deg": 3.0, "envelopes": True}
+    found = physical(make_front(make_signal(7200), set="phasing", **settings), counts)
     window = counts[:, 3500:4100] - counts[:, 3500:4100].mean(axis=1, keepdims=True)
     rms, segments = window.std(axis=1, keepdims=True), window.reshape(-1, 20, 30)
     triangle = np.repeat([0, 1, 2, 3, 2, 1], 10) / 90
