@@ -95,7 +95,7 @@ def test_compare_goes_load_by_load(cutoff, tmp_path):
 def test_the_audio_pipeline_hears_a_phone_at_another_rate(tmp_path):
     crankwise("simulate", "engine-audio", tmp_path, "--runs", 18, "--cycles", 8)
     for old, new in {
-        "depth = 6": "depth = 3",
+        "depth = 6": "depth = 4",
         "kernels = 980": "kernels = 84",
         "trials = 10": "trials = 2",
     }.items():
