@@ -90,6 +90,7 @@ def phasing_seeds() -> str:
     memory = built["memory"]
     plain = variant(hcci(0), "plain", QUICK | {"[features]": "[features]\naugment = false"})
     crankwise("train", plain, "--jobs", 1)
+    crankwise("generate", plain)
     unaugmented = _beside_truth(plain, hcci(0), [plain / file for file in built["test"]["files"]])
     return _table("Simulated, seed", rows | {"Mean": np.mean(list(rows.values()), axis=0)}) + (
         f"\n\nSeed 0 is the demo: {memory['flash_bytes']:,} B of flash and "
