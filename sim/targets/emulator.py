@@ -1,6 +1,7 @@
 """A bare-metal image on an emulated CPU."""
 
 import io
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from crankwise.codegen.fixed import Ints
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import Cpu
+from crankwise.sim.targets.watchdog import time_limit
 
 # The memory map, which agrees with image.ld. Flash starts at 0.
 RETURN = 0x1000  # a call ends when control reaches this address
@@ -68,6 +70,14 @@ def _functions(elf: ELFFile) -> list[Function]:
     return sorted(functions, key=lambda function: function.start)
 
 
+def _in_whole_pages(size: int) -> int:
+    return max(1, math.ceil(size / PAGE)) * PAGE
+
+
+def _access(writable: bool) -> int:
+    return unicorn.UC_PROT_READ | (unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC)
+
+
 class Emulator:
     """Flash is read-only, and so are input buffers: a stray write is a fault, as on an ECU."""
 
@@ -88,6 +98,7 @@ class Emulator:
         self.functions = _functions(elf)
         self.entries = {function.name: function.start for function in self.functions}
         self._next_buffer = BUFFERS
+        self._buffers: dict[int, NDArray[np.uint8]] = {}
         self._tracing_hook: int | None = None
         self._traced: list[int] = []
 
@@ -107,12 +118,8 @@ class Emulator:
             self._unicorn.mem_write(section["sh_addr"], section.data())
         return spans
 
-    def _map(self, address: int, size: int, writable: bool) -> int:
-        """Give the bytes that were mapped: whole pages, and at least one."""
-        pages = max(1, -(-size // PAGE))
-        access = unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC
-        self._unicorn.mem_map(address, pages * PAGE, unicorn.UC_PROT_READ | access)
-        return pages * PAGE
+    def _map(self, address: int, size: int, writable: bool) -> None:
+        self._unicorn.mem_map(address, _in_whole_pages(size), _access(writable))
 
     @property
     def flash_bytes(self) -> int:
@@ -121,14 +128,21 @@ class Emulator:
     def buffer(self, size: int, writable: bool = False) -> int:
         """The address of `size` new bytes. An unmapped page follows, to catch an overrun."""
         address = self._next_buffer
-        self._next_buffer += self._map(address, size, writable) + PAGE
+        memory = np.zeros(_in_whole_pages(size), dtype=np.uint8)
+        self._unicorn.mem_map_ptr(address, memory.size, _access(writable), memory.ctypes.data)
+        self._buffers[address] = memory
+        self._next_buffer += memory.size + PAGE
         return address
 
     def _in_byte_order(self, dtype: Any) -> np.dtype:
         return np.dtype(dtype).newbyteorder(">" if self.cpu.big_endian else "<")
 
     def write(self, address: int, values: np.ndarray) -> None:
-        self._unicorn.mem_write(address, values.astype(self._in_byte_order(values.dtype)).tobytes())
+        """Into a buffer, behind Unicorn's back: it would rebuild its memory map for each write."""
+        start = max(start for start in self._buffers if start <= address)
+        offset = address - start
+        data = np.frombuffer(values.astype(self._in_byte_order(values.dtype)).tobytes(), np.uint8)
+        self._buffers[start][offset : offset + data.size] = data
 
     def read(self, address: int, dtype: Any, count: int) -> np.ndarray:
         stored_type = self._in_byte_order(dtype)
@@ -149,10 +163,11 @@ class Emulator:
         self._unicorn.reg_write(isa.return_address, RETURN | thumb_bit)
         entry = self.entries[function] | thumb_bit
         try:
-            self._unicorn.emu_start(entry, RETURN, timeout=TIME_LIMIT_S * unicorn.UC_SECOND_SCALE)
+            with time_limit(TIME_LIMIT_S, self._unicorn.emu_stop):
+                self._unicorn.emu_start(entry, RETURN)
         except unicorn.UcError as error:
             raise FirmwareFault(f"it crashes on the emulated {self.cpu.name}: {error}") from None
-        if self._unicorn.query(unicorn.UC_QUERY_TIMEOUT):
+        if self._unicorn.reg_read(isa.program_counter) != RETURN:
             raise FirmwareFault(
                 f"it does not finish on the emulated {self.cpu.name} within {TIME_LIMIT_S} s"
             )

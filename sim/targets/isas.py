@@ -128,6 +128,7 @@ class Isa:
     disassembler_mode: int
     arguments: tuple[int, ...]
     """The registers of a function's arguments. The first also takes its result."""
+    program_counter: int
     stack_pointer: int
     return_address: int
     meaning: Callable[[int, str, str], Meaning]
@@ -141,6 +142,7 @@ ARM = Isa(
     disassembler_arch=capstone.CS_ARCH_ARM,
     disassembler_mode=capstone.CS_MODE_ARM,
     arguments=(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
+    program_counter=arm.UC_ARM_REG_PC,
     stack_pointer=arm.UC_ARM_REG_SP,
     return_address=arm.UC_ARM_REG_LR,
     meaning=_arm,
@@ -159,6 +161,7 @@ RISCV = Isa(
         riscv.UC_RISCV_REG_A2,
         riscv.UC_RISCV_REG_A3,
     ),
+    program_counter=riscv.UC_RISCV_REG_PC,
     stack_pointer=riscv.UC_RISCV_REG_SP,
     return_address=riscv.UC_RISCV_REG_RA,
     meaning=_riscv,
@@ -169,6 +172,7 @@ POWERPC = Isa(
     disassembler_arch=capstone.CS_ARCH_PPC,
     disassembler_mode=capstone.CS_MODE_32,
     arguments=(ppc.UC_PPC_REG_3, ppc.UC_PPC_REG_4, ppc.UC_PPC_REG_5, ppc.UC_PPC_REG_6),
+    program_counter=ppc.UC_PPC_REG_PC,
     stack_pointer=ppc.UC_PPC_REG_1,
     return_address=ppc.UC_PPC_REG_LR,
     meaning=_powerpc,
