@@ -1,7 +1,6 @@
 """Numbers, names and users' text as C."""
 
 import re
-import textwrap
 import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -73,18 +72,13 @@ def constant_names(labels: Iterable[Any]) -> list[str]:
 def initialiser(values: np.ndarray, suffix: str = "") -> str:
     """The body of an array, with whole rows on each line where they fit."""
     has_short_rows = values.ndim > 1 and values.shape[-1] <= LONGEST_TABLE_ROW
-    rows = values.reshape(-1, values.shape[-1] if has_short_rows else 1)
-    lines = []
-    line = ""
-    separator = f"{suffix}, "
+    row_length = values.shape[-1] if has_short_rows else 1
     as_text = literal if (values == -(2**31)).any() else str  # which is several times as quick
-    for row in rows.tolist():
-        text = f"{separator.join(map(as_text, row))}{suffix},"
-        if line and len(line) + len(text) > TABLE_COLUMNS:
-            lines.append(line)
-            line = ""
-        line = f"{line} {text}" if line else text
-    return textwrap.indent("\n".join([*lines, line]), "    ")
+    row_format = " ".join([f"%s{suffix},"] * row_length) + "\n"
+    rows = row_format * (values.size // row_length) % tuple(map(as_text, values.ravel().tolist()))
+    # A line takes as many rows as fit, and at least one.
+    lines = re.findall(rf"(?s)(.{{1,{TABLE_COLUMNS + 1}}}|[^\n]+)\n", rows)
+    return "\n".join("    " + line.replace("\n", " ") for line in lines)
 
 
 def designated(fields: Mapping[str, Any]) -> str:

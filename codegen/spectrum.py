@@ -46,8 +46,11 @@ class Spectrum:
         return float(self.fft.gain * self.response.min() * largest_weight)
 
     def bins(self, first: int, last: int) -> Ints:
-        """`BinStage.bins` for these bins, inclusive. Bin 0 reads as zero, to remove the mean."""
-        bins = np.arange(first, last + 1)
+        """`BinStage.bins` for these bins, inclusive."""
+        return self.bins_at(np.arange(first, last + 1))
+
+    def bins_at(self, bins: Ints) -> Ints:
+        """`BinStage.bins` for any bins. Bin 0 reads as zero, to remove the mean."""
         bins = np.minimum(bins, self.length - bins)
         weights = self.gain * 65536 / (self.fft.gain * self.response[bins])
         weights[bins == 0] = 0
@@ -56,10 +59,9 @@ class Spectrum:
         angles = np.zeros(len(bins))
         if self.fft.is_packed:
             angles = np.pi * (bins / self.fft.length + 0.25)
-        places = self.fft.places
         columns = [
-            places[bins % len(places)],
-            places[-bins % len(places)],
+            self.fft.places_of(bins),
+            self.fft.places_of(-bins),
             nearest(weights * np.cos(angles)),
             nearest(weights * np.sin(angles)),
         ]

@@ -38,7 +38,7 @@ class Tally:
         self.calls |= Counter(
             address for address in entered if self.listing.function_at(address).start == address
         )
-        blocks, which = trace.distinct_blocks()
+        blocks, which = trace.distinct_blocks
         counts = np.bincount(which[trace.in_firmware], minlength=len(blocks)).tolist()
         self._block_counts.append(
             {block: count for block, count in zip(blocks, counts, strict=True) if count}

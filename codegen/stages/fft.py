@@ -5,6 +5,7 @@ In the reference, complex numbers have their real and imaginary parts on the fir
 
 import math
 from collections import Counter
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from crankwise.codegen.stages.base import Count, Stage, StageCode
 from crankwise.codegen.stages.gain import PassesGain
 
 LARGEST_BUTTERFLY = 5  # a larger prime is transformed by the definition of the DFT
+VALUES_AT_ONCE = 2**16  # in the reference, so that a pass stays in the cache
+REMEMBERED_TABLES = 64  # of twiddles, one for each pass
 # Q16, as in cw_fft.h. Each is below a half, so that it fits 16 bits.
 SIN60_LESS_1 = -8780
 MINUS_QUARTER = -16384
@@ -36,6 +39,14 @@ def _roots_of_unity(radix: int) -> Ints:
     return _cosines_and_sines(np.arange(radix) / radix)
 
 
+@lru_cache(REMEMBERED_TABLES)
+def _twiddles(radix: int, turns: int) -> Ints:
+    steps = np.outer(np.arange(1, turns), np.arange(1, radix))
+    twiddles = _cosines_and_sines(steps / (radix * turns))
+    twiddles.flags.writeable = False
+    return twiddles
+
+
 class Pass(NamedTuple):
     """One sweep of butterflies through all the points."""
 
@@ -48,8 +59,7 @@ class Pass(NamedTuple):
     @property
     def twiddles(self) -> Ints:
         """Shaped (turn, output, 2), without the first turn and output, whose twiddles are 1."""
-        steps = np.outer(np.arange(1, self.turns), np.arange(1, self.radix))
-        return _cosines_and_sines(steps / (self.radix * self.turns))
+        return _twiddles(self.radix, self.turns)
 
     @property
     def halvings(self) -> int:
@@ -129,8 +139,9 @@ _BUTTERFLIES = {2: _radix2, 3: _radix3, 4: _radix4, 5: _radix5}
 
 
 def _transformed(points: Ints, sweep: Pass) -> Ints:
-    """The points after one pass."""
-    blocks = points.reshape(2, -1, sweep.radix, sweep.turns, sweep.stride)
+    """The points after one pass. They are shaped (part, point, record)."""
+    records = points.shape[2]
+    blocks = points.reshape(2, -1, sweep.radix, sweep.turns, sweep.stride * records)
     butterfly = _BUTTERFLIES.get(sweep.radix, _plain_dft)
     outputs = np.stack(butterfly([blocks[:, :, leg] for leg in range(sweep.radix)]), axis=2)
     if sweep.turns > 1:
@@ -157,7 +168,7 @@ def _prime_powers(number: int) -> Counter[int]:
 class Fft(Stage, PassesGain):
     """The complex FFT of a real record, packed two samples to a point where its length is even.
 
-    Input and output each have an order of their own: `input_places` and `places`.
+    Input and output each have an order of their own: `input_places` and `places_of`.
     """
 
     kind: Literal["fft"] = "fft"
@@ -221,12 +232,11 @@ class Fft(Stage, PassesGain):
             taken_from = (taken_from[:, None] + steps).ravel() % self.points
         return np.argsort(taken_from)
 
-    @property
-    def places(self) -> Ints:
-        """Where each frequency is."""
-        places = np.zeros(self.points, dtype=np.int64)
+    def places_of(self, frequencies: Ints) -> Ints:
+        """Where each of these frequencies is. They count round the circle, so -1 is the last."""
+        places = np.zeros(len(frequencies), dtype=np.int64)
         for axis in self._axes:
-            higher_digits = np.arange(self.points)
+            higher_digits = frequencies % self.points
             for sweep in axis:
                 higher_digits, digit = np.divmod(higher_digits, sweep.radix)
                 places += digit * sweep.turns * sweep.stride
@@ -256,13 +266,20 @@ class Fft(Stage, PassesGain):
 
     def reference(self, *inputs: Ints) -> Ints:
         records = round_shift(inputs[0], self.shift).reshape(-1, self.length)
+        batches = np.array_split(records, math.ceil(records.size / VALUES_AT_ONCE))
+        spectra = [self._spectra(batch) for batch in batches if len(batch)]
+        return np.concatenate(spectra).reshape(len(inputs[0]), -1)
+
+    def _spectra(self, records: Ints) -> Ints:
+        """Shaped (record, point, part)."""
+        samples = records.T  # NumPy is quick along a long last axis, which late passes would lack
         if self.is_packed:
-            points = np.stack([records[:, 0::2], records[:, 1::2]])
+            points = np.stack([samples[0::2], samples[1::2]])
         else:
-            points = np.stack([records, np.zeros_like(records)])
+            points = np.stack([samples, np.zeros_like(samples)])
         for sweep in self.passes:
-            points = _transformed(points, sweep)
-        return np.moveaxis(points, 0, -1).reshape(len(inputs[0]), -1)
+            points = _transformed(np.ascontiguousarray(points), sweep)
+        return points.T
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (record,) = inputs

@@ -2,8 +2,8 @@
 
 import io
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,14 @@ from numpy.typing import NDArray
 from crankwise.codegen.fixed import Ints
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.sim.targets.cpus import Cpu
+from crankwise.sim.targets.recorder import (
+    ACCESS_SIZES,
+    BLOCK_SIZES,
+    READ_SIZES,
+    STACK_POINTERS,
+    Hook,
+    Recorder,
+)
 from crankwise.sim.targets.watchdog import time_limit
 
 # The memory map, which agrees with image.ld. Flash starts at 0.
@@ -29,7 +37,6 @@ PAGE = 0x10000
 CALLERS_FRAME_BYTES = 64  # PowerPC saves its return address in the caller's frame
 STACK_PAINT = 0xC5  # an unlikely byte, so that what a call wrote stands out
 TIME_LIMIT_S = 60
-MEMORY_ACCESS = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,12 @@ class Trace:
     def __len__(self) -> int:
         return len(self.addresses)
 
+    @cached_property
     def distinct_blocks(self) -> tuple[list[range], Ints]:
         """The addresses that each distinct block covers, and which of them ran at each step."""
-        keys, which = np.unique(self.addresses << 20 | self.sizes, return_inverse=True)
+        steps = self.addresses << 20 | self.sizes
+        keys = np.unique(steps)
+        which = np.searchsorted(keys, steps)  # far quicker than `return_inverse`, for so few keys
         starts, sizes = np.divmod(keys, 1 << 20)
         return list(map(range, starts.tolist(), (starts + sizes).tolist())), which
 
@@ -99,8 +109,7 @@ class Emulator:
         self.entries = {function.name: function.start for function in self.functions}
         self._next_buffer = BUFFERS
         self._buffers: dict[int, NDArray[np.uint8]] = {}
-        self._tracing_hook: int | None = None
-        self._traced: list[int] = []
+        self._recorder = Recorder(self._unicorn, cpu.isa.stack_pointer)
 
     def _load(self, elf: ELFFile) -> dict[str, range]:
         """Map flash, RAM and the stack, copy the image in, and give each section's addresses."""
@@ -151,7 +160,7 @@ class Emulator:
 
     def call(self, function: str, *arguments: int) -> int:
         """Run a function of up to four integer arguments, and give its result."""
-        self._set_tracing(False)
+        self._recorder.start(None)
         return self._run(function, *arguments)
 
     def _run(self, function: str, *arguments: int) -> int:
@@ -168,87 +177,44 @@ class Emulator:
         except unicorn.UcError as error:
             raise FirmwareFault(f"it crashes on the emulated {self.cpu.name}: {error}") from None
         if self._unicorn.reg_read(isa.program_counter) != RETURN:
-            raise FirmwareFault(
-                f"it does not finish on the emulated {self.cpu.name} within {TIME_LIMIT_S} s"
-            )
+            raise FirmwareFault(f"it does not finish on the emulated {self.cpu.name}")
         return int(self._unicorn.reg_read(isa.arguments[0]))
 
-    def _set_tracing(self, wanted: bool) -> None:
-        """The hook stays between traces, since each change has all the code translated again."""
-        if wanted == (self._tracing_hook is not None):
-            return
-        if wanted:
-            record = self._traced.extend
-            # By blocks, because the hook for single instructions misses what an IT block skips.
-            self._tracing_hook = self._unicorn.hook_add(
-                unicorn.UC_HOOK_BLOCK, lambda _unicorn, address, size, _: record((address, size))
-            )
-        else:
-            self._unicorn.hook_del(self._tracing_hook)
-            self._tracing_hook = None
-        self._unicorn.ctl_flush_tb()
+    def _recorded(self, hook: Hook, function: str, *arguments: int) -> tuple[Ints, Ints]:
+        """Run a function, and give the address and the value of each of the hook's events."""
+        self._recorder.start(hook)
+        self._run(function, *arguments)
+        return self._recorder.events()
+
+    def _is_in_firmware(self, addresses: Ints) -> NDArray[np.bool_]:
+        harness = self.sections[".harness"]
+        return (addresses < harness.start) | (addresses >= harness.stop)
 
     def trace(self, function: str, *arguments: int) -> Trace:
         """Run a function, and give the basic blocks that it went through."""
-        self._set_tracing(True)
-        self._traced.clear()
-        self._run(function, *arguments)
-        addresses, sizes = np.array(self._traced, dtype=np.int64).reshape(-1, 2).T
-        harness = self.sections[".harness"]
-        return Trace(addresses, sizes, (addresses < harness.start) | (addresses >= harness.stop))
-
-    def _call_with_hook(
-        self, kind: int, hook: Callable[..., None], call: tuple[Any, ...], end: int = 0
-    ) -> None:
-        """`end` is the last address that the hook watches, or 0 for all."""
-        handle = self._unicorn.hook_add(kind, hook, end=end)
-        self._unicorn.ctl_flush_tb()
-        try:
-            self.call(*call)
-        finally:
-            self._unicorn.hook_del(handle)
-            self._unicorn.ctl_flush_tb()
+        # By blocks, because the hook for single instructions misses what an IT block skips.
+        addresses, sizes = self._recorded(BLOCK_SIZES, function, *arguments)
+        return Trace(addresses, sizes, self._is_in_firmware(addresses))
 
     def stack_bytes(self, function: str, *arguments: int) -> int:
         """How far a call takes the stack below its harness, by the pointer and by what it wrote."""
-        harness = self.sections[".harness"]
-        pointers: list[int] = []
-        last_block = None
-
-        def note_pointer(_unicorn: object, address: int, *_: object) -> None:
-            nonlocal last_block
-            # A block that loops to itself leaves the pointer alone, and reading it is slow.
-            if address != last_block and address not in harness:
-                pointers.append(self._unicorn.reg_read(self.cpu.isa.stack_pointer))
-            last_block = address
-
         self._unicorn.mem_write(STACK_BOTTOM, bytes([STACK_PAINT]) * STACK_BYTES)
-        self._call_with_hook(unicorn.UC_HOOK_BLOCK, note_pointer, (function, *arguments))
+        addresses, pointers = self._recorded(STACK_POINTERS, function, *arguments)
+        pointers = pointers[self._is_in_firmware(addresses)]
         written = np.flatnonzero(self.read(STACK_BOTTOM, np.uint8, STACK_BYTES) != STACK_PAINT)
         lowest_written = STACK_BOTTOM + int(written.min(initial=STACK_BYTES))
-        return pointers[0] - min(*pointers, lowest_written)
+        return int(pointers[0] - min(pointers.min(), lowest_written))
 
     def flash_reads(self, function: str, *arguments: int) -> int:
         """How often a call reads data from flash."""
-        reads = 0
-
-        def count(*_: object) -> None:
-            nonlocal reads
-            reads += 1
-
-        self._call_with_hook(unicorn.UC_HOOK_MEM_READ, count, (function, *arguments), end=RAM - 1)
-        return reads
+        addresses, _ = self._recorded(READ_SIZES, function, *arguments)
+        return int(np.count_nonzero(addresses < RAM))
 
     def check_alignment(self, function: str, *arguments: int) -> None:
         """Run a function, and fault where silicon would, as the emulator does not always."""
-        unaligned: list[int] = []
-
-        def note(_unicorn: object, _access: int, address: int, size: int, *_: object) -> None:
-            if address % min(size, 4):
-                unaligned.append(address)
-
-        self._call_with_hook(MEMORY_ACCESS, note, (function, *arguments))
-        if unaligned:
+        addresses, sizes = self._recorded(ACCESS_SIZES, function, *arguments)
+        unaligned = addresses[addresses % np.minimum(sizes, 4) != 0]
+        if unaligned.size:
             raise FirmwareFault(
                 f"it makes an unaligned access at {unaligned[0]:#x}, "
                 f"which faults on {self.cpu.name}"

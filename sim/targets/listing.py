@@ -117,7 +117,7 @@ class Listing:
         return self._block_work[block]
 
     def costs(self, trace: Trace) -> BlockCosts:
-        blocks, which = trace.distinct_blocks()
+        blocks, which = trace.distinct_blocks
         instructions, cycles = np.array([self._work_of(block) for block in blocks])[which].T
         ends = trace.addresses + trace.sizes
         branch_taken = np.append(ends[:-1] != trace.addresses[1:], True)

@@ -104,7 +104,7 @@ def _add_root_energies(
         Bands,
         name,
         spectrum.name,
-        bins=np.vstack([spectrum.bins(band.start, band.stop - 1) for band in bands]),
+        bins=spectrum.bins_at(np.concatenate([np.arange(*band) for band in bands])),
         widths=np.array([band.stop - band.start for band in bands]),
         pieces=spectrum.fft.pieces,
         shift=shift,
