@@ -49,37 +49,42 @@ CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
     return clamped;
 }
 
-/* Takes a whole number of rounds, and at least one. A round is 32 samples if `from` is `aligned` to four bytes, and
- * else 16. `to` is always aligned.
+/* Takes an even number of samples in rounds, and at least one round's. A round is 32 samples if `from` is `aligned` to
+ * four bytes, and else 16. `to` is always aligned. The last round steps back over samples that are already taken.
  */
 CW_INLINE void cw_adc_rounds(int16_t *to, const int16_t *from, uint32_t count, int32_t aligned, const cw_adc *adc)
 {
     const uint32_t halves = 1u + (uint32_t)aligned;
-    const int16_t *end = &to[count];
+    const int16_t *last_round = &to[count - (16u * halves)];
     const int16_t *source = from;
     int16_t *target = to;
 
     CW_ROLLED
-    do {
-        CW_UNROLL
-        for (uint32_t half = 0u; half < halves; half++) {
-            int32_t pairs[8];
-            if (aligned != 0) {
-                source = cw_load_eight(pairs, source);
-            } else {
+    for (;;) {
+        CW_ROLLED
+        do {
+            CW_UNROLL
+            for (uint32_t half = 0u; half < halves; half++) {
+                int32_t pairs[8];
+                if (aligned != 0) {
+                    source = cw_load_eight(pairs, source);
+                } else {
+                    source = cw_load_eight_unaligned(pairs, source);
+                }
                 CW_UNROLL
                 for (uint32_t i = 0u; i < 8u; i++) {
-                    pairs[i] = ((const volatile cw_unaligned_pair *)source)[i];
+                    pairs[i] = cw_adc_pair(pairs[i], adc);
                 }
-                source = &source[16];
+                target = cw_store_eight(target, pairs);
             }
-            CW_UNROLL
-            for (uint32_t i = 0u; i < 8u; i++) {
-                pairs[i] = cw_adc_pair(pairs[i], adc);
-            }
-            target = cw_store_eight(target, pairs);
+        } while (target <= last_round);
+        const int32_t overshoot = (int32_t)(target - last_round);
+        if (overshoot == (int32_t)(16u * halves)) {
+            break;
         }
-    } while (target != end);
+        source = &source[-overshoot];
+        target = &target[-overshoot];
+    }
 }
 #endif
 
@@ -98,29 +103,16 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
         from = &from[1];
         left--;
     }
-    if ((stride == 1u) && (left >= 32u) && (((uintptr_t)from % 4u) == 0u)) {
-        const uint32_t taken = left - (left % 32u);
-        cw_adc_rounds(to, from, taken, 1, adc);
-        to = &to[taken];
-        from = &from[taken];
-        left -= taken;
-    }
     if ((stride == 1u) && (left >= 16u)) {
-        const uint32_t taken = left - (left % 16u);
-        cw_adc_rounds(to, from, taken, 0, adc);
+        const uint32_t taken = left - (left % 2u);
+        if ((taken >= 32u) && (((uintptr_t)from % 4u) == 0u)) {
+            cw_adc_rounds(to, from, taken, 1, adc);
+        } else {
+            cw_adc_rounds(to, from, taken, 0, adc);
+        }
         to = &to[taken];
         from = &from[taken];
         left -= taken;
-    }
-    CW_ROLLED
-    while ((stride == 1u) && (left >= 6u)) {
-        CW_UNROLL
-        for (uint32_t i = 0u; i < 3u; i++) {
-            ((cw_pair *)to)[i] = cw_adc_pair(((const cw_unaligned_pair *)from)[i], adc);
-        }
-        to = &to[6];
-        from = &from[6];
-        left -= 6u;
     }
 #endif
     CW_ROLLED

@@ -144,34 +144,56 @@ typedef struct {
     uint32_t block; /* the rows in their block */
 } cw_rows;
 
-CW_INLINE void cw_dense_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns, cw_rows rows,
-                                const cw_affine *layer)
+/* Adds the products of some columns to each row's sum, and gives the weights of the columns after them. */
+CW_INLINE cw_weights cw_dense_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns,
+                                      cw_rows rows, const cw_affine *layer)
 {
     const int8_t *bytes = weights.bytes;
     const uint32_t in_twos = (layer->weight_bits == 8u) ? (rows.count - (rows.count % 2u)) : 0u;
+    cw_weights later = weights;
 
-    CW_UNROLL_ALL
-    for (uint32_t column = 0u; column < columns; column += 4u) {
-        cw_quad quad;
-        quad = cw_quad_of_halves(&in[column], 1);
-        const uint32_t at = column * rows.block;
+#if CW_DSP
+    if ((layer->weight_bits == 16u) && ((rows.count % 2u) == 0u)) {
+        /* One instruction loads the weights of two rows, and steps past them. */
         CW_UNROLL_ALL
-        for (uint32_t row = 0u; row < in_twos; row += 2u) {
-            cw_quad two[2];
-            cw_quads_of_bytes(two, &bytes[at + (4u * row)]);
-            cw_affine_add(&sums[row], quad, two[0], layer);
-            cw_affine_add(&sums[row + 1u], quad, two[1], layer);
+        for (uint32_t column = 0u; column < columns; column += 4u) {
+            const cw_quad quad = cw_quad_of_halves(&in[column], 1);
+            CW_UNROLL_ALL
+            for (uint32_t row = 0u; row < rows.count; row += 2u) {
+                cw_quad two[2];
+                later.halves = cw_quads_of_halves(two, later.halves);
+                cw_affine_add(&sums[row], quad, two[0], layer);
+                cw_affine_add(&sums[row + 1u], quad, two[1], layer);
+            }
         }
+    } else
+#endif
+    {
         CW_UNROLL_ALL
-        for (uint32_t row = in_twos; row < rows.count; row++) {
-            cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, at + (4u * row)), layer);
+        for (uint32_t column = 0u; column < columns; column += 4u) {
+            cw_quad quad;
+            quad = cw_quad_of_halves(&in[column], 1);
+            const uint32_t at = column * rows.block;
+            CW_UNROLL_ALL
+            for (uint32_t row = 0u; row < in_twos; row += 2u) {
+                cw_quad two[2];
+                cw_quads_of_bytes(two, &bytes[at + (4u * row)]);
+                cw_affine_add(&sums[row], quad, two[0], layer);
+                cw_affine_add(&sums[row + 1u], quad, two[1], layer);
+            }
+            CW_UNROLL_ALL
+            for (uint32_t row = in_twos; row < rows.count; row++) {
+                cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, at + (4u * row)), layer);
+            }
         }
+        later = cw_later_weights(weights, columns * rows.block, layer);
     }
+    return later;
 }
 
-/* `first_weights` are those of the first of the rows. */
-CW_INLINE void cw_dense_rows(cw_target out, const int16_t *in, cw_weights first_weights, cw_rows rows,
-                             const cw_affine *layer)
+/* `first_weights` are those of the first of the rows. It gives those that lie a whole block further on. */
+CW_INLINE cw_weights cw_dense_rows(cw_target out, const int16_t *in, cw_weights first_weights, cw_rows rows,
+                                   const cw_affine *layer)
 {
     const int16_t *values = in;
     cw_weights weights = first_weights;
@@ -184,30 +206,34 @@ CW_INLINE void cw_dense_rows(cw_target out, const int16_t *in, cw_weights first_
     }
     CW_ROLLED
     for (uint32_t pass = 0u; pass < cw_affine_passes(layer); pass++) {
-        cw_dense_columns(sums, values, weights, CW_COLUMNS_A_PASS, rows, layer);
-        weights = cw_later_weights(weights, CW_COLUMNS_A_PASS * rows.block, layer);
+        weights = cw_dense_columns(sums, values, weights, CW_COLUMNS_A_PASS, rows, layer);
         values = &values[CW_COLUMNS_A_PASS];
         CW_OPAQUE(values);
     }
-    cw_dense_columns(sums, values, weights, cw_columns_left_over(layer), rows, layer);
+    weights = cw_dense_columns(sums, values, weights, cw_columns_left_over(layer), rows, layer);
     CW_UNROLL_ALL
     for (uint32_t row = 0u; row < rows.count; row++) {
         const uint32_t shift = cw_affine_shift(layer, rows.first + row);
         cw_put(out, rows.first + row, cw_affine_output(sums[row], shift, layer));
     }
+    return weights;
 }
 
-/* The block of `block` rows that starts at row `first`. */
-CW_INLINE void cw_dense_block(cw_target out, const int16_t *in, const cw_affine *layer, uint32_t first, uint32_t block)
+/* A whole block of rows. It gives the weights of the next one. */
+CW_INLINE cw_weights cw_dense_block(cw_target out, const int16_t *in, cw_weights weights, cw_rows rows,
+                                    const cw_affine *layer)
 {
-    const uint32_t at_once = (CW_THUMB1 != 0) ? 1u : block; /* an M0 has no registers for more */
-
+#if CW_THUMB1
+    /* An M0 has registers for only one row. */
     CW_ROLLED
-    for (uint32_t done = 0u; done < block; done += at_once) {
-        const cw_rows rows = {.first = first + done, .count = at_once, .block = block};
-        const uint32_t at = (first * cw_padded(layer->columns)) + (4u * done);
-        cw_dense_rows(out, in, cw_later_weights(cw_affine_weights(layer), at, layer), rows, layer);
+    for (uint32_t done = 0u; done < rows.count; done++) {
+        const cw_rows row = {.first = rows.first + done, .count = 1u, .block = rows.block};
+        (void)cw_dense_rows(out, in, cw_later_weights(weights, 4u * done, layer), row, layer);
     }
+    return cw_later_weights(weights, rows.block * cw_padded(layer->columns), layer);
+#else
+    return cw_dense_rows(out, in, weights, rows, layer);
+#endif
 }
 
 /* Weights of 8 or 16 bits. The last block has whatever rows are left over. */
@@ -215,13 +241,16 @@ CW_INLINE void cw_dense(cw_target out, const int16_t *in, const cw_affine *layer
 {
     const uint32_t left_over = layer->rows % layer->block;
     const uint32_t in_whole_blocks = layer->rows - left_over;
+    cw_weights weights = cw_later_weights(cw_affine_weights(layer), 0u, layer);
 
     CW_ROLLED
     for (uint32_t first = 0u; first < in_whole_blocks; first += layer->block) {
-        cw_dense_block(out, in, layer, first, layer->block);
+        const cw_rows rows = {.first = first, .count = layer->block, .block = layer->block};
+        weights = cw_dense_block(out, in, weights, rows, layer);
     }
     if (left_over != 0u) {
-        cw_dense_block(out, in, layer, in_whole_blocks, left_over);
+        const cw_rows rows = {.first = in_whole_blocks, .count = left_over, .block = left_over};
+        (void)cw_dense_block(out, in, weights, rows, layer);
     }
 }
 

@@ -38,16 +38,19 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 #if defined(__clang__)
 #define CW_UNROLL _Pragma("unroll 16")
 #define CW_UNROLL_FEW _Pragma("unroll 10")
+#define CW_UNROLL_THREE _Pragma("unroll 3")
 #define CW_UNROLL_ALL _Pragma("unroll")
 #define CW_ROLLED _Pragma("nounroll")
 #elif defined(__GNUC__) && (__GNUC__ >= 8)
 #define CW_UNROLL _Pragma("GCC unroll 16")
 #define CW_UNROLL_FEW _Pragma("GCC unroll 10")
+#define CW_UNROLL_THREE _Pragma("GCC unroll 3")
 #define CW_UNROLL_ALL _Pragma("GCC unroll 128")
 #define CW_ROLLED
 #else
 #define CW_UNROLL
 #define CW_UNROLL_FEW
+#define CW_UNROLL_THREE
 #define CW_UNROLL_ALL
 #define CW_ROLLED
 #endif

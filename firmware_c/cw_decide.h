@@ -40,10 +40,10 @@ CW_INLINE int32_t cw_softmax_top(const int32_t *scores, uint32_t count, uint32_t
 {
     uint32_t total = 32768u;
 
-    for (uint32_t i = 0u; i < count; i++) {
-        if (i != best) {
-            total += (uint32_t)cw_odds(scores[best] - scores[i], fraction);
-        }
+    CW_ROLLED
+    for (uint32_t rival = 0u; rival < (count - 1u); rival++) {
+        const uint32_t other = (rival < best) ? rival : (rival + 1u);
+        total += (uint32_t)cw_odds(scores[best] - scores[other], fraction);
     }
     const uint32_t confidence = ((10000u * 32768u) + (total / 2u)) / total;
     return (int32_t)confidence;

@@ -46,7 +46,37 @@ CW_INLINE const int16_t *cw_load_eight(int32_t *pairs, const int16_t *from)
     return next;
 }
 
-/* Stores eight pairs in the same way. */
+/* The same from a multiple of two bytes, for which it takes eight instructions. */
+CW_INLINE const int16_t *cw_load_eight_unaligned(int32_t *pairs, const int16_t *from)
+{
+    const int16_t *next = &from[16];
+
+    CW_UNROLL
+    for (uint32_t i = 0u; i < 8u; i++) {
+        pairs[i] = ((const volatile cw_unaligned_pair *)from)[i];
+    }
+    CW_OPAQUE(next);
+    return next;
+}
+
+/* cw_load_eight for four pairs, which leaves registers for several sums. */
+CW_INLINE const int16_t *cw_load_four(int32_t *pairs, const int16_t *from)
+{
+    const int16_t *next = from;
+    register int32_t a __asm__("r3");
+    register int32_t b __asm__("r4");
+    register int32_t c __asm__("r5");
+    register int32_t d __asm__("r6");
+
+    __asm__ volatile("ldmia %4!, {%0, %1, %2, %3}" : "=r"(a), "=r"(b), "=r"(c), "=r"(d), "+r"(next) : : "memory");
+    pairs[0] = a;
+    pairs[1] = b;
+    pairs[2] = c;
+    pairs[3] = d;
+    return next;
+}
+
+/* Stores eight pairs in the way that cw_load_eight loads them. */
 CW_INLINE int16_t *cw_store_eight(int16_t *to, const int32_t *pairs)
 {
     int16_t *next = to;
@@ -87,6 +117,29 @@ CW_INLINE int32_t cw_smuad(int32_t a, int32_t b)
 {
     int32_t result;
     __asm__ volatile("smuad %0, %1, %2" : "=r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* sum + (a pair's earlier value - its later one) * factor, for a factor from 0 to 32767. */
+CW_INLINE int32_t cw_add_fall(int32_t sum, int32_t pair, uint32_t factor)
+{
+    const uint32_t twice = factor * 0x10001u;
+    int32_t result;
+
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    __asm__ volatile("smusd %0, %1, %2" : "=r"(result) : "r"(pair), "r"(twice));
+    result = sum - result;
+#else
+    __asm__ volatile("smlsd %0, %1, %2, %3" : "=r"(result) : "r"(pair), "r"(twice), "r"(sum));
+#endif
+    return result;
+}
+
+/* sum + the square of a word's lower 16 bits, which are signed. */
+CW_INLINE int32_t cw_add_lower_square(int32_t sum, int32_t word)
+{
+    int32_t result;
+    __asm__ volatile("smlabb %0, %1, %1, %2" : "=r"(result) : "r"(word), "r"(sum));
     return result;
 }
 

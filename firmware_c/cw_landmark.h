@@ -65,6 +65,7 @@ CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
     int32_t highest_step = -INT32_MAX;
     uint32_t onset = 0u;
 
+    CW_UNROLL_THREE
     for (uint32_t point = how->reach; point <= (how->points - how->reach); point++) {
         const int32_t after = sums[point + how->reach] - sums[point];
         const int32_t before = sums[point] - sums[point - how->reach];
@@ -85,21 +86,23 @@ CW_INLINE void cw_landmark_begin(int32_t *measures, int32_t *running)
     running[CW_LANDMARK_SUMS] = 0;
 }
 
-/* Adds `count` samples, a stride apart from `from` on, to the envelope whose latest sum is at `sums`. */
-CW_INLINE void cw_landmark_add(int32_t *sums, int32_t *last, const int16_t *from, uint32_t count, const cw_landmark *how)
+/* Adds `count` samples, a stride apart from `from` on, to the envelope whose latest sum is `sum`, and gives the next. */
+CW_INLINE int32_t cw_landmark_add(int32_t *sums, int32_t sum, int32_t *last, const int16_t *from, uint32_t count,
+                                  const cw_landmark *how)
 {
-    int32_t sum = sums[0];
+    int32_t total = sum;
 
     CW_UNROLL
     for (uint32_t i = 0u; i < count; i++) {
         const int32_t raw = from[i * (uint32_t)how->stride * how->channels];
         const int32_t sample = cw_clamp32(raw, how->lowest_count, how->highest_count);
         const int32_t step = sample - last[CW_LANDMARK_LAST_SAMPLE];
-        sum += cw_absolute((how->order == 2u) ? (step - last[CW_LANDMARK_LAST_STEP]) : step);
-        sums[i + 1u] = sum;
+        total += cw_absolute((how->order == 2u) ? (step - last[CW_LANDMARK_LAST_STEP]) : step);
+        sums[i] = total;
         last[CW_LANDMARK_LAST_SAMPLE] = sample;
         last[CW_LANDMARK_LAST_STEP] = step;
     }
+    return total;
 }
 
 /* Adds the block's samples from `from` up to `end`, at every stride. Gives how many the envelope then has. */
@@ -107,27 +110,32 @@ CW_INLINE uint32_t cw_landmark_gather(int32_t *running, uint32_t gathered, const
                                       uint32_t end, const cw_landmark *how)
 {
     const uint32_t stride = (uint32_t)how->stride;
-    uint32_t count = gathered;
-    uint32_t place = from;
+    const uint32_t count = (((end - from) - 1u) / stride) + 1u;
+    int32_t *sums = &running[CW_LANDMARK_SUMS + gathered + 1u];
+    int32_t sum = running[CW_LANDMARK_SUMS + gathered];
+    uint32_t place = from * how->channels;
+    uint32_t left = count;
     int32_t last[2]; /* in registers */
 
     last[CW_LANDMARK_LAST_SAMPLE] = running[CW_LANDMARK_LAST_SAMPLE];
     last[CW_LANDMARK_LAST_STEP] = running[CW_LANDMARK_LAST_STEP];
     CW_ROLLED
-    while ((place + ((CW_LANDMARK_AT_ONCE - 1u) * stride)) < end) {
-        cw_landmark_add(&running[CW_LANDMARK_SUMS + count], last, &block[place * how->channels], CW_LANDMARK_AT_ONCE, how);
-        count += CW_LANDMARK_AT_ONCE;
-        place += CW_LANDMARK_AT_ONCE * stride;
+    while (left >= CW_LANDMARK_AT_ONCE) {
+        const int16_t *samples = &block[place];
+        CW_OPAQUE(samples);
+        CW_OPAQUE(sums);
+        sum = cw_landmark_add(sums, sum, last, samples, CW_LANDMARK_AT_ONCE, how);
+        sums = &sums[CW_LANDMARK_AT_ONCE];
+        place += CW_LANDMARK_AT_ONCE * stride * how->channels;
+        left -= CW_LANDMARK_AT_ONCE;
     }
     CW_ROLLED
-    while (place < end) {
-        cw_landmark_add(&running[CW_LANDMARK_SUMS + count], last, &block[place * how->channels], 1u, how);
-        count++;
-        place += stride;
+    for (uint32_t i = 0u; i < left; i++) {
+        sum = cw_landmark_add(&sums[i], sum, last, &block[place + (i * stride * how->channels)], 1u, how);
     }
     running[CW_LANDMARK_LAST_SAMPLE] = last[CW_LANDMARK_LAST_SAMPLE];
     running[CW_LANDMARK_LAST_STEP] = last[CW_LANDMARK_LAST_STEP];
-    return count;
+    return gathered + count;
 }
 
 /* Takes its samples from a block whose first is number `first`, and measures once it has them all. If one is skipped,

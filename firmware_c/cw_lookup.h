@@ -52,14 +52,11 @@ CW_INLINE int32_t cw_interpolate16(const int16_t *knot, uint32_t fraction, uint3
     int32_t value;
 
 #if CW_DSP
-    if (shift < 15u) {
-        /* The knots' shares as a pair: 2^shift - fraction in the lower half, and fraction in the upper. */
-        const uint32_t unit = (uint32_t)1u << shift;
-        const int32_t shares = (int32_t)(unit + (fraction * 0xFFFFu));
+    if (shift <= 15u) {
+        /* Subtracting the fall is adding the rise, if a half rounds the other way. */
+        const int32_t under_half = (int32_t)((((uint32_t)1u << shift) - 1u) / 2u);
         const int32_t knots = *(const cw_unaligned_pair *)knot;
-        const int32_t half = (int32_t)(unit / 2u);
-        const int32_t is_little_endian = (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) ? 1 : 0;
-        value = ((is_little_endian != 0) ? cw_smlad(knots, shares, half) : cw_smladx(knots, shares, half)) >> shift;
+        value = cw_earlier_half(knots) - (cw_add_fall(under_half, knots, fraction) >> shift);
     } else
 #endif
     {
@@ -73,6 +70,15 @@ CW_INLINE int32_t cw_lookup16_one(int32_t value, const int16_t *table, const cw_
     const uint32_t place = cw_lookup_place(value, lookup);
     const int16_t *knot = &table[cw_lookup_knot(place, lookup)];
 
+#if CW_DSP
+    if ((lookup->needs_clamp == 0) && (lookup->halving == 0u) && (lookup->first < 0) && (lookup->last > 0) &&
+        (cw_low_bits((uint32_t)lookup->first, lookup->shift) == 0u)) {
+        /* Counting from the knot at 0 saves an addition. */
+        const int16_t *at_zero = &table[-(lookup->first >> lookup->shift)];
+        CW_OWN_REGISTER(at_zero);
+        knot = &at_zero[value >> lookup->shift];
+    }
+#endif
     return cw_lookup_halved(cw_interpolate16(knot, cw_low_bits(place, lookup->shift), lookup->shift), place, lookup);
 }
 

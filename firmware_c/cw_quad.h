@@ -80,6 +80,19 @@ CW_INLINE cw_quad cw_quad_of_halves(const int16_t *values, int32_t is_aligned)
 }
 
 #if CW_DSP
+/* Two quads that are neighbours, from a multiple of four bytes. It gives the address after them. */
+CW_INLINE const int16_t *cw_quads_of_halves(cw_quad *quads, const int16_t *halves)
+{
+    int32_t pairs[4];
+    const int16_t *next = cw_load_four(pairs, halves);
+
+    quads[0].pairs[0] = pairs[0];
+    quads[0].pairs[1] = pairs[1];
+    quads[1].pairs[0] = pairs[2];
+    quads[1].pairs[1] = pairs[3];
+    return next;
+}
+
 CW_INLINE cw_quad cw_quad_of_word(int32_t four)
 {
     cw_quad quad;

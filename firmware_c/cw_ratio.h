@@ -7,6 +7,8 @@
 
 #include "cw_arith.h"
 
+#define CW_MANY_QUOTIENTS 8u /* from here on, it pays to work out which values need no saturating */
+
 /* Dividing by a number is multiplying by `factor` and dividing by 2^shift. */
 typedef struct {
     int32_t factor;
@@ -33,33 +35,60 @@ CW_INLINE int32_t cw_quotient(int32_t value, cw_reciprocal reciprocal, int32_t l
     return cw_clamp64(cw_shift64((int64_t)value * reciprocal.factor, reciprocal.shift), -limit, limit);
 }
 
-/* The same bits from the product's upper word alone, for a shift of 3 or more and a limit of 2^26 at most. A value
- * that is too large to be shifted up would saturate anyway.
+/* The bits by which a value is shifted up, so that its quotient lies in the upper word of the product. */
+CW_INLINE uint32_t cw_bits_to_raise(cw_reciprocal reciprocal)
+{
+    return (reciprocal.shift < 33u) ? (33u - reciprocal.shift) : 0u;
+}
+
+/* The quotient before it is saturated, from the product's upper word alone. The raised value fits 32 bits. */
+CW_INLINE int32_t cw_upper_quotient(int32_t value, cw_reciprocal reciprocal)
+{
+    const uint32_t up = cw_bits_to_raise(reciprocal);
+    const uint32_t raised = (uint32_t)value << up;
+    const int64_t product = (int64_t)(int32_t)raised * reciprocal.factor;
+
+    return cw_shift32((int32_t)(product >> 32), (reciprocal.shift + up) - 32u);
+}
+
+/* The same bits as cw_quotient, for a shift of 3 or more and a limit of 2^26 at most. A value that is too large to be
+ * raised would saturate anyway.
  */
 CW_INLINE int32_t cw_small_quotient(int32_t value, cw_reciprocal reciprocal, int32_t limit)
 {
-    const uint32_t up = (reciprocal.shift < 33u) ? (33u - reciprocal.shift) : 0u;
-    const uint32_t down = (reciprocal.shift < 33u) ? 1u : (reciprocal.shift - 32u);
-    const uint32_t largest = 0x7FFFFFFFu >> up;
-    const uint32_t raised = (uint32_t)cw_clamp32(value, -(int32_t)largest - 1, (int32_t)largest) << up;
-    const int64_t product = (int64_t)(int32_t)raised * reciprocal.factor;
+    const uint32_t largest = 0x7FFFFFFFu >> cw_bits_to_raise(reciprocal);
+    const int32_t raisable = cw_clamp32(value, -(int32_t)largest - 1, (int32_t)largest);
 
-    return cw_clamp32(cw_shift32((int32_t)(product >> 32), down), -limit, limit);
+    return cw_clamp32(cw_upper_quotient(raisable, reciprocal), -limit, limit);
+}
+
+/* No value up to this magnitude saturates. The margin is twice the reciprocal's largest error. */
+CW_INLINE uint32_t cw_safe_dividend(int32_t divisor, uint32_t fraction, int32_t limit)
+{
+    const int32_t safe_limit = (limit - (limit / 8192)) - 1;
+    const int64_t dividend = ((int64_t)safe_limit * cw_larger(divisor, 1)) >> fraction;
+
+    return (uint32_t)cw_clamp64(dividend, 0, INT32_MAX);
 }
 
 /* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. */
 CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint32_t fraction, int32_t limit)
 {
     const cw_reciprocal reciprocal = cw_reciprocal_of(divisor, fraction);
+    const uint32_t safe = cw_safe_dividend(divisor, fraction, limit);
     const int32_t *end = &values[count];
     int32_t *value = values;
 
     CW_ROLLED
     do {
-        if ((fraction <= 27u) && (limit <= 0x4000000)) {
-            *value = cw_small_quotient(*value, reciprocal, limit);
-        } else {
+        if ((fraction > 27u) || (limit > 0x4000000)) {
             *value = cw_quotient(*value, reciprocal, limit);
+        } else if ((count >= CW_MANY_QUOTIENTS) && (((uint32_t)*value + safe) <= (2u * safe))) {
+            *value = cw_upper_quotient(*value, reciprocal);
+        } else {
+            int32_t large = *value;
+            CW_OPAQUE(large); /* keeps this a branch of its own */
+            *value = cw_small_quotient(large, reciprocal, limit);
         }
         value = &value[1];
         CW_OPAQUE(value);

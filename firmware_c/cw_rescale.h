@@ -37,6 +37,27 @@ CW_INLINE int32_t cw_scaled_narrowly(int32_t centred, const int32_t *row)
     return ((centred * row[CW_RESCALE_MULTIPLIER]) + row[CW_RESCALE_HALF]) >> (uint32_t)row[CW_RESCALE_SHIFT];
 }
 
+#if CW_DSP
+/* For a row whose entries are constants. A clamp to -2^n and 2^n - 1 then takes one instruction, which can shift too. */
+CW_INLINE int32_t cw_scaled_by_constants(int32_t value, const int32_t *row)
+{
+    const int32_t centre = row[CW_RESCALE_CENTRE];
+    const int32_t lowest = cw_scaled_narrowly(row[CW_RESCALE_LOW] - centre, row);
+    const int32_t highest = cw_scaled_narrowly(row[CW_RESCALE_HIGH] - centre, row);
+    const int64_t origin = (int64_t)centre - row[CW_RESCALE_HALF];
+    int32_t scaled;
+
+    if ((row[CW_RESCALE_MULTIPLIER] == 1) && (highest == ~lowest) && (origin >= INT32_MIN)) {
+        const int32_t gap = (origin == 0) ? value : cw_qsub(value, (int32_t)origin);
+        scaled = cw_clamp32(gap >> (uint32_t)row[CW_RESCALE_SHIFT], lowest, highest);
+    } else {
+        const int32_t gap = (centre == 0) ? value : cw_qsub(value, centre);
+        scaled = cw_scaled_narrowly(cw_clamp32(gap, row[CW_RESCALE_LOW] - centre, row[CW_RESCALE_HIGH] - centre), row);
+    }
+    return scaled;
+}
+#endif
+
 /* Inputs are clamped first, so that (input - centre) fits 32 bits and the result needs no second clamp. */
 CW_INLINE void cw_rescale(cw_target out, const int32_t *in, const cw_scaling *scaling)
 {
@@ -49,14 +70,11 @@ CW_INLINE void cw_rescale(cw_target out, const int32_t *in, const cw_scaling *sc
         }
 #if CW_DSP
     } else if (scaling->count <= CW_MOST_UNROLLED_ROWS) {
-        /* Unrolled, the table becomes constants, and limits that are powers of two take one instruction. */
+        /* Unrolled, the table becomes constants. */
         CW_UNROLL_ALL
         for (uint32_t i = 0u; i < scaling->count; i++) {
             const int32_t *row = &scaling->rows[CW_RESCALE_NARROW_ENTRIES * i];
-            const int32_t centre = row[CW_RESCALE_CENTRE];
-            const int32_t gap = cw_qsub(in[row[CW_RESCALE_COLUMN]], centre);
-            const int32_t centred = cw_clamp32(gap, row[CW_RESCALE_LOW] - centre, row[CW_RESCALE_HIGH] - centre);
-            cw_put(out, i, cw_scaled_narrowly(centred, row));
+            cw_put(out, i, cw_scaled_by_constants(in[row[CW_RESCALE_COLUMN]], row));
         }
 #endif
     } else {

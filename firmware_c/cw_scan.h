@@ -2,7 +2,7 @@
  *
  * A probe is two neighbouring samples, and each block has seven, from its first samples to its last. A step is the
  * difference from one probe to the next. A moment is half a block, and a stretch is two blocks in a row.
- * A bend is a second difference of three neighbouring samples. There is one for every other sample, so each sample and
+ * A bend is a second difference of three neighbouring samples. One ends at every even sample, so each sample and
  * each edge is in one. An engine's vibration bends gently, and an electrical fault does not.
  *
  * Formats: steps and bends are in counts of a 12-bit ADC. Each measure's format stands beside it.
@@ -67,20 +67,36 @@ typedef struct {
     int32_t both;
 } cw_sample_pair;
 
+#if CW_DSP
+CW_INLINE cw_sample_pair cw_sample_pair_of(int32_t both)
+{
+    const cw_sample_pair pair = {.earlier = cw_earlier_half(both), .later = cw_later_half(both), .both = both};
+
+    return pair;
+}
+#endif
+
 CW_INLINE cw_sample_pair cw_sample_pair_at(const int16_t *x)
 {
-    cw_sample_pair pair;
-
 #if CW_DSP
-    pair.both = *(const cw_pair *)x;
-    pair.earlier = cw_earlier_half(pair.both);
-    pair.later = cw_later_half(pair.both);
+    return cw_sample_pair_of(*(const cw_pair *)x);
 #else
-    pair.both = 0;
-    pair.earlier = x[0];
-    pair.later = x[1];
-#endif
+    const cw_sample_pair pair = {.earlier = x[0], .later = x[1], .both = 0};
+
     return pair;
+#endif
+}
+
+/* Of two samples that need not be neighbours. */
+CW_INLINE cw_sample_pair cw_sample_pair_from(int16_t earlier, int16_t later)
+{
+#if CW_DSP
+    return cw_sample_pair_of(cw_pair_of(earlier, later));
+#else
+    const cw_sample_pair pair = {.earlier = earlier, .later = later, .both = 0};
+
+    return pair;
+#endif
 }
 
 /* count, plus one if the pair's later sample lies at an end of the range. */
@@ -103,16 +119,21 @@ CW_INLINE int32_t cw_scan_square(int32_t sum, int32_t value, const cw_scan *scan
     return sum + (rounded * rounded);
 }
 
-/* sum + the squared bend of a pair of samples and the one before them. */
-CW_INLINE int32_t cw_scan_bend(int32_t sum, int32_t before, cw_sample_pair pair, const cw_scan *scan)
+/* sum + the squared bend of a pair of samples and the sample after them, which is the earlier of `next`. */
+CW_INLINE int32_t cw_scan_bend(int32_t sum, cw_sample_pair pair, cw_sample_pair next, const cw_scan *scan)
 {
-#if CW_DSP
-    const int32_t bend = cw_smlad(pair.both, cw_pair_of(-2, 1), before);
-#else
-    const int32_t bend = (before - (2 * pair.earlier)) + pair.later;
-#endif
-    int32_t result = cw_scan_square(sum, bend, scan);
+    int32_t result;
 
+#if CW_DSP
+    if ((scan->shift == 0u) && (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)) {
+        /* The bend fits 16 bits, so the later sample of `next` may spoil the upper half. */
+        result = cw_add_lower_square(sum, cw_smlad(pair.both, cw_pair_of(1, -2), next.both));
+    } else {
+        result = cw_scan_square(sum, cw_smlad(pair.both, cw_pair_of(1, -2), next.earlier), scan);
+    }
+#else
+    result = cw_scan_square(sum, (pair.earlier - (2 * pair.later)) + next.earlier, scan);
+#endif
     CW_OPAQUE(result);
     CW_SETTLED(result);
     return result;
@@ -172,14 +193,36 @@ CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends
     }
 }
 
-/* `before` is the sample before the block, and becomes its last. */
-CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *x, int32_t *before,
-                             cw_rails rails, const cw_scan *scan)
+/* The pair at sample i of a block. Pairs are taken in turn, and each load of two leaves the second in `ahead`. */
+CW_INLINE cw_sample_pair cw_scan_next_pair(cw_sample_pair *ahead, const int16_t *x, uint32_t i, const cw_scan *scan)
+{
+    cw_sample_pair pair = *ahead;
+
+    if ((CW_DSP == 0) || ((i % 4u) == 2u)) {
+        pair = cw_sample_pair_at(&x[i]);
+#if CW_DSP
+        if ((i + 2u) < scan->length) {
+            *ahead = cw_sample_pair_at(&x[i + 2u]);
+            CW_TOGETHER(pair.both, ahead->both);
+            pair = cw_sample_pair_of(pair.both);
+            *ahead = cw_sample_pair_of(ahead->both);
+        }
+#else
+        (void)scan;
+#endif
+    }
+    return pair;
+}
+
+/* `before` is the pair before the block, and becomes its last. */
+CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *x,
+                             cw_sample_pair *before, cw_rails rails, const cw_scan *scan)
 {
     cw_sample_pair pair = cw_sample_pair_at(x);
     int32_t bends = (scan->dense != 0) ? cw_scan_bend(0, *before, pair, scan) : 0;
     int32_t moments[2] = {0, 0};
     int32_t railed = measures[CW_SCAN_RAILED];
+    cw_sample_pair ahead = pair;
 
     CW_UNROLL_ALL
     for (uint32_t step = 0u; step < CW_SCAN_STEPS; step++) {
@@ -189,8 +232,8 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
         if (scan->dense != 0) {
             CW_UNROLL_ALL
             for (uint32_t i = cw_scan_probe(step, scan) + 2u; i <= next_probe; i += 2u) {
-                const int32_t last = pair.later;
-                pair = cw_sample_pair_at(&x[i]);
+                const cw_sample_pair last = pair;
+                pair = cw_scan_next_pair(&ahead, x, i, scan);
                 bends = cw_scan_bend(bends, last, pair, scan);
             }
         } else {
@@ -201,7 +244,7 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
             railed = cw_count_railed(railed, pair, rails);
         }
     }
-    *before = pair.later;
+    *before = pair;
     measures[CW_SCAN_RAILED] = railed;
     cw_scan_moments(measures, recent, totals, moments[0], moments[1]);
     if (scan->dense != 0) {
@@ -213,14 +256,14 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
     }
 }
 
-/* The bends of the samples after the last whole block, from the last one backwards. `end` points past it. */
+/* The bends of the samples from the last whole block's last one on, from the end backwards. `end` points past them. */
 CW_INLINE int32_t cw_scan_left_over(const int16_t *end, const cw_scan *scan)
 {
     const int32_t count = (int32_t)(scan->stop - scan->start) - (int32_t)(scan->blocks * scan->length);
     int32_t bends = 0;
 
     CW_ROLLED
-    for (int32_t last = -1; last >= -count; last -= 2) {
+    for (int32_t last = -1; last >= (-count - 1); last -= 2) {
         bends = cw_scan_square(bends, (end[last - 2] - (2 * end[last - 1])) + end[last], scan);
     }
     return bends;
@@ -242,7 +285,7 @@ CW_INLINE void cw_scan_begin(int32_t *measures, int32_t *recent, int64_t *totals
     }
 }
 
-/* Takes the blocks of a frame whose first sample is number `position`. A dense scan reads two samples before it. */
+/* Takes the blocks of a frame whose first sample is number `position`. A dense scan reads four samples before it. */
 CW_INLINE void cw_scan_frame(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *frame,
                              uint32_t position, uint32_t count, cw_rails rails, const cw_scan *scan)
 {
@@ -252,20 +295,21 @@ CW_INLINE void cw_scan_frame(int32_t *measures, int32_t *recent, int64_t *totals
 
     if (first < end) {
         const int16_t *x = &frame[first - position];
-        int32_t before = 0;
+        const int16_t *last_block = &frame[(end - position) - scan->length];
+        cw_sample_pair before = cw_sample_pair_from(0, 0);
 
         if (scan->dense != 0) {
-            /* The record's first bend lacks a sample, and borrows the next bend. */
-            before = (first == 0u) ? ((x[0] + x[1]) - x[2]) : x[-1];
+            /* The record's first bend lacks two samples, and mirrors the next bend. */
+            before = (first == 0u) ? cw_sample_pair_from(x[2], x[1]) : cw_sample_pair_at(&x[-2]);
         }
         CW_ROLLED
-        for (uint32_t next = first; next < end; next += scan->length) {
+        do {
             CW_OPAQUE(x);
             cw_scan_block(measures, recent, totals, x, &before, rails, scan);
             x = &x[scan->length];
-        }
+        } while (x <= last_block);
     }
-    if ((scan->dense != 0) && (blocks_end < scan->stop) && (((scan->stop - 1u) - position) < count)) {
+    if ((scan->dense != 0) && (((scan->stop - 1u) - position) < count)) {
         const int32_t left_over = cw_scan_left_over(&frame[scan->stop - position], scan);
         cw_scan_ring_down(measures, left_over, recent[CW_SCAN_BENDS_3_BACK]);
     }

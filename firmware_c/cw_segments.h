@@ -23,44 +23,63 @@ typedef struct {
     int32_t narrow;    /* the squares of a segment fit 31 bits */
 } cw_segments;
 
-/* Adds `length` samples to the sums. Squares go to `small_squares` where the plain kernel can add them in 32 bits. */
-CW_INLINE void cw_segment_step(int32_t *sum, int32_t *small_squares, int64_t *squares, const int16_t *x,
-                               const cw_segments *window)
+#if CW_DSP
+CW_INLINE void cw_segment_pairs(int32_t *sum, int64_t *squares, const int32_t *pairs, uint32_t count)
+{
+    CW_UNROLL
+    for (uint32_t i = 0u; i < count; i++) {
+        *sum = cw_smlad(pairs[i], 0x10001, *sum);
+        *squares = cw_smlald(pairs[i], pairs[i], *squares);
+    }
+}
+#endif
+
+/* Adds a step's samples to the sums, and gives the address after them. Squares go to `small_squares` where the plain
+ * kernel can add them in 32 bits.
+ */
+CW_INLINE const int16_t *cw_segment_step(int32_t *sum, int32_t *small_squares, int64_t *squares, const int16_t *x,
+                                         const cw_segments *window)
 {
     const uint32_t length = window->length / window->steps;
-    uint32_t done = 0u;
+    const int16_t *next = x;
 
 #if CW_DSP
     if ((length % 2u) == 0u) {
-        const cw_pair *pairs = (const cw_pair *)x;
-        done = length;
-        CW_UNROLL
-        for (uint32_t i = 0u; i < (length / 4u); i++) {
-            int32_t a = pairs[2u * i];
-            int32_t b = pairs[(2u * i) + 1u];
-            CW_TOGETHER(a, b);
-            *sum = cw_smlad(b, 0x10001, cw_smlad(a, 0x10001, *sum));
-            *squares = cw_smlald(b, b, cw_smlald(a, a, *squares));
+        CW_UNROLL_FEW
+        for (uint32_t four = 0u; four < (length / 8u); four++) {
+            int32_t pairs[4];
+            next = cw_load_four(pairs, next);
+            cw_segment_pairs(sum, squares, pairs, 4u);
+        }
+        if ((length % 8u) >= 4u) {
+            int32_t pairs[2] = {((const cw_pair *)next)[0], ((const cw_pair *)next)[1]};
+            next = &next[4];
+            CW_TOGETHER(pairs[0], pairs[1]);
+            cw_segment_pairs(sum, squares, pairs, 2u);
         }
         if ((length % 4u) != 0u) {
-            const int32_t last = pairs[(length / 2u) - 1u];
-            *sum = cw_smlad(last, 0x10001, *sum);
-            *squares = cw_smlald(last, last, *squares);
+            const int32_t last = *(const cw_pair *)next;
+            next = &next[2];
+            cw_segment_pairs(sum, squares, &last, 1u);
         }
-    }
+    } else
 #endif
-    CW_UNROLL
-    for (uint32_t i = done; i < length; i++) {
-        const int32_t square = (int32_t)x[i] * x[i];
-        *sum += x[i];
-        CW_SETTLED(*sum);
-        if (window->narrow != 0) {
-            *small_squares += square;
-            CW_SETTLED(*small_squares);
-        } else {
-            *squares += square;
+    {
+        CW_UNROLL
+        for (uint32_t i = 0u; i < length; i++) {
+            const int32_t square = (int32_t)x[i] * x[i];
+            *sum += x[i];
+            CW_SETTLED(*sum);
+            if (window->narrow != 0) {
+                *small_squares += square;
+                CW_SETTLED(*small_squares);
+            } else {
+                *squares += square;
+            }
         }
+        next = &x[length];
     }
+    return next;
 }
 
 /* Frames and the window start on a segment's boundary. `rising` is the last segment's part of the next sum. */
@@ -70,35 +89,38 @@ CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *rising
     const uint32_t stop = window->start + (window->length * window->count);
     const uint32_t end = ((position + count) < stop) ? (position + count) : stop;
     const uint32_t first = (position > window->start) ? position : window->start;
-    const uint32_t step = window->length / window->steps;
-    uint32_t number = (first - window->start) / window->length;
-    int64_t energy = *squares;
-    int32_t carried = (window->steps > 1u) ? *rising : 0;
 
-    CW_ROLLED
-    for (uint32_t next = first; next < end; next += window->length) {
-        const int16_t *x = &frame[next - position];
-        const int64_t before = energy;
-        int32_t sum = 0;
-        int32_t small_squares = 0;
-        int32_t falling = 0;
-        CW_OPAQUE(x);
-        CW_UNROLL
-        for (uint32_t i = 0u; i < window->steps; i++) {
-            cw_segment_step(&sum, &small_squares, &energy, &x[i * step], window);
-            falling += sum;
-        }
-        energy += small_squares;
-        out[number] = carried + falling;
-        carried = (sum * (int32_t)window->steps) - falling;
-        if (window->envelopes != 0) {
-            const int64_t spread = ((energy - before) * (int64_t)window->length) - ((int64_t)sum * sum);
-            out[window->count + number] = cw_sqrt_inline((spread < 0) ? 0u : (uint64_t)spread);
-        }
-        number++;
+    if (first < end) {
+        const int16_t *x = &frame[first - position];
+        const int16_t *x_end = &frame[end - position];
+        int32_t *segment = &out[(first - window->start) / window->length];
+        int64_t energy = *squares;
+        int32_t carried = (window->steps > 1u) ? *rising : 0;
+
+        CW_ROLLED
+        do {
+            const int64_t before = energy;
+            int32_t sum = 0;
+            int32_t small_squares = 0;
+            int32_t falling = 0;
+            CW_OPAQUE(x);
+            CW_UNROLL
+            for (uint32_t i = 0u; i < window->steps; i++) {
+                x = cw_segment_step(&sum, &small_squares, &energy, x, window);
+                falling += sum;
+            }
+            energy += small_squares;
+            segment[0] = carried + falling;
+            carried = (sum * (int32_t)window->steps) - falling;
+            if (window->envelopes != 0) {
+                const int64_t spread = ((energy - before) * (int64_t)window->length) - ((int64_t)sum * sum);
+                segment[window->count] = cw_sqrt_inline((spread < 0) ? 0u : (uint64_t)spread);
+            }
+            segment = &segment[1];
+        } while (x < x_end);
+        *squares = energy;
+        *rising = carried;
     }
-    *squares = energy;
-    *rising = carried;
 }
 
 /* Removes the window's mean, exactly: everything is multiplied by the number of segments. */
@@ -111,9 +133,11 @@ CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, int32_t rising,
     for (uint32_t i = 0u; i < window->count; i++) {
         weighted += out[i];
     }
+    int32_t less_mean = -weighted;
+    CW_OPAQUE(less_mean); /* so that one instruction multiplies and adds */
     CW_UNROLL_FEW
     for (uint32_t i = 0u; i < window->count; i++) {
-        out[i] = (out[i] * (int32_t)window->count) - weighted;
+        out[i] = (out[i] * (int32_t)window->count) + less_mean;
         if (window->envelopes != 0) {
             out[window->count + i] *= (int32_t)window->count;
         }

@@ -13,10 +13,10 @@ from crankwise.codegen.ir.ranges import Bounds
 from crankwise.codegen.ir.stage import Stage, StatefulStage
 from crankwise.codegen.stages.samples import MAX_FRAME
 
-USUAL_FRAME = 160  # samples: enough to spread the cost of the calls, and little RAM
+USUAL_FRAME = 256  # samples: enough to spread the cost of the calls, and little RAM
 MANY_FRAMES = 24  # a record that has more gets longer frames, since each costs 200 instructions
 LONG_FRAME = 320  # samples: the most RAM that this is worth
-SHORT_FRAME = 64  # samples: from here down, the calls cost more than a last, partial frame does
+UNEVEN_COST = 1.25  # of each frame where the last is partial, as their length is then no constant
 UNROLLED = 32  # samples in one pass of the kernels' unrolled loops
 
 
@@ -96,6 +96,8 @@ def _slot_for(
         readers = [reader for reader in program.stages if stage.name in reader.inputs]
         layout.overlap[stage.name] = max((reader.history for reader in readers), default=0)
         size = layout.overlap[stage.name] + layout.frame
+        if not any(reader.reads_samples_to_finish for reader in readers):
+            return Slot(stage.name, ARRAYS[16], size, BEGIN, BEGIN)
     if stage.in_place:
         source = stage.inputs[0]
         size = max(size, len(bounds[source]))
@@ -110,7 +112,7 @@ def _slot_for(
 
 
 def frame_length(samples: int, granules: list[int]) -> int:
-    """A multiple of the kernels' unrolled loops, and if possible a divisor of the record."""
+    """The shortest of those that cost the least time, among the multiples of the unrolled loops."""
     step = math.lcm(UNROLLED, *granules)
     if step > MAX_FRAME // 2:
         step = math.lcm(2, *granules)
@@ -120,5 +122,8 @@ def frame_length(samples: int, granules: list[int]) -> int:
             "Change the segments' length."
         )
     lengths = range(step, max(step, USUAL_FRAME, min(samples // MANY_FRAMES, LONG_FRAME)) + 1, step)
-    divisors = [length for length in lengths if samples % length == 0 and length > SHORT_FRAME]
-    return max(divisors or lengths)
+
+    def cost(length: int) -> float:
+        return math.ceil(samples / length) * (UNEVEN_COST if samples % length else 1)
+
+    return min(lengths, key=cost)

@@ -31,10 +31,14 @@ class Function:
 class Array:
     """One of the state's arrays."""
 
-    ctype: str
+    bits: int
     name: str
     length: int
     slots: list[Slot]
+
+    @property
+    def ctype(self) -> str:
+        return f"int{self.bits}_t"
 
 
 class Source:
@@ -72,17 +76,16 @@ class Source:
 
     @property
     def arrays(self) -> list[Array]:
+        """Smallest first, since a CPU reaches the start of a struct with shorter instructions."""
         words = {name: bits for bits, name in ARRAYS.items()} | {HISTORY: 32}
         arrays = []
-        for name in sorted(words, key=lambda name: -words[name]):
+        for name, bits in words.items():
             slots = self.layout.in_array(name)
             slots += [slot for slot in self.layout.slots.values() if slot.host in slots]
             slots.sort(key=lambda slot: slot.first)
             if slots:
-                arrays.append(
-                    Array(f"int{words[name]}_t", name, self.layout.length_of(name), slots)
-                )
-        return arrays
+                arrays.append(Array(bits, name, self.layout.length_of(name), slots))
+        return sorted(arrays, key=lambda array: array.bits * array.length)
 
     @property
     def pads_records(self) -> bool:

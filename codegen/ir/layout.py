@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 ARRAYS = {64: "sums", 32: "work", 16: "frames"}
-"""The workspace has an array for each word size, widest first so that all are aligned."""
+"""The workspace has an array for each word size."""
 HISTORY = "history"
 """The array that lasts from cycle to cycle."""
 BEGIN = -1
@@ -104,16 +104,30 @@ class Layout:
             largest_first = sorted(slots, key=lambda slot: -slot.size)
             longest_lived_first = sorted(largest_first, key=lambda slot: slot.first - slot.last)
             earliest_first = sorted(longest_lived_first, key=lambda slot: slot.first)
-            _place(min(largest_first, longest_lived_first, earliest_first, key=_place))
+            length = _place(min(largest_first, longest_lived_first, earliest_first, key=_place))
+            _put_small_slots_first(largest_first, length)
+
+
+def _lowest_free_offset(slot: Slot, placed: list[Slot]) -> int:
+    offset = 0
+    neighbours = [other for other in placed if other is not slot and slot.clashes_with(other)]
+    for other in sorted(neighbours, key=lambda other: other.offset):
+        if offset + slot.size * slot.copies <= other.offset:
+            break
+        offset = max(offset, other.end)
+    return offset
 
 
 def _place(slots: list[Slot]) -> int:
     """Put each slot in turn at the lowest offset that is free for its life. Gives the length."""
     for number, slot in enumerate(slots):
-        slot.offset = 0
-        neighbours = [other for other in slots[:number] if slot.clashes_with(other)]
-        for other in sorted(neighbours, key=lambda other: other.offset):
-            if slot.end <= other.offset:
-                break
-            slot.offset = max(slot.offset, other.end)
+        slot.offset = _lowest_free_offset(slot, slots[:number])
     return max(slot.end for slot in slots)
+
+
+def _put_small_slots_first(largest_first: list[Slot], length: int) -> None:
+    """Within the same length. A CPU reaches a small offset with a shorter instruction."""
+    for slot in largest_first:
+        slot.offset = length - slot.end
+    for slot in reversed(largest_first[1:]):
+        slot.offset = _lowest_free_offset(slot, largest_first)

@@ -44,6 +44,8 @@ class Stage(Registered):
     """Bits of each input element. Samples, the only 16-bit values, arrive a frame at a time."""
     in_place: ClassVar[bool] = False
     """The C finds its first input where its output goes."""
+    reads_samples_to_finish: ClassVar[bool] = False
+    """A streaming stage still needs the frame once the record is whole. Else layers reuse it."""
     takes_any_calibration: ClassVar[bool] = False
     """The stage is proved for any int32 in the calibration, and so may read it unchecked."""
 

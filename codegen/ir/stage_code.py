@@ -125,10 +125,15 @@ class StageCode:
         return self.layout.frame
 
     @property
+    def framed_samples(self) -> int:
+        """How many samples of a record pass through the frames."""
+        start, stop = self.layout.span
+        return stop - start
+
+    @property
     def count(self) -> str:
         """The samples in the current frame: a constant where all frames are full."""
-        start, stop = self.layout.span
-        return "state->filled" if (stop - start) % self.frame_length else "CW_FRAME"
+        return "state->filled" if self.framed_samples % self.frame_length else "CW_FRAME"
 
     @property
     def output(self) -> str:

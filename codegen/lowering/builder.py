@@ -15,6 +15,7 @@ from crankwise.codegen.fixed import (
     Ints,
     bit_length,
     nearest,
+    rounding_half,
 )
 from crankwise.codegen.ir.graph import FEATURES, Graph, any_int32
 from crankwise.codegen.stages.dense import Affine
@@ -31,6 +32,8 @@ SCORE_LIMIT = 2**30 - 1  # so that the gap between two scores fits 32 bits
 SCORE_HEADROOM = 256.0  # times the largest typical score
 SUM_LIMIT = 2.0**61  # of a 64-bit sum, with room for its rounding
 MOST_CUT_BITS = 5  # of a typical row's 16-bit weights, for the sake of 32-bit sums
+QUICK_LIMIT = 2**14  # of the inputs of a layer that sums in 32 bits
+NEAR_ZERO = 1 / 16  # of the way to saturation: the most headroom that leaving out a centre may cost
 TINY = 1e-30  # stands in for a zero that would be divided by
 NOT_A_FEATURE = -1
 
@@ -279,32 +282,41 @@ class Builder:
         return reach * HEADROOM[self.bits] / self.limit
 
     def rescale(
-        self,
-        x: Tensor,
-        centre: Any,
-        step: Any,
-        limit: Any = None,
-        stem: str = "scale",
-        twos_complement: bool = False,
+        self, x: Tensor, centre: Any, step: Any, limit: Any = None, stem: str = "scale"
     ) -> Tensor:
-        """x about the real value `centre`, in units of `step`, saturating at `limit` steps.
-
-        `twos_complement` is for steps and a limit that are powers of two: x's own integers then
-        saturate at -2**n and 2**n - 1 from the centre.
-        """
+        """x about the real value `centre`, in units of `step`, saturating at `limit` steps."""
         if limit is None:
             limit = self.limit
         ratios = np.clip(x.scale / step, -(2.0**30), 2.0**30)
-        multipliers, shifts = _multipliers_and_shifts(ratios)
-
-        if not twos_complement:
-            limit = limit * (1 - 1e-8)  # a shade under, since the multipliers are rounded
+        limit = limit * (1 - 1e-8)  # a shade under, since the multipliers are rounded
         reach = np.minimum(limit / np.abs(ratios), INT32_MAX).astype(np.int64)
         middle = nearest(np.clip(x.in_steps(centre), INT32_MIN, INT32_MAX))
-        low = np.maximum(middle - reach, INT32_MIN)
-        high = np.minimum(middle + reach - (twos_complement & (reach > 0)), INT32_MAX)
+        return self._add_rescale(x, ratios, middle, reach, reach, stem)
 
-        rows = np.stack([x.columns, low, high, middle, multipliers, shifts], axis=1)
+    def shift_to_15_bits(self, x: Tensor, centre: Any, reach: Any, stem: str = "scale") -> Tensor:
+        """x from -2**14 to 2**14 - 1, saturating about `reach` from `centre`, or up to twice that.
+
+        Each step is x's own times a power of two, so one instruction scales and saturates. A
+        column whose centre is near zero stays about zero, which saves the subtraction too.
+        """
+        doublings = np.ceil(np.log2(reach / QUICK_LIMIT / np.abs(x.scale)))
+        ratios = np.sign(x.scale) * 2 ** np.minimum(-doublings, 30)
+        _, shifts = _multipliers_and_shifts(ratios)
+        half = rounding_half(shifts)
+        below = np.minimum(QUICK_LIMIT / np.abs(ratios), INT32_MAX).astype(np.int64)
+        above = np.maximum(below - half - 1, 0)
+        middle = nearest(np.clip(x.in_steps(centre), INT32_MIN, INT32_MAX))
+        # The half that rounds then cancels the centre.
+        middle = np.where(np.abs(middle) <= NEAR_ZERO * below, np.minimum(half, below), middle)
+        return self._add_rescale(x, ratios, middle, below, above, stem)
+
+    def _add_rescale(
+        self, x: Tensor, ratios: Floats, middle: Ints, below: Ints, above: Ints, stem: str
+    ) -> Tensor:
+        """x's integers, clamped to so far below and above `middle`, less that, times `ratios`."""
+        low = np.maximum(middle - below, INT32_MIN)
+        high = np.minimum(middle + above, INT32_MAX)
+        rows = np.stack([x.columns, low, high, middle, *_multipliers_and_shifts(ratios)], axis=1)
         stage = self.add(Rescale, stem, x.stage, rows=rows)
         return self.tensor(stage, x.scale / ratios, middle * x.scale + x.offset, x.typical)
 
@@ -320,15 +332,14 @@ class Builder:
             return replace(words, scale=scale, offset=np.where(is_constant, x.offset, words.offset))
 
         centre, reach = centre_and_reach(x.typical)
-        # A power of two needs no multiplication. The step may be up to twice the finest.
         finest = self.steps(x.typical, reach, influence)
+        if self.narrow_sums:
+            # The sixteenth bit goes to the weights.
+            self.has_cut_bits = True
+            return self.shift_to_15_bits(x, centre, 2 * QUICK_LIMIT * finest)
+        # A power of two needs no multiplication. The step may be up to twice the finest.
         doublings = np.ceil(np.log2(finest / np.abs(x.scale)))
-        step = np.abs(x.scale) * 2**doublings
-        if not self.narrow_sums:
-            return self.rescale(x, centre, step)
-        # One bit fewer goes to the weights, and one instruction saturates to such a range.
-        self.has_cut_bits = True
-        return self.rescale(x, centre, 2 * step, limit=2**14, twos_complement=True)
+        return self.rescale(x, centre, np.abs(x.scale) * 2**doublings)
 
     def affine(
         self,

@@ -19,6 +19,9 @@ from crankwise.codegen.stages.lookup import Lookup
 
 # By the bits of a sum: the rows that are summed at once, for which a Cortex-M has the registers.
 ROWS_AT_ONCE = {32: 4, 64: 2}
+# Beside a long record a small layer's time hardly counts. One row at once takes less flash.
+LONG_RECORD = 2048  # samples
+MINOR_SAMPLES_A_WEIGHT = 16
 QUADS_A_PASS = 8  # as CW_COLUMNS_A_PASS
 QUAD_CODE_BYTES = 24  # for four products of one row, on the Cortex-M that takes most
 OUTPUT_CODE_BYTES = 90  # for one row's bias, shift, saturation and table
@@ -142,7 +145,9 @@ class Dense(Stage):
         rows, columns = self.weights.shape
         weight_bits = self.weight_bits(source)
         sum_bits = self.sum_bits(source)
-        block = block or ROWS_AT_ONCE[sum_bits]
+        if block is None:
+            dwarfing_samples = max(LONG_RECORD, MINOR_SAMPLES_A_WEIGHT * self.weights.size)
+            block = 1 if code.framed_samples >= dwarfing_samples else ROWS_AT_ONCE[sum_bits]
         weights = self._stored_weights(weight_bits, block)
         bias = self.bias + rounding_half(self.shifts)
 

@@ -293,6 +293,7 @@ class Decimate(Stage, PassesGain):
 
     kind: Literal["decimate"] = "decimate"
     input_word: ClassVar[int] = 16
+    reads_samples_to_finish: ClassVar[bool] = True
 
     taps: Vector
     factor: Annotated[int, Field(ge=1, le=16)]

@@ -58,7 +58,7 @@ class SignalScan(Stage, ScalesWithGain):
 
     @property
     def history(self) -> int:
-        return 2 if self.dense else 0
+        return 4 if self.dense else 0
 
     @property
     def element_names(self) -> tuple[str, ...]:
@@ -107,14 +107,14 @@ class SignalScan(Stage, ScalesWithGain):
         return ends[:, [0]], ends[:, [1]]
 
     def _bend_energies(self, samples: Ints) -> tuple[Ints, Ints]:
-        """The sum of the squared bends of each whole block, and of the samples after those."""
-        # A bend stands at its last sample. The record's first lacks a sample, and borrows the next.
+        """The sum of the squared bends of each whole block, and of the samples that those miss."""
+        # A bend stands at its last sample. The record's first lacks two, and mirrors the next.
         bends = np.pad(np.diff(samples[:, : self.stop], n=2), ((0, 0), (2, 0)))
-        bends[:, 1] = -bends[:, 2]
+        bends[:, 0] = bends[:, 2]
         squares = round_shift(bends, self._shift) ** 2
         end = self.start + self.blocks * self.length
-        in_blocks = squares[:, self.start + 1 : end : 2].reshape(-1, self.blocks, self.length // 2)
-        left_over = squares[:, self.stop - 1 : end - 1 : -2]
+        in_blocks = squares[:, self.start : end : 2].reshape(-1, self.blocks, self.length // 2)
+        left_over = squares[:, self.stop - 1 : end - 2 : -2]
         return in_blocks.sum(axis=2), left_over.sum(axis=1)
 
     def _spike_and_roughness(self, samples: Ints, swing: Ints) -> Ints:

@@ -39,31 +39,31 @@
 /* Where each value starts in state->sums. Values that are never needed at once share their room. */
 #define TOY_AT_SEGMENTS_SQUARES 0u
 
+/* Where each value starts in state->history, which lasts from cycle to cycle. */
+#define TOY_AT_MEAN_ANGLE 0u
+#define TOY_AT_DEBOUNCE 1u
+#define TOY_AT_ACTIVE_OF_DEBOUNCE (TOY_AT_DEBOUNCE + 0u)
+
 /* Where each value starts in state->work. Values that are never needed at once share their room. */
-#define TOY_AT_RPM 40u
-#define TOY_AT_SEGMENTS 32u
-#define TOY_AT_LANDMARK 36u
+#define TOY_AT_RPM 1u
+#define TOY_AT_SEGMENTS 6u
+#define TOY_AT_LANDMARK 2u
 #define TOY_AT_GATHERED_OF_LANDMARK (TOY_AT_LANDMARK + 3u)
-#define TOY_AT_SEGMENTS_RISING 41u
-#define TOY_AT_LANDMARK_RUNNING 0u
-#define TOY_AT_FEATURES 0u
-#define TOY_AT_ESTIMATE_1 3u
-#define TOY_AT_ESTIMATE_2 4u
+#define TOY_AT_SEGMENTS_RISING 0u
+#define TOY_AT_LANDMARK_RUNNING 10u
+#define TOY_AT_FEATURES 10u
+#define TOY_AT_ESTIMATE_1 7u
+#define TOY_AT_ESTIMATE_2 6u
 #define TOY_AT_ESTIMATE 0u
-#define TOY_AT_VERDICT 5u
+#define TOY_AT_VERDICT 6u
 #define TOY_AT_CLASS_OF_VERDICT (TOY_AT_VERDICT + 0u)
 #define TOY_AT_CONFIDENCE_OF_VERDICT (TOY_AT_VERDICT + 1u)
 #define TOY_AT_ESTIMATE_OF_VERDICT (TOY_AT_VERDICT + 2u)
-#define TOY_AT_DEVIATIONS 0u
+#define TOY_AT_DEVIATIONS 9u
 #define TOY_AT_ANGLE_OF_DEVIATIONS (TOY_AT_DEVIATIONS + 0u)
 #define TOY_AT_WEIGHT_OF_DEVIATIONS (TOY_AT_DEVIATIONS + 4u)
 #define TOY_AT_PLAUSIBILITY 0u
 #define TOY_AT_STATUS 0u
-
-/* Where each value starts in state->history, which lasts from cycle to cycle. */
-#define TOY_AT_MEAN_ANGLE 4u
-#define TOY_AT_DEBOUNCE 0u
-#define TOY_AT_ACTIVE_OF_DEBOUNCE (TOY_AT_DEBOUNCE + 0u)
 
 /* Where each value starts in state->frames. Values that are never needed at once share their room. */
 #define TOY_AT_ADC 0u
@@ -259,13 +259,13 @@ TOY_CODE_SECTION static const toy_settings *toy_hidden(const toy_settings *calib
 
 TOY_STAGE bool toy_is_within(const int32_t *values, uint32_t count, int32_t low, int32_t high)
 {
-    bool within = true;
+    uint32_t passed = 0u;
 
     TOY_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        within = within && (values[i] >= low) && (values[i] <= high);
+    while ((passed < count) && (values[passed] >= low) && (values[passed] <= high)) {
+        passed++;
     }
-    return within;
+    return passed == count;
 }
 
 /* Copies values, and tells whether the copies lie within their range. */

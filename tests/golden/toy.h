@@ -116,10 +116,6 @@ extern const toy_settings toy_calibration;
  * need a state each.
  */
 typedef struct {
-    int64_t sums[1];
-    int32_t work[42];
-    int32_t history[5];
-    int16_t frames[96];
     struct {
         int32_t limits[1];
         int32_t gain[1];
@@ -134,6 +130,10 @@ typedef struct {
     uint32_t phase;
     int32_t cylinder;
     const toy_settings *calibration;
+    int64_t sums[1];
+    int32_t history[5];
+    int32_t work[42];
+    int16_t frames[96];
 } toy_state;
 
 /* Call once for each state, before anything else. It forgets earlier cycles. The calibration must outlive the state. */

@@ -63,7 +63,7 @@ def test_no_count_grows_by_more_than_3_percent(case, tmp_path):
 def test_the_main_job_keeps_its_targets(built_study):
     summary = json.loads((built_study / "build/summary.json").read_text())
     assert summary["timing"]["instructions_max"] <= 115_000
-    assert summary["memory"]["flash_bytes"] <= 20_500
+    assert summary["memory"]["flash_bytes"] <= 18_000
     assert summary["memory"]["ram_bytes"] <= 8_500
 
 

@@ -49,7 +49,6 @@ FEW_FEATURES = 10
 MOST_FIRST_WEIGHTS = 1200  # with many features the first layer narrows, to spare the flash
 FEWEST_UNITS = 6
 FURTHEST = 16  # standard deviations of the training features, at which an input saturates
-INPUT_STEPS = 2**14
 EPOCHS = 35
 POLISHING_EPOCHS = 8
 LEARNING_RATE = 0.01
@@ -269,9 +268,9 @@ def _lasting_limits(
 def _lowered(network: MLPClassifier, scaler: StandardScaler, examples: FitExamples) -> list[Any]:
     reach = FURTHEST * scaler.scale_
     typical = nearest(np.clip(examples.features[::5], scaler.mean_ - reach, scaler.mean_ + reach))
-    builder = Builder(typical.shape[1], 16, Options())
+    builder = Builder(typical.shape[1], 16, Options(), narrow_sums=True)
     x = input_tensor(typical).scaled(1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
-    x = builder.rescale(x, 0.0, FURTHEST / INPUT_STEPS, INPUT_STEPS, "fit_inputs")
+    x = builder.shift_to_15_bits(x, 0.0, FURTHEST, "fit_inputs")
     for layer in range(len(network.coefs_) - 1):
         influence = np.linalg.norm(network.coefs_[layer + 1], axis=1)
         x = builder.rectified(
