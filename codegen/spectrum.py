@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,11 @@ class Spectrum:
     def bins(self, first: int, last: int) -> Ints:
         """`BinStage.bins` for these bins, inclusive."""
         return self.bins_at(np.arange(first, last + 1))
+
+    def of_every_piece(self, bins: Ints) -> Ints:
+        """These rows of `BinStage.bins` for each piece in turn, to keep the pieces apart."""
+        to_next_piece = np.array([self.fft.points, self.fft.points, 0, 0])
+        return np.vstack([bins + piece * to_next_piece for piece in range(self.fft.pieces)])
 
     def bins_at(self, bins: Ints) -> Ints:
         """`BinStage.bins` for any bins. Bin 0 reads as zero, to remove the mean."""
@@ -103,50 +108,64 @@ def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
     return Spectrum(graph.add(fft), length, fft, response)
 
 
-def add_tapered_spectrum(graph: Graph, record: str, length: int) -> Spectrum:
+def add_tapered_spectrum(
+    graph: Graph, record: str, length: int, top_weight: int = INT16_MAX
+) -> Spectrum:
     """Of a stored record, in Hann-windowed pieces of even `length` that overlap by half."""
     source = graph.bounds(record)
     hop = length // 2
     pieces = (len(source) - length) // hop + 1
     tapered = graph.unused("taper")
     fft = Fft(name=graph.unused("fft"), inputs=(tapered,), length=length, pieces=pieces)
-    fft = fft.model_copy(update={"shift": _shift_before(fft, source.peak * INT16_MAX)})
+    fft = fft.model_copy(update={"shift": _shift_before(fft, source.peak * top_weight)})
     first_of_pair = 2 * np.argsort(fft.input_places)
     order = np.column_stack([first_of_pair, first_of_pair + 1]).ravel()
-    hann = nearest(INT16_MAX * np.sin(np.pi * order / length) ** 2)
+    hann = nearest(top_weight * np.sin(np.pi * order / length) ** 2)
     graph.add(
         Taper(name=tapered, inputs=(record,), samples=order, weights=hann, pieces=pieces, hop=hop)
     )
-    return Spectrum(graph.add(fft), length, fft, np.full(hop + 1, float(INT16_MAX)))
+    return Spectrum(graph.add(fft), length, fft, np.full(hop + 1, float(top_weight)))
 
 
 def add_spectrum_in_time(
-    graph: Graph, sums: str, peak: int, step_at_1_rpm: float, length: int, lowest_bin: int
+    graph: Graph,
+    sums: str,
+    peak: int,
+    step_at_1_rpm: float,
+    length: int,
+    frames: int,
+    lowest_bin: int,
 ) -> Spectrum:
-    """Of an even `length` of steps of time, so that each bin is one frequency at any speed.
+    """Of frames of an even `length` of steps of time, so that a bin is one frequency at any speed.
 
-    `sums` is the `RunningSum` of samples up to `peak`, and a step has `step_at_1_rpm` of them for
-    each rpm. Only the bins from `lowest_bin` up are right.
+    Several frames are Hann-windowed and overlap by half. `sums` is the `RunningSum` of samples up
+    to `peak`, and a step has `step_at_1_rpm` of them for each rpm. Only the bins from `lowest_bin`
+    up are right.
     """
     retimed = graph.unused("retime")
     fft = Fft(name=graph.unused("fft"), inputs=(retimed,), length=length)
     limit = 2 * peak
     gain = _largest_input(fft) // limit
-    first_of_pair = 2 * fft.input_places
-    graph.add(
-        Retime(
-            name=retimed,
-            inputs=(sums, RPM),
-            step_at_1_rpm=round(step_at_1_rpm * 2 ** (16 + STEP_FRACTION)),
-            places=np.column_stack([first_of_pair, first_of_pair + 1]).ravel(),
-            limit=limit,
-            gain=gain,
-        )
+    retime = partial(
+        Retime,
+        name=retimed,
+        inputs=(sums, RPM),
+        step_at_1_rpm=round(step_at_1_rpm * 2 ** (16 + STEP_FRACTION)),
+        limit=limit,
     )
-    # That stage takes the mean over a step, and then the change from one step to the next.
+    if frames == 1:
+        first_of_pair = 2 * fft.input_places
+        places = np.column_stack([first_of_pair, first_of_pair + 1]).ravel()
+        graph.add(retime(places=places, gain=gain))
+        spectrum = Spectrum(graph.add(fft), length, fft, np.full(length // 2 + 1, float(gain)))
+    else:
+        graph.add(retime(places=np.arange((frames + 1) * length // 2), gain=1))
+        spectrum = add_tapered_spectrum(graph, retimed, length, top_weight=min(gain, INT16_MAX))
+
+    # Retiming takes the mean over a step, and then the change from one step to the next.
     turns_a_step = np.maximum(np.arange(length // 2 + 1), lowest_bin) / length
-    response = gain * np.sinc(turns_a_step) * 2 * np.sin(np.pi * turns_a_step)
-    return Spectrum(graph.add(fft), length, fft, response)
+    retiming_gain = np.sinc(turns_a_step) * 2 * np.sin(np.pi * turns_a_step)
+    return replace(spectrum, response=spectrum.response * retiming_gain)
 
 
 def _response(taps: np.ndarray, length: int) -> Floats:

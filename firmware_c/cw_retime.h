@@ -14,6 +14,7 @@
 
 #define CW_SHORTEST_STEP 1280  /* so that its reciprocal fits 31 bits */
 #define CW_LONGEST_STEP 262144 /* 64 samples */
+#define CW_SUMS_A_ROUND 8u
 
 /* sums[i] is the sum of the i samples from `start` on. The frame's first sample has the number `position`. */
 CW_INLINE void cw_running_sum_frame(int32_t *sums, const int16_t *frame, uint32_t position, uint32_t count,
@@ -24,12 +25,23 @@ CW_INLINE void cw_running_sum_frame(int32_t *sums, const int16_t *frame, uint32_
 
     if (first < end) {
         const int16_t *x = &frame[first - position];
-        int32_t *next = &sums[first - start];
-        int32_t sum = next[0];
+        int32_t *next = &sums[(first - start) + 1u];
+        int32_t sum = sums[first - start];
         CW_ROLLED
-        for (uint32_t i = 0u; i < (end - first); i++) {
+        for (uint32_t group = (end - first) / CW_SUMS_A_ROUND; group > 0u; group--) {
+            CW_UNROLL_ALL
+            for (uint32_t i = 0u; i < CW_SUMS_A_ROUND; i++) {
+                sum += 8 * (int32_t)x[i];
+                CW_OPAQUE(sum);
+                next[i] = sum;
+            }
+            x = &x[CW_SUMS_A_ROUND];
+            next = &next[CW_SUMS_A_ROUND];
+        }
+        CW_ROLLED
+        for (uint32_t i = 0u; i < ((end - first) % CW_SUMS_A_ROUND); i++) {
             sum += 8 * (int32_t)x[i];
-            next[i + 1u] = sum;
+            next[i] = sum;
         }
     }
 }
@@ -58,22 +70,25 @@ CW_INLINE void cw_retime(int32_t *out, const int32_t *sums, int32_t rpm, const c
     const int32_t step = cw_clamp64(wanted_step, CW_SHORTEST_STEP, CW_LONGEST_STEP);
     const int32_t reciprocal = (33554432 / step) * 65536; /* 2^41 / step: from a Q3 sum to a mean, in Q32 */
     const uint32_t end = timing->samples << 12u;
+    const int32_t steps = (int32_t)((end - 1u) / (uint32_t)step); /* that end among the samples */
+    const uint32_t heard = (uint32_t)cw_clamp32(steps - 1, 0, (int32_t)timing->count);
     uint32_t position = (uint32_t)step;
     int32_t sum = (position < end) ? cw_sum_at(sums, position) : 0;
     int32_t rise = sum - sums[0];
 
     CW_ROLLED
-    for (uint32_t i = 0u; i < timing->count; i++) {
-        int32_t change = 0;
+    for (uint32_t i = 0u; i < heard; i++) {
         position += (uint32_t)step;
-        if (position < end) {
-            const int32_t next_sum = cw_sum_at(sums, position);
-            const int32_t next_rise = next_sum - sum;
-            change = cw_clamp32(cw_mul_q32(next_rise - rise, reciprocal), -timing->limit, timing->limit - 1);
-            sum = next_sum;
-            rise = next_rise;
-        }
-        out[timing->places[i]] = change * timing->gain;
+        const int32_t next_sum = cw_sum_at(sums, position);
+        const int32_t next_rise = next_sum - sum;
+        const int32_t change = cw_mul_q32(next_rise - rise, reciprocal);
+        out[timing->places[i]] = cw_clamp32(change, -timing->limit, timing->limit - 1) * timing->gain;
+        sum = next_sum;
+        rise = next_rise;
+    }
+    CW_ROLLED
+    for (uint32_t i = heard; i < timing->count; i++) {
+        out[timing->places[i]] = 0;
     }
 }
 

@@ -39,7 +39,7 @@ CW_INLINE void cw_taper(int32_t *out, const int32_t *record, const cw_pieces *cu
     for (uint32_t piece = 0u; piece < cut->pieces; piece++) {
         const int32_t *from = &record[piece * cut->hop];
         int32_t *to = &out[piece * cut->length];
-        CW_ROLLED
+        CW_UNROLL
         for (uint32_t i = 0u; i < cut->length; i++) {
             const int32_t entry = cut->table[i];
             to[i] = from[(uint32_t)entry & 0xFFFFu] * (entry >> 16);

@@ -53,24 +53,41 @@ def test_early_burns_knock_and_late_ones_hardly_do():
     assert early.mean() > 0.4 and late.mean() < 0.1
 
 
+def band_levels(counts, rpm, frames):
+    """Shaped (frame, band), in counts RMS."""
+    front = make_front(make_signal(7200), set="knock", knock_frames=frames)
+    inputs = as_inputs(np.round(counts).astype(int)[None]) | {"rpm": np.array([[rpm]])}
+    (integers,) = front.compute(inputs)
+    levels = [each.physical(value) for each, value in zip(front.features, integers, strict=True)]
+    return np.reshape(levels[: 16 * frames], (frames, 16))
+
+
 @pytest.mark.parametrize("rpm", [800, 2000, 6000])
-@pytest.mark.parametrize(("hertz", "band"), [(6500, 2), (12500, 8)])
+@pytest.mark.parametrize(("hertz", "band"), [(6250, 3), (12250, 12)])
 def test_a_tone_stays_in_its_band_at_any_speed(rpm, hertz, band):
-    front = make_front(make_signal(7200), set="knock", knock_window_deg=[0, 55])
     seconds = np.arange(7200) / (60 * rpm)
     slow_and_loud = 1200 * np.sin(2 * np.pi * 600 * seconds)
-    counts = np.round(slow_and_loud + 400 * np.sin(2 * np.pi * hertz * seconds)).astype(int)
-    (integers,) = front.compute(as_inputs(counts[None]) | {"rpm": np.array([[rpm]])})
-    decibels = [each.physical(value) for each, value in zip(front.features, integers, strict=True)]
+    (levels,) = band_levels(slow_and_loud + 400 * np.sin(2 * np.pi * hertz * seconds), rpm, 1)
 
-    filled = min(55 / (6 * rpm) / 0.006, 1)  # of the 6 ms, by the window
-    assert np.argmax(decibels) == band
-    assert decibels[band] == pytest.approx(20 * np.log10(400 * np.sqrt(filled / 2)), abs=2.2)
+    filled = min(60 / (6 * rpm) / 0.006, 1)  # of the 6 ms, by the window
+    assert np.argmax(levels) == band
+    assert levels[band] == pytest.approx(400 * np.sqrt(filled / 2), rel=0.22)
 
 
-@pytest.mark.parametrize(("bits", "cpu"), [(12, "cortex-m4"), (16, "cortex-m0plus")])
-def test_the_c_equals_the_reference_at_every_speed(tmp_path, bits, cpu):
-    front = make_front(make_signal(3600, bits=bits), set="knock", knock_window_deg=[3, 41])
+def test_frames_tell_when_a_tone_sounds():
+    seconds = (np.arange(7200) - 3550) / (60 * 1200)  # from the window's start
+    late_tone = 400 * np.sin(2 * np.pi * 6170 * seconds) * (seconds > 0.003)
+    levels = band_levels(late_tone, 1200, 3)
+    assert np.linalg.norm(levels, axis=1) == pytest.approx([0, 200, 400 / np.sqrt(2)], abs=10)
+    assert np.argmax(levels[2]) == 3
+
+
+@pytest.mark.parametrize(
+    ("bits", "cpu", "frames"), [(12, "cortex-m4", 3), (16, "cortex-m0plus", 1)]
+)
+def test_the_c_equals_the_reference_at_every_speed(tmp_path, bits, cpu, frames):
+    signal = make_signal(3600, bits=bits)
+    front = make_front(signal, set="knock", knock_window_deg=[3, 41], knock_frames=frames)
     rpm = np.array([0, 1, 700, 1500, 6000, 20000, 65535])[:, None]
     counts = np.random.default_rng(0).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (7, 3600))
     assert_equivalent(front_program(front), as_inputs(counts) | {"rpm": rpm}, tmp_path, cpu)
@@ -126,7 +143,10 @@ def test_bad_limits_are_named(settings, message):
 
 def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
     config = write_recipe(Hcci(runs=14, cycles=14, knock=0.4, misfires=0.1), tmp_path)
-    chosen = "knock_window_deg = [0, 45]\nknock_band_hz = [4000, 15000]\nknock_bands = 6"
+    chosen = (
+        "knock_frames = 1\nknock_window_deg = [0, 45]\n"
+        "knock_band_hz = [4000, 15000]\nknock_bands = 6"
+    )
     edit(config, "[features]", f"{QUICK_FEATURES}\n{chosen}\naugment = false")
     edit(config, 'kind = "mlp"', 'kind = "small_mlp"\n[firmware]\nchecks = false')
     project = Project.open(config)
@@ -142,6 +162,7 @@ def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
     burns = result["class_index"] != 4
     assert (says_knock == (burns & (result["knock_centibar"] > 100))).all()
     true_bar = pl.read_csv(tmp_path / "truth.csv")["knock_bar"].to_numpy()
+    assert result["knock_centibar"].min() >= 0
     assert says_knock[true_bar > 2].mean() > 0.9 and says_knock[true_bar == 0].mean() < 0.03
 
     # The confidence is logistic in the distance from the limit, over the deviation. The chance

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -11,30 +11,32 @@ from pydantic import AfterValidator, Field
 from crankwise.codegen.fixed import shift_to_fit
 from crankwise.codegen.spectrum import add_spectrum_in_time
 from crankwise.codegen.stages.bins import Bands, highest_powers
-from crankwise.codegen.stages.ratios import Logarithm
 from crankwise.codegen.stages.retiming import RunningSum
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.section import Window
-from crankwise.trainer.features.channel import Channel, Feature, Span, log_feature
+from crankwise.trainer.features.channel import Channel, Feature, Span, feature
 from crankwise.trainer.features.feature_set import FeatureSet, Round
-from crankwise.trainer.features.phasing import Phasing
 
 RATE_HZ = 32_000  # holds the first four modes of a car engine's chamber
-LENGTH = 192  # 6 ms, in which knock dies away
-BIN_HZ = RATE_HZ / LENGTH
+STEPS = 192  # 6 ms, in which knock dies away
+MOST_FRAMES = 3  # shorter frames could not tell the chamber's ringing from the block's own
+NARROWEST_BAND_HZ = math.ceil(RATE_HZ * (MOST_FRAMES + 1) / (2 * STEPS))  # a bin of such a frame
 LOWEST_HZ = 1000  # the first mode of a bore of half a metre
 NARROWEST_WINDOW_DEG = 5
+HANN_RMS = math.sqrt(3 / 8)
 
 # What cross-validation tries. The first of each is the plain choice.
-WINDOWS_DEG = ((0.0, 45.0), (0.0, 25.0), (-10.0, 35.0), (10.0, 55.0))
+# Frames tell knock from a valve that strikes in the window, whose ringing dies sooner.
+FRAME_COUNTS = (1, 3)
+WINDOWS_DEG = ((-5.0, 55.0), (-5.0, 25.0), (10.0, 55.0), (-15.0, 35.0))
 # All of a car engine's modes; only its first, for a slow sensor; and those of a wide bore.
-BANDS_HZ = ((4000.0, 15000.0), (4000.0, 9000.0), (1500.0, 7000.0))
-BAND_COUNTS = (11, 6)
+BANDS_HZ = ((4000.0, 14700.0), (4000.0, 9300.0), (1700.0, 7000.0))
+BAND_COUNTS = (16, 8)
 
 
 def _rising(band_hz: tuple[float, float]) -> tuple[float, float]:
-    if band_hz[1] - band_hz[0] < BIN_HZ:
-        raise ValueError(f"the second value must be {math.ceil(BIN_HZ)} Hz or more above the first")
+    if band_hz[1] - band_hz[0] < NARROWEST_BAND_HZ:
+        raise ValueError(f"the second value must be {NARROWEST_BAND_HZ} Hz or more above the first")
     return band_hz
 
 
@@ -43,11 +45,12 @@ Hertz = Annotated[float, Field(ge=LOWEST_HZ, le=RATE_HZ // 2)]
 
 class Knock(FeatureSet):
     name: ClassVar[str] = "knock"
-    default_window_deg = Phasing.default_window_deg  # so that the two sets go in either order
+    default_window_deg = (-5.0, 55.0)
     default_estimates = ("knock_bar",)
     wants_speed = True
     needs_speed = True
 
+    knock_frames: Annotated[int, Field(ge=1, le=MOST_FRAMES)] | None = None
     knock_window_deg: Window | None = None
     knock_band_hz: Annotated[tuple[Hertz, Hertz], AfterValidator(_rising)] | None = None
     knock_bands: Annotated[int, Field(ge=1, le=48)] | None = None
@@ -60,24 +63,29 @@ class Knock(FeatureSet):
             {"knock_window_deg": window} for window in _windows_within(window_deg)
         ]
         return [
+            [{"knock_frames": count} for count in FRAME_COUNTS],
             windows,
             [{"knock_band_hz": band_hz} for band_hz in BANDS_HZ],
             [{"knock_bands": count} for count in BAND_COUNTS],
         ]
 
     def channel_features(self, channel: Channel) -> list[Feature]:
+        frames = self.knock_frames or FRAME_COUNTS[0]
+        length = 2 * STEPS // (frames + 1)  # they overlap by half
+        bin_hz = RATE_HZ / length
         window = self._window(channel)
-        edges = self._band_edges()
+        edges = self._band_edges(bin_hz)
         sums = channel.add(RunningSum, "sums", channel.adc, start=window.start, stop=window.stop)
         spectrum = add_spectrum_in_time(
             channel.graph,
             sums,
             peak=channel.graph.bounds(channel.adc).peak,
             step_at_1_rpm=6 * channel.samples_a_degree / RATE_HZ,
-            length=LENGTH,
+            length=length,
+            frames=frames,
             lowest_bin=edges[0],
         )
-        bins = spectrum.bins(edges[0], edges[-1] - 1)
+        bins = spectrum.of_every_piece(spectrum.bins(edges[0], edges[-1] - 1))
         highest = max(highest_powers(bins, channel.graph.bounds(spectrum.name).peak))
         shift = shift_to_fit(highest * len(bins), 2**61)
         bands = channel.add(
@@ -85,17 +93,21 @@ class Knock(FeatureSet):
             "knock_bands",
             spectrum.name,
             bins=bins,
-            widths=np.diff(edges),
+            widths=np.tile(np.diff(edges), frames),
             pieces=1,
             shift=shift,
         )
-        logs = channel.add(Logarithm, "log_knock_bands", bands)
-        # So that each is the band's RMS over the 6 ms.
-        scale = 2 ** (shift / 2) / spectrum.gain * math.sqrt(2) / LENGTH
+
+        # So that each is the band's RMS over its frame. Logarithms would let the quietest bands'
+        # noise count for as much as the knock.
+        taper_rms = HANN_RMS if frames > 1 else 1.0
+        scale = 2 ** (shift / 2) / spectrum.gain * math.sqrt(2) / length / taper_rms
         features = []
-        for column, (first, end) in enumerate(pairwise(edges)):
-            name = f"ringing_{first * BIN_HZ:.0f}_{end * BIN_HZ:.0f}_hz"
-            band = log_feature(logs, column, name, scale, "ringing")
+        for column, (frame, (first, end)) in enumerate(product(range(frames), pairwise(edges))):
+            name = f"ringing_{first * bin_hz:.0f}_{end * bin_hz:.0f}_hz"
+            if frames > 1:
+                name += f"_frame_{frame + 1}"
+            band = feature(bands, column, name, "counts", scale, group="ringing")
             features.append(replace(band, on_curve=True))
         return features
 
@@ -114,9 +126,9 @@ class Knock(FeatureSet):
             )
         return Span(channel.window.start + start, channel.window.start + min(stop, samples))
 
-    def _band_edges(self) -> list[int]:
+    def _band_edges(self, bin_hz: float) -> list[int]:
         """The first bin of each band, and the one after the last."""
-        first, end = (math.floor(hz / BIN_HZ + 0.5) for hz in self.knock_band_hz or BANDS_HZ[0])
+        first, end = (math.floor(hz / bin_hz + 0.5) for hz in self.knock_band_hz or BANDS_HZ[0])
         count = min(self.knock_bands or BAND_COUNTS[0], end - first)
         return [first + (end - first) * number // count for number in range(count + 1)]
 

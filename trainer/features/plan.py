@@ -89,7 +89,7 @@ def feature_plan(config: Config, features: Features | None = None) -> FeaturePla
             _check_speed(config, feature_set.name)
 
     default_windows = [each.default_window_deg for each in sets if each.default_window_deg]
-    window_deg = features.window_deg or next(iter(default_windows), COMBUSTION_WINDOW_DEG)
+    window_deg = features.window_deg or _spanning(default_windows or [COMBUSTION_WINDOW_DEG])
     is_stated = features.window_deg is not None
     only_the_window = all(each.needs_only_the_window(is_stated) for each in sets)
     # A whole cycle cannot tell one cylinder from another.
@@ -126,6 +126,12 @@ def _default_set(config: Config, stated: dict[str, Any]) -> str:
     if config.by_ca50 and not config.data.window_samples and not names_other_set:
         return SET_FOR_CA50
     return SET_FOR_OTHER_LABELS
+
+
+def _spanning(windows: list[tuple[float, float]]) -> tuple[float, float]:
+    """The narrowest window that holds them all."""
+    starts, stops = zip(*windows, strict=True)
+    return min(starts), max(stops)
 
 
 def _configured(name: str, settings: dict[str, Any]) -> FeatureSet:

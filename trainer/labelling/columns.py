@@ -37,6 +37,8 @@ class Column:
     fixed: FixedUnit
     needs_burn: bool = False
     """A misfire has no such value."""
+    knee: float | None = None
+    """For a quantity that is never negative: above this it scatters by a share of itself."""
 
     @property
     def unit(self) -> str:
@@ -153,6 +155,7 @@ _COLUMNS = (
         meaning="largest amplitude of the ringing of the cylinder pressure",
         stem="knock",
         fixed=CENTIBAR,
+        knee=1.0,
     ),
 )
 

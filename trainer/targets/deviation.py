@@ -44,9 +44,11 @@ class Deviation:
     ceiling: float
 
     @classmethod
-    def fitted(cls, examples: Examples, estimates: Floats, truth: Floats, span: float) -> Self:
-        """From out-of-fold estimates. `span` is the width of the trained range."""
-        errors = np.abs(estimates - truth)
+    def fitted(cls, examples: Examples, estimates: Floats, errors: Floats, span: float) -> Self:
+        """From out-of-fold estimates, on the regressor's scale, and their absolute errors.
+
+        `span` is the width of the trained range.
+        """
         columns = np.flatnonzero([not curve for curve in examples.curves])
         if len(columns) > MOST_CAUSES:
             columns = columns[:0]

@@ -27,6 +27,7 @@ from crankwise.trainer.learning.task import Answers, Head, Target, Task
 from crankwise.trainer.targets.detector import fitted_detector
 from crankwise.trainer.targets.deviation import Deviation
 from crankwise.trainer.targets.misfire import MISFIRED
+from crankwise.trainer.targets.scales import Scale, scale_of
 
 # As shares of the span of the labels.
 RANGE_MARGIN = 0.1  # by which the trained range reaches past them
@@ -112,7 +113,8 @@ class QuantityTarget(Target):
         taught = np.clip(np.nan_to_num(values, nan=np.inf), low - overshoot, high + overshoot)
         is_taught = values >= low - overshoot
         rows = np.concatenate([np.flatnonzero(is_taught), self._stand_ins(task, examples)])
-        pipeline = _fitted_regressor(task, examples, rows, taught)
+        scale = scale_of(self.column)
+        pipeline = _fitted_regressor(task, examples, rows, taught, scale)
 
         # Cross-validation scores real cycles, which need neither of these.
         far_below = None
@@ -123,7 +125,10 @@ class QuantityTarget(Target):
             # A bound is no estimate, so it has no error.
             is_estimate = is_taught & (estimates > low) & (estimates < high)
             deviation = Deviation.fitted(
-                examples[is_estimate], estimates[is_estimate], values[is_estimate], high - low
+                examples[is_estimate],
+                scale.learnt(estimates[is_estimate]),
+                errors=np.abs(estimates - values)[is_estimate],
+                span=high - low,
             )
         return QuantityHead(self.column, self.trained_range, pipeline, far_below, deviation)
 
@@ -159,7 +164,9 @@ def _far_below_detector(
     )
 
 
-def _fitted_regressor(task: Task, examples: Examples, rows: np.ndarray, values: Floats) -> Pipeline:
+def _fitted_regressor(
+    task: Task, examples: Examples, rows: np.ndarray, values: Floats, scale: Scale
+) -> Pipeline:
     kind = KINDS[task.model.kind]
     assert kind.regressor
     X = examples.features[rows]
@@ -167,14 +174,15 @@ def _fitted_regressor(task: Task, examples: Examples, rows: np.ndarray, values: 
     if kind.is_standardised:
         scaler = scaler_by_curve(examples[rows])
         X = scaler.transform(X)
-    estimator = kind.regressor.make(task.model.parameters, task.training.seed)
+    parameters = scale.default_parameters(task.model.kind) | task.model.parameters
+    estimator = kind.regressor.make(parameters, task.training.seed)
     matrix = conditioning(X, examples.curves) if isinstance(estimator, MLPRegressor) else None
     if matrix is not None:
         X = X @ matrix
     if np.abs(X).max() < LARGEST_EXACT_FLOAT32:
         X = X.astype(np.float32)  # which fits twice as fast
     regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler())
-    regressor.fit(X, values[rows].astype(np.float32))
+    regressor.fit(X, scale.learnt(values[rows]).astype(np.float32))
     if matrix is not None:
         absorb(regressor.regressor_, matrix)
     return Pipeline([("scale", scaler), ("model", regressor)])
@@ -191,7 +199,8 @@ class QuantityHead(Head):
     """None within cross-validation."""
 
     def answer(self, X: Floats, earlier: Answers) -> Answers:
-        estimates = np.clip(self.pipeline.predict(X), *self.trained_range).astype(np.float64)
+        estimates = scale_of(self.column).restored(self.pipeline.predict(X))
+        estimates = np.clip(estimates, *self.trained_range).astype(np.float64)
         if self.far_below:
             estimates[self.far_below.predict(X) == 1] = self.trained_range[0]
         if self.column.needs_burn and MISFIRED in earlier:
@@ -202,9 +211,11 @@ class QuantityHead(Head):
         assert self.deviation
         column = self.column
         low, high = self.trained_range
-        value = part.add_regressor(column.stem, self.pipeline, TOLERANCE * (high - low))
-        value = part.builder.rescale(value, 0.0, column.step, INT16_MAX, f"{column.stem}_unbounded")
-        inputs = [value.stage, self.deviation.lower(part, value, column)]
+        scale = scale_of(column)
+        learnt_span = float(np.ptp(scale.learnt(np.array(self.trained_range))))
+        output = part.add_regressor(column.stem, self.pipeline, TOLERANCE * learnt_span)
+        estimate = scale.lower(part.builder, output, high)
+        inputs = [estimate.stage, self.deviation.lower(part, estimate.learnt, column)]
         verdict_inputs: dict[str, Any] = {}
         if self.far_below:
             verdict_inputs["far_below_input"] = len(inputs)

@@ -1,0 +1,88 @@
+"""The scale on which a regressor learns a quantity."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crankwise.codegen.fixed import INT16_MAX, Floats, nearest
+from crankwise.codegen.lowering.builder import Builder, Tensor
+from crankwise.codegen.stages.lookup import Lookup
+from crankwise.trainer.labelling.columns import Column
+
+KNOTS = 32  # of the firmware's table that undoes a logarithm, which then errs by 0.1 % or so
+KNOT_SHIFT = 10
+# A label that scatters by a share of itself is noisy, so a small, smooth network does best.
+MLP_FOR_NOISY_LABELS = {"hidden_layer_sizes": (16, 8), "alpha": 8.0}
+
+
+class LoweredEstimate(NamedTuple):
+    learnt: Tensor
+    """On the regressor's scale, in 16 bits."""
+    stage: str
+    """Holds the quantity itself, in the column's steps."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The quantity as it is."""
+
+    column: Column
+
+    def learnt(self, values: Floats) -> Floats:
+        """What the regressor is taught for these values of the quantity."""
+        return values
+
+    def restored(self, learnt: Floats) -> Floats:
+        """The inverse of `learnt`."""
+        return learnt
+
+    def default_parameters(self, kind: str) -> dict[str, Any]:
+        """Where a kind's own defaults do not suit this scale."""
+        return {}
+
+    def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
+        """Add the stages after the regressor. Values above `highest` need only stay above it."""
+        column = self.column
+        value = builder.rescale(output, 0.0, column.step, INT16_MAX, f"{column.stem}_unbounded")
+        return LoweredEstimate(value, value.stage)
+
+
+@dataclass(frozen=True)
+class LogScale(Scale):
+    """log(1 + value / knee), so that a few heavy cycles do not outweigh those near a limit."""
+
+    knee: float
+
+    def learnt(self, values: Floats) -> Floats:
+        return np.log1p(np.maximum(values, 0) / self.knee)
+
+    def restored(self, learnt: Floats) -> Floats:
+        return self.knee * np.expm1(np.maximum(learnt, 0))
+
+    def default_parameters(self, kind: str) -> dict[str, Any]:
+        return MLP_FOR_NOISY_LABELS if kind == "mlp" else {}
+
+    def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
+        column = self.column
+        # The table ends one knot past `highest`.
+        top = float(self.learnt(np.array(highest))) * KNOTS / (KNOTS - 1)
+        reach = KNOTS << (KNOT_SHIFT - 1)
+        logarithm = builder.rescale(output, top / 2, top / 2 / reach, reach, f"{column.stem}_log")
+        values = self.restored(np.linspace(0, top, KNOTS + 1))
+        table = np.minimum(nearest(values / column.step), INT16_MAX)
+        stage = builder.add(
+            Lookup,
+            f"{column.stem}_unbounded",
+            logarithm.stage,
+            tables=table[None],
+            first=-reach,
+            shift=KNOT_SHIFT,
+        )
+        return LoweredEstimate(logarithm, stage)
+
+
+def scale_of(column: Column) -> Scale:
+    if column.knee is None:
+        return Scale(column)
+    return LogScale(column, column.knee)
