@@ -6,6 +6,7 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.errors import InputError
+from crankwise.codegen.ir.graph import evaluate
 from crankwise.project import Project
 from crankwise.sim.engines import cylinder, knock
 from crankwise.sim.engines.hcci import ANGLES, Hcci
@@ -169,8 +170,12 @@ def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
     # of a misfire takes a little more off it.
     deviations = ((result["knock_centibar"] - 100) / result["knock_sd_centibar"])[says_knock]
     chances = 1 / (1 + np.exp(-deviations * np.pi / np.sqrt(3)))
-    shares = result["confidence"][says_knock] / 10000 / chances
-    assert shares.min() > 0.9 and shares.max() < 1.005
+    last_test = program.model[-1].inputs[0]
+    misfire_verdicts = evaluate(program.stages, inputs, [last_test], program.calibration)[last_test]
+    burn_chances = misfire_verdicts[says_knock, 1] / 10000
+    confidences = result["confidence"][says_knock] / 10000
+    assert confidences == pytest.approx(chances * burn_chances, abs=0.005)
+    assert burn_chances.mean() > 0.9
     leaning = evidence(program, inputs)
     assert (leaning[np.arange(len(leaning)), result["class_index"]] >= 0).all()
     assert (leaning > 0).sum(axis=1).max() == 1
