@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,16 +17,26 @@ from crankwise.sim.engines.recipe import write_recipe
 
 LIMIT_BAR = 1.0
 FALSE_ALARMS = 0.01
-ENGINES = {
-    "knock-1": Production(runs=48, cycles=40, knock=0.3),
+
+
+class Campaign(NamedTuple):
+    engine: Production
+    test_share: float
+
+
+# Misses are rare, so beside the chip many runs are unseen. Training has about 50 runs in both.
+CAMPAIGNS = {
+    "one-cylinder": Campaign(Production(runs=200, cycles=40, knock=0.3), test_share=0.75),
     # Here three valves of other cylinders strike within 12 degrees of each firing TDC.
-    "knock-5": Production(runs=48, cycles=24, knock=0.3, cylinders=5),
-    "knock-none": Production(runs=32, cycles=30, block=KNOCK_SENSOR, seed=1),
+    "five-cylinders": Campaign(
+        Production(runs=75, cycles=36, knock=0.3, cylinders=5), test_share=0.33
+    ),
+    "knocking": Campaign(Production(runs=48, cycles=40, knock=0.3), test_share=0.33),
+    "never-knocking": Campaign(
+        Production(runs=32, cycles=30, block=KNOCK_SENSOR, seed=1), test_share=0.33
+    ),
 }
-SETTINGS = {
-    "[model]": "[training]\ntest_share = 0.33\n[model]",
-    "[target]": "[report]\nablation = false\nbaseline = false\n[target]",
-}
+QUICK_REPORT = {"[target]": "[report]\nablation = false\nbaseline = false\n[target]"}
 KNOCK_ALONE = {
     '["phasing", "knock"]': '"knock"',
     'classes = ["normal", "late", "very_late"]\nca50_limits_deg = [12, 20]\n': "",
@@ -33,16 +44,20 @@ KNOCK_ALONE = {
 
 
 @cache
-def _simulated(engine: str) -> Path:
-    if not (WORK / engine / "truth.csv").exists():
-        write_recipe(ENGINES[engine], WORK / engine)
-    return WORK / engine
+def _simulated(campaign: str) -> Path:
+    folder = WORK / f"knock-{campaign}"
+    if not (folder / "truth.csv").exists():
+        write_recipe(CAMPAIGNS[campaign].engine, folder)
+    return folder
 
 
 @cache
-def _generated(engine: str, knock_alone: bool = False) -> Path:
-    name = "alone" if knock_alone else "with-ca50"
-    folder = variant(_simulated(engine), name, SETTINGS | (KNOCK_ALONE if knock_alone else {}))
+def _generated(campaign: str, knock_alone: bool = False) -> Path:
+    test_share = CAMPAIGNS[campaign].test_share
+    changes = QUICK_REPORT | {"[model]": f"[training]\ntest_share = {test_share}\n[model]"}
+    if knock_alone:
+        changes |= KNOCK_ALONE
+    folder = variant(_simulated(campaign), "built", changes)
     project = Project.open(folder)
     project.train(jobs=1)
     project.generate()
@@ -87,49 +102,58 @@ def _missed(scores: np.ndarray, knocks: np.ndarray) -> str:
     return f"{is_missed.sum()} ({is_missed.mean():.1%})"
 
 
+def _beside_a_chip(campaign: str) -> dict[str, object]:
+    folder = _generated(campaign, knock_alone=True)
+    answers = _answers(folder, folder)
+    knocks = answers["knock_bar_true"].to_numpy() > LIMIT_BAR
+    estimates = answers["knock_bar"]
+    # So that a knocking cycle with no decision counts as a miss.
+    scores = estimates.fill_null(-np.inf).to_numpy()
+    errors = (estimates - answers["knock_bar_true"]).drop_nulls().to_numpy()
+    timing = Project.open(folder).bench().timing
+    return {
+        "Simulated cylinders": CAMPAIGNS[campaign].engine.cylinders,
+        "Knocking": f"{knocks.sum():,} of {len(knocks):,}",
+        "crankwise misses": _missed(scores, knocks),
+        "Of those, no decision": estimates.filter(knocks).null_count(),
+        "The chip misses": _missed(_chip_margins(folder), knocks),
+        "Error, bar RMS": f"{_rms(errors):.2f}",
+        "Instructions": f"{timing.instructions_max:,}",
+    }
+
+
 def knock_beside_a_chip() -> str:
-    rows = []
-    for engine in ("knock-1", "knock-5"):
-        folder = _generated(engine, knock_alone=True)
-        answers = _answers(folder, folder)
-        knocks = answers["knock_bar_true"].to_numpy() > LIMIT_BAR
-        errors = answers["knock_bar"] - answers["knock_bar_true"]
-        rows.append(
-            [
-                ENGINES[engine].cylinders,
-                f"{knocks.sum()} of {len(knocks):,}",
-                _missed(answers["knock_bar"].fill_null(-np.inf).to_numpy(), knocks),
-                _missed(_chip_margins(folder), knocks),
-                answers["knock_bar"].filter(knocks).null_count(),
-                f"{np.sqrt((errors**2).mean()):.2f}",
-                f"{Project.open(folder).bench().timing.instructions_max:,}",
-            ]
-        )
-    headings = ["Simulated cylinders", "Knocking", "crankwise misses", "The chip misses"]
-    return markdown([*headings, "Knocking, no decision", "Error, bar RMS", "Instructions"], rows)
+    return _table([_beside_a_chip("one-cylinder"), _beside_a_chip("five-cylinders")])
+
+
+def _ca50_in_knock(title: str, trained_on: str) -> dict[str, object]:
+    answers = _answers(_generated(trained_on), _generated("knocking"))
+    knocking = answers.filter(pl.col("knock_bar_true") > LIMIT_BAR)
+    decided = knocking.drop_nulls("ca50")
+    errors = (decided["ca50"] - decided["ca50_true"]).abs().to_numpy()
+    is_uncovered = errors > 2 * decided["ca50_sd"].to_numpy()
+    return {
+        "Trained, simulated": title,
+        "Knocking": len(knocking),
+        "No decision": len(knocking) - len(decided),
+        "CA50, ° RMS": f"{_rms(errors):.2f}" if len(errors) else "none",
+        "Past two deviations": is_uncovered.sum(),
+        "Worst error, °": f"{errors.max():.1f}" if len(errors) else "none",
+    }
 
 
 def ca50_in_knock() -> str:
-    rows = []
-    trainings = {"With knock": "knock-1", "Without knock": "knock-none"}
-    for training, engine in trainings.items():
-        answers = _answers(_generated(engine), _generated("knock-1"))
-        knocking = answers.filter(pl.col("knock_bar_true") > LIMIT_BAR)
-        decided = knocking.drop_nulls("ca50")
-        errors = (decided["ca50"] - decided["ca50_true"]).abs().to_numpy()
-        deviations = decided["ca50_sd"].to_numpy()
-        rows.append(
-            [
-                training,
-                len(knocking),
-                len(knocking) - len(decided),
-                f"{np.sqrt(np.mean(errors**2)):.2f}",
-                int(np.sum(errors > 2 * deviations)),
-                f"{errors.max():.1f}",
-            ]
-        )
-    headings = ["Trained, simulated", "Knocking", "No decision", "CA50, ° RMS"]
-    return markdown([*headings, "Past two deviations", "Worst error, °"], rows)
+    with_knock = _ca50_in_knock("With knock", trained_on="knocking")
+    without_knock = _ca50_in_knock("Without knock", trained_on="never-knocking")
+    return _table([with_knock, without_knock])
+
+
+def _rms(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def _table(rows: list[dict[str, object]]) -> str:
+    return markdown(list(rows[0]), [list(row.values()) for row in rows])
 
 
 FIGURES = [knock_beside_a_chip, ca50_in_knock]

@@ -20,9 +20,9 @@ LAST_DEG = 70
 FFT_LENGTH = 1280
 
 CENTRES_HZ = np.geomspace(4500, 14000, 13)
-QUALITIES = (1.0, 2.3, 5.0)  # the middle one is that of the common chips
-STARTS_DEG = (0, 5, 10)
-STOPS_DEG = (20, 25, 35, 50)
+QUALITIES = (1.0, 2.3, 5.0, 10.0)  # 2.3 is that of the common chips
+STARTS_DEG = (0, 5, 10, 15)
+STOPS_DEG = (20, 25, 35, 45, 55)
 
 
 class Firings(NamedTuple):
