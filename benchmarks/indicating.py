@@ -1,5 +1,8 @@
 """The figures of `label` against synthetic pressure with known answers, and a real engine's."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -8,55 +11,94 @@ from crankwise.codegen.errors import InputError
 from crankwise.project import Project
 from tests.pressures import ANGLES, CRANK_ENGINE, Cylinder, fair_cylinder, labelled, ringing
 
-ENGINES = 200
+TDC_ENGINES = 200
+# The method was developed on the engines of seeds 2 to 4, and never on these.
+KNOWN_ANSWERS_SEED = 5
+KNOWN_ANSWERS_ENGINES = 1000
 NOISE_BAR = 0.02
 # The ringing starts within this of the peak, with this share of the peak's pressure.
 ONSET_DEG = (-6.0, 3.0)
 RINGING_SHARE = 0.04
+# The true peak and the ringing's true crest lie between the samples.
+FINEST_ANGLES = np.arange(-360, 360, 0.02)
 
 
-def _errors(cylinder: Cylinder, rng: np.random.Generator) -> list[float]:
+class Figures(NamedTuple):
+    """Of one cycle, by their names in `labels.csv`."""
+
+    knock_bar: float
+    max_rise_bar_deg: float
+    peak_deg: float
+    imep_gross_bar: float
+    pmep_bar: float
+
+
+AIMS = {
+    "`knock_bar`, %": 10,
+    "Rise rate, %": 10,
+    "`peak_deg`, °": 0.3,
+    "Gross IMEP, bar": 0.02,
+    "PMEP, bar": 0.02,
+}
+
+
+def _knocking_cycle(cylinder: Cylinder, rng: np.random.Generator) -> tuple[np.ndarray, Figures]:
+    """Its pressure as recorded, and its true figures."""
     pressure = cylinder.pressure()
-    finest = np.arange(-360, 360, 0.02)
-    peak_deg = finest[cylinder.pressure(finest).argmax()]
-    ring = ringing(
+    peak_deg = FINEST_ANGLES[cylinder.pressure(FINEST_ANGLES).argmax()]
+    ringing_at = partial(
+        ringing,
         cylinder,
         hertz=6500 * 86 / cylinder.bore_mm,
         amplitude_bar=RINGING_SHARE * pressure.max(),
         start_deg=peak_deg + rng.uniform(*ONSET_DEG),
-        angles=ANGLES,
     )
-    run = {"p": pressure + ring + rng.normal(0, NOISE_BAR, len(ANGLES))}
-    table = labelled(cylinder.settings(check_pressure=False), {"run": run}).table
-    cycle = table.fill_null(np.nan).row(0, named=True)
+    recorded = pressure + ringing_at(angles=ANGLES) + rng.normal(0, NOISE_BAR, len(ANGLES))
 
     work = pressure * np.gradient(cylinder.volume_cm3(ANGLES)) / cylinder.swept_cm3
     is_gross = np.abs(ANGLES) <= 180
-    return [
-        100 * (cycle["knock_bar"] / np.abs(ring).max() - 1),
-        100 * (cycle["max_rise_bar_deg"] / np.gradient(pressure, ANGLES).max() - 1),
-        cycle["peak_deg"] - peak_deg,
-        cycle["imep_gross_bar"] - work[is_gross].sum(),
-        cycle["pmep_bar"] - work[~is_gross].sum(),
-    ]
+    truth = Figures(
+        knock_bar=np.abs(ringing_at(angles=FINEST_ANGLES)).max(),
+        max_rise_bar_deg=np.gradient(pressure, ANGLES).max(),
+        peak_deg=peak_deg,
+        imep_gross_bar=work[is_gross].sum(),
+        pmep_bar=work[~is_gross].sum(),
+    )
+    return recorded, truth
+
+
+def _errors(cylinder: Cylinder, rng: np.random.Generator) -> list[float]:
+    """In the order and the units of AIMS."""
+    recorded, truth = _knocking_cycle(cylinder, rng)
+    table = labelled(cylinder.settings(check_pressure=False), {"run": {"p": recorded}}).table
+    label = Figures(*table.select(Figures._fields).row(0))
+
+    knock_percent = 100 * (label.knock_bar / truth.knock_bar - 1)
+    rise_percent = 100 * (label.max_rise_bar_deg / truth.max_rise_bar_deg - 1)
+    peak_deg = label.peak_deg - truth.peak_deg
+    gross_bar = label.imep_gross_bar - truth.imep_gross_bar
+    pumping_bar = label.pmep_bar - truth.pmep_bar
+    return [knock_percent, rise_percent, peak_deg, gross_bar, pumping_bar]
 
 
 def known_answers() -> str:
-    rng = np.random.default_rng(2)
-    errors = np.abs([_errors(fair_cylinder(rng), rng) for _ in range(ENGINES)])
-    names = ["`knock_bar`, %", "Rise rate, %", "`peak_deg`, °", "Gross IMEP, bar", "PMEP, bar"]
-    rows = [
-        [title, *(f"{error:.2g}" for error in np.nanpercentile(errors, percentile, axis=0))]
-        for title, percentile in (("Median", 50), ("95 % within", 95), ("Largest", 100))
-    ]
-    return markdown(["Error", *names], rows)
+    rng = np.random.default_rng(KNOWN_ANSWERS_SEED)
+    errors = np.abs([_errors(fair_cylinder(rng), rng) for _ in range(KNOWN_ANSWERS_ENGINES)])
+    rows = []
+    for title, percentile in (("Median", 50), ("99 % within", 99), ("Largest", 100)):
+        sizes = np.percentile(errors, percentile, axis=0)
+        rows.append([title, *(f"{size:.2g}" for size in sizes)])
+    aims = list(AIMS.values())
+    rows.append(["Aim", *aims])
+    rows.append(["Engines past the aim", *np.sum(errors > aims, axis=0)])
+    return markdown(["Error", *AIMS], rows)
 
 
 def _tdc_outcomes(error_deg: float) -> list[str]:
     rng = np.random.default_rng(3)
     stopped = 0
     covered = 0
-    for _ in range(ENGINES):
+    for _ in range(TDC_ENGINES):
         cylinder = fair_cylinder(rng)
         stated_ratio = cylinder.compression_ratio * rng.uniform(0.95, 1.05)
         run = cylinder.recording(10, NOISE_BAR, error_deg, drift_bar=rng.uniform(-0.3, 0.3))
@@ -67,7 +109,7 @@ def _tdc_outcomes(error_deg: float) -> list[str]:
             stopped += 1
         else:
             covered += abs(tdc.error_deg - error_deg) <= tdc.uncertainty_deg
-    return [f"{error_deg:+g}°", str(stopped), str(covered), str(ENGINES - stopped - covered)]
+    return [f"{error_deg:+g}°", str(stopped), str(covered), str(TDC_ENGINES - stopped - covered)]
 
 
 def tdc_checks() -> str:

@@ -24,9 +24,9 @@ class Campaign(NamedTuple):
     test_share: float
 
 
-# Misses are rare, so beside the chip many runs are unseen. Training has about 50 runs in both.
+# Misses are rare, so it takes many unseen runs to count them beside the chip.
 CAMPAIGNS = {
-    "one-cylinder": Campaign(Production(runs=200, cycles=40, knock=0.3), test_share=0.75),
+    "one-cylinder": Campaign(Production(runs=200, cycles=40, knock=0.3), test_share=0.5),
     # Here three valves of other cylinders strike within 12 degrees of each firing TDC.
     "five-cylinders": Campaign(
         Production(runs=75, cycles=36, knock=0.3, cylinders=5), test_share=0.33

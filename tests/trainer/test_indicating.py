@@ -47,6 +47,24 @@ def test_ringing_is_measured_and_moves_nothing_else(rpm, bore_mm, hertz):
     assert found["ca50"] == pytest.approx(cylinder.ca50, abs=0.2)
 
 
+@pytest.mark.parametrize("start_deg", [14, 18, 22])
+def test_a_sudden_onset_does_not_bend_a_slow_late_burn(start_deg):
+    cylinder = Cylinder(
+        rpm=2000, bore_mm=100, intake_bar=0.8, fuel_bar=14, ca50=25, duration_deg=60
+    )
+    pressure = cylinder.pressure(FINE_ANGLES)
+    found = figures(cylinder, pressure + ringing(cylinder, 5600, start_deg=start_deg))
+    assert found["peak_deg"] == pytest.approx(FINE_ANGLES[pressure.argmax()], abs=0.3)
+    assert found["max_rise_bar_deg"] == pytest.approx(np.diff(pressure).max() / 0.1, rel=0.1)
+
+
+def test_a_burn_of_under_a_millisecond_keeps_its_slope_in_a_wide_bore():
+    cylinder = Cylinder(rpm=3800, bore_mm=122, ca50=20, duration_deg=16)
+    pressure = cylinder.pressure(FINE_ANGLES)
+    steepest = np.diff(pressure).max() / 0.1
+    assert figures(cylinder, pressure)["max_rise_bar_deg"] == pytest.approx(steepest, rel=0.1)
+
+
 def test_a_quiet_cycle_has_no_knock_and_its_burn_duration():
     found = figures(ENGINE, ENGINE.pressure(FINE_ANGLES))
     ca10, ca90 = np.interp([0.1, 0.9], ENGINE.burnt(FINE_ANGLES), FINE_ANGLES)

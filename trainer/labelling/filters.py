@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 
-from crankwise.codegen.fixed import Floats
+from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.labelling.plan import PressurePlan, Span
 
 DEG_PER_S_AT_ONE_RPM = 6.0
@@ -21,11 +21,21 @@ BURNT_GAS_SOUND_M_S = 950.0
 CAR_BORE_MM = 86.0
 HEAT_BELOW_HZ = 2000.0
 RINGING_ABOVE_HZ = 3000.0
+# A burn whose rise takes fewer periods of that corner reaches past it, so the corner follows it
+# up, by this factor at most.
+FEWEST_PERIODS_A_RISE = 1.4
+MOST_CORNER_LIFT = 1.15
 # Above the modes that carry any energy, there is only noise.
 RINGING_BELOW_HZ = 25000.0
-# The ringing's filter is the steeper, so that a fast burn does not leak into it.
-PRESSURE_FILTER_ORDER = 4
-RINGING_FILTER_ORDER = 6
+FILTER_ORDER = 6  # steep, so that neither the burn nor the ringing leaks into the other
+
+# As shares of the first mode's frequency: above a burn and below the ringing, where the pulse of
+# a sudden onset stands alone.
+ONSET_BAND = (0.4, 0.65)
+ONSET_FILTER_ORDER = 4
+# A sine that starts at once has an area of its amplitude over its angular frequency. This leaves
+# room for a cooler gas, which rings lower.
+LARGEST_ONSET_AREA = 1.2
 
 # Below this speed the filters stay as wide in angle as they are here, or noise would get through.
 SLOWEST_RPM = 1500.0
@@ -58,14 +68,62 @@ def smoothed_heat(plan: PressurePlan, heat: Floats, angles: Floats, rpm: Floats 
 
 
 def pressure_without_ringing(
-    plan: PressurePlan, pressure: Floats, angles: Floats, rpm: Floats | None
+    plan: PressurePlan, pressure: Floats, angles: Floats, rpm: Floats | None, window: Span
 ) -> Floats:
-    """Pressure after a steep low-pass filter, which keeps the whole slope of a fast burn."""
+    """Pressure after a steep low-pass filter, which keeps the whole slope of a fast burn.
+
+    Ringing may start within `window`.
+    """
     if plan.smoothing_is_stated or rpm is None:
         return _smoothed_in_angle(plan, pressure, angles)
+    pressure = pressure.copy()
+    rates_hz = sample_rates_hz(angles, rpm)
+    is_fine = rates_hz >= MIN_SAMPLES_PER_RING * first_mode_hz(plan)
+    if is_fine.any():
+        is_inside = (angles >= window[0]) & (angles <= window[1])
+        onsets, areas = _onset_pulses(plan, pressure[is_fine], rates_hz[is_fine], is_inside)
+        pressure[is_fine, onsets] -= areas
+
     spectrum = _Spectrum(pressure, sample_rates_hz(angles, np.fmax(rpm, SLOWEST_RPM)))
+    return spectrum.filtered(_below_the_ringing(plan, spectrum))
+
+
+def _below_the_ringing(plan: PressurePlan, spectrum: "_Spectrum") -> Floats:
+    """The gain of the low-pass filter that parts each cycle's burn from its ringing."""
     corner_hz = _for_bore(plan, RINGING_ABOVE_HZ)
-    return spectrum.filtered(spectrum.butterworth(corner_hz, PRESSURE_FILTER_ORDER))
+    smooth = spectrum.filtered(spectrum.butterworth(corner_hz, FILTER_ORDER))
+    steepest_bar_s = np.diff(smooth).max(axis=1) * spectrum.rates_hz
+    rises_a_second = steepest_bar_s / np.maximum(np.ptp(smooth, axis=1), 1e-12)
+    wanted_hz = FEWEST_PERIODS_A_RISE * rises_a_second
+    corners_hz = np.clip(wanted_hz, corner_hz, MOST_CORNER_LIFT * corner_hz)
+    return spectrum.butterworth(corners_hz, FILTER_ORDER)
+
+
+def _onset_pulses(
+    plan: PressurePlan, pressure: Floats, rates_hz: Floats, is_inside: np.ndarray
+) -> tuple[Ints, Floats]:
+    """The sample at which each cycle starts to ring, and the pulse there, in bar times samples.
+
+    A wave that starts suddenly does not average to zero. What is left is a pulse, which any
+    low-pass filter passes, and which would bend the top and the slope of a slow burn. A pulse is
+    equally strong at every frequency, so a band that holds nothing else measures it. Ringing that
+    builds up gently has next to none.
+    """
+    spectrum = _Spectrum(pressure, rates_hz)
+    high_pass = 1 - spectrum.butterworth(_for_bore(plan, RINGING_ABOVE_HZ), FILTER_ORDER)
+    swings = np.abs(spectrum.filtered(high_pass)) * is_inside
+    amplitudes = swings.max(axis=1)
+    onsets = (swings >= amplitudes[:, None] / 2).argmax(axis=1)
+
+    mode_hz = first_mode_hz(plan)
+    low, high = (spectrum.butterworth(share * mode_hz, ONSET_FILTER_ORDER) for share in ONSET_BAND)
+    band = high * (1 - low)
+    # Without its resonance, the ringing is nothing but that pulse.
+    in_band = spectrum.filtered(band * spectrum.without_resonance(mode_hz))
+    areas = in_band[np.arange(len(onsets)), onsets] / band.mean(axis=1)
+
+    largest = LARGEST_ONSET_AREA * amplitudes * rates_hz / (2 * np.pi * mode_hz)
+    return onsets, np.clip(areas, -largest, largest)
 
 
 def ringing_amplitude(
@@ -74,8 +132,8 @@ def ringing_amplitude(
     """Each cycle's largest band-passed pressure within `window`, upwards or downwards."""
     rates_hz = sample_rates_hz(angles, rpm)
     spectrum = _Spectrum(pressure, rates_hz)
-    high_pass = 1 - spectrum.butterworth(_for_bore(plan, RINGING_ABOVE_HZ), RINGING_FILTER_ORDER)
-    band_pass = high_pass * spectrum.butterworth(RINGING_BELOW_HZ, RINGING_FILTER_ORDER)
+    high_pass = 1 - _below_the_ringing(plan, spectrum)
+    band_pass = high_pass * spectrum.butterworth(RINGING_BELOW_HZ, FILTER_ORDER)
 
     # Crests lie between the samples.
     finer = int(np.ceil(CREST_SAMPLES_PER_RING * first_mode_hz(plan) / rates_hz.min()))
@@ -95,9 +153,9 @@ class _Spectrum:
         padded = np.pad(curves, ((0, 0), (0, quick_length - self._samples)), mode="edge")
         self._terms = fft.dct(padded)
         self._periods_a_sample = np.arange(quick_length) / (2 * quick_length)
-        self._rates_hz = rates_hz
+        self.rates_hz = rates_hz
 
-    def butterworth(self, corner_hz: float, order: int) -> Floats:
+    def butterworth(self, corner_hz: float | Floats, order: int) -> Floats:
         """The gain of this low-pass filter, applied forwards and backwards."""
         return 1 / (1 + self._frequency_ratios(corner_hz, 2 * order))
 
@@ -105,14 +163,18 @@ class _Spectrum:
         """The gain of the Gaussian filter that passes half the power at this frequency."""
         return np.exp2(-self._frequency_ratios(corner_hz, 2) / 2)
 
+    def without_resonance(self, resonance_hz: float) -> Floats:
+        """The gain that undoes an undamped resonance below its frequency, and is 0 above."""
+        return np.maximum(1 - self._frequency_ratios(resonance_hz, 2), 0)
+
     def filtered(self, gain: Floats, finer: int = 1) -> Floats:
         """The curves after a filter, interpolated to `finer` times as many samples."""
         curves = fft.idct(self._terms * (finer * gain), n=finer * self._terms.shape[1])
         return curves[:, : finer * self._samples]
 
-    def _frequency_ratios(self, corner_hz: float, power: int) -> Floats:
+    def _frequency_ratios(self, corner_hz: float | Floats, power: int) -> Floats:
         """Each term's frequency over the corner's, to this power."""
-        return np.outer((self._rates_hz / corner_hz) ** power, self._periods_a_sample**power)
+        return np.outer((self.rates_hz / corner_hz) ** power, self._periods_a_sample**power)
 
 
 def _for_bore(plan: PressurePlan, car_hz: float) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial import polynomial
 
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.labelling import combustion, filters
@@ -20,9 +21,12 @@ KNOCK_WINDOW_DEG = (-40.0, 70.0)
 # The steepest rise and the peak lie in here, clear of the valves' noise. It reaches well beyond
 # the knock window, so that the filters have settled there.
 NEAR_TDC_DEG = (-90.0, 110.0)
-# The angle of the peak comes from a cubic through the samples within this share of its height.
+# The angle of the peak comes from a polynomial through the samples within this share of its height.
 PEAK_TOP_SHARE = 0.15
 PEAK_TOP_REACH_DEG = 14.0
+PEAK_DEGREE = 4  # a cubic cannot follow a top that a late burn makes lopsided
+LEAST_HALF_WIDTH = 2  # samples, which just determine that polynomial
+PEAK_TRIALS = np.linspace(-0.5, 0.5, 501)  # where its top is sought, in half widths
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,9 @@ def indicate(
     is_near_tdc = combustion.within(angles, NEAR_TDC_DEG)
     near_angles = angles[is_near_tdc]
     near_bar = pegged[:, is_near_tdc]
-    smooth_bar = filters.pressure_without_ringing(plan, near_bar, near_angles, rpm)
+    smooth_bar = filters.pressure_without_ringing(
+        plan, near_bar, near_angles, rpm, KNOCK_WINDOW_DEG
+    )
     step_deg = angles[1] - angles[0]
 
     volume = plan.geometry.volume_cm3(angles)
@@ -100,7 +106,7 @@ def indicate(
 def _peak_deg(smooth_bar: Floats, angles: Floats) -> Floats:
     """Where each cycle peaks. The top is so flat that noise would move its highest sample."""
     step_deg = angles[1] - angles[0]
-    reach = max(round(PEAK_TOP_REACH_DEG / step_deg), 2)
+    reach = max(round(PEAK_TOP_REACH_DEG / step_deg), LEAST_HALF_WIDTH)
     offsets = np.arange(-reach, reach + 1)
     highest = smooth_bar.argmax(axis=1)
     neighbours = np.clip(highest[:, None] + offsets, 0, len(angles) - 1)
@@ -110,15 +116,18 @@ def _peak_deg(smooth_bar: Floats, angles: Floats) -> Floats:
     depth = top[:, [reach]] - top
     is_too_low = depth > PEAK_TOP_SHARE * np.ptp(smooth_bar, axis=1, keepdims=True)
     half_widths = np.where(is_too_low, np.abs(offsets), reach).min(axis=1)
-    half_widths = np.maximum(half_widths, 2)
+    half_widths = np.maximum(half_widths, LEAST_HALF_WIDTH)
 
     vertices = np.zeros(len(top))
     for half_width in np.unique(half_widths):
         rows = half_widths == half_width
         is_fitted = np.abs(offsets) <= half_width
-        _, square, slope, _ = np.polyfit(offsets[is_fitted], top[rows][:, is_fitted].T, 3)
-        vertex = -slope / (2 * np.minimum(square, -1e-30))
-        vertices[rows] = np.clip(vertex, -half_width, half_width)
+        # Samples count less towards the ends, where the polynomial fits worst.
+        weights = np.sqrt(1 - (offsets[is_fitted] / (half_width + 1)) ** 2)
+        places = offsets[is_fitted] / half_width
+        coefficients = polynomial.polyfit(places, top[rows][:, is_fitted].T, PEAK_DEGREE, w=weights)
+        heights = polynomial.polyval(PEAK_TRIALS, coefficients)
+        vertices[rows] = half_width * PEAK_TRIALS[heights.argmax(axis=1)]
     return angles[highest] + vertices * step_deg
 
 
