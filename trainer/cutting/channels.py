@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer import units
 from crankwise.trainer.config import SettingError
+from crankwise.trainer.cutting.clocked import Piece
 from crankwise.trainer.cutting.faults import Faults, pressure_faults, signal_faults, without_gaps
 from crankwise.trainer.cutting.plan import CuttingPlan
 from crankwise.trainer.cutting.run import MAX_RPM
@@ -25,6 +26,13 @@ exclude no row.
 
 # Two rates that differ by less than this share are one rate, rounded in two ways.
 RATE_TOLERANCE = 1e-3
+
+
+class Series(NamedTuple):
+    """Consecutive samples as they were read, with NaN in any gaps."""
+
+    name: str
+    values: Floats
 
 
 @dataclass(frozen=True)
@@ -166,6 +174,26 @@ class Channels:
             return values, {}
         values, gaps = without_gaps(name, values)
         return values, gaps | signal_faults(name, values, record_samples)
+
+    def checked_piece(
+        self,
+        length: int,
+        pressures: dict[int, Series],
+        signals: list[Series],
+        record_samples: float,
+    ) -> Piece:
+        """A piece of just these pressures, in bar and by cylinder, and of these signals."""
+        faults: Faults = {}
+        bars = {}
+        for cylinder, (name, bar) in pressures.items():
+            bars[cylinder], new_faults = self.checked_pressure(cylinder, name, bar)
+            faults |= new_faults
+        bridged_signals = []
+        for name, values in signals:
+            bridged, new_faults = self.checked_signal(name, values, record_samples)
+            bridged_signals.append(bridged)
+            faults |= new_faults
+        return Piece(length, bars, bridged_signals, faults=faults)
 
     def stated_clock(self, channel: Channel) -> Clock | None:
         """When the channel's samples were taken, if the file or the config says."""

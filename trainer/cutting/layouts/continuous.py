@@ -8,9 +8,9 @@ import numpy as np
 from scipy.signal import resample_poly
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.cutting.channels import RATE_TOLERANCE, Channels
+from crankwise.trainer.cutting.channels import RATE_TOLERANCE, Channels, Series
 from crankwise.trainer.cutting.clocked import Clocked, Piece
-from crankwise.trainer.cutting.faults import Faults, without_gaps
+from crankwise.trainer.cutting.faults import without_gaps
 from crankwise.trainer.cutting.resampling import FILTER_REACH, LOW_PASS, places_at
 from crankwise.trainer.readers import Channel
 
@@ -141,27 +141,26 @@ class _Together:
 
     def read(self, start: int, stop: int) -> Piece:
         channels = self._channels
-        faults: Faults = {}
         pressures = {}
         for cylinder, channel in channels.pressures.items():
             bar = channels.series(channel, start, stop) * channels.bar_per_unit(channel)
-            pressures[cylinder], new_faults = channels.checked_pressure(cylinder, channel.name, bar)
-            faults |= new_faults
-        signals = []
-        for channel in channels.signals:
-            values = channels.series(channel, start, stop)
-            values, new_faults = channels.checked_signal(channel.name, values, self._record_samples)
-            signals.append(values)
-            faults |= new_faults
+            pressures[cylinder] = Series(channel.name, bar)
+        signals = [
+            Series(channel.name, channels.series(channel, start, stop))
+            for channel in channels.signals
+        ]
+        piece = channels.checked_piece(stop - start, pressures, signals, self._record_samples)
+
+        faults = piece.faults
         speed = None
         if channels.speed:
             speed, new_faults = without_gaps(channels.speed.name, self._rpm(start, stop))
-            faults |= new_faults
+            faults = faults | new_faults
         cam = None
         if channels.cam:
             cam = without_gaps(channels.cam.name, channels.series(channels.cam, start, stop))[0]
         labels = channels.recording.labels(channels.label, start, stop) if channels.label else None
-        return Piece(stop - start, pressures, signals, speed, cam, labels, faults)
+        return replace(piece, speed=speed, cam=cam, labels=labels, faults=faults)
 
     def _rpm(self, start: int, stop: int) -> Floats:
         """At each sample, with NaN where it is not known."""

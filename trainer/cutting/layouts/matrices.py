@@ -1,15 +1,15 @@
 """Recordings that are cut already: a record a row, or a cycle a column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crankwise.codegen.fixed import Floats
 from crankwise.codegen.stages.base import MAX_SAMPLES
 from crankwise.trainer import units
-from crankwise.trainer.cutting.channels import Channels
+from crankwise.trainer.cutting.channels import Channels, Series
 from crankwise.trainer.cutting.clocked import Clocked, Piece
-from crankwise.trainer.cutting.faults import Faults, without_gaps
+from crankwise.trainer.cutting.faults import without_gaps
 from crankwise.trainer.readers import Channel
 
 MIN_SAMPLES = 8
@@ -160,18 +160,12 @@ class _Matrices:
         channels = self._channels
         first = start // self.samples
         end = stop // self.samples
-        faults: Faults = {}
         pressures = {}
         for cylinder, matrix in self.pressures.items():
             bar = self._series(matrix, first, end) * self._bar_per_unit(matrix)
-            pressures[cylinder], new_faults = channels.checked_pressure(cylinder, matrix.name, bar)
-            faults |= new_faults
-        signals = []
-        for matrix in self.signals:
-            values = self._series(matrix, first, end)
-            values, new_faults = channels.checked_signal(matrix.name, values, self.samples)
-            signals.append(values)
-            faults |= new_faults
+            pressures[cylinder] = Series(matrix.name, bar)
+        signals = [Series(matrix.name, self._series(matrix, first, end)) for matrix in self.signals]
+        piece = channels.checked_piece(stop - start, pressures, signals, self.samples)
 
         def at_each_sample(by_record: np.ndarray) -> np.ndarray:
             return np.repeat(np.broadcast_to(by_record, end - first), self.samples)
@@ -179,17 +173,18 @@ class _Matrices:
         def records_of(channel: Channel) -> tuple[int, int]:
             return (0, 1) if channel.length == 1 else (first, end)
 
+        faults = piece.faults
         speed = None
         if channels.speed:
             rpm = channels.rpm(*records_of(channels.speed))
             mean_rpm = rpm.reshape(len(rpm), -1).mean(axis=1)
             speed, new_faults = without_gaps(channels.speed.name, at_each_sample(mean_rpm))
-            faults |= new_faults
+            faults = faults | new_faults
         labels = None
         if channels.label:
             texts = channels.recording.labels(channels.label, *records_of(channels.label))
             labels = at_each_sample(texts)
-        return Piece(stop - start, pressures, signals, speed, None, labels, faults)
+        return replace(piece, speed=speed, labels=labels, faults=faults)
 
     def _series(self, matrix: _Matrix, first: int, end: int) -> Floats:
         records = matrix.read(self._channels, first, end)
