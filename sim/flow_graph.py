@@ -27,12 +27,11 @@ class FlowGraph:
 
     def __init__(self, listing: Listing, roots: Sequence[int]) -> None:
         self.listing = listing
-        steps = self._reachable_steps(roots)
-        callees = {edge.callee for edges in steps.values() for edge in edges if edge.callee}
+        branches = self._reachable_branches(roots)
+        callees = {edge.callee for edges in branches.values() for edge in edges if edge.callee}
         self.entries = {*roots, *callees}
 
-        branches = {address for address in steps if listing.at(address).meaning.flow != "next"}
-        branch_targets = {edge.target for address in branches for edge in steps[address]}
+        branch_targets = {edge.target for edges in branches.values() for edge in edges}
         starts = (self.entries | branch_targets) - {EXIT}
         self.blocks: dict[int, list[Instruction]] = {}
         self.edges: list[Edge] = []
@@ -41,7 +40,7 @@ class FlowGraph:
             while block[-1].address not in branches and block[-1].end not in starts:
                 block.append(listing.at(block[-1].end))
             self.blocks[start] = block
-            self.edges += [replace(edge, source=start) for edge in steps[block[-1].address]]
+            self.edges += [replace(edge, source=start) for edge in self._edges_from(block[-1])]
 
         # The numbers of each block's edges. A call arrives at its callee too.
         self.leaving: dict[int, list[int]] = defaultdict(list)
@@ -52,20 +51,26 @@ class FlowGraph:
             if edge.callee:
                 self.arriving[edge.callee].append(number)
 
-    def _reachable_steps(self, roots: Sequence[int]) -> dict[int, list[Edge]]:
-        """The edges that leave each single instruction."""
-        steps: dict[int, list[Edge]] = {}
+    def _reachable_branches(self, roots: Sequence[int]) -> dict[int, list[Edge]]:
+        """The edges that leave each instruction which may do other than run on, by its address."""
+        branches: dict[int, list[Edge]] = {}
+        visited = {EXIT}
         pending = list(roots)
         while pending:
             address = pending.pop()
-            if address == EXIT or address in steps:
+            if address in visited:
                 continue
-            steps[address] = list(self._edges_from(self.listing.at(address)))
-            for edge in steps[address]:
+            visited.add(address)
+            instruction = self.listing.at(address)
+            if instruction.meaning.flow == "next":
+                pending.append(instruction.end)
+                continue
+            branches[address] = list(self._edges_from(instruction))
+            for edge in branches[address]:
                 pending.append(edge.target)
                 if edge.callee:
                     pending.append(edge.callee)
-        return steps
+        return branches
 
     def _edges_from(self, instruction: Instruction) -> Iterator[Edge]:
         meaning = instruction.meaning

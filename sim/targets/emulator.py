@@ -36,6 +36,7 @@ PAGE = 0x10000
 
 CALLERS_FRAME_BYTES = 64  # PowerPC saves its return address in the caller's frame
 STACK_PAINT = 0xC5  # an unlikely byte, so that what a call wrote stands out
+READ_AHEAD_BYTES = 256  # the disassembler looks past the last instruction
 TIME_LIMIT_S = 60
 
 
@@ -120,7 +121,7 @@ class Emulator:
         }
         flash_end = max(span.stop for span in spans.values() if span.start < RAM)
         ram_end = max(span.stop for span in spans.values())
-        self._map(0, flash_end, writable=False)
+        self._map(0, flash_end + READ_AHEAD_BYTES, writable=False)
         self._map(RAM, ram_end - RAM, writable=True)
         self._map(STACK_BOTTOM, STACK_BYTES, writable=True)
         for section in loaded:

@@ -12,7 +12,8 @@ from crankwise.sim.targets.emulator import Emulator, Function, Trace
 from crankwise.sim.targets.isas import Meaning
 
 FLASH_LINE_BYTES = 16  # what one read of flash brings
-DECODED_BYTES = 20  # an IT instruction and the four that it can guard
+DECODED_BYTES = 64  # at a time, since each call of the disassembler is slow
+IT_BLOCK_BYTES = 20  # an IT instruction and the four that it can guard
 
 
 class Work(NamedTuple):
@@ -71,20 +72,25 @@ class Listing:
         return self._instructions[address]
 
     def _decode(self, start: int) -> None:
-        """One instruction. A Thumb IT comes with those that it guards, which get its conditions."""
-        code = self.emulator.read(start, np.uint8, DECODED_BYTES).tobytes()
+        """A few instructions, for as long as control runs on into the next.
+
+        A Thumb IT always comes with those that it guards, which get its conditions.
+        """
+        code = self.emulator.read(start, np.uint8, DECODED_BYTES + IT_BLOCK_BYTES).tobytes()
         still_guarded = 0
         for address, size, mnemonic, operands in self._disassembler.disasm_lite(code, start):
             meaning = self._isa.meaning(address, mnemonic, operands)
-            function = self.function_at(address)
-            if meaning.flow == "call" and function.start < meaning.target < function.end:
-                meaning = replace(meaning, flow="jump")  # how Thumb-1 jumps far
+            if meaning.flow == "call":
+                function = self.function_at(address)
+                if function.start < meaning.target < function.end:
+                    meaning = replace(meaning, flow="jump")  # how Thumb-1 jumps far
             self._instructions[address] = Instruction(address, size, meaning)
             if self._isa.thumb and mnemonic.startswith("it"):
                 still_guarded = len(mnemonic) - 1
             else:
                 still_guarded -= 1
-            if still_guarded <= 0:
+            runs_on = meaning.flow == "next" or meaning.conditional
+            if still_guarded <= 0 and (not runs_on or address + size > start + DECODED_BYTES):
                 return
 
     def instructions_in(self, block: range) -> list[Instruction]:
