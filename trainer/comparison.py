@@ -19,11 +19,13 @@ from crankwise.trainer.learning.kinds import AUTO
 from crankwise.trainer.learning.papers import CANDIDATES
 from crankwise.trainer.learning.plan import ModelPlan, model_plan
 from crankwise.trainer.learning.split import hold_out
+from crankwise.trainer.learning.task import Task
 from crankwise.trainer.plans import Plans
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.search import choose_features
 from crankwise.trainer.sources import Source
 from crankwise.trainer.study import Study
+from crankwise.trainer.trained import fit_program
 from crankwise.trainer.training import check_parameters, train_on
 
 
@@ -154,10 +156,7 @@ def _scored(study: Study, splits: list[Study], entry: Entry) -> tuple[dict[str, 
     features = study.once(key, lambda: choose_features(study, stand_in))
 
     trained = train_on(study, study.task(features, entry.model))
-    at_random = [
-        train_on(split, split.task(features, entry.model)).scores(split.data.test)
-        for split in splits
-    ]
+    at_random = [_scored_again(trained.task, split) for split in splits]
     scores = {
         "parameters": trained.task.model.parameters,
         "test": trained.scores(study.data.test),
@@ -166,3 +165,12 @@ def _scored(study: Study, splits: list[Study], entry: Entry) -> tuple[dict[str, 
         "agreement_with_float": trained.agreement(),
     }
     return scores, trained.program
+
+
+def _scored_again(task: Task, split: Study) -> dict[str, Any]:
+    """The same kind with the same parameters, fitted anew, so that only the split differs.
+
+    As in the papers, no check may withhold a verdict.
+    """
+    trained = fit_program(split, split.task(task.features, task.model), checked=False)
+    return trained.scores(split.data.test)

@@ -85,8 +85,7 @@ def choose_features(study: Study, task: Task) -> FeaturePlan:
 
 def rank_models(study: Study, tasks: list[Task], examples: Examples) -> list[Contender]:
     """Every kind and every set of parameters that was tried, best first."""
-    folds = fold_numbers(examples, study.plans.tuning.folds, study.plans.training.seed)
-    validator = Validator(tasks[0], examples, folds, study.jobs)
+    validator = _validator(study, tasks[0], examples)
     contenders: list[Contender] = []
     if len(tasks) == 1:
         contenders += _tried(study, tasks[0], validator)
@@ -98,6 +97,13 @@ def rank_models(study: Study, tasks: list[Task], examples: Examples) -> list[Con
             except InputError:
                 continue  # one kind that cannot be fitted leaves the others
     return sorted(contenders, key=lambda contender: -contender.merit)
+
+
+def _validator(study: Study, task: Task, examples: Examples) -> Validator:
+    """Its folds are prepared once, and serve every model on these features."""
+    folds = fold_numbers(examples, study.plans.tuning.folds, study.plans.training.seed)
+    key = ("validator", task.features.model_dump_json(), task.model.per_cylinder, examples.digest())
+    return study.once(key, lambda: Validator(task, examples, folds, study.jobs))
 
 
 def _tried(study: Study, task: Task, validator: Validator) -> Iterator[Contender]:

@@ -71,7 +71,8 @@ def _widest_bridged_ratio(study: Study, task: Task, examples: Examples) -> float
     """Make wider holes by holding out every other speed, and see whether the model spans them."""
     points = set_points(examples.rpm)
     is_inner = (points > 0) & (points < points.max())
-    if not is_inner.any():
+    # The trial takes seven fits, and each of a deep network may take minutes.
+    if not is_inner.any() or task.model.is_deep:
         return 1.0
     held_out = study.out_of_fold(task, examples, np.where(is_inner, points % 2, -1))
     usual = study.out_of_fold(task, examples)

@@ -15,6 +15,7 @@ from crankwise.trainer.config import SettingError
 from crankwise.trainer.features import FeaturePlan, build_front_end
 from crankwise.trainer.features.feature_set import Room
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples, joined
+from crankwise.trainer.learning.fitting import Preparation, prepare
 from crankwise.trainer.learning.plan import ModelPlan
 from crankwise.trainer.learning.task import Answers, Task
 from crankwise.trainer.learning.validation import (
@@ -204,6 +205,11 @@ class Study:
 
         plans = (task.features.model_dump_json(), task.model.model_dump_json())
         return self.once((*plans, examples.digest(), folds.tobytes()), validate)
+
+    def preparation(self, task: Task, examples: Examples) -> Preparation:
+        """Selection and transforms, fitted once for all the models that are tried on them."""
+        key = ("preparation", task.features.model_dump_json(), examples.digest())
+        return self.once(key, lambda: prepare(task, examples))
 
     def quick_scores(self, task: Task, examples: Examples) -> dict[str, Any]:
         return pooled_scores(task, examples, self.out_of_fold(task, examples))

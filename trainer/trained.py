@@ -14,7 +14,7 @@ from crankwise.trainer.campaign.truth import answers_of, program_scores
 from crankwise.trainer.checks import Subject, run_on_every_cycle, with_checks
 from crankwise.trainer.features import build_front_end
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
-from crankwise.trainer.learning.fitting import by_cylinder, fit, prepare
+from crankwise.trainer.learning.fitting import by_cylinder, fit
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.scores import deviation_of
 from crankwise.trainer.learning.task import CLASS, Answers, Task
@@ -89,7 +89,7 @@ def fit_program(
     if examples is None:
         examples = study.training_examples(task)
     cycles = study.cycles(task)
-    preparation = prepare(task, examples)
+    preparation = study.preparation(task, examples)
     selected = examples.with_columns(preparation.columns)
     out_of_fold = study.out_of_fold(task, examples) if task.model.estimates else {}
 

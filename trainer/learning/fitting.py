@@ -1,15 +1,17 @@
 """Fits one model on training examples: selection and transforms first, and then each target."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats, Ints
@@ -92,9 +94,15 @@ class Model:
         return answers
 
 
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding them takes longer than a small fit, and only an import can bring a new one."""
+    return ThreadpoolController()
+
+
 def fit(task: Task, examples: Examples, out_of_fold: Answers | None = None) -> Model:
     """Fit on prepared examples. One thread keeps the result the same on any number of cores."""
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+    with warnings.catch_warnings(action="ignore"), _thread_pools(len(sys.modules)).limit(limits=1):
         try:
             model = Model([target.fit(task, examples, out_of_fold) for target in task.targets])
             model.answer(examples.features[:1])  # some estimators check their parameters only now

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,8 +16,43 @@ from crankwise.trainer.progress import Track, untracked
 
 VALIDATION_SHARE = 0.15  # of the training runs, on which it stops early
 ROWS_AT_ONCE = 256
-LEARNING_RATE_CUT = 0.4  # each time that the validation loss stalls
+WARM_UP_SHARE = 0.1  # of all steps, in which the learning rate rises to its peak
 LARGEST_GRADIENT = 2.0
+FEWEST_EPOCHS = 15  # by default, so that a large data set is still seen often enough
+MOST_EPOCHS = 40  # by default, since a small one is then only learnt by heart
+NEGLIGIBLE_LOSS = 0.005  # a validation row's, on average: the right class then gets 99.5 %
+
+
+class Pace(NamedTuple):
+    """How an architecture is trained, unless the user says otherwise."""
+
+    learning_rate: float
+    updates: int
+    """After about so many batches, the validation loss has all but stopped falling."""
+
+
+_FEED_FORWARD = Pace(learning_rate=5e-3, updates=6000)
+_ATTENTION = Pace(learning_rate=2e-3, updates=6000)
+_RECURRENT = Pace(learning_rate=1e-2, updates=2400)
+PACES = {
+    "dnn": _FEED_FORWARD,
+    "cnn": _FEED_FORWARD,
+    "transformer": _ATTENTION,
+    "hybrid": _ATTENTION,
+    "gru": _RECURRENT,
+    "lstm": _RECURRENT,
+    "bilstm": _RECURRENT,
+}
+
+
+def _share_of_peak_rate(progress: float) -> float:
+    """The learning rate rises, and then falls to 0 as `progress` through the training reaches 1.
+
+    That needs far fewer epochs than cutting the rate whenever the loss stalls.
+    """
+    rising = progress / WARM_UP_SHARE
+    falling = (1 - progress) / (1 - WARM_UP_SHARE)
+    return min(rising, falling)
 
 
 class _Rows(NamedTuple):
@@ -33,7 +69,7 @@ class _Rows(NamedTuple):
 class Network(ClassifierMixin, BaseEstimator):
     """`units` are the filters, cells or dense units of each layer, and `steps` a sequence's length.
 
-    Left out, each is the paper's.
+    Left out, each is the paper's. `learning_rate` is the peak. It and `epochs` default to `PACES`.
     """
 
     def __init__(
@@ -45,9 +81,9 @@ class Network(ClassifierMixin, BaseEstimator):
         global_pool: bool = False,
         steps: int | None = None,
         dropout: float = 0.1,
-        learning_rate: float = 2e-3,
+        learning_rate: float | None = None,
         batch_size: int = 32,
-        epochs: int = 60,
+        epochs: int | None = None,
         patience: int = 12,
         random_state: int = 0,
     ) -> None:
@@ -125,33 +161,41 @@ class Network(ClassifierMixin, BaseEstimator):
         import torch
 
         module = self.module_
-        optimiser = torch.optim.AdamW(module.parameters(), self.learning_rate, foreach=True)
-        schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
-            optimiser, factor=LEARNING_RATE_CUT, patience=max(1, self.patience // 3)
-        )
+        weights = list(module.parameters())
+        pace = PACES[self.architecture]
+        peak_rate = pace.learning_rate if self.learning_rate is None else self.learning_rate
+        optimiser = torch.optim.AdamW(weights, peak_rate, fused=True)
         count = len(training.classes)
+        # Even batches, since batch normalisation cannot take a last one of a single row.
+        batch_count = max(1, count // self.batch_size)
+        epochs = self.epochs
+        if epochs is None:
+            epochs = min(max(math.ceil(pace.updates / batch_count), FEWEST_EPOCHS), MOST_EPOCHS)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: _share_of_peak_rate((step + 0.5) / (epochs * batch_count))
+        )
         lowest_loss = np.inf
         best_epoch = 0
         best_weights = module.state_dict()
-        for epoch in track(range(self.epochs), "Epochs", self.epochs):
+        for epoch in track(range(epochs), "Epochs", epochs):
             module.train()
-            # Even batches, since batch normalisation cannot take a last one of a single row.
-            for batch in torch.randperm(count).tensor_split(max(1, count // self.batch_size)):
+            for batch in torch.randperm(count).tensor_split(batch_count):
                 optimiser.zero_grad()
                 (self._summed_loss(training.at(batch)) / len(batch)).backward()
-                torch.nn.utils.clip_grad_norm_(module.parameters(), LARGEST_GRADIENT)
+                torch.nn.utils.clip_grad_norm_(weights, LARGEST_GRADIENT, foreach=True)
                 optimiser.step()
+                schedule.step()
 
             module.eval()
             with torch.no_grad():
                 batches = torch.arange(len(validation.classes)).split(ROWS_AT_ONCE)
                 loss = sum(float(self._summed_loss(validation.at(batch))) for batch in batches)
-            schedule.step(loss)
             if loss < lowest_loss:
                 lowest_loss = loss
                 best_epoch = epoch
                 best_weights = copy.deepcopy(module.state_dict())
-            elif epoch - best_epoch >= self.patience:
+            is_learnt = loss < NEGLIGIBLE_LOSS * float(validation.weights.sum())
+            if is_learnt or epoch - best_epoch >= self.patience:
                 break
         module.load_state_dict(best_weights)
 
