@@ -35,6 +35,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
 	touch $@
 
+# Python compiles what it imports, which is a small part of what torch and the others install.
 .venv/installed-all: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[all]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -e ".[all]"
 	touch $@ .venv/installed

@@ -9,29 +9,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from hypothesis import settings
 
-from support import crankwise, edit, labels
+from support import crankwise, edit, labels, made_once
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-def made_once(tmp_path_factory, name, make):
-    """A folder that `make` fills once for the whole run, however many workers ask for it."""
-    root = tmp_path_factory.getbasetemp()
-    if os.environ.get("PYTEST_XDIST_WORKER"):
-        root = root.parent
-    folder = root / name
-    with FileLock(root / f"{name}.lock"):
-        is_made = root / f"{name}.done"
-        if not is_made.exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            make(folder)
-            is_made.touch()
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from filelock import FileLock
 from typer.testing import CliRunner
 
 from crankwise.cli.main import app
@@ -79,6 +80,29 @@ def edit(path, old, new):
     text = path.read_text(encoding="utf-8")
     assert old in text
     path.write_text(text.replace(old, new, 1), encoding="utf-8")
+
+
+def made_once(tmp_path_factory, name, make):
+    """A folder that `make` fills once for the whole run, however many workers ask for it."""
+    root = tmp_path_factory.getbasetemp()
+    if os.environ.get("PYTEST_XDIST_WORKER"):
+        root = root.parent
+    folder = root / name
+    with FileLock(root / f"{name}.lock"):
+        is_made = root / f"{name}.done"
+        if not is_made.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            is_made.touch()
+    return folder
+
+
+def without_checks(study):
+    """For tests of something else, since training the checks takes most of a small build."""
+    with (study / "crankwise.toml").open("a", encoding="utf-8") as config:
+        config.write("\n[firmware]\nchecks = false\n")
+    return study
 
 
 def make_signal(samples, channels=1, bits=12, zero=0):

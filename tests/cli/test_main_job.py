@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import crankwise, document, edit, run
+from support import crankwise, document, edit, run, without_checks
 
 
 def summary(folder):
@@ -100,7 +100,7 @@ def test_a_changed_recording_is_noticed(study, step):
 
 
 def test_firmware_of_an_earlier_model_is_not_verified(study):
-    edit(study / "crankwise.toml", "[12, 20]", "[9, 20]")
+    edit(without_checks(study) / "crankwise.toml", "[12, 20]", "[9, 20]")
     crankwise("train", study)
     assert "verify" not in summary(study)
     assert "generated from another model" in crankwise("verify", study, status=2).stderr

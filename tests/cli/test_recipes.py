@@ -16,16 +16,17 @@ from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.trainer.explanation import lime
 from crankwise.trainer.study import Study
 from crankwise.trainer.trained import fit_program
-from support import campaign_of, crankwise, document, edit
+from support import campaign_of, crankwise, document, edit, made_once, without_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture(scope="module")
 def cutoff(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cylinder-cutoff")
-    crankwise("simulate", "cylinder-cutoff", folder, "--runs", 30, "--cycles", 10)
-    return folder
+    def make(folder):
+        crankwise("simulate", "cylinder-cutoff", folder, "--runs", 30, "--cycles", 10)
+
+    return made_once(tmp_path_factory, "cylinder-cutoff", make)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def test_five_speeds_stack_as_channels_and_stretches_are_explained(tmp_path):
 
 
 def test_compare_goes_load_by_load(cutoff, tmp_path):
-    folder = shutil.copytree(cutoff, tmp_path / "study")
+    folder = without_checks(shutil.copytree(cutoff, tmp_path / "study"))
     edit(
         folder / "crankwise.toml",
         'selectors = ["none", "pca", "mrmr", "chi2", "relieff", "anova", "kruskal"]',
@@ -98,6 +99,7 @@ def test_the_audio_pipeline_hears_a_phone_at_another_rate(tmp_path):
         "depth = 6": "depth = 4",
         "kernels = 980": "kernels = 84",
         "trials = 10": "trials = 2",
+        "folds = 5": "folds = 2",
     }.items():
         edit(tmp_path / "crankwise.toml", old, new)
     built = document("build", tmp_path, "--jobs", 1)

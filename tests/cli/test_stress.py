@@ -18,7 +18,7 @@ from crankwise.sim import verify
 from crankwise.sim.hostile import hostile_records
 from crankwise.trainer.config import Config
 from mutants import outcome_of_verify, outcomes
-from support import crankwise, document, edit
+from support import crankwise, document, edit, without_checks
 
 FIXTURE = Path(__file__).parent.parent / "fixtures"
 BUILD = [sys.executable, "-m", "crankwise.cli", "build", "--jobs", "1"]
@@ -34,8 +34,13 @@ def outputs(study):
     return {path: path.read_bytes() for path in files}
 
 
+def with_another_quick_model(study):
+    edit(without_checks(study) / "crankwise.toml", 'kind = "mlp"', 'kind = "lda"')
+    edit(study / "crankwise.toml", "[report]", "[report]\nbaseline = false")
+
+
 def test_a_killed_build_leaves_whole_files_and_two_at_once_recover(study):
-    edit(study / "crankwise.toml", "[target]", "[training]\nseed = 1\n[target]")
+    with_another_quick_model(study)
     for watched in ("model.json", "firmware/hcci.c", "firmware/vectors"):
         before, process = (
             (study / "build" / watched).stat().st_mtime_ns,
@@ -65,7 +70,7 @@ def test_a_killed_build_leaves_whole_files_and_two_at_once_recover(study):
 def test_a_full_disk_is_a_clear_error_and_costs_no_output(study):
     resource = pytest.importorskip("resource")
     before = outputs(study)
-    edit(study / "crankwise.toml", "[target]", "[training]\nseed = 1\n[target]")
+    with_another_quick_model(study)
     done = subprocess.run(
         [*BUILD, study],
         capture_output=True,

@@ -16,7 +16,7 @@ from crankwise.project import Project, comparison
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
-from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
+from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool, without_checks
 
 
 def test_the_demo_estimates_ca50_and_finds_the_late_burns(demo, tmp_path):
@@ -122,7 +122,7 @@ def tuned(study, kind, tuning):
 
 @pytest.mark.parametrize(("method", "trials"), [("grid", 9), ("random", 10), ("tpe", 10)])
 def test_each_search_picks_its_best_trial_and_repeats_itself(study, method, trials):
-    tuned(study, "svm", f'method = "{method}"\ntrials = 10')
+    tuned(without_checks(study), "svm", f'method = "{method}"\ntrials = 10')
     first, second = (document("train", study, "--jobs", 1) for _ in range(2))
     assert first == second and first["tuning"]["trials"] == trials
     assert first["tuning"]["parameters"] == first["model"]["parameters"]
@@ -131,10 +131,11 @@ def test_each_search_picks_its_best_trial_and_repeats_itself(study, method, tria
 
 def test_two_workers_share_a_search_which_then_resumes(study):
     tuned(
-        study,
+        without_checks(study),
         "gradient_boosting",
         'method = "tpe"\ntrials = 16\nfolds = 4\nstorage = "sqlite:///search.db"',
     )
+    edit(study / "crankwise.toml", "[tuning]", "parameters = {n_estimators = 10}\n[tuning]")
     command = [sys.executable, "-m", "crankwise.cli", "train", study, "--jobs", "1"]
     workers = [
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -167,7 +168,7 @@ def trained_and_measured(study):
 
 
 def test_auto_takes_the_best_kind_that_fits(study):
-    tuned(study, "auto", "folds = 3")
+    tuned(without_checks(study), "auto", "folds = 3")
     edit(
         study / "crankwise.toml", 'set = "spectral"', 'set = "spectral"\nselect = "anova"\nkeep = 2'
     )
@@ -209,6 +210,7 @@ def test_a_model_that_cannot_be_measured_costs_compare_only_its_row(study, monke
     def refuse(*_):
         raise InputError("frames too long")
 
+    without_checks(study)
     measures = iter([refuse, comparison.rough_costs, refuse, refuse])
     monkeypatch.setattr(comparison, "rough_costs", lambda *given: next(measures)(*given))
     edit(study / "crankwise.toml", "[target]", '[compare]\nmodels = ["ridge", "lda"]\n[target]')

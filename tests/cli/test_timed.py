@@ -28,6 +28,7 @@ from support import (
     document,
     edit,
     example,
+    made_once,
     recorded,
     run,
     tool,
@@ -43,13 +44,15 @@ def window_of(firing):
 @pytest.fixture(scope="module")
 def four(tmp_path_factory):
     """Cylinder 2 has no pressure sensor."""
-    folder = tmp_path_factory.mktemp("four")
-    engine = "--cylinders", 4, "--sample-rate-hz", 50000, "--ramp", 1000
-    crankwise("simulate", "hcci", folder, *engine, "--runs", 14, "--cycles", 10)
-    edit(folder / "crankwise.toml", "[features]", QUICK_FEATURES)
-    edit(folder / "crankwise.toml", '"pressure_2"', "0")
-    crankwise("build", folder, "--jobs", 1)
-    return folder
+
+    def make(folder):
+        engine = "--cylinders", 4, "--sample-rate-hz", 50000, "--ramp", 1000
+        crankwise("simulate", "hcci", folder, *engine, "--runs", 14, "--cycles", 10)
+        edit(folder / "crankwise.toml", "[features]", QUICK_FEATURES)
+        edit(folder / "crankwise.toml", '"pressure_2"', "0")
+        crankwise("build", folder, "--jobs", 1)
+
+    return made_once(tmp_path_factory, "four", make)
 
 
 @pytest.fixture

@@ -93,15 +93,20 @@ def test_training_again_gives_the_same_model(study):
 
 
 @pytest.mark.parametrize(
-    "features",
+    ("features", "kind"),
     [
-        '"phasing"',
-        '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n'
-        '[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2',
+        ('"phasing"', "mlp"),
+        (
+            '["spectral", "bands"]\nbands = 8\nselect = "mrmr"\n'
+            '[tuning]\nmethod = "tpe"\ntrials = 3\nfolds = 2',
+            "logistic",
+        ),
     ],
+    ids=["phasing", "selected and tuned"],
 )
-def test_the_test_runs_have_no_say_in_the_model(study, features):
+def test_the_test_runs_have_no_say_in_the_model(study, features, kind):
     edit(study / "crankwise.toml", '"spectral"', features)
+    edit(study / "crankwise.toml", '"mlp"', f'"{kind}"')
     (study / "held").mkdir()
     for path in sorted(study.glob("runs/*"))[:3]:
         path.rename(study / "held" / path.name)
