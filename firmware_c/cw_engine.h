@@ -64,9 +64,6 @@ CW_STAGE void cw_enter_span(cw_engine *engine, const cw_span *span, uint32_t dur
 /* How far the filter looks past the time of its output. */
 #define CW_REACH_TICKS ((CW_TAPS / 2u) * CW_TICKS_PER_SAMPLE)
 
-/* Samples of each channel, into a buffer on the stack. */
-#define CW_RESAMPLED_AT_ONCE 32u
-
 CW_CODE_SECTION void cw_engine_samples(cw_engine *engine, const int16_t *block, uint32_t count, uint32_t time)
 {
     cw_ring_add_block(&engine->ring, block, count, time);
@@ -102,30 +99,41 @@ CW_INLINE bool cw_has_stalled(const cw_engine *engine)
 }
 
 /* `anchor` is the time of the sample at or before the first tooth, and `index` its first tap's place in the ring. */
+CW_INLINE void cw_resample_piece(int16_t *out, const cw_engine *engine, const cw_piece *piece, uint32_t anchor,
+                                 uint32_t index)
+{
+    /* The limits never bite, but make it plain that the ring is never left. */
+    const uint32_t to = cw_least(cw_tooth_time(&engine->decoder, piece->to_age) - anchor, CW_RING_TICKS - 1u);
+    const uint32_t from = cw_least(cw_tooth_time(&engine->decoder, piece->from_age) - anchor, to);
+    const uint32_t start = cw_place_of(from, CW_TICKS_PER_SAMPLE);
+    const uint32_t length = cw_place_of(to, CW_TICKS_PER_SAMPLE) - start;
+    const uint32_t first_place = (index << CW_PLACE_BITS) + start + cw_part_of(length, piece->first_share);
+    const uint32_t step = cw_part_of(length, piece->step_share);
+
+    for (uint32_t channel = 0u; channel < CW_CHANNELS; channel++) {
+        cw_resample(&out[channel], CW_CHANNELS, piece->count, engine->ring.samples[channel], CW_RING_SAMPLES,
+                    first_place, step, CW_FILTERS, CW_TAPS);
+    }
+}
+
+/* Each call of feed has its cost, so it gets as many pieces at once as fit the block. */
 CW_STAGE void cw_feed_window(cw_engine *engine, const cw_span *span, uint32_t anchor, uint32_t index)
 {
+    int16_t block[((CW_PIECE_SAMPLES + CW_INTERPOLATED_AT_ONCE) - 1u) * CW_CHANNELS] CW_ALIGNED;
+    uint32_t filled = 0u;
+
     (void)cw_seek(&engine->state, span->first_sample);
     for (uint32_t number = 0u; number < span->piece_count; number++) {
         const cw_piece *piece = &span->pieces[number];
-        /* The limits never bite, but make it plain that the ring is never left. */
-        const uint32_t to = cw_least(cw_tooth_time(&engine->decoder, piece->to_age) - anchor, CW_RING_TICKS - 1u);
-        const uint32_t from = cw_least(cw_tooth_time(&engine->decoder, piece->from_age) - anchor, to);
-        const uint32_t start = cw_place_of(from, CW_TICKS_PER_SAMPLE);
-        const uint32_t length = cw_place_of(to, CW_TICKS_PER_SAMPLE) - start;
-        const uint32_t first_place = (index << CW_PLACE_BITS) + start + cw_part_of(length, piece->first_share);
-        const uint32_t step = cw_part_of(length, piece->step_share);
 
-        for (uint32_t done = 0u; done < piece->count; done += CW_RESAMPLED_AT_ONCE) {
-            const uint32_t count = cw_least(piece->count - done, CW_RESAMPLED_AT_ONCE);
-            int16_t block[CW_RESAMPLED_AT_ONCE * CW_CHANNELS];
-
-            for (uint32_t channel = 0u; channel < CW_CHANNELS; channel++) {
-                cw_resample(&block[channel], CW_CHANNELS, count, engine->ring.samples[channel], CW_RING_SAMPLES,
-                            first_place + (done * step), step, CW_FILTERS, CW_TAPS);
-            }
-            (void)cw_feed(&engine->state, block, count);
+        if ((filled + piece->count) > CW_PIECE_SAMPLES) {
+            (void)cw_feed(&engine->state, block, filled);
+            filled = 0u;
         }
+        cw_resample_piece(&block[filled * CW_CHANNELS], engine, piece, anchor, index);
+        filled += piece->count;
     }
+    (void)cw_feed(&engine->state, block, filled);
 }
 
 #if CW_READS_ROUGHNESS

@@ -14,7 +14,7 @@
 #define CW_SHARE_BITS 30u
 #define CW_ROUGHNESS_ONE 64
 #define CW_SHORT_FILTER 16u /* taps; with more, the loop around them costs little */
-#define CW_INTERPOLATED_AT_ONCE 4u
+#define CW_INTERPOLATED_AT_ONCE 3u
 
 /* Second differences in 64ths of the steps from probe to probe. Resampling would smooth what this looks for. */
 CW_INLINE int32_t cw_ring_roughness(const int16_t *ring, uint32_t size, uint32_t first, uint32_t stride,
@@ -25,7 +25,7 @@ CW_INLINE int32_t cw_ring_roughness(const int16_t *ring, uint32_t size, uint32_t
     int32_t swing = 1;
     int32_t bends = 0;
 
-    CW_ROLLED
+    CW_UNROLL_THREE
     for (uint32_t probe = 0u; probe < probes; probe++) {
         const int16_t *x = &ring[at];
         bends += cw_absolute(((int32_t)x[0] + x[2]) - (2 * x[1]));
@@ -52,7 +52,8 @@ CW_INLINE uint32_t cw_part_of(uint32_t length, uint32_t share)
 /* The sample at a place, where `x` is the first one under the filter. */
 CW_INLINE int16_t cw_interpolate(const int16_t *x, uint32_t place, const int16_t *filters, uint32_t taps)
 {
-    const uint32_t phase = (place >> (CW_PLACE_BITS - CW_PHASE_BITS)) % (1u << CW_PHASE_BITS);
+    uint32_t phase = (place >> (CW_PLACE_BITS - CW_PHASE_BITS)) % (1u << CW_PHASE_BITS);
+    CW_OWN_REGISTER(phase); /* or a mask would take one */
     const int16_t *samples = x;
     const int16_t *filter = &filters[phase * taps];
     int32_t sum = (int32_t)((uint32_t)1u << (CW_TAP_BITS - 1u)); /* rounds the result */
@@ -61,16 +62,25 @@ CW_INLINE int16_t cw_interpolate(const int16_t *x, uint32_t place, const int16_t
     CW_OPAQUE(filter);
 #if CW_DSP
     CW_UNROLL
-    for (uint32_t pair = 0u; (pair + 1u) < (taps / 2u); pair += 2u) {
-        int32_t first = ((const cw_pair *)filter)[pair];
-        int32_t second = ((const cw_pair *)filter)[pair + 1u];
+    for (uint32_t tap = 0u; (tap + 8u) <= taps; tap += 8u) {
+        int32_t weights[4];
+        filter = cw_load_four(weights, filter);
+        CW_UNROLL
+        for (uint32_t pair = 0u; pair < 4u; pair++) {
+            sum = cw_smlad(((const cw_unaligned_pair *)&samples[tap])[pair], weights[pair], sum);
+        }
+    }
+    const cw_unaligned_pair *last_samples = (const cw_unaligned_pair *)&samples[taps - (taps % 8u)];
+    if ((taps % 8u) >= 4u) {
+        int32_t first = ((const cw_pair *)filter)[0];
+        int32_t second = ((const cw_pair *)filter)[1];
         CW_TOGETHER(first, second);
-        sum = cw_smlad(((const cw_unaligned_pair *)samples)[pair], first, sum);
-        sum = cw_smlad(((const cw_unaligned_pair *)samples)[pair + 1u], second, sum);
+        sum = cw_smlad(last_samples[0], first, sum);
+        sum = cw_smlad(last_samples[1], second, sum);
     }
     if ((taps % 4u) != 0u) {
-        const uint32_t last = (taps / 2u) - 1u;
-        sum = cw_smlad(((const cw_unaligned_pair *)samples)[last], ((const cw_pair *)filter)[last], sum);
+        const uint32_t last = ((taps % 8u) / 2u) - 1u;
+        sum = cw_smlad(last_samples[last], ((const cw_pair *)filter)[last], sum);
     }
 #else
     CW_UNROLL
@@ -81,7 +91,9 @@ CW_INLINE int16_t cw_interpolate(const int16_t *x, uint32_t place, const int16_t
     return (int16_t)cw_clamp32(sum >> CW_TAP_BITS, INT16_MIN, INT16_MAX);
 }
 
-/* Places count from the ring's start, and stay below twice its size. */
+/* Places count from the ring's start, and stay below twice its size. `out` has room for CW_INTERPOLATED_AT_ONCE - 1
+ * more than `count`, which is at least 1.
+ */
 CW_INLINE void cw_resample(int16_t *out, uint32_t stride, uint32_t count, const int16_t *ring, uint32_t size,
                            uint32_t first, uint32_t step, const int16_t *filters, uint32_t taps)
 {
@@ -91,13 +103,12 @@ CW_INLINE void cw_resample(int16_t *out, uint32_t stride, uint32_t count, const 
 
 #if CW_DSP
     /* Nearly always the ring's end is not among the places, which then need no test. */
-    if ((taps <= CW_SHORT_FILTER) && (count >= CW_INTERPOLATED_AT_ONCE) && ((place + (count * step)) < lap)) {
+    if ((taps <= CW_SHORT_FILTER) && ((place + ((uint64_t)(count + CW_INTERPOLATED_AT_ONCE) * step)) < lap)) {
         const int16_t *rows = filters;
         const int16_t *start = ring;
+        const int16_t *volatile end = &out[count * stride]; /* on the stack, since the filter needs every register */
         int16_t *to = out;
 
-        done = count - (count % CW_INTERPOLATED_AT_ONCE);
-        const int16_t *end = &out[done * stride];
         CW_OPAQUE(rows);
         CW_OPAQUE(start);
         CW_ROLLED
@@ -109,7 +120,9 @@ CW_INLINE void cw_resample(int16_t *out, uint32_t stride, uint32_t count, const 
                 CW_OPAQUE(place);
             }
             to = &to[CW_INTERPOLATED_AT_ONCE * stride];
-        } while (to != end);
+            CW_OPAQUE(to);
+        } while (to < end);
+        done = count;
     }
 #endif
     CW_ROLLED

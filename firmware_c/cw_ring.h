@@ -24,20 +24,40 @@ CW_INLINE void cw_ring_init(cw_ring *ring)
     ring->trusted_from = 0u;
 }
 
+#if CW_DSP
+/* Copies whole rounds of 16 samples, and at least one. `from` may be `aligned` to four bytes. */
+CW_INLINE void cw_ring_rounds(int16_t *to, const int16_t *from, uint32_t count, bool aligned)
+{
+    const int16_t *end = &from[count];
+    const int16_t *source = from;
+    int16_t *target = to;
+
+    CW_ROLLED
+    do {
+        int32_t pairs[8];
+        source = aligned ? cw_load_eight(pairs, source) : cw_load_eight_unaligned(pairs, source);
+        CW_UNROLL
+        for (uint32_t i = 0u; i < 8u; i++) {
+            ((volatile cw_unaligned_pair *)target)[i] = pairs[i];
+        }
+        target = &target[16];
+        CW_OPAQUE(target);
+    } while (source != end);
+}
+#endif
+
 CW_INLINE void cw_ring_put(int16_t *to, const int16_t *from, uint32_t count, uint32_t stride)
 {
     uint32_t done = 0u;
 
 #if CW_DSP
-    CW_ROLLED
-    while ((stride == 1u) && ((done + 16u) <= count)) {
-        CW_UNROLL
-        for (uint32_t i = 0u; i < 8u; i++) {
-            int32_t pair = ((const cw_unaligned_pair *)&from[done])[i];
-            CW_OPAQUE(pair);
-            ((cw_unaligned_pair *)&to[done])[i] = pair;
+    if ((stride == 1u) && (count >= 16u)) {
+        done = count - (count % 16u);
+        if (((uintptr_t)from % 4u) == 0u) {
+            cw_ring_rounds(to, from, done, true);
+        } else {
+            cw_ring_rounds(to, from, done, false);
         }
-        done += 16u;
     }
 #endif
     CW_ROLLED

@@ -173,13 +173,16 @@ def _sampling(
         return None
     record_rate_hz = 6 * lowest_rpm * signal.samples / signal.cycle_deg
     tooth_centideg = 36000 // plan.ecu.wheel.positions
+    needs_whole_band = any(
+        each.needs_signal and each.minds_fast_aliases for each in features.feature_sets
+    )
     return Sampling(
         ticks_per_sample=round(plan.ecu.timer_hz / rate_hz),
         block_samples=plan.block_samples,
         samples=signal.samples,
         spans=(features.span(signal.samples),),
         max_angle_centideg=min(tooth_centideg + PAST_A_TOOTH, WIDEST_TIMED_ANGLE),
-        taps=interpolator(min(rate_hz / record_rate_hz, MOST_DECIMATION)),
+        taps=interpolator(min(rate_hz / record_rate_hz, MOST_DECIMATION), needs_whole_band),
     )
 
 

@@ -45,6 +45,8 @@ class FeatureSet(Section):
     """Its stages read the speed, so it takes records in crank angle whose speed is known."""
     needs_signal: ClassVar[bool] = True
     """It reads `[data] signal`."""
+    minds_fast_aliases: ClassVar[bool] = True
+    """It tells high frequencies apart. If no set does, a timed front end gets a shorter filter."""
     needs_teeth: ClassVar[bool] = False
     """It reads the crank's speed, over the window that `crank_window` gives."""
     can_be_augmented: ClassVar[bool] = True

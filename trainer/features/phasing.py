@@ -23,6 +23,7 @@ class Phasing(FeatureSet):
     default_estimates = ("ca50",)
     stand_in_kind = "mlp"
     wants_speed = True
+    minds_fast_aliases = False  # of what is faster than a segment, only the energy counts
 
     segment_deg: Annotated[float, Field(ge=0.2, le=30)] | None = None
     envelopes: bool | None = None

@@ -1,5 +1,6 @@
 """From samples clocked in time to samples at even angles: the reference of `cw_resample.h`."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,18 +16,30 @@ PLACE_BITS = 15  # a place counts in 2**-15 of a sample
 PROBES = 40  # of three samples each, that measure the roughness
 ROUGHNESS_ONE = 64
 
-HALF_WIDTH_STEPS = 2.7  # of the filter, in steps of its output
 CUT_OFF = 0.8  # of the output's Nyquist frequency
+HALF_WIDTH_STEPS = 2.7  # of the filter, in steps of its output
 KAISER_BETA = 5  # what would alias is then down by 43 dB
+# Half the filter rejects as well what would fold onto the lowest 30 % of the output's band.
+SHORT_HALF_WIDTH_STEPS = 1.4
+SHORT_KAISER_BETA = 4
+LEAST_HALF_WIDTH = 3  # samples; fewer interpolate badly
 
 
-def interpolator(step: float) -> Ints:
-    """A windowed sinc in Q14, shaped (phase, tap), for outputs up to `step` samples apart."""
+def interpolator(step: float, guards_whole_band: bool = True) -> Ints:
+    """A windowed sinc in Q14, shaped (phase, tap), for outputs up to `step` samples apart.
+
+    Unless it `guards_whole_band`, it keeps aliases only out of the low frequencies, and is shorter.
+    """
     step = max(step, 1.0)
     half_width = round(HALF_WIDTH_STEPS * step)
+    beta = KAISER_BETA
+    short_half_width = max(math.ceil(SHORT_HALF_WIDTH_STEPS * step), LEAST_HALF_WIDTH)
+    if not guards_whole_band and short_half_width < half_width:
+        half_width = short_half_width
+        beta = SHORT_KAISER_BETA
     phases = (np.arange(PHASES)[:, None] + 0.5) / PHASES
     offsets = np.arange(1 - half_width, half_width + 1) - phases
-    window = np.i0(KAISER_BETA * np.sqrt(1 - (offsets / half_width) ** 2))
+    window = np.i0(beta * np.sqrt(1 - (offsets / half_width) ** 2))
     taps = np.sinc(CUT_OFF * offsets / step) * window
     # Rounding the running sum makes each row add up to exactly one.
     running_sums = (taps / taps.sum(axis=1, keepdims=True)).cumsum(axis=1)

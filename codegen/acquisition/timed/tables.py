@@ -8,7 +8,7 @@ import numpy as np
 from crankwise.codegen.acquisition.timed import crank, resampling
 from crankwise.codegen.acquisition.timed.engine import delay_ticks
 from crankwise.codegen.acquisition.timed.pattern import ordinary_runs
-from crankwise.codegen.acquisition.timed.schedule import Schedule, Span, Task
+from crankwise.codegen.acquisition.timed.schedule import PIECE_SAMPLES, Schedule, Span, Task
 from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.ir.stage_code import Constants
 
@@ -63,6 +63,7 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
     if settings.sampling:
         macros |= {
             "CW_FILTERS": constants.table("timed_filters", settings.sampling.taps, 16),
+            "CW_PIECE_SAMPLES": PIECE_SAMPLES,
             "CW_DELAY_TICKS": delay_ticks(settings.sampling),
             "CW_ROUGHNESS_PROBES": resampling.PROBES,
         }
