@@ -3,7 +3,7 @@
 from typing import Any
 
 from crankwise.codegen.c_text import check_name
-from crankwise.codegen.lowering.builder import Options
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.program import Program
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.agreement import Library
-from crankwise.codegen.lowering.builder import FeaturesTooFine, Options
+from crankwise.codegen.lowering.builder import FeaturesTooFine
 from crankwise.codegen.lowering.model import (
     Lowered,
     final_estimator,
@@ -18,6 +18,7 @@ from crankwise.codegen.lowering.model import (
     lower_model,
     model_name,
 )
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.lowering.registry import library_and_class
 from crankwise.codegen.lowering.xgboost_models import XGBoost
 from crankwise.codegen.model_files import open_model

@@ -10,8 +10,8 @@ from sklearn.neural_network import MLPClassifier
 from timed_programs import crank_program
 
 from crankwise.codegen import Program, convert
-from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.stages.linear import Rescale
 from crankwise.codegen.stages.verdict import ClassFromLimits, Overrule
 from crankwise.project import Project

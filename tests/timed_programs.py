@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from crankwise.codegen import Program
 from crankwise.codegen.acquisition.timed import FuelCutProfile, Timed, teeth_beside_gaps
 from crankwise.codegen.acquisition.wheel import Wheel
-from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.program import Signal
 from crankwise.trainer.config import Config
 from crankwise.trainer.features import build_front_end, feature_plan

@@ -9,7 +9,8 @@ import numpy as np
 
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
 from crankwise.codegen.ir import graph
-from crankwise.codegen.lowering.builder import Options, Tensor
+from crankwise.codegen.lowering.options import Options
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.program import Output
 from crankwise.codegen.stages.distances import Nearest
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from crankwise.codegen.fixed import (
     rounding_half,
 )
 from crankwise.codegen.ir.graph import FEATURES, Graph, any_int32
+from crankwise.codegen.lowering.options import Options
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.stages.dense import Affine
 from crankwise.codegen.stages.linear import Join, Rescale
 from crankwise.codegen.stages.lookup import Lookup
@@ -48,85 +50,6 @@ class FeaturesTooFine(Exception):
     def __init__(self, doublings: Ints) -> None:
         self.doublings = doublings
         """For each feature, how often its scale must double."""
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """Integers and what they mean: real = stage[columns] * scale + offset."""
-
-    stage: str
-    columns: Ints
-    scale: Floats
-    offset: Floats
-    typical: Floats
-    """The real values that the floating-point model has here, shaped (typical row, column)."""
-
-    def __len__(self) -> int:
-        return len(self.columns)
-
-    def select(self, columns: Any) -> "Tensor":
-        return Tensor(
-            stage=self.stage,
-            columns=self.columns[columns],
-            scale=self.scale[columns],
-            offset=self.offset[columns],
-            typical=self.typical[:, columns],
-        )
-
-    def scaled(self, factor: Any, addend: Any = 0.0) -> "Tensor":
-        """real * factor + addend, at no cost: only the meaning changes."""
-        return replace(
-            self,
-            scale=self.scale * factor,
-            offset=self.offset * factor + addend,
-            typical=self.typical * factor + addend,
-        )
-
-    def spanning(self, values: Floats) -> "Tensor":
-        """The same, with real values shaped (row, column) that later scales must cover too."""
-        return replace(self, typical=np.vstack([self.typical, values]))
-
-    def in_steps(self, real: Any) -> Floats:
-        """The integers that stand for real values shaped (..., column), not yet rounded."""
-        return (real - self.offset) / self.scale
-
-
-@dataclass(frozen=True)
-class Scores:
-    """One score a class, on one scale. The first highest wins."""
-
-    stage: str
-    confidence: Literal["share", "softmax"]
-    unit: int
-    """For a share, the total of all scores. For softmax, the steps that double the odds."""
-    probabilities: "Scores | None" = None
-    """What the confidence comes from, where the model passes its scores through a function."""
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to lower a model, and how closely the result must follow it."""
-
-    backend: str = "crankwise"
-    """Or emlearn."""
-    trees: str = "auto"
-    """Or inline, or table."""
-    min_agreement: float = 0.995
-    tolerance: float | tuple[float | None, ...] | None = None
-    """How far a regressor may stray and still agree, in its own unit: for all outputs, or each.
-
-    By default it is a thousandth of the range of that output's values.
-    """
-    weight_bits: int | None = None
-    """Of an ONNX network; by default 8 where they agree well enough.
-
-    Any other model stays in 16-bit words if this is set.
-    """
-    faithful: bool = True
-    """Whether it was the floating-point model that was validated.
-
-    If the integer program is scored itself, wide words are not worth a row in a thousand.
-    """
 
 
 @dataclass(frozen=True)

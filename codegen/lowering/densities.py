@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import Floats, nearest
-from crankwise.codegen.lowering.builder import (
-    LIMIT,
-    SUM_LIMIT,
-    Builder,
-    Scores,
-    Tensor,
-    centre_and_reach,
-)
+from crankwise.codegen.lowering.builder import LIMIT, SUM_LIMIT, Builder, centre_and_reach
 from crankwise.codegen.lowering.registry import lowers
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.stages.distances import Quadratic
 from crankwise.codegen.stages.lookup import Lookup
 

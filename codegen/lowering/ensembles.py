@@ -6,14 +6,8 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN, Floats, Ints, nearest
-from crankwise.codegen.lowering.builder import (
-    SCORE_LIMIT,
-    TINY,
-    Builder,
-    Scores,
-    Tensor,
-    odds_step,
-)
+from crankwise.codegen.lowering.builder import SCORE_LIMIT, TINY, Builder, odds_step
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.stages.trees import LEAF, MAX_INLINE_DEPTH, Trees
 
 INLINE_NODES = 6000  # past this, nested ifs take the compiler more than a few seconds

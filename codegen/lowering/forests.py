@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.ensembles import (
     Comparison,
     FloatTree,
@@ -16,6 +16,7 @@ from crankwise.codegen.lowering.ensembles import (
 )
 from crankwise.codegen.lowering.m2cgen_adapter import sklearn_tree
 from crankwise.codegen.lowering.registry import lowers, refuse_unless
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.stages.trees import LEAF
 
 TREES = (

@@ -14,13 +14,12 @@ from crankwise.codegen.lowering.builder import (
     LIMIT,
     TINY,
     Builder,
-    Scores,
-    Tensor,
     centre_and_reach,
     extreme_rows,
 )
 from crankwise.codegen.lowering.perceptrons import SQUASHINGS
 from crankwise.codegen.lowering.registry import lowers, refuse_unless
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.stages.distances import ALL_VOTES, MAX_NEIGHBOURS, NARROW, Distance, Nearest
 from crankwise.codegen.stages.lookup import Lookup, Multiply
 from crankwise.codegen.stages.verdict import OneVsOneVote

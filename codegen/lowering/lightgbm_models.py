@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.ensembles import Comparison, TreeSum
 from crankwise.codegen.lowering.m2cgen_adapter import lightgbm_tree
 from crankwise.codegen.lowering.probabilities import logistic_of_each
 from crankwise.codegen.lowering.registry import lowers, refuse_unless
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 CLASSIFYING_OBJECTIVES = ("binary", "multiclass", "multiclassova")
 REGRESSING_OBJECTIVES = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.m2cgen_adapter import linear_terms
 from crankwise.codegen.lowering.probabilities import normalised_logistic
 from crankwise.codegen.lowering.registry import lowers
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 CLASSIFIERS = (
     "LinearDiscriminantAnalysis",

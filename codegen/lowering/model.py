@@ -22,9 +22,11 @@ from crankwise.codegen.lowering import (  # noqa: F401 (they register themselves
     xgboost_models,
 )
 from crankwise.codegen.lowering.agreement import Agreement, Judge, Library
-from crankwise.codegen.lowering.builder import Builder, Options, Scores, Tensor, TooNarrow
+from crankwise.codegen.lowering.builder import Builder, TooNarrow
 from crankwise.codegen.lowering.fusion import fused_stages
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.lowering.registry import lower, lowering_for
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.verdict import CERTAIN, Decide

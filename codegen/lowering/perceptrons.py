@@ -5,14 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from crankwise.codegen.lowering.builder import (
-    Builder,
-    Scores,
-    Squashing,
-    Tensor,
-    influence_on_values,
-)
+from crankwise.codegen.lowering.builder import Builder, Squashing, influence_on_values
 from crankwise.codegen.lowering.registry import lowers, refuse_unless
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 # At its reach, each is within two millionths of its limit.
 SQUASHINGS = {

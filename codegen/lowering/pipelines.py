@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.registry import lower, lowers, refuse_unless
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 SELECTORS = (
     "GenericUnivariateSelect",

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, nearest
-from crankwise.codegen.lowering.builder import SCORE_LIMIT, Builder, Scores
+from crankwise.codegen.lowering.builder import SCORE_LIMIT, Builder
+from crankwise.codegen.lowering.tensor import Scores
 from crankwise.codegen.stages.lookup import Lookup
 from crankwise.codegen.stages.mix import Mix
 

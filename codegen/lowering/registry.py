@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 LoweringFunction = Callable[[Builder, Tensor, Any], Tensor | Scores]
 """A transformer or regressor gives a tensor. A classifier gives scores, ordered as `classes_`."""

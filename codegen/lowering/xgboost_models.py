@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.ensembles import Comparison, FloatTree, TreeSum
 from crankwise.codegen.lowering.m2cgen_adapter import xgboost_tree
 from crankwise.codegen.lowering.registry import lowers, refuse_unless
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 CLASSIFYING_OBJECTIVES = ("binary:logistic", "binary:hinge", "multi:softprob", "multi:softmax")
 REGRESSING_OBJECTIVES = (

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from crankwise.codegen.fixed import Floats, Ints
-from crankwise.codegen.lowering.builder import Builder, Tensor
+from crankwise.codegen.lowering.builder import Builder
+from crankwise.codegen.lowering.tensor import Tensor
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from crankwise.codegen.fixed import INT16_MAX, Floats, nearest
-from crankwise.codegen.lowering.builder import Builder, Squashing, Tensor
+from crankwise.codegen.lowering.builder import Builder, Squashing
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.neural.graph import Layer
 from crankwise.codegen.neural.scaling import by_channel, common_step, mixed, shift_between
 from crankwise.codegen.stages import tensors

@@ -8,9 +8,10 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
-from crankwise.codegen.lowering.builder import Builder, Scores, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.probabilities import logistic_of_each
 from crankwise.codegen.lowering.registry import lowers
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.neural.graph import Layer, View, evaluate, in_order
 from crankwise.codegen.neural.layers import Softmax, Squash
 from crankwise.codegen.neural.operators.elementwise import SIGMOID

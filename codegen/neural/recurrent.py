@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from crankwise.codegen.fixed import INT16_MAX, Floats
-from crankwise.codegen.lowering.builder import Builder, Tensor
+from crankwise.codegen.lowering.builder import Builder
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.neural.graph import Layer
 from crankwise.codegen.neural.scaling import by_channel
 from crankwise.codegen.neural.sliding import largest_weight, quantised

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, nearest
-from crankwise.codegen.lowering.builder import HEADROOM, SUM_LIMIT, Builder, Tensor, TooNarrow
+from crankwise.codegen.lowering.builder import HEADROOM, SUM_LIMIT, Builder, TooNarrow
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.stages.mix import Mix
 
 # A channel that the typical data hardly wakes keeps room for this share of the widest one's range.

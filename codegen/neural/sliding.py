@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.fixed import INT8_MAX, INT16_MAX, Floats, Ints, nearest
-from crankwise.codegen.lowering.builder import TINY, Builder, Tensor, TooNarrow
+from crankwise.codegen.lowering.builder import TINY, Builder, TooNarrow
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.neural.graph import Layer
 from crankwise.codegen.neural.rounding import MOST_VECTORS, compensated
 from crankwise.codegen.neural.scaling import by_channel, channel_steps, common_step, shift_between

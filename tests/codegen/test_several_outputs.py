@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from crankwise.codegen.ir import graph
-from crankwise.codegen.lowering.builder import Options
 from crankwise.codegen.lowering.model import input_tensor, lower_model
+from crankwise.codegen.lowering.options import Options
 from zoo import REGRESSORS, fitted
 
 FEATURES = np.random.default_rng(0).integers(-3000, 3000, (300, 5))

@@ -18,9 +18,10 @@ from crankwise.codegen.fixed import Floats, nearest
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES
 from crankwise.codegen.ir.status import Status
-from crankwise.codegen.lowering.builder import Builder, Options
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.fusion import fused_stages
 from crankwise.codegen.lowering.model import input_tensor
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.averages import RunningMean
 from crankwise.codegen.stages.checks import Rule

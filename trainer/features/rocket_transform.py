@@ -9,8 +9,9 @@ from sklearn.linear_model import RidgeClassifier
 
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir import graph
-from crankwise.codegen.lowering.builder import Builder, Options
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.model import input_tensor
+from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.stages.rocket import MAX_TAPS, Rocket, responses
 
 SERIES_UNIT = 2**9  # steps in one standard deviation of the series

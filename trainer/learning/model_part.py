@@ -9,8 +9,10 @@ from sklearn.pipeline import Pipeline
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
-from crankwise.codegen.lowering.builder import Builder, Options, Tensor
+from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.model import Lowered, input_tensor, lower_model
+from crankwise.codegen.lowering.options import Options
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.program import Output, Parameter
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.learning.plan import ModelPlan

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, nearest
-from crankwise.codegen.lowering.builder import Tensor
+from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.stages.lookup import Lookup
 from crankwise.trainer.labelling.columns import Column
 from crankwise.trainer.learning.examples import Examples

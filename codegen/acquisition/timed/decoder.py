@@ -1,6 +1,6 @@
 """The tooth decoder's reference: from the edges that a timer captures to numbered teeth.
 
-`cw_teeth.h` is the same, function for function, and explains the method.
+`cw_teeth.h` and its parts are the same, function for function, and explain the method.
 """
 
 from collections.abc import Sequence
