@@ -145,48 +145,67 @@ typedef struct {
 } cw_rows;
 
 /* Adds the products of some columns to each row's sum, and gives the weights of the columns after them. */
-CW_INLINE cw_weights cw_dense_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns,
-                                      cw_rows rows, const cw_affine *layer)
+CW_INLINE cw_weights cw_add_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns, cw_rows rows,
+                                    const cw_affine *layer)
 {
     const int8_t *bytes = weights.bytes;
     const uint32_t in_twos = (layer->weight_bits == 8u) ? (rows.count - (rows.count % 2u)) : 0u;
+
+    CW_UNROLL_ALL
+    for (uint32_t column = 0u; column < columns; column += 4u) {
+        cw_quad quad;
+        quad = cw_quad_of_halves(&in[column], 1);
+        const uint32_t at = column * rows.block;
+        CW_UNROLL_ALL
+        for (uint32_t row = 0u; row < in_twos; row += 2u) {
+            cw_quad two[2];
+            cw_quads_of_bytes(two, &bytes[at + (4u * row)]);
+            cw_affine_add(&sums[row], quad, two[0], layer);
+            cw_affine_add(&sums[row + 1u], quad, two[1], layer);
+        }
+        CW_UNROLL_ALL
+        for (uint32_t row = in_twos; row < rows.count; row++) {
+            cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, at + (4u * row)), layer);
+        }
+    }
+    return cw_later_weights(weights, columns * rows.block, layer);
+}
+
+#if CW_DSP
+/* The same for weights of 16 bits and an even block. One instruction loads those of two rows, and steps past them. */
+CW_INLINE cw_weights cw_add_columns_in_twos(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns,
+                                            cw_rows rows, const cw_affine *layer)
+{
     cw_weights later = weights;
+
+    CW_UNROLL_ALL
+    for (uint32_t column = 0u; column < columns; column += 4u) {
+        const cw_quad quad = cw_quad_of_halves(&in[column], 1);
+        CW_UNROLL_ALL
+        for (uint32_t row = 0u; row < rows.count; row += 2u) {
+            cw_quad two[2];
+            later.halves = cw_quads_of_halves(two, later.halves);
+            cw_affine_add(&sums[row], quad, two[0], layer);
+            cw_affine_add(&sums[row + 1u], quad, two[1], layer);
+        }
+    }
+    return later;
+}
+#endif
+
+/* Whichever of them is the quickest. */
+CW_INLINE cw_weights cw_dense_columns(cw_sum *sums, const int16_t *in, cw_weights weights, uint32_t columns,
+                                      cw_rows rows, const cw_affine *layer)
+{
+    cw_weights later;
 
 #if CW_DSP
     if ((layer->weight_bits == 16u) && ((rows.count % 2u) == 0u)) {
-        /* One instruction loads the weights of two rows, and steps past them. */
-        CW_UNROLL_ALL
-        for (uint32_t column = 0u; column < columns; column += 4u) {
-            const cw_quad quad = cw_quad_of_halves(&in[column], 1);
-            CW_UNROLL_ALL
-            for (uint32_t row = 0u; row < rows.count; row += 2u) {
-                cw_quad two[2];
-                later.halves = cw_quads_of_halves(two, later.halves);
-                cw_affine_add(&sums[row], quad, two[0], layer);
-                cw_affine_add(&sums[row + 1u], quad, two[1], layer);
-            }
-        }
+        later = cw_add_columns_in_twos(sums, in, weights, columns, rows, layer);
     } else
 #endif
     {
-        CW_UNROLL_ALL
-        for (uint32_t column = 0u; column < columns; column += 4u) {
-            cw_quad quad;
-            quad = cw_quad_of_halves(&in[column], 1);
-            const uint32_t at = column * rows.block;
-            CW_UNROLL_ALL
-            for (uint32_t row = 0u; row < in_twos; row += 2u) {
-                cw_quad two[2];
-                cw_quads_of_bytes(two, &bytes[at + (4u * row)]);
-                cw_affine_add(&sums[row], quad, two[0], layer);
-                cw_affine_add(&sums[row + 1u], quad, two[1], layer);
-            }
-            CW_UNROLL_ALL
-            for (uint32_t row = in_twos; row < rows.count; row++) {
-                cw_affine_add(&sums[row], quad, cw_affine_quad(layer, weights, at + (4u * row)), layer);
-            }
-        }
-        later = cw_later_weights(weights, columns * rows.block, layer);
+        later = cw_add_columns(sums, in, weights, columns, rows, layer);
     }
     return later;
 }

@@ -223,12 +223,26 @@ CW_INLINE uint64_t cw_squares(int32_t a, int32_t b)
 #endif
 }
 
-/* The targets are volatile, or compilers would turn these loops into calls to the C library. */
-CW_INLINE void cw_copy(volatile int32_t *to, const int32_t *from, uint32_t count)
+/* These loops write through volatile pointers, or compilers would turn them into calls to the C library. */
+CW_INLINE void cw_copy(int32_t *to, const int32_t *from, uint32_t count)
 {
+    uint32_t done = 0u;
+
+#if CW_DSP
+    /* One instruction moves two values. */
+    done = count - (count % 2u);
     CW_UNROLL_FEW
-    for (uint32_t i = 0u; i < count; i++) {
-        to[i] = from[i];
+    for (uint32_t i = 0u; i < done; i += 2u) {
+        int32_t first = from[i];
+        int32_t second = from[i + 1u];
+        CW_TOGETHER(first, second);
+        to[i] = first;
+        to[i + 1u] = second;
+    }
+#endif
+    CW_UNROLL_FEW
+    for (uint32_t i = done; i < count; i++) {
+        ((volatile int32_t *)to)[i] = from[i];
     }
 }
 

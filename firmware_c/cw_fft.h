@@ -294,8 +294,11 @@ CW_INLINE void cw_fft_turn(int32_t *z, const cw_fft_pass *pass, const int32_t *t
 }
 
 /* One pass of radix 2 to 5. */
-CW_INLINE void cw_fft(int32_t *z, const cw_fft_pass *pass)
+CW_INLINE void cw_fft(int32_t *points, const cw_fft_pass *pass)
 {
+    int32_t *z = points;
+
+    CW_SETTLED(z); /* or an M0 spends a register on their offset in the state */
     cw_fft_turn(z, pass, pass->twiddles, 0);
     CW_ROLLED
     for (uint32_t turn = 1u; turn < pass->turns; turn++) {

@@ -66,13 +66,15 @@ CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
     uint32_t onset = 0u;
 
     CW_UNROLL_THREE
-    for (uint32_t point = how->reach; point <= (how->points - how->reach); point++) {
-        const int32_t after = sums[point + how->reach] - sums[point];
-        const int32_t before = sums[point] - sums[point - how->reach];
+    for (uint32_t point = 0u; point <= (how->points - (2u * how->reach)); point++) {
+        const int32_t *from = &sums[point];
+        const int32_t after = from[2u * how->reach] - from[how->reach];
+        const int32_t before = from[how->reach] - from[0];
         const int32_t step = after - (2 * before);
         if (step > highest_step) {
             highest_step = step;
-            onset = point;
+            onset = point + how->reach;
+            CW_OPAQUE(onset); /* keeps this a branch, since it is seldom taken */
         }
     }
     return (int32_t)onset;
@@ -86,7 +88,7 @@ CW_INLINE void cw_landmark_begin(int32_t *measures, int32_t *running)
     running[CW_LANDMARK_SUMS] = 0;
 }
 
-/* Adds `count` samples, a stride apart from `from` on, to the envelope whose latest sum is `sum`, and gives the next. */
+/* Adds `count` samples, a stride apart from `from` on, to the envelope's `sum`. Stores each sum, and gives the last. */
 CW_INLINE int32_t cw_landmark_add(int32_t *sums, int32_t sum, int32_t *last, const int16_t *from, uint32_t count,
                                   const cw_landmark *how)
 {

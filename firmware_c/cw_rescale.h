@@ -38,7 +38,7 @@ CW_INLINE int32_t cw_scaled_narrowly(int32_t centred, const int32_t *row)
 }
 
 #if CW_DSP
-/* For a row whose entries are constants. A clamp to -2^n and 2^n - 1 then takes one instruction, which can shift too. */
+/* For a row whose entries are constants. A clamp to -2^n and 2^n - 1 is then one instruction, which shifts too. */
 CW_INLINE int32_t cw_scaled_by_constants(int32_t value, const int32_t *row)
 {
     const int32_t centre = row[CW_RESCALE_CENTRE];

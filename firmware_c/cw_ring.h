@@ -25,8 +25,8 @@ CW_INLINE void cw_ring_init(cw_ring *ring)
 }
 
 #if CW_DSP
-/* Copies whole rounds of 16 samples, and at least one. `from` may be `aligned` to four bytes. */
-CW_INLINE void cw_ring_rounds(int16_t *to, const int16_t *from, uint32_t count, bool aligned)
+/* Copies whole rounds of 16 samples, and at least one. Either end may be known to be aligned to four bytes. */
+CW_INLINE void cw_ring_rounds(int16_t *to, const int16_t *from, uint32_t count, bool to_aligned, bool from_aligned)
 {
     const int16_t *end = &from[count];
     const int16_t *source = from;
@@ -35,13 +35,17 @@ CW_INLINE void cw_ring_rounds(int16_t *to, const int16_t *from, uint32_t count, 
     CW_ROLLED
     do {
         int32_t pairs[8];
-        source = aligned ? cw_load_eight(pairs, source) : cw_load_eight_unaligned(pairs, source);
-        CW_UNROLL
-        for (uint32_t i = 0u; i < 8u; i++) {
-            ((volatile cw_unaligned_pair *)target)[i] = pairs[i];
+        source = from_aligned ? cw_load_eight(pairs, source) : cw_load_eight_unaligned(pairs, source);
+        if (to_aligned) {
+            target = cw_store_eight(target, pairs);
+        } else {
+            CW_UNROLL
+            for (uint32_t i = 0u; i < 8u; i++) {
+                ((volatile cw_unaligned_pair *)target)[i] = pairs[i];
+            }
+            target = &target[16];
+            CW_OPAQUE(target);
         }
-        target = &target[16];
-        CW_OPAQUE(target);
     } while (source != end);
 }
 #endif
@@ -53,10 +57,12 @@ CW_INLINE void cw_ring_put(int16_t *to, const int16_t *from, uint32_t count, uin
 #if CW_DSP
     if ((stride == 1u) && (count >= 16u)) {
         done = count - (count % 16u);
-        if (((uintptr_t)from % 4u) == 0u) {
-            cw_ring_rounds(to, from, done, true);
+        if (((uintptr_t)from % 4u) != 0u) {
+            cw_ring_rounds(to, from, done, false, false);
+        } else if (((uintptr_t)to % 4u) != 0u) {
+            cw_ring_rounds(to, from, done, false, true);
         } else {
-            cw_ring_rounds(to, from, done, false);
+            cw_ring_rounds(to, from, done, true, true);
         }
     }
 #endif

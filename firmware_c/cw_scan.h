@@ -64,7 +64,8 @@ CW_INLINE cw_rails cw_rails_at(int32_t one_end, int32_t other_end)
 typedef struct {
     int32_t earlier;
     int32_t later;
-    int32_t both;
+    int32_t both;       /* only there */
+    int32_t bend_start; /* only elsewhere: earlier - 2 * later */
 } cw_sample_pair;
 
 #if CW_DSP
@@ -76,26 +77,24 @@ CW_INLINE cw_sample_pair cw_sample_pair_of(int32_t both)
 }
 #endif
 
-CW_INLINE cw_sample_pair cw_sample_pair_at(const int16_t *x)
-{
-#if CW_DSP
-    return cw_sample_pair_of(*(const cw_pair *)x);
-#else
-    const cw_sample_pair pair = {.earlier = x[0], .later = x[1], .both = 0};
-
-    return pair;
-#endif
-}
-
 /* Of two samples that need not be neighbours. */
 CW_INLINE cw_sample_pair cw_sample_pair_from(int16_t earlier, int16_t later)
 {
 #if CW_DSP
     return cw_sample_pair_of(cw_pair_of(earlier, later));
 #else
-    const cw_sample_pair pair = {.earlier = earlier, .later = later, .both = 0};
+    const cw_sample_pair pair = {.earlier = earlier, .later = later, .bend_start = earlier - (2 * later)};
 
     return pair;
+#endif
+}
+
+CW_INLINE cw_sample_pair cw_sample_pair_at(const int16_t *x)
+{
+#if CW_DSP
+    return cw_sample_pair_of(*(const cw_pair *)x);
+#else
+    return cw_sample_pair_from(x[0], x[1]);
 #endif
 }
 
@@ -132,7 +131,7 @@ CW_INLINE int32_t cw_scan_bend(int32_t sum, cw_sample_pair pair, cw_sample_pair 
         result = cw_scan_square(sum, cw_smlad(pair.both, cw_pair_of(1, -2), next.earlier), scan);
     }
 #else
-    result = cw_scan_square(sum, (pair.earlier - (2 * pair.later)) + next.earlier, scan);
+    result = cw_scan_square(sum, pair.bend_start + next.earlier, scan);
 #endif
     CW_OPAQUE(result);
     CW_SETTLED(result);
@@ -193,26 +192,22 @@ CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends
     }
 }
 
-/* The pair at sample i of a block. Pairs are taken in turn, and each load of two leaves the second in `ahead`. */
-CW_INLINE cw_sample_pair cw_scan_next_pair(cw_sample_pair *ahead, const int16_t *x, uint32_t i, const cw_scan *scan)
-{
-    cw_sample_pair pair = *ahead;
-
-    if ((CW_DSP == 0) || ((i % 4u) == 2u)) {
-        pair = cw_sample_pair_at(&x[i]);
 #if CW_DSP
+/* The pair at sample i of a block. Pairs are taken in turn, and each load of two leaves the second in `ahead`. */
+CW_INLINE cw_sample_pair cw_scan_next_pair(int32_t *ahead, const int16_t *x, uint32_t i, const cw_scan *scan)
+{
+    int32_t both = *ahead;
+
+    if ((i % 4u) == 2u) {
+        both = *(const cw_pair *)&x[i];
         if ((i + 2u) < scan->length) {
-            *ahead = cw_sample_pair_at(&x[i + 2u]);
-            CW_TOGETHER(pair.both, ahead->both);
-            pair = cw_sample_pair_of(pair.both);
-            *ahead = cw_sample_pair_of(ahead->both);
+            *ahead = *(const cw_pair *)&x[i + 2u];
+            CW_TOGETHER(both, *ahead);
         }
-#else
-        (void)scan;
-#endif
     }
-    return pair;
+    return cw_sample_pair_of(both);
 }
+#endif
 
 /* `before` is the pair before the block, and becomes its last. */
 CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals, const int16_t *x,
@@ -222,7 +217,9 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
     int32_t bends = (scan->dense != 0) ? cw_scan_bend(0, *before, pair, scan) : 0;
     int32_t moments[2] = {0, 0};
     int32_t railed = measures[CW_SCAN_RAILED];
-    cw_sample_pair ahead = pair;
+#if CW_DSP
+    int32_t ahead = 0;
+#endif
 
     CW_UNROLL_ALL
     for (uint32_t step = 0u; step < CW_SCAN_STEPS; step++) {
@@ -233,7 +230,12 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
             CW_UNROLL_ALL
             for (uint32_t i = cw_scan_probe(step, scan) + 2u; i <= next_probe; i += 2u) {
                 const cw_sample_pair last = pair;
+#if CW_DSP
                 pair = cw_scan_next_pair(&ahead, x, i, scan);
+#else
+                pair = cw_sample_pair_at(&x[i]);
+                CW_SETTLED(pair.bend_start);
+#endif
                 bends = cw_scan_bend(bends, last, pair, scan);
             }
         } else {

@@ -32,6 +32,31 @@ CW_INLINE void cw_segment_pairs(int32_t *sum, int64_t *squares, const int32_t *p
         *squares = cw_smlald(pairs[i], pairs[i], *squares);
     }
 }
+
+/* cw_segment_step for an even length, in as few loads as can be. */
+CW_INLINE const int16_t *cw_segment_even_step(int32_t *sum, int64_t *squares, const int16_t *x, uint32_t length)
+{
+    const int16_t *next = x;
+
+    CW_UNROLL_FEW
+    for (uint32_t four = 0u; four < (length / 8u); four++) {
+        int32_t pairs[4];
+        next = cw_load_four(pairs, next);
+        cw_segment_pairs(sum, squares, pairs, 4u);
+    }
+    if ((length % 8u) >= 4u) {
+        int32_t pairs[2] = {((const cw_pair *)next)[0], ((const cw_pair *)next)[1]};
+        next = &next[4];
+        CW_TOGETHER(pairs[0], pairs[1]);
+        cw_segment_pairs(sum, squares, pairs, 2u);
+    }
+    if ((length % 4u) != 0u) {
+        const int32_t last = *(const cw_pair *)next;
+        next = &next[2];
+        cw_segment_pairs(sum, squares, &last, 1u);
+    }
+    return next;
+}
 #endif
 
 /* Adds a step's samples to the sums, and gives the address after them. Squares go to `small_squares` where the plain
@@ -41,27 +66,11 @@ CW_INLINE const int16_t *cw_segment_step(int32_t *sum, int32_t *small_squares, i
                                          const cw_segments *window)
 {
     const uint32_t length = window->length / window->steps;
-    const int16_t *next = x;
+    const int16_t *next;
 
 #if CW_DSP
     if ((length % 2u) == 0u) {
-        CW_UNROLL_FEW
-        for (uint32_t four = 0u; four < (length / 8u); four++) {
-            int32_t pairs[4];
-            next = cw_load_four(pairs, next);
-            cw_segment_pairs(sum, squares, pairs, 4u);
-        }
-        if ((length % 8u) >= 4u) {
-            int32_t pairs[2] = {((const cw_pair *)next)[0], ((const cw_pair *)next)[1]};
-            next = &next[4];
-            CW_TOGETHER(pairs[0], pairs[1]);
-            cw_segment_pairs(sum, squares, pairs, 2u);
-        }
-        if ((length % 4u) != 0u) {
-            const int32_t last = *(const cw_pair *)next;
-            next = &next[2];
-            cw_segment_pairs(sum, squares, &last, 1u);
-        }
+        next = cw_segment_even_step(sum, squares, x, length);
     } else
 #endif
     {

@@ -332,7 +332,9 @@ def measure(
     cost, costliest = profiler.in_one_call(calls)
     waits = profiler.flash_waits(costliest)
     if SAMPLES in inputs:
-        cost = profiler.with_streaming(cost, calls, costliest, waits)
+        # A timed front end feeds the stages itself, so the cost of its blocks is measured with it.
+        if not timed_of(program.signal):
+            cost = profiler.with_streaming(cost, calls, costliest, waits)
         cost = replace(cost, trim_cycles=profiler.trim_cycles(costliest))
     if is_whole(inputs) and timed_of(program.signal):
         cost = profiler.with_timed_front_end(cost, costliest, rpm)

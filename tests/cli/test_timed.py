@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from crankwise.codegen import Program
-from crankwise.codegen.acquisition.timed import Stream
+from crankwise.codegen.acquisition.timed import Stream, interpolator
 from crankwise.codegen.ir.status import Status
 from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import POLL, replay_of
@@ -75,7 +75,8 @@ def test_four_cylinders_keep_their_budgets(four):
     summary = json.loads((four / "build/summary.json").read_text())
     assert summary["verify"]["mismatches"] == 0 and summary["verify"]["streamed"] > 14 * 40
     assert [each["cylinder"] for each in summary["test"]["cylinders"]] == [1, 3, 4]
-    assert summary["timing"]["share_of_cycle"] <= 0.05 and summary["memory"]["ram_bytes"] <= 4200
+    assert summary["timing"]["share_of_cycle"] <= 0.035
+    assert summary["memory"]["ram_bytes"] <= 4096
 
 
 def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(four, tmp_path):
@@ -137,15 +138,21 @@ def test_a_tone_keeps_its_angle_through_a_ramp(program):
         assert np.abs(window_of(firing)[:, 0] - expected).max() < 60  # 0.09 degrees
 
 
-def test_a_tone_that_would_alias_is_gone(program):
+@pytest.mark.parametrize(
+    ("guards_whole_band", "lowest_alias", "rejection"), [(True, 0.7, 150), (False, 0.86, 100)]
+)
+def test_a_tone_that_would_alias_is_gone(program, guards_whole_band, lowest_alias, rejection):
     timed = program.signal.acquisition
-    slow = turning(timed, timed.lowest_rpm * 1.01, 2, np.zeros((1, 1), np.int16))
     record_rate_hz = timed.lowest_rpm * timed.sampling.samples / 120
+    taps = interpolator(50_000 / record_rate_hz, guards_whole_band)
+    assert np.array_equal(taps, timed.sampling.taps) != guards_whole_band  # `phasing` needs less
+    timed = timed.changed(sampling=timed.sampling.model_copy(update={"taps": taps}))
+    slow = turning(timed, timed.lowest_rpm * 1.01, 2, np.zeros((1, 1), np.int16))
     seconds = np.arange(len(slow.counts))[:, None] / 50_000
-    for hertz in np.linspace(0.7 * record_rate_hz, 25_000, 7):
+    for hertz in np.linspace(lowest_alias * record_rate_hz, 25_000, 7):
         tone = np.round(20_000 * np.sin(2 * np.pi * hertz * seconds + 1)).astype(np.int16)
         firing = next(timed.firings(replace(slow, counts=tone)))
-        assert window_of(firing).std() < 20_000 / 2**0.5 / 150
+        assert window_of(firing).std() < 20_000 / 2**0.5 / rejection
 
 
 @pytest.mark.parametrize("fault", ["noise", "flat", "clipped"])
