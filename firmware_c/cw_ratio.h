@@ -44,11 +44,11 @@ CW_INLINE uint32_t cw_bits_to_raise(cw_reciprocal reciprocal)
 /* The quotient before it is saturated, from the product's upper word alone. The raised value fits 32 bits. */
 CW_INLINE int32_t cw_upper_quotient(int32_t value, cw_reciprocal reciprocal)
 {
-    const uint32_t up = cw_bits_to_raise(reciprocal);
-    const uint32_t raised = (uint32_t)value << up;
+    const uint32_t raised = (uint32_t)value << cw_bits_to_raise(reciprocal);
+    const uint32_t down = (reciprocal.shift < 33u) ? 1u : (reciprocal.shift - 32u);
     const int64_t product = (int64_t)(int32_t)raised * reciprocal.factor;
 
-    return cw_shift32((int32_t)(product >> 32), (reciprocal.shift + up) - 32u);
+    return cw_shift32((int32_t)(product >> 32), down);
 }
 
 /* The same bits as cw_quotient, for a shift of 3 or more and a limit of 2^26 at most. A value that is too large to be
