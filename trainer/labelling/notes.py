@@ -36,10 +36,12 @@ def unfinished_burn_notes(table: pl.DataFrame) -> list[str]:
     if UNFINISHED not in table.columns or not table[UNFINISHED].any():
         return []
     rows = table.filter(UNFINISHED)
+    first = rows.row(0, named=True)
     return [
         f"{rows.height} cycles still burn where their window ends or the exhaust opens, so their "
-        f"CA50 and CA90 are too early: {_first_cycles(rows)}. labels.csv marks them under "
-        f"{UNFINISHED}. A longer [labels] burn_window_deg counts more of a slow burn."
+        f"CA50 and CA90 are too early. The first is cycle {first['cycle']} of {first['file']}, and "
+        f"labels.csv marks them all under {UNFINISHED}. A longer [labels] burn_window_deg counts "
+        "more of a slow burn."
     ]
 
 
