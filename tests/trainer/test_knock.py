@@ -166,6 +166,10 @@ def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
     assert result["knock_centibar"].min() >= 0
     assert says_knock[true_bar > 2].mean() > 0.9 and says_knock[true_bar == 0].mean() < 0.03
 
+    # The many quiet cycles must not hide how far off the others are.
+    errors = np.abs(result["knock_centibar"] - 100 * true_bar)
+    assert np.mean((errors <= 2 * result["knock_sd_centibar"])[true_bar > 0]) > 0.85
+
     # The confidence is logistic in the distance from the limit, over the deviation. The chance
     # of a misfire takes a little more off it.
     deviations = ((result["knock_centibar"] - 100) / result["knock_sd_centibar"])[says_knock]

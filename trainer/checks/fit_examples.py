@@ -34,6 +34,10 @@ BATCH = 500
 # Training knows knock if this share of its cycles rings by so much, which no sensor's noise does.
 KNOCKING_SHARE = 0.005
 KNOCKING_BAR = 0.5
+# Of a feature's own scatter, reversal changes no more than this in features that are blind to it.
+# Rounding alone moves a quiet band by a tenth.
+BLIND_MEAN_SHARE = 0.05
+BLIND_LARGEST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -219,4 +223,5 @@ def _never_knocks(subject: Subject) -> bool:
 def is_blind_to_polarity(features: Ints, reversed_features: Ints) -> bool:
     """Then reversed wires do no harm, and cannot be seen."""
     change = np.abs(reversed_features - features).mean(axis=0)
-    return bool((change <= 0.05 * features.std(axis=0)).all())
+    shares = change / np.maximum(features.std(axis=0), 1e-12)
+    return bool(shares.mean() <= BLIND_MEAN_SHARE and shares.max() <= BLIND_LARGEST_SHARE)

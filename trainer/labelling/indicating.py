@@ -153,7 +153,10 @@ def _knock_bar(
         )
     if is_fine.all():
         return amplitudes, None
-    return amplitudes, (
+    reason = (
         f"the pressure is sampled too coarsely: at {rates_hz.min() / 1000:.1f} kHz, where this "
         f"bore's ringing at {mode_hz / 1000:.1f} kHz needs {needed_hz / 1000:.1f} kHz"
     )
+    if recorded_rate_hz and recorded_rate_hz >= needed_hz:
+        reason += ". The recording itself is fine enough, so raise [data] samples_per_cycle"
+    return amplitudes, reason

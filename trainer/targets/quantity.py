@@ -124,6 +124,7 @@ class QuantityTarget(Target):
             estimates = out_of_fold[self.column.name]
             # A bound is no estimate, so it has no error.
             is_estimate = is_taught & (estimates > low) & (estimates < high)
+            is_estimate[is_estimate] = scale.telling(estimates[is_estimate])
             deviation = Deviation.fitted(
                 examples[is_estimate],
                 scale.learnt(estimates[is_estimate]),
@@ -174,7 +175,7 @@ def _fitted_regressor(
     if kind.is_standardised:
         scaler = scaler_by_curve(examples[rows])
         X = scaler.transform(X)
-    parameters = scale.default_parameters(task.model.kind) | task.model.parameters
+    parameters = scale.default_parameters(task.model.kind, X.shape[1]) | task.model.parameters
     estimator = kind.regressor.make(parameters, task.training.seed)
     matrix = conditioning(X, examples.curves) if isinstance(estimator, MLPRegressor) else None
     if matrix is not None:

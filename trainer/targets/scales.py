@@ -12,8 +12,14 @@ from crankwise.trainer.labelling.columns import Column
 
 KNOTS = 32  # of the firmware's table that undoes a logarithm, which then errs by 0.1 % or so
 KNOT_SHIFT = 10
-# A label that scatters by a share of itself is noisy, so a small, smooth network does best.
-MLP_FOR_NOISY_LABELS = {"hidden_layer_sizes": (16, 8), "alpha": 8.0}
+# A label that scatters by a share of itself is noisy, so a small, smooth network does best. More
+# features hold more noise, and more decay than they need would flatten the heaviest cycles.
+NOISY_HIDDEN_UNITS = (16, 8)
+WEIGHT_DECAY_A_FEATURE = 1 / 6
+MOST_WEIGHT_DECAY = 8.0
+# Below this share of the knee, a cycle is quiet.
+QUIET_SHARE = 0.3
+FEWEST_TELLING = 40  # estimates that set the deviation, even if some of them are quiet
 
 
 class LoweredEstimate(NamedTuple):
@@ -37,9 +43,13 @@ class Scale:
         """The inverse of `learnt`."""
         return learnt
 
-    def default_parameters(self, kind: str) -> dict[str, Any]:
+    def default_parameters(self, kind: str, feature_count: int) -> dict[str, Any]:
         """Where a kind's own defaults do not suit this scale."""
         return {}
+
+    def telling(self, estimates: Floats) -> np.ndarray:
+        """Whether the error of each estimate helps to set the standard deviation."""
+        return np.ones(len(estimates), dtype=bool)
 
     def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
         """Add the stages after the regressor. Values above `highest` need only stay above it."""
@@ -60,8 +70,18 @@ class LogScale(Scale):
     def restored(self, learnt: Floats) -> Floats:
         return self.knee * np.expm1(np.maximum(learnt, 0))
 
-    def default_parameters(self, kind: str) -> dict[str, Any]:
-        return MLP_FOR_NOISY_LABELS if kind == "mlp" else {}
+    def default_parameters(self, kind: str, feature_count: int) -> dict[str, Any]:
+        if kind != "mlp":
+            return {}
+        weight_decay = min(WEIGHT_DECAY_A_FEATURE * feature_count, MOST_WEIGHT_DECAY)
+        return {"hidden_layer_sizes": NOISY_HIDDEN_UNITS, "alpha": weight_decay}
+
+    def telling(self, estimates: Floats) -> np.ndarray:
+        """Most cycles are quiet and next to exact, and would hide the errors of the rest."""
+        is_telling = estimates > QUIET_SHARE * self.knee
+        highest = np.argsort(np.nan_to_num(estimates), kind="stable")[-FEWEST_TELLING:]
+        is_telling[highest] = True
+        return is_telling
 
     def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
         column = self.column
