@@ -244,10 +244,14 @@ class _Profiler:
             cycles = traced.costs.clock_cycles
             feeds = np.flatnonzero(traced.trace.addresses == feed)
             finished_at = np.flatnonzero(traced.trace.addresses == finish)[0]
-            feed_cycles = np.add.reduceat(cycles[:finished_at], feeds)
+            # A late landmark has feeds after the finish too.
+            finish_number = int(np.searchsorted(feeds, finished_at))
+            call_cycles = np.add.reduceat(cycles, np.insert(feeds, finish_number, finished_at))
+            longest_feed = np.delete(call_cycles, finish_number).max()
+            until_verdict = call_cycles[finish_number - 1] + call_cycles[finish_number]
             slowdown = 1 + waits / cycles.sum()  # waits for data in flash are spread evenly
-            block_cycles = max(block_cycles, int(feed_cycles.max() * slowdown))
-            latency_cycles = max(latency_cycles, int(cycles[feeds[-1] :].sum() * slowdown))
+            block_cycles = max(block_cycles, int(longest_feed * slowdown))
+            latency_cycles = max(latency_cycles, int(until_verdict * slowdown))
             most_cycles = max(most_cycles, int(cycles.sum()))
         stack_bytes = self.emulator.stack_bytes(*self.load(replace(costliest, entry="stream")))
         return replace(

@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from timed_programs import crank_program
 
+import handmade
 from crankwise.codegen import Program, convert
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.lowering.options import Options
@@ -58,6 +59,20 @@ def timed_program():
         return Program.load(path.parent / "build/model.json")
 
 
+def late_landmark_program():
+    """Its window ends before its landmark, so it listens on after each verdict."""
+    landmark, deviations, *others = handmade.checks()
+    program = front_program(make_front(make_signal(720), set="phasing"), "late")
+    return program.changed(
+        parameters=handmade.PARAMETERS,
+        checks=(
+            landmark.model_copy(update={"start": 600, "late": True, "cylinder": None}),
+            deviations.model_copy(update={"cylinder": None, "inputs": deviations.inputs[:-1]}),
+            *others,
+        ),
+    )
+
+
 def specimens():
     rng = np.random.default_rng(0)
     models = {
@@ -102,6 +117,7 @@ def specimens():
         )
     yield from networks()
     yield timed_program()
+    yield late_landmark_program()
     # Only stored programs still probe their samples.
     yield Program.load(ROOT / "tests/fixtures/release-0.1.0/phasing/model.json").changed(name="old")
     yield crank_program()

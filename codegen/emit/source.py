@@ -134,9 +134,11 @@ class Source:
         functions = (self.function(stage, phase) for phase in PHASES)
         return [function for function in functions if function]
 
-    def calls(self, phase: str) -> list[str]:
-        """Every stage's call for a phase that comes before `finish`."""
-        functions = (self.function(stage, phase) for stage in self.program.stages)
+    def calls(self, phase: str, stages: Sequence[Stage] | None = None) -> list[str]:
+        """The calls for a phase other than `finish`: of these stages, or else of all."""
+        if stages is None:
+            stages = self.program.stages
+        functions = (self.function(stage, phase) for stage in stages)
         return [function.call for function in functions if function]
 
     def frame_statements(self) -> list[str]:

@@ -68,6 +68,8 @@ def trace(
         arguments = [values[name] for name in stage.inputs]
         if isinstance(stage, StatefulStage):
             values[stage.name] = history.advance(stage, arguments, cylinders, timeline)
+        elif stage.is_late:
+            values[stage.name] = history.delayed(stage.name, stage.reference(*arguments), timeline)
         else:
             values[stage.name] = stage.reference(*arguments)
     return values

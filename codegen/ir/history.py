@@ -40,6 +40,8 @@ class History:
 
     states: dict[str, dict[int, Ints]] = field(default_factory=dict)
     """By the stage's name and then by cylinder, or under 0 where all cylinders share one."""
+    pending: dict[str, Ints] = field(default_factory=dict)
+    """By a late stage's name, what it holds for the next record."""
 
     def advance(
         self, stage: StatefulStage, inputs: Sequence[Ints], cylinders: Ints, timeline: Timeline
@@ -58,3 +60,17 @@ class History:
                 states[owner] = state
             outputs[row] = state
         return outputs
+
+    def delayed(self, name: str, outputs: Ints, timeline: Timeline) -> Ints:
+        """For each record, a late stage's output for the last record before it."""
+        cleared = np.zeros(outputs.shape[1], dtype=np.int64)
+        pending = self.pending.get(name, cleared)
+        earlier_outputs = np.zeros_like(outputs)
+        for row, output in enumerate(outputs):
+            if timeline.restarts[row]:
+                pending = cleared
+            earlier_outputs[row] = pending
+            if not timeline.refused[row]:
+                pending = output
+        self.pending[name] = pending
+        return earlier_outputs

@@ -1,5 +1,6 @@
 """Where each value lives in the firmware's state."""
 
+import sys
 from dataclasses import dataclass, field
 
 ARRAYS = {64: "sums", 32: "work", 16: "frames"}
@@ -8,6 +9,8 @@ HISTORY = "history"
 """The array that lasts from cycle to cycle."""
 BEGIN = -1
 """The step at which a record begins, before the first stage."""
+AFTER_FINISH = sys.maxsize
+"""A step that comes after every stage."""
 
 
 @dataclass(eq=False)

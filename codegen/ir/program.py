@@ -88,6 +88,11 @@ class ProgramData(Record):
         return spans
 
     @property
+    def late_stages(self) -> list[Stage]:
+        """Those that go on taking a record's samples after its verdict."""
+        return [stage for stage in self.stages if stage.is_late]
+
+    @property
     def samples_a_centideg(self) -> int:
         """In 2**-16, where `feed` shifts each record by the calibration's angle; else 0."""
         if self.signal and self.signal.channels and ANGLE in self.calibration:

@@ -138,14 +138,16 @@ def _check_acquisition(program: ProgramData, signal: Signal, proof: Proof) -> No
 
 def _check_spans(program: ProgramData, signal: Signal, proof: Proof) -> None:
     """One span passes through the frames, and decides when a record is ready."""
-    entries = [(stage.entry, stage.word) for stage in program.stages if stage.entry]
-    framed = {(entry.start, entry.stop) for entry, word in entries if word == 16}
+    entries = [(stage.entry, stage) for stage in program.stages if stage.entry]
+    framed = {(entry.start, entry.stop) for entry, stage in entries if stage.word == 16}
     proof.require(len(framed) == (1 if entries else 0), "one span of samples for the frames")
     shift = program.widest_shift
     proof.fits("the shift", (shift + 1) << 16, 32)
-    for entry, word in entries:
-        if word != 16:
-            is_in_time = all(entry.stop <= stop for _, stop in framed)
+    if program.late_stages:
+        proof.require(signal.cylinders == 1, "one cylinder, for samples after the verdict")
+    for entry, stage in entries:
+        if stage.word != 16:
+            is_in_time = stage.is_late or all(entry.stop <= stop for _, stop in framed)
             proof.require(is_in_time, "other samples that come before the record is ready")
             is_inside = shift <= entry.start and entry.stop + shift <= signal.samples
             proof.require(is_inside, "other samples that no angle shifts out of the record")

@@ -59,6 +59,14 @@ class Stage(Registered):
         return None
 
     @property
+    def is_late(self) -> bool:
+        """Its samples may come after the verdict. So a record gets its output for the one before.
+
+        The first record after `init` gets zeros.
+        """
+        return False
+
+    @property
     def history(self) -> int:
         """How many samples a streaming stage reads before each frame."""
         return 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from crankwise.codegen.c_text import designated, initialiser, literal
 from crankwise.codegen.errors import InputError
-from crankwise.codegen.ir.layout import ARRAYS, BEGIN, Layout, Slot
+from crankwise.codegen.ir.layout import AFTER_FINISH, ARRAYS, BEGIN, HISTORY, Layout, Slot
 from crankwise.codegen.ir.names import CYLINDER, FEATURES
 from crankwise.codegen.ir.ranges import Bounds
 
@@ -189,6 +189,15 @@ class StageCode:
     def while_receiving(self, size: int, bits: int = 32, name: str = "scratch") -> str:
         """A pointer to room that lasts from `begin` to the last sample, and no longer."""
         return "&" + self._room(size, bits, name, BEGIN, BEGIN).at()
+
+    def until_next_record(self, size: int, name: str) -> str:
+        """A pointer to room that lasts from `begin` through all of `finish`, and on after it."""
+        return "&" + self._room(size, 32, name, BEGIN, AFTER_FINISH).at()
+
+    def in_history(self, size: int, name: str) -> str:
+        """A pointer to room that `init` sets to zeros, and that nothing else shares."""
+        self.scratch_bytes += 4 * size
+        return "&" + self.layout.reserve(Slot(f"{self.name}_{name}", HISTORY, size)).at()
 
     def _room(self, size: int, bits: int, name: str, first_step: int, last_step: int) -> Slot:
         self.scratch_bytes += size * bits // 8

@@ -83,6 +83,12 @@ class Landmark(Stage):
     """The point at which the ringing should start."""
     cylinder: Annotated[int, Field(ge=1, le=64)] | None = None
     """Of several cylinders, the one in whose records it is heard."""
+    late: bool = False
+    """It ends after the window, and so counts towards the next record's verdict."""
+
+    @property
+    def is_late(self) -> bool:
+        return self.late
 
     @property
     def entry(self) -> Entry:
@@ -101,8 +107,9 @@ class Landmark(Stage):
         return tuple(Measure.__members__)
 
     def describe(self) -> str:
+        whose = "The previous record's" if self.late else "The"
         return (
-            f"The landmark, from one in {self.stride} of samples {self.start} to "
+            f"{whose} landmark, from one in {self.stride} of samples {self.start} to "
             f"{self.stop - 1}: the point of its onset, its envelope's sums before and after "
             "in counts, and how many of its samples have arrived."
         )
@@ -160,12 +167,20 @@ class Landmark(Stage):
             "highest_count": highest,
         }
         how = code.constant("cw_landmark", "stretch", fields)
-        running = code.while_receiving(3 + self.sample_count, name="running")
-        code.on_begin(f"cw_landmark_begin({code.output}, {running});")
-        code.on_feed(
-            f"cw_landmark_block({code.output}, {running}, &block[{self.channel}], first, "
-            f"count, &{how});"
-        )
+        running_words = 3 + self.sample_count
+        if self.late:
+            measures = code.in_history(len(Measure), name="pending")
+            running = code.until_next_record(running_words, name="running")
+            code.on_begin(
+                f"cw_copy({code.output}, {measures}, {len(Measure)}u);",
+                f"cw_zero({measures}, {len(Measure)}u);",
+            )
+        else:
+            measures = code.output
+            running = code.while_receiving(running_words, name="running")
+        block = f"&block[{self.channel}], first, count"
+        code.on_begin(f"cw_landmark_begin({measures}, {running});")
+        code.on_feed(f"cw_landmark_block({measures}, {running}, {block}, &{how});")
 
 
 class LandmarkDeviations(Stage):

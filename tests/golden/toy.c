@@ -241,10 +241,11 @@ TOY_STAGE void toy_stage_debounce_finish(toy_state *state)
 #define TOY_RECEIVING 0x1D1E5AFFu
 #define TOY_OVERFED 0x1D1E5B00u       /* the record was given too many samples */
 #define TOY_MISCALIBRATED 0x1D1E5B01u /* the record began with a calibration out of range */
+#define TOY_LAST_PHASE TOY_MISCALIBRATED
 
 TOY_CODE_SECTION static bool toy_is_initialised(const toy_state *state)
 {
-    return (state->phase >= TOY_IDLE) && (state->phase <= TOY_MISCALIBRATED);
+    return (state->phase >= TOY_IDLE) && (state->phase <= TOY_LAST_PHASE);
 }
 
 /* The same pointer, but the compiler can no longer tell what it points to. It would otherwise build the values of a

@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define TOY_MODEL_ID 0xD7E80812u
+#define TOY_MODEL_ID 0x8976F0C4u
 #define TOY_CAN_ID 0x500u
 #define TOY_CAN_FRAMES 2u
 

@@ -7,6 +7,7 @@
 #define TOY_RECEIVING 0x1D1E5AFFu
 #define TOY_OVERFED 0x1D1E5B00u       /* the record was given too many samples */
 #define TOY_MISCALIBRATED 0x1D1E5B01u /* the record began with a calibration out of range */
+#define TOY_LAST_PHASE TOY_MISCALIBRATED
 
 /* Its own calibration, with the limits wide open, so that the answer does not depend on the user's. */
 static const toy_settings toy_test_settings TOY_TABLE_SECTION = {
@@ -70,7 +71,7 @@ TOY_CODE_SECTION static uint32_t toy_test_digest(toy_state *state)
 /* The test borrows the state, and puts back all that lasts longer than a record. */
 TOY_CODE_SECTION toy_status toy_self_test(toy_state *state)
 {
-    const bool was_initialised = (state->phase >= TOY_IDLE) && (state->phase <= TOY_MISCALIBRATED);
+    const bool was_initialised = (state->phase >= TOY_IDLE) && (state->phase <= TOY_LAST_PHASE);
     const toy_settings *calibration = state->calibration;
     const int32_t cylinder = state->cylinder;
     volatile int32_t history[5]; /* volatile, or the compiler would call memcpy */

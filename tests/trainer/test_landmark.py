@@ -7,10 +7,12 @@ from scipy.signal import butter, lfilter
 from crankwise.codegen import Program
 from crankwise.codegen.ir.names import ANGLE, RPM, SAMPLES, STATUS
 from crankwise.codegen.ir.status import Status
-from crankwise.trainer.campaign.landmark_place import serving
-from crankwise.trainer.campaign.landmark_search import CylinderRecords, find_landmark
-from crankwise.trainer.checks.landmark import read_landmark
-from support import make_signal, recorded
+from crankwise.codegen.stages.checks import LimitCheck
+from crankwise.trainer.campaign.landmark_place import best_served
+from crankwise.trainer.campaign.landmark_search import CylinderRecords
+from crankwise.trainer.checks.landmark import read_landmark, watching
+from handmade import PARAMETERS
+from support import assert_equivalent, front_program, make_front, make_signal, recorded
 
 SIGNAL = make_signal(1440)  # two samples a degree
 WINDOW = (700, 840)
@@ -33,7 +35,7 @@ def engine(*events):
 
 
 def found_in(records, signal=SIGNAL):
-    return find_landmark(signal, [records], lambda each: bool(serving(signal, WINDOW, each)))
+    return best_served(signal, WINDOW, [records])
 
 
 def test_a_steady_valve_wins_over_a_louder_one_that_a_phaser_moves():
@@ -43,8 +45,8 @@ def test_a_steady_valve_wins_over_a_louder_one_that_a_phaser_moves():
 
 @pytest.mark.parametrize(
     "event",
-    [(-150, 0), (np.linspace(-160, -148, RUNS), 500), (5, 500), (200, 500)],
-    ids=["silence", "a phaser", "a steady burn", "after the record is ready"],
+    [(-150, 0), (np.linspace(-160, -148, RUNS), 500), (5, 500)],
+    ids=["silence", "a phaser", "a steady burn"],
 )
 def test_there_may_be_none(event):
     assert found_in(engine(event)) is None
@@ -54,6 +56,34 @@ def test_one_state_still_serves_four_cylinders():
     four = SIGNAL.model_copy(update={"firing_deg": (0.0, 540.0, 180.0, 360.0)})
     choice = found_in(engine((-150, 900), (-60, 200)), four)
     assert choice.angle_deg == pytest.approx(-60, abs=1.5)
+    assert found_in(engine((200, 500)), four) is None
+
+
+def test_an_event_before_the_verdict_wins_over_a_clearer_one_after_it():
+    assert found_in(engine((-150, 200), (280, 900))).angle_deg == pytest.approx(-150, abs=1.5)
+
+
+def test_with_a_wandering_intake_valve_the_exhaust_counts_towards_the_next_verdict(tmp_path):
+    records = engine((np.linspace(-160, -148, RUNS), 900), (280, 400))
+    choice = found_in(records)
+    assert choice.angle_deg == pytest.approx(280, abs=1.5)
+    unchecked = front_program(make_front(SIGNAL, set="phasing"))
+    guard = watching(choice, unchecked.spans[-1])
+    program = unchecked.changed(
+        checks=(*guard.stages, LimitCheck.of("plausibility", guard.rules)),
+        parameters=(*PARAMETERS[1:4], *guard.parameters),
+        readouts=tuple(guard.readouts),
+    )
+
+    samples = records.samples[:6].copy()
+    samples[[0, 3]] = np.roll(samples[[0, 3]], 720, axis=1)  # the wrong revolution
+    inputs = {SAMPLES: samples, RPM: records.rpm[:6, None]}
+    is_refused = np.isin(program.run(inputs)[STATUS], LANDMARK_STATUSES)
+    assert is_refused[:2].tolist() == [False, True]
+    restarted = program.run(inputs, runs=[0, 1, 1, 1, 1, 1])[STATUS]
+    assert np.isin(restarted, LANDMARK_STATUSES)[:5].tolist() == [False] * 4 + [True]
+    # The C gets whole records, and blocks that go on after it has finished.
+    assert_equivalent(program, inputs, tmp_path)
 
 
 @pytest.fixture(scope="module", params=["phasing", "spectral"])

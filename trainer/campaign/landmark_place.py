@@ -14,12 +14,18 @@ from crankwise.codegen.ir.signal import Span
 from crankwise.codegen.program import Signal
 from crankwise.codegen.stages.landmark import Landmark
 from crankwise.trainer.acquisition import widest_angle_centideg
-from crankwise.trainer.campaign.landmark_search import CylinderRecords, find_landmark
+from crankwise.trainer.campaign.landmark_search import Choice, CylinderRecords, find_landmark
 from crankwise.trainer.cutting import Run
 
 BURN_DEG = (-15, 75)  # about firing TDC. A burn may look steady, but it is the thing that moves
 SURVEYED_SAMPLES = 12_000_000  # in all, shared evenly among the runs
 FEWEST_CYCLES = 4  # of a run, to tell its mean from its scatter
+
+
+def is_late(landmark: Landmark, window: Span) -> bool:
+    """Whether it ends after the record is ready, and so can count only towards the next verdict."""
+    _, window_stop = window
+    return landmark.stop > window_stop
 
 
 def serving(signal: Signal, window: Span, landmark: Landmark) -> Signal | None:
@@ -30,7 +36,10 @@ def serving(signal: Signal, window: Span, landmark: Landmark) -> Signal | None:
     window_start, window_stop = window
     samples_a_degree = signal.samples / signal.cycle_deg
     burn_start, burn_stop = (signal.samples // 2 + deg * samples_a_degree for deg in BURN_DEG)
-    if landmark.stop > window_stop or (burn_start < landmark.stop and landmark.start < burn_stop):
+    if burn_start < landmark.stop and landmark.start < burn_stop:
+        return None
+    timed = timed_of(signal)
+    if is_late(landmark, window) and (timed or signal.cylinders > 1):
         return None
     if signal.cylinders > 1:
         firings = sorted(signal.firing_deg)
@@ -39,7 +48,6 @@ def serving(signal: Signal, window: Span, landmark: Landmark) -> Signal | None:
         if landmark.start < previous_stop:
             return None
 
-    timed = timed_of(signal)
     if timed is None:
         shift = math.ceil(widest_angle_centideg(signal) / 100 * samples_a_degree) + 1
         is_inside = shift <= landmark.start and landmark.stop + shift <= signal.samples
@@ -52,6 +60,19 @@ def serving(signal: Signal, window: Span, landmark: Landmark) -> Signal | None:
     if not timed.schedule.keeps_firings_apart:
         return None
     return signal.model_copy(update={"acquisition": timed})
+
+
+def best_served(signal: Signal, window: Span, cylinders: list[CylinderRecords]) -> Choice | None:
+    """The clearest steady event before the verdict, or failing that one after it."""
+
+    def is_served_in_time(landmark: Landmark) -> bool:
+        return not is_late(landmark, window) and serving(signal, window, landmark) is not None
+
+    def is_served_late(landmark: Landmark) -> bool:
+        return is_late(landmark, window) and serving(signal, window, landmark) is not None
+
+    in_time = find_landmark(signal, cylinders, is_served_in_time)
+    return in_time or find_landmark(signal, cylinders, is_served_late)
 
 
 def place_landmark(
@@ -78,7 +99,5 @@ def place_landmark(
         samples, rpm, run_numbers = map(np.concatenate, zip(*its_parts, strict=True))
         heard_by = cylinder if signal.cylinders > 1 else None
         cylinders.append(CylinderRecords(samples, rpm, run_numbers, heard_by))
-    choice = find_landmark(
-        signal, cylinders, lambda landmark: serving(signal, window, landmark) is not None
-    )
+    choice = best_served(signal, window, cylinders)
     return choice.landmark if choice else None

@@ -317,28 +317,56 @@ def _reach_of_mean(values: Ints, runs: Ints) -> float:
     return float(worst_run + DEVIATIONS_KEPT * math.sqrt(variance / AVERAGED_CYCLES))
 
 
-def _limits(healthy: list[Ints], runs: Ints, faintest: float) -> Limits:
-    """`healthy` has the deviations as recorded, and then as each tolerated change makes them."""
-    angles = [sign * each[:, Deviation.ANGLE] for each in healthy for sign in (-1, 1)]
-    faintnesses = [-each[:, Deviation.CLARITY] for each in healthy]
+def _angle_limits(healthy: list[Ints], runs: Ints) -> tuple[float, float]:
+    """How far the angle may be off either way: in one cycle, and in the running mean."""
+    lateness = [deviations[:, Deviation.ANGLE] for deviations in healthy]
+    earliness = [-values for values in lateness]
+    reach_of_mean = max(_reach_of_mean(values, runs) for values in lateness + earliness)
+    reach_of_one = max(_reach_of_one(values) for values in lateness + earliness)
+    mean_limit = max(reach_of_mean, 100 * LEAST_ANGLE_LIMIT_DEG)
+    return max(reach_of_one, mean_limit), mean_limit
 
-    def spread_as_recorded(column: Deviation) -> float:
-        return max(_reach_of_mean(sign * healthy[0][:, column], runs) for sign in (-1, 1))
 
-    gain_room = OCTAVE * math.log2(TOLERATED_GAIN)
-    loudness_room = OCTAVE * math.log2(TOLERATED_LOUDNESS) + gain_room
-    mean_angle = max(100 * LEAST_ANGLE_LIMIT_DEG, *(_reach_of_mean(each, runs) for each in angles))
-    mean_gain = max(
-        OCTAVE * math.log2(LEAST_GAIN_LIMIT), gain_room + spread_as_recorded(Deviation.GAIN)
-    )
+def _faintness_limits(healthy: list[Ints], runs: Ints, faintest: float) -> tuple[float, float]:
+    """How far the clarity may fall: in one cycle, and in the running mean."""
+    faintnesses = [-deviations[:, Deviation.CLARITY] for deviations in healthy]
+    reach_of_mean = max(_reach_of_mean(values, runs) for values in faintnesses)
+    reach_of_one = max(_reach_of_one(values) for values in faintnesses)
     # Where there is room, the limit lies midway between a quiet valve and none.
-    mean_faintness = max(faintest / 2, *(_reach_of_mean(each, runs) for each in faintnesses))
+    mean_limit = max(reach_of_mean, faintest / 2)
+    return max(reach_of_one, mean_limit), mean_limit
+
+
+def _spread_of_mean(values: Ints, runs: Ints) -> float:
+    """How far the running mean goes, either way."""
+    return max(_reach_of_mean(values, runs), _reach_of_mean(-values, runs))
+
+
+def _limits(healthy: list[Ints], runs: Ints, faintest: float) -> Limits:
+    """`healthy` has the deviations as recorded, and then as each tolerated change makes them.
+
+    `faintest` is how far a quiet valve's clarity lies above that of mere noise.
+    """
+    angle, mean_angle = _angle_limits(healthy, runs)
+    faintness, mean_faintness = _faintness_limits(healthy, runs, faintest)
+
+    # The levels get what the recordings show, and room for the tolerated changes on top.
+    recorded_gain = healthy[0][:, Deviation.GAIN]
+    gain_room = OCTAVE * math.log2(TOLERATED_GAIN)
+    least_gain_limit = OCTAVE * math.log2(LEAST_GAIN_LIMIT)
+    mean_gain = max(gain_room + _spread_of_mean(recorded_gain, runs), least_gain_limit)
+
+    recorded_loudness = healthy[0][:, Deviation.LOUDNESS]
+    loudness_room = OCTAVE * math.log2(TOLERATED_LOUDNESS) + gain_room
+    quietness = loudness_room + _reach_of_one(-recorded_loudness)
+    mean_loudness = loudness_room + _spread_of_mean(recorded_loudness, runs)
+
     return Limits(
-        angle=math.ceil(max(mean_angle, *map(_reach_of_one, angles))),
-        loudness=-math.ceil(loudness_room + _reach_of_one(-healthy[0][:, Deviation.LOUDNESS])),
-        clarity=-math.ceil(max(mean_faintness, *map(_reach_of_one, faintnesses))),
+        angle=math.ceil(angle),
+        loudness=-math.ceil(quietness),
+        clarity=-math.ceil(faintness),
         mean_angle=math.ceil(mean_angle),
-        mean_loudness=math.ceil(loudness_room + spread_as_recorded(Deviation.LOUDNESS)),
+        mean_loudness=math.ceil(mean_loudness),
         mean_gain=math.ceil(mean_gain),
         mean_clarity=-math.ceil(mean_faintness),
     )

@@ -1,6 +1,6 @@
 """Checks that a steady mechanical event still comes where training heard it, and sounds alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,13 @@ from crankwise.codegen.fixed import INT32_MAX, INT32_MIN
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import RPM, SAMPLES, Inputs, Parameters
 from crankwise.codegen.ir.interpreter import Interpreter
+from crankwise.codegen.ir.signal import Span
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Output, Parameter, Program, Quantity
 from crankwise.codegen.stages.averages import RunningMean
 from crankwise.codegen.stages.checks import Rule
 from crankwise.codegen.stages.landmark import OCTAVE, Deviation, LandmarkDeviations
-from crankwise.trainer.campaign.landmark_place import serving
+from crankwise.trainer.campaign.landmark_place import is_late, serving
 from crankwise.trainer.campaign.landmark_search import (
     SWITCH,
     Choice,
@@ -52,10 +53,17 @@ def landmark(subject: Subject) -> Guard:
     if not signal.channels or signal.sample_rate_hz:
         return Guard()
     choice = subject.study.once("landmark", lambda: _judged(subject.study))
-    served = choice and serving(signal, subject.program.spans[-1], choice.landmark)
+    window = subject.program.spans[-1]
+    served = choice and serving(signal, window, choice.landmark)
     if not (choice and served):
         return Guard(notes=[NO_LANDMARK], assumptions=[NO_LANDMARK])
+    return replace(watching(choice, window), acquisition=served.acquisition)
 
+
+def watching(choice: Choice, window: Span) -> Guard:
+    """The stages and limits that watch a landmark, in records that are ready after `window`."""
+    stage = choice.landmark.model_copy(update={"late": is_late(choice.landmark, window)})
+    choice = replace(choice, landmark=stage)
     means = RunningMean(
         name=MEANS,
         inputs=(choice.deviations.name,),
@@ -84,7 +92,6 @@ def landmark(subject: Subject) -> Guard:
         rules=[rule for limit in limits for rule in _rules(limit)],
         assumptions=_assumptions(choice),
         readouts=[angle],
-        acquisition=served.acquisition,
     )
 
 
@@ -203,14 +210,19 @@ def _assumptions(choice: Choice) -> list[str]:
             "One cycle cannot always show the wrong revolution, or an input with no engine on it: "
             "that may take 32 cycles"
         )
-    one_state = (
-        " The other cylinders have it only if they share that state." if stage.cylinder else ""
-    )
+    condition = ""
+    if stage.cylinder:
+        condition = " The other cylinders have it only if they share that state."
+    if stage.late:
+        condition = (
+            " They come after the verdict, so they count towards the next one: all that follows "
+            "shows one cycle later, and the first verdict after `init` is without this check."
+        )
     return [
         f"The landmark is a mechanical event, such as a valve seating, {abs(choice.angle_deg):.0f} "
         f"degrees {side} {whose} firing TDC. It is heard in samples {stage.start} to "
         f"{stage.stop - 1} of channel {stage.channel}. A record that skips them still gets a "
-        f"verdict, but without this check.{one_state}",
+        f"verdict, but without this check.{condition}",
         f"{how_soon}. A crank angle that is more than {choice.limits.mean_angle / 100:.1f} degrees "
         f"off, a loose sensor, or a gain that is {2 ** (choice.limits.mean_gain / OCTAVE):.1f} "
         "times too high or low shows within 32 cycles, so call `init` once and not before every "
@@ -247,14 +259,18 @@ def read_landmark(
     heard = deviations[deviations[:, Deviation.WEIGHT] > 0]
     if not len(heard):
         return None
-    # The onset comes in steps of a point, so its mean is finer than its median.
+    # The onset comes in steps of a point, so the mean of the middle half is finer than the median.
     angles = np.sort(heard[:, Deviation.ANGLE])
     quarter = len(angles) // 4
+    middle_half = angles[quarter : len(angles) - quarter]
+
     medians = np.median(heard, axis=0)
+    loudness_octaves = float(medians[Deviation.LOUDNESS]) / OCTAVE
+    gain_octaves = float(medians[Deviation.GAIN]) / OCTAVE
     least_clarity = program.calibration["landmark_least_mean_clarity"][0]
     return LandmarkReading(
-        angle_deg=float(angles[quarter : len(angles) - quarter].mean()) / 100,
-        loudness=2 ** float(medians[Deviation.LOUDNESS] / OCTAVE),
-        gain=2 ** float(medians[Deviation.GAIN] / OCTAVE),
+        angle_deg=float(middle_half.mean()) / 100,
+        loudness=2**loudness_octaves,
+        gain=2**gain_octaves,
         is_clear=bool(medians[Deviation.CLARITY] >= least_clarity),
     )
