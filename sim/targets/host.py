@@ -47,6 +47,9 @@ class Host(Machine):
         scratch = Path(self._scratch.name)
         library = scratch / ("firmware.dll" if sys.platform == "win32" else "firmware.so")
         arguments = harnessed(program, firmware, scratch, traced, plain=False)
+        if traced and not cc:
+            # Optimising is most of the wait. What ships is the build without the trace.
+            arguments.append("-O0")
         compile_c(["-shared", "-fPIC", "-fvisibility=hidden", *arguments], library, cc)
         self._library: Any = _FFI.dlopen(str(library))
         self._trace = np.zeros(sum(self.sizes) if traced else 0, dtype=np.int64)
