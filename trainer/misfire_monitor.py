@@ -1,5 +1,9 @@
 """Counts each cylinder's misfires over 200 and 1000 revolutions, as on-board diagnosis asks."""
 
+from typing import Any
+
+import numpy as np
+
 from crankwise.codegen.acquisition.timed import IS_MONITORED
 from crankwise.codegen.ir.names import CLASS_INDEX, STATUS
 from crankwise.codegen.program import Output, Parameter, Program, Quantity
@@ -51,6 +55,22 @@ def with_misfire_monitor(program: Program) -> Program:
         readouts=(*program.readouts, *readouts),
         parameters=(*program.parameters, limits),
     )
+
+
+def false_misfire_notes(program: Program, test: dict[str, Any]) -> list[str]:
+    """Says so if the monitor would fault a sound engine. `test` has the scores on the test runs."""
+    if not any(isinstance(stage, MisfireCounts) for stage in program.monitors):
+        return []
+    misfire = program.classes.index(MISFIRE)
+    burns = np.delete(test["confusion"], misfire, axis=0)  # a row for each true class
+    false_misfires = burns[:, misfire].sum()
+    if false_misfires <= EMISSIONS_SHARE * burns.sum():
+        return []
+    return [
+        f"{false_misfires / burns.sum():.1%} of the test's burns were called misfires, so a sound "
+        f"engine can exceed the misfire monitor's limit of {EMISSIONS_SHARE:.0%}. Record more runs "
+        "with misfires, most of all at light load."
+    ]
 
 
 def _limit(share: float, firings: int, cylinders: int) -> int:

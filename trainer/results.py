@@ -8,6 +8,7 @@ from crankwise.trainer.checks import fault_trial
 from crankwise.trainer.labelling.classes import uncertain_cycles
 from crankwise.trainer.learning.scores import constant_macro_f1
 from crankwise.trainer.learning.task import CLASS
+from crankwise.trainer.misfire_monitor import false_misfire_notes
 from crankwise.trainer.plans import Requirements
 from crankwise.trainer.speeds import scores_with_speeds_held_out
 from crankwise.trainer.trained import Trained, fit_program
@@ -32,7 +33,10 @@ def results_of(trained: Trained) -> dict[str, Any]:
         "test": test,
         "faults_passed": trial.passed,
         "uncertain_labels": uncertain_cycles(study.plans.labelling.labels, data.labelled.table),
-        "notes": data.notes + trained.notes + trial.notes,
+        "notes": data.notes
+        + trained.notes
+        + trial.notes
+        + false_misfire_notes(trained.program, test),
         "failures": _no_skill(test) + _unmet(study.plans.requirements, test) + trial.failures,
     }
     if not trained.examples.is_real.all():

@@ -10,6 +10,7 @@ import pytest
 from crankwise.codegen import Program
 from crankwise.codegen.ir.status import Status
 from crankwise.sim.replay import STATUS_COLUMN, expected_verdicts
+from crankwise.trainer.misfire_monitor import false_misfire_notes
 from support import ROOT, crankwise, edit, recorded, shared
 
 STOPS_FIRING = "E0FULLOAD4EngineOff.txt"
@@ -52,6 +53,14 @@ def test_predict_needs_only_the_crank_and_names_the_cycles_without_a_burn(real, 
     assert (labels["label"] == "misfire").fill_null(False).to_list() == [False] * 5 + [True] * 5
     assert predictions["ca50"].null_count() == 5 and predictions["imep_bar"].null_count() == 0
     assert (predictions["peak_bar"] - labels["peak_bar"])[:5].abs().max() < 1.5
+
+
+def test_false_misfires_that_would_set_the_monitors_fault_are_named(real):
+    program = Program.load(real / "build/model.json")
+    assert program.classes == ("fired", "misfire")
+    assert false_misfire_notes(program, {"confusion": [[990, 10], [50, 50]]}) == []
+    (note,) = false_misfire_notes(program, {"confusion": [[970, 30], [0, 100]]})
+    assert note.startswith("3.0% of the test's burns")
 
 
 def test_a_mark_in_the_wrong_revolution_gives_no_misfires(real):

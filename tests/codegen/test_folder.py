@@ -74,6 +74,20 @@ def test_cmake_optimises_and_has_a_test_from_the_model_alone(firmware):
     assert "0 tests failed out of 1" in run("ctest", cwd=build)
 
 
+def test_another_cmake_project_runs_the_vectors_only_if_it_asks(firmware, tmp_path_factory):
+    project = tmp_path_factory.mktemp("ecu")
+    (project / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.13)\nproject(ecu C)\nenable_testing()\n"
+        f'add_subdirectory("{firmware.as_posix()}" toy)\n'
+    )
+    build = project / "out"
+    run(tool("cmake"), "-S", project, "-B", build)
+    assert "Total Tests: 0" in run("ctest", "-N", cwd=build)
+    run("cmake", "-S", project, "-B", build, "-DTOY_VECTORS=ON")
+    run("cmake", "--build", build)
+    assert "0 tests failed out of 1" in run("ctest", cwd=build)
+
+
 def test_a_calibration_patched_in_a_linked_image_takes_effect(firmware):
     image = firmware / "image"
     (firmware / "main.c").write_text(PRINT_THE_CLASS)
