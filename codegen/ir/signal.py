@@ -51,6 +51,8 @@ class AcquisitionCode:
     """What those templates fill in."""
     kernels: tuple[str, ...] = ()
     """They are included last, so that they can call the firmware's own functions."""
+    state: str = "state"
+    """Where the guide's example keeps the program's state."""
 
 
 class Acquisition(Registered):

@@ -115,6 +115,7 @@ class Timed(Acquisition, TimedSettings):
             source="engine.c.j2",
             context=tables.context(self.schedule, constants),
             kernels=("engine",),
+            state="engine.state",
         )
 
     def prove(self, proof: Proof, signal: Signal, spans: Sequence[Span]) -> None:
