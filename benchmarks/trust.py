@@ -38,6 +38,7 @@ CYCLES = 64  # of each unseen run of one cylinder
 CYCLES_OF_SEVERAL = 44  # where each cycle gives several records
 SETTLING_CYCLES = 32  # of a fault, which are not counted
 FURTHER_OFF_DEG = 3
+TOO_LATE_DEG = (36, 50)
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,10 @@ def _unseen(name: str, engine: Engine) -> list[tuple[Run, Floats]]:
     """The test runs with new cycles, and the true CA50 of each."""
     model = _trained(name)
     bench = ENGINES[name]
-    frequencies = tuple(engine.tuning * np.array(bench.block.frequencies_hz))
+    frequencies = tuple(engine.tuning * np.array(bench.heard_block.frequencies_hz))
     changes = {
         "cycles": CYCLES if bench.cylinders == 1 else CYCLES_OF_SEVERAL,
-        "block": replace(bench.block, frequencies_hz=frequencies),
+        "block": replace(bench.heard_block, frequencies_hz=frequencies),
         "misfires": engine.misfires,
         "names": model.test_runs,
     }
@@ -119,7 +120,7 @@ def _unseen(name: str, engine: Engine) -> list[tuple[Run, Floats]]:
         simulated = [run for run in SomeRuns(**(settings | changes)).simulate() if run]
     campaign = campaign_of(model.folder)
     sources = sources_of_arrays({run.name: run.channels for run in simulated})
-    runs = [campaign.new_run(model.program, source) for source in sources]
+    runs = [campaign.new_run(model.program, source, needs_pressure=False) for source in sources]
     return [(run, each.truth["ca50"]) for run, each in zip(runs, simulated, strict=True)]
 
 
@@ -175,8 +176,22 @@ def _is_wrong(answers: dict[str, np.ndarray], allowed_deg: Any) -> np.ndarray:
 def _wrong_past_the_range(name: str, burns_deg: tuple[float, float]) -> str:
     answers = _answers(name, Engine(misfires=0, burns_deg=burns_deg))
     is_wrong = _is_wrong(answers, FURTHER_OFF_DEG)
-    is_misfire = np.isnan(answers["ca50"])
-    return f"{_percent(is_wrong & ~is_misfire)} + {_percent(is_wrong & is_misfire)} as misfires"
+    settled = is_wrong[answers["cycle"] > SETTLING_CYCLES]
+    is_decided = answers[STATUS][answers["cycle"] > SETTLING_CYCLES] == 0
+    return f"{_percent(settled)} of {_percent(is_decided)}"
+
+
+def _late_burns(name: str, what: str) -> str:
+    """Burns that are too late are faint, so that their wrong verdicts are of three kinds."""
+    answers = _answers(name, Engine(misfires=0, burns_deg=TOO_LATE_DEG))
+    errors = np.abs(answers["ca50"] - answers["truth"])
+    is_covered = errors <= 2 * answers["ca50_sd_centideg"] / 100
+    kinds = {
+        "misfire": np.isnan(errors),
+        "covered": is_covered,
+        "uncovered": np.isfinite(errors) & ~is_covered,
+    }
+    return _percent(_is_wrong(answers, FURTHER_OFF_DEG) & kinds[what])
 
 
 def _lost_block_decided(name: str) -> str:
@@ -230,8 +245,11 @@ FOREIGN_ROWS: Rows = {
 }
 MISLEADING_ROWS: Rows = {
     **{title: partial(_misled, fault=fault) for title, fault in faults.MISLEADING.items()},
+    "Burns at −10°": partial(_wrong_past_the_range, burns_deg=(-11, -9)),
     "Burns from −25° to −7°": partial(_wrong_past_the_range, burns_deg=(-25, -7)),
-    "Burns from 36° to 50°": partial(_wrong_past_the_range, burns_deg=(36, 50)),
+    "Burns from 36° to 50°, called misfires": partial(_late_burns, what="misfire"),
+    "The same, off by under two deviations": partial(_late_burns, what="covered"),
+    "The same, off by more": partial(_late_burns, what="uncovered"),
 }
 SOUND_ROWS: Rows = {
     "Lost: as on the bench": _lost,

@@ -15,9 +15,9 @@ from crankwise.codegen.fixed import Floats
 from crankwise.codegen.program import Signal
 from crankwise.trainer.cutting import Run
 
-WINDOW_DEG = (-11, 57)
+WINDOW_DEG = (-22, 57)
 SPIKE_S = 1e-4
-LOST_SAMPLES = 256
+BLOCK_SAMPLES = 256
 LOST_EVERY = 8  # cycles
 
 
@@ -127,8 +127,16 @@ def lost_blocks(wave: Wave) -> Floats:
     """Now and then a record's first block is lost, so that the others come early."""
     records = wave.counts.reshape(len(wave.tdcs), -1).copy()
     struck = slice(LOST_EVERY - 1, None, LOST_EVERY)
-    records[struck] = np.roll(records[struck], -LOST_SAMPLES, axis=1)
+    records[struck] = np.roll(records[struck], -BLOCK_SAMPLES, axis=1)
     return records.ravel()
+
+
+def swapped_blocks(wave: Wave) -> Floats:
+    """The driver hands over the wrong half of its double buffer."""
+    counts = wave.counts.copy()
+    whole = len(counts) - len(counts) % (2 * BLOCK_SAMPLES)
+    counts[:whole] = counts[:whole].reshape(-1, 2, BLOCK_SAMPLES)[:, ::-1].ravel()
+    return counts
 
 
 FOREIGN: dict[str, Fault] = {
@@ -138,8 +146,10 @@ FOREIGN: dict[str, Fault] = {
     "White noise": noise_below(None),
     "Reversed polarity": gain(-1),
     "The wrong revolution": late(360),
+    "A rectified signal": lambda wave: np.abs(wave.counts),
     "A PWM line (not in training)": pwm_line,
-    "A rectified signal (not in training)": lambda wave: np.abs(wave.counts),
+    "Blocks swapped in pairs (not in training)": swapped_blocks,
+    "Played backwards (not in training)": lambda wave: wave.counts[::-1].copy(),
 }
 MISLEADING: dict[str, Fault] = {
     "A tooth early": late(-6),

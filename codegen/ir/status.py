@@ -83,6 +83,11 @@ class Status(IntEnum):
         "the signal has a spike or a sudden edge",
         f"{_SKIP_THE_CYCLE} If it recurs, check the sensor's cable and its shield.",
     )
+    BURN_NOT_HEARD = (
+        22,
+        "recent burns came far too early, and this one is too faint to place",
+        "Hold, and retard the burn on the cycles that give a bound. It is no fault of the sensor.",
+    )
 
 
 STATUSES_WITHOUT_SIGNAL = tuple(Status)[: Status.NOT_BEGUN]

@@ -125,6 +125,13 @@ class SensorHealth(Stage):
         code.on_finish(f"cw_watch_finish({code.output});")
 
 
+class Element(Record):
+    """One value of a stage's output."""
+
+    source: Identifier
+    index: Position
+
+
 class Rule(Record):
     """`count` values of a stage's output must not pass as many limits. A limit itself is fine."""
 
@@ -138,6 +145,15 @@ class Rule(Record):
     count: Count = 1
     upper: bool
     status: Status
+    unless_negative: Element | None = None
+    """The rule is waived while this is below zero."""
+
+    @property
+    def inputs(self) -> list[str]:
+        names = [self.source, self.limits]
+        if self.unless_negative:
+            names.append(self.unless_negative.source)
+        return names
 
 
 class LimitCheck(Stage):
@@ -152,7 +168,7 @@ class LimitCheck(Stage):
     def of(cls, name: str, rules: Iterable[Rule]) -> "LimitCheck":
         """The stage that reads just what these rules need."""
         rules = tuple(rules)
-        inputs = dict.fromkeys(name for rule in rules for name in (rule.source, rule.limits))
+        inputs = dict.fromkeys(name for rule in rules for name in rule.inputs)
         return cls(name=name, inputs=tuple(inputs), rules=rules)
 
     @property
@@ -169,6 +185,9 @@ class LimitCheck(Stage):
             values = by_name[rule.source][:, rule.index :][:, : rule.count]
             limits = by_name[rule.limits][:, rule.limit_index :][:, : rule.count]
             is_past = values > limits if rule.upper else values < limits
+            waiver = rule.unless_negative
+            if waiver:
+                is_past &= by_name[waiver.source][:, [waiver.index]] >= 0
             broken.append(is_past.any(axis=1, keepdims=True))
         return np.select(broken, [int(rule.status) for rule in self.rules])
 
@@ -177,6 +196,9 @@ class LimitCheck(Stage):
         for rule in self.rules:
             proof.require(rule.index + rule.count <= sizes.get(rule.source, 0), "values to check")
             proof.require(rule.limit_index + rule.count <= sizes.get(rule.limits, 0), "limits")
+            waiver = rule.unless_negative
+            if waiver:
+                proof.require(waiver.index < sizes.get(waiver.source, 0), "a value that waives it")
         return Bounds.each(0, max(Status))
 
     def emit(self, code: StageCode) -> None:
@@ -189,6 +211,14 @@ class LimitCheck(Stage):
         code.on_finish(f"{code.output_at(0)} = (int32_t)status;")
 
     def _is_broken(self, rule: Rule, code: StageCode) -> str:
+        is_past = self._is_past(rule, code)
+        waiver = rule.unless_negative
+        if not waiver:
+            return is_past
+        value = code.input_at(self.inputs.index(waiver.source), waiver.index)
+        return f"({is_past}) && ({value} >= 0)"
+
+    def _is_past(self, rule: Rule, code: StageCode) -> str:
         value = code.input_at(self.inputs.index(rule.source), rule.index)
         limit = code.input_at(self.inputs.index(rule.limits), rule.limit_index)
         if rule.count == 1:

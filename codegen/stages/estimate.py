@@ -8,18 +8,34 @@ from pydantic import Field
 from crankwise.codegen.c_text import if_block
 from crankwise.codegen.fixed import INT16_MAX, Ints
 from crankwise.codegen.ir.ranges import Bounds, Proof
-from crankwise.codegen.stages.base import Position, Stage, StageCode
+from crankwise.codegen.stages.base import Position, Record, Stage, StageCode
 
 Int16 = Annotated[int, Field(ge=-INT16_MAX, le=INT16_MAX)]
-SURE = 9900  # the confidence from which a verdict that the truth is far below is trusted either way
+NAT = 256  # steps in one unit of a natural logarithm of odds
+SURE = 3 * NAT  # 20 to 1
 DOUBT_FACTOR = 3
+
+
+class FarPast(Record):
+    """An input with the log odds that the truth lies far past an end, whatever the estimate says.
+
+    While they are not SURE either way, the deviation is DOUBT_FACTOR times a bound's.
+    """
+
+    input: Position
+    bound_from: Int16
+    """The log odds from which the result is a bound at that end."""
+
+    @property
+    def sure_from(self) -> int:
+        return max(self.bound_from, SURE)
 
 
 class BoundedEstimate(Stage):
     """The estimate within its trained range, its deviation, and -1 or 1 if it is only a bound.
 
-    The first inputs are the estimate and its standard deviation. Any others are verdicts, which
-    apply if their class is 1.
+    The first inputs are the estimate and its standard deviation. The fields below say where
+    any others are.
     """
 
     kind: Literal["bounded_estimate"] = "bounded_estimate"
@@ -32,12 +48,8 @@ class BoundedEstimate(Stage):
     high: Int16
     bound_deviation: Annotated[int, Field(ge=1, le=INT16_MAX // DOUBT_FACTOR)]
     """The deviation that a bound is given, since nothing says how far past it the truth lies."""
-    far_below_input: Position | None = None
-    """The verdict that the truth lies below the range, whatever the estimate says.
-
-    Where it is not SURE, the truth may be at either end, and the deviation is DOUBT_FACTOR
-    times a bound's.
-    """
+    far_below: FarPast | None = None
+    far_above: FarPast | None = None
     absent_input: Position | None = None
     """The verdict that the quantity does not exist. Value and deviation are then ABSENT."""
 
@@ -49,26 +61,34 @@ class BoundedEstimate(Stage):
     def element_names(self) -> tuple[str, ...]:
         return ("value", "deviation", "bound")
 
+    @property
+    def _watched_ends(self) -> list[tuple[FarPast, int]]:
+        """Where both make a bound, the last counts."""
+        ends = [(self.far_above, self.high), (self.far_below, self.low)]
+        return [(far_past, end) for far_past, end in ends if far_past]
+
     def reference(self, *inputs: Ints) -> Ints:
         estimate, deviation = inputs[:2]
-        if self.far_below_input is not None:
-            estimate = np.where(inputs[self.far_below_input][:, :1] == 1, self.low, estimate)
+        is_in_doubt = np.zeros(estimate.shape, dtype=bool)
+        for far_past, end in self._watched_ends:
+            odds = inputs[far_past.input]
+            estimate = np.where(odds >= far_past.bound_from, end, estimate)
+            is_in_doubt |= (odds > -SURE) & (odds < far_past.sure_from)
         bound = (estimate >= self.high).astype(np.int64) - (estimate <= self.low)
         deviation = np.where(bound, self.bound_deviation, deviation)
-        if self.far_below_input is not None:
-            is_in_doubt = inputs[self.far_below_input][:, 1:2] < SURE
-            deviation = np.where(is_in_doubt, DOUBT_FACTOR * self.bound_deviation, deviation)
+        deviation = np.where(is_in_doubt, DOUBT_FACTOR * self.bound_deviation, deviation)
         result = np.hstack([np.clip(estimate, self.low, self.high), deviation, bound])
         if self.absent_input is not None:
             result[inputs[self.absent_input][:, 0] == 1] = (self.ABSENT, self.ABSENT, 0)
         return result
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
-        proof.require([len(each) for each in inputs[:2]] == [1, 1], "an estimate and a deviation")
-        for number in (self.far_below_input, self.absent_input):
-            if number is not None:
-                is_verdict = 2 <= number < len(inputs) and len(inputs[number]) == 2
-                proof.require(is_verdict, "its verdicts as inputs")
+        sizes = dict(enumerate(map(len, inputs)))
+        proof.require(sizes.get(0) == sizes.get(1) == 1, "an estimate and a deviation")
+        for far_past, _ in self._watched_ends:
+            proof.require(sizes.get(far_past.input) == 1, "its odds as inputs")
+        if self.absent_input is not None:
+            proof.require(sizes.get(self.absent_input) == 2, "its verdict as an input")
         proof.require(self.low < self.high, "a range that rises")
         proof.fits("the deviation", inputs[1], 16)
         widest = max(inputs[1].peak, DOUBT_FACTOR * self.bound_deviation)
@@ -82,27 +102,29 @@ class BoundedEstimate(Stage):
                 f"{code.output_at(self.BOUND)} = {bound};",
             ]
 
-        is_below = "estimate <= lowest"
-        if self.far_below_input is not None:
-            is_below = f"({is_below}) || ({code.input_at(self.far_below_input)} == 1)"
         code.on_finish(
             f"const int32_t lowest = {self.low};",
             f"const int32_t highest = {self.high};",
             f"const int32_t bound_deviation = {self.bound_deviation};",
-            f"const int32_t estimate = {code.input_at(0)};",
+            f"int32_t estimate = {code.input_at(0)};",
             "",
+        )
+        for far_past, end in self._watched_ends:
+            is_past = f"{code.input_at(far_past.input)} >= {far_past.bound_from}"
+            code.on_finish(*if_block(is_past, [f"estimate = {end};"]))
+        code.on_finish(
             *result("estimate", code.input_at(1), 0),
             *if_block("estimate >= highest", result("highest", "bound_deviation", 1)),
-            *if_block(is_below, result("lowest", "bound_deviation", -1)),
+            *if_block("estimate <= lowest", result("lowest", "bound_deviation", -1)),
         )
-        if self.far_below_input is not None:
-            in_doubt = [
-                "/* The truth may lie at either end of the range. */",
+        for far_past, _ in self._watched_ends:
+            odds = code.input_at(far_past.input)
+            is_in_doubt = f"({odds} > -{SURE}) && ({odds} < {far_past.sure_from})"
+            widen = [
+                "/* The truth may or may not lie past that end of the range. */",
                 f"{code.output_at(self.DEVIATION)} = {DOUBT_FACTOR} * bound_deviation;",
             ]
-            code.on_finish(
-                *if_block(f"{code.input_at(self.far_below_input, 1)} < {SURE}", in_doubt)
-            )
+            code.on_finish(*if_block(is_in_doubt, widen))
         if self.absent_input is not None:
             absent = ["/* There is nothing to estimate. */", *result("INT16_MIN", "INT16_MIN", 0)]
             code.on_finish(*if_block(f"{code.input_at(self.absent_input)} == 1", absent))

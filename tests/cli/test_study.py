@@ -108,11 +108,8 @@ def test_phasing_works_on_other_engines(block, most_rms, tmp_path):
     truth = pl.read_csv(tmp_path / "new/truth.csv")["ca50"]
     predictions = pl.read_csv(tmp_path / "build/predictions.csv")
     errors = predictions["ca50"] - truth
-    is_precise = predictions["ca50_sd"] < 3
-    assert is_precise.mean() > 0.75 and errors.null_count() <= 2
-    assert (errors.filter(is_precise) ** 2).mean() ** 0.5 < most_rms < 0.6 * truth.std()
-    assert (errors**2).mean() ** 0.5 < 1.6 * most_rms
-    assert errors.abs().median() < max(0.7, most_rms / 2)
+    assert (errors**2).mean() ** 0.5 < most_rms < 0.6 * truth.std()
+    assert errors.abs().median() < 0.7 and errors.null_count() <= 2
 
 
 def tuned(study, kind, tuning):

@@ -14,6 +14,7 @@ from crankwise.codegen.ir.ranges import Bounds
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.base import StatefulStage
+from crankwise.codegen.stages.evidence import Evidence
 from crankwise.sim.targets.host import Host
 from handmade import handmade, records
 from support import assert_equivalent
@@ -162,3 +163,11 @@ def test_debouncing_can_be_changed_or_dropped(program):
     assert "fault" not in with_ecu_settings(program, can_id=1).run(inputs)
     with pytest.raises(InputError, match="among normal, late"):
         with_ecu_settings(program, can_id=1, debounce=(1, 1), healthy=["fine"])
+
+
+def test_evidence_rises_and_falls_by_limited_steps_between_zero_and_its_ceiling():
+    evidence = Evidence(
+        name="evidence", inputs=("x",), allowances=[10], most_rise=5, most_fall=2, ceiling=12
+    )
+    values = np.array([0, 13, 99, 99, 99, 9, -99, 10])[:, None]
+    assert evidence.reference(values)[:, 0].tolist() == [0, 3, 8, 12, 12, 11, 9, 9]

@@ -209,7 +209,7 @@ TOY_STAGE void toy_stage_mean_angle_finish(toy_state *state)
 }
 
 /* plausibility: The record's status. All rules are tried, and the last that is broken wins.
- * From mean_angle, latest; gives 1 value, proved to lie from 0 to 21.
+ * From mean_angle, latest; gives 1 value, proved to lie from 0 to 22.
  */
 TOY_STAGE void toy_stage_plausibility_finish(toy_state *state)
 {

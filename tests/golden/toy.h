@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define TOY_MODEL_ID 0x8976F0C4u
+#define TOY_MODEL_ID 0xE1220B66u
 #define TOY_CAN_ID 0x500u
 #define TOY_CAN_FRAMES 2u
 
@@ -86,7 +86,8 @@ typedef enum {
     TOY_LANDMARK_MISSING = 18, /* the valve landmark is not in the signal */
     TOY_LANDMARK_MOVED = 19, /* the valve landmark has moved, so the crank angle is in doubt */
     TOY_LANDMARK_CHANGED = 20, /* the valve landmark sounds different, so the sensor or its filter has changed */
-    TOY_SPIKE_IN_SIGNAL = 21 /* the signal has a spike or a sudden edge */
+    TOY_SPIKE_IN_SIGNAL = 21, /* the signal has a spike or a sudden edge */
+    TOY_BURN_NOT_HEARD = 22 /* recent burns came far too early, and this one is too faint to place */
 } toy_status;
 
 typedef struct {

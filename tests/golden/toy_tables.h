@@ -3,7 +3,7 @@
 #ifndef TOY_TABLES_H
 #define TOY_TABLES_H
 
-#if TOY_MODEL_ID != 0x8976F0C4u
+#if TOY_MODEL_ID != 0xE1220B66u
 #error "These tables belong to another model than the header. Regenerate the firmware."
 #endif
 

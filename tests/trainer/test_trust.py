@@ -64,9 +64,10 @@ FAULTS = {
     "noise below 3 kHz": lambda c: c.noise(3000),
     "the wrong revolution": lambda c: np.roll(c.counts, 3600, axis=1),
     "reversed wires": lambda c: -c.counts,
+    "a rectified signal": lambda c: np.abs(c.counts),
     # Training knows neither of these two.
     "a PWM line": lambda c: 80 * signal.square(2 * np.pi * 400 * c.seconds) + floor_of(c),
-    "a rectified signal": lambda c: np.abs(c.counts),
+    "played backwards": lambda c: c.counts[:, ::-1],
 }
 
 
@@ -104,14 +105,17 @@ def test_a_misfire_is_a_verdict_and_never_normal(program):
     assert not np.any(result["class_index"] == program.classes.index("normal"))
 
 
-def burning_at(program, angles):
+def burning_at(program, angles, with_history=False):
+    """Two cycles at each angle."""
     rng = np.random.default_rng(34)
     engine = Hcci(cycles=2)
     runs = []
     for angle in angles:
         firing = engine.firing(rng, rng.uniform(1000, 2200), rng.uniform(8, 17), max(angle, 0))
         runs.append(engine._record("", replace(firing, ca50=np.full((2, 1), angle)), rng))
-    return Cycles(program, runs).result(with_history=False)
+    cycles = Cycles(program, runs)
+    cycles.runs[:] = 0
+    return cycles.result(with_history=with_history)
 
 
 @pytest.mark.parametrize(("angles", "bound"), [((-25, -7), -1), ((36, 50), 1)])
@@ -123,6 +127,14 @@ def test_past_the_trained_range_an_estimate_stays_at_that_end(program, angles, b
     assert is_decided.mean() > 0.7
     assert np.abs(result["ca50_centideg"][is_decided] / 100 - end).max() < 3
     assert np.mean(result["ca50_bound"][is_decided] == bound) > 0.9
+
+
+def test_after_burns_far_too_early_only_a_bound_is_believed_until_clear_burns_follow(program):
+    result = burning_at(program, [-12] * 3 + [45] + [5] * 5, with_history=True)
+    early, faint, recovered = np.split(result["status"], [6, 8])
+    assert np.all(early == Status.OK) and np.all(result["ca50_bound"][:6] == -1)
+    assert np.all(faint == Status.BURN_NOT_HEARD)
+    assert np.all(recovered[-4:] == Status.OK)
 
 
 def test_the_deviation_covers_the_error_and_grows_where_the_signal_is_faint(program):

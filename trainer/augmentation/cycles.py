@@ -9,13 +9,14 @@ import numpy as np
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.codegen.program import Signal
+from crankwise.trainer.augmentation.background import Backgrounds
 from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
 from crankwise.trainer.augmentation.response import Response, at_fitted_angles
 from crankwise.trainer.features.channel import Span
 from crankwise.trainer.labelling.plan import PressurePlan
 
 SYNTHETIC_PER_REAL = 6
-FEWEST_SYNTHETIC = 2500
+FEWEST_SYNTHETIC = 4000
 MOST_SYNTHETIC = 14_000
 FITTED_CYCLES = 1000  # enough for the response
 BATCH = 256
@@ -23,8 +24,8 @@ BATCH = 256
 # The shares of each kind of synthetic cycle. The rest burn where the campaign's own cycles do.
 MISFIRE_SHARE = 0.13
 EVEN_SHARE = 0.25  # spread over the whole trained range, and about the class limits
-TOO_EARLY_SHARE = 0.08
-TOO_LATE_SHARE = 0.03
+TOO_EARLY_SHARE = 0.14
+TOO_LATE_SHARE = 0.08
 
 BEYOND_RANGE_DEG = 30  # how far past the trained range an estimate is taught to stay at its end
 EARLIEST_CA50_DEG = -45  # any earlier, and the burn would start before the pressure curve does
@@ -36,8 +37,8 @@ QUIETEST_OF = 4
 
 # Standard deviations of logarithms, from what engines and sensors do.
 DURATION_SCATTER = 0.1  # the coefficient of variation of burn duration in a lean engine
-HEAT_SCATTER = 0.1
-GAIN_SCATTER = 0.1  # a knock sensor's sensitivity lies within about 20 % of its rating
+HEAT_SCATTER = 0.15
+GAIN_SCATTER = 0.15  # a knock sensor's sensitivity lies within about 30 % of its rating
 TUNING_SCATTER = 0.02  # 100 K softens aluminium by 4 %, which lowers resonances by 2 %
 
 
@@ -53,6 +54,7 @@ class RealCycles:
     """NaN for a misfire."""
     duration_deg: Floats
     heat_j: Floats
+    runs: Ints
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ def synthetic_cycles(
         ]
     )
 
+    backgrounds = Backgrounds(waves[:, changed] - signal.counts_at_zero - caused, real.runs)
     hosts = _quiet_hosts(speeds, caused.std(axis=1).sum(axis=1), count, rng)
     chosen, ca50 = _choose_burns(real.ca50[burning], wanted, count, rng)
     donors = burning[chosen]
@@ -127,8 +130,8 @@ def synthetic_cycles(
         )
         vibration = response.to(pressure, speeds[host] * tuning[batch], angles[changed])
         records = waves[host]
-        exchanged = records[:, changed] - caused[host] + vibration * gain[batch, None, None]
-        records[:, changed] = nearest(np.clip(exchanged, *signal.limits))
+        heard = (backgrounds.like(host, rng) + vibration) * gain[batch, None, None]
+        records[:, changed] = nearest(np.clip(heard + signal.counts_at_zero, *signal.limits))
 
         inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}
         inputs[SAMPLES] = records.reshape(len(batch), -1)

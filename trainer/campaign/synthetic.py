@@ -54,6 +54,7 @@ def _of_cylinder(
         ca50=data.column("ca50")[rows],
         duration_deg=(data.column("ca90") - data.column("ca10"))[rows],
         heat_j=data.column("heat_j")[rows],
+        runs=cycles.runs[rows],
     )
 
     examples = []

@@ -5,6 +5,7 @@ from crankwise.codegen.ir.graph import RPM
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.checks import LimitCheck
 from crankwise.trainer.checks.crank_fit import crank_fit
+from crankwise.trainer.checks.early_burns import early_burns
 from crankwise.trainer.checks.guard import Check, Subject
 from crankwise.trainer.checks.landmark import landmark
 from crankwise.trainer.checks.ranges import feature_range, speed_range
@@ -12,7 +13,15 @@ from crankwise.trainer.checks.sensor_health import sensor_health
 from crankwise.trainer.checks.signal_fit import signal_fit
 from crankwise.trainer.study import Study
 
-CHECKS: list[Check] = [sensor_health, speed_range, landmark, crank_fit, feature_range, signal_fit]
+CHECKS: list[Check] = [
+    sensor_health,
+    speed_range,
+    landmark,
+    crank_fit,
+    feature_range,
+    signal_fit,
+    early_burns,
+]
 """A record that fails several gets the status of the first, so the most telling come first."""
 
 

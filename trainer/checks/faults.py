@@ -15,12 +15,13 @@ LEAST_NOISE_COUNTS = 0.5  # an ADC's own
 LOUDEST_FAULT = 3  # times the loudest sound record
 HIGH_PASS_HZ = (200, 800)  # corners that an ECU's input may have and the bench did not
 LOW_PASS_HZ = (300, 900)  # a loose sensor's
+DISTORTED_GAIN = -0.3  # at most, of one half of the wave against the other
 INTERFERENCE = (2.5, 20)  # times the record's own level
 RINGING = (0.4, 10)  # times the record's own level
 RINGING_HZ = (3500, 9000)  # the first mode of bores from 150 down to 60 mm
 RINGING_MODES = (1.0, 1.66, 2.08)  # the frequencies of a cylinder's modes, over the first's
 RINGING_DECAY_S = (0.0007, 0.003)
-TOLERATED_GAINS = (0.6, 1.6)  # of another sensor and amplifier
+TOLERATED_GAINS = (0.5, 2.0)  # of another sensor and amplifier
 TOLERATED_TUNING = 0.07  # by which another block's resonances may differ
 
 
@@ -40,7 +41,8 @@ class Scene:
 
     def log_uniform(self, low: float, high: float, count: int) -> Floats:
         """A column of values."""
-        return np.exp(self.rng.uniform(np.log(low), np.log(high), (count, 1)))
+        logarithms = self.rng.uniform(np.log(low), np.log(high), (count, 1))
+        return np.exp(logarithms, dtype=np.float32)
 
     def fault_levels(self, count: int) -> Floats:
         highest = max(LOUDEST_FAULT * self.loudest, 2 * LEAST_NOISE_COUNTS)
@@ -59,26 +61,29 @@ def _butterworth(
 ) -> np.ndarray:
     """The complex gain of an analogue filter of first or second order."""
     s = 1j * frequencies / corners
-    gain = np.where(orders == 1, 1 / (1 + s), 1 / (1 + np.sqrt(2) * s + s**2))
-    return gain * s**orders if high else gain
+    above = np.where(orders == 1, s, s * s) if high else 1
+    return above / np.where(orders == 1, 1 + s, 1 + 2**0.5 * s + s * s)
 
 
 def _coloured_noise(shape: tuple[int, ...], scene: Scene) -> Floats:
     """At unit level, in a random band that may be as wide as the sampling allows."""
     count, samples = shape
-    frequencies = fft.rfftfreq(2 * samples)
+    frequencies = fft.rfftfreq(2 * samples).astype(np.float32)
     top = scene.log_uniform(1 / samples, 1.0, count)
-    bottom = top * scene.log_uniform(0.01, 1.0, count) * scene.rng.integers(2, size=(count, 1))
-    steepness = scene.rng.integers(1, 7, (count, 1))
-    gains = 1 / np.sqrt(1 + (frequencies / top) ** (2 * steepness))
-    gains /= np.sqrt(1 + (bottom / np.maximum(frequencies, 1e-9)) ** (2 * steepness))
+    bottom = top * scene.log_uniform(0.01, 1.0, count) * (scene.rng.random((count, 1)) < 0.5)
+    steepness = scene.rng.integers(1, 7, (count, 1)).astype(np.float32)
+    with np.errstate(over="ignore"):  # far outside the band, to a gain of 0
+        gains = 1 / np.sqrt(1 + (frequencies / top) ** (2 * steepness))
+        gains /= np.sqrt(1 + (bottom / np.maximum(frequencies, 1e-9)) ** (2 * steepness))
     white = scene.rng.standard_normal((count, 2 * samples), dtype=np.float32)
-    return _at_unit_level(fft.irfft(fft.rfft(white) * gains.astype(np.float32))[:, :samples])
+    return _at_unit_level(fft.irfft(fft.rfft(white) * gains)[:, :samples])
 
 
 def on_some_channels(change: Change, waves: Floats, scene: Scene) -> Floats:
     """Change one channel of each record, or all of them. Shaped (record, sample, channel)."""
     count, _, channels = waves.shape
+    if channels == 1:
+        return change(waves[:, :, 0], scene)[:, :, None]
     struck = scene.rng.integers(-1, channels, size=(count, 1))  # -1 for all
     changed = np.stack([change(waves[:, :, each], scene) for each in range(channels)], axis=2)
     is_struck = (struck == np.arange(channels)) | (struck < 0)
@@ -105,6 +110,23 @@ def hum(waves: Floats, scene: Scene) -> Floats:
     return tone * 4 * scene.fault_levels(count) + floor
 
 
+def scrambled(waves: Floats, scene: Scene) -> Floats:
+    """The engine's own spectrum and level, but none of its waveform."""
+    spectrum = fft.rfft(other_sensor(waves, scene))
+    phases = 2 * np.pi * scene.rng.random(spectrum.shape, dtype=np.float32)
+    return fft.irfft(spectrum * np.exp(1j * phases), waves.shape[1])
+
+
+def distorted(waves: Floats, scene: Scene) -> Floats:
+    """A stage that is far from linear, such as a diode or a knock chip's rectifier."""
+    sound = other_sensor(waves, scene)
+    count = len(waves)
+    gain_below_zero = scene.rng.uniform(-1, DISTORTED_GAIN, (count, 1)).astype(np.float32)
+    gain_below_zero[scene.rng.random(count) < 0.5] = -1
+    signs = scene.rng.choice(np.array([-1, 1], dtype=np.float32), (count, 1))
+    return signs * np.where(sound < 0, gain_below_zero * sound, sound)
+
+
 def reversed_wires(waves: Floats, scene: Scene) -> Floats:
     return -other_sensor(waves, scene)
 
@@ -129,29 +151,40 @@ def ringing(waves: Floats, scene: Scene) -> Floats:
 def other_filter(waves: Floats, scene: Scene) -> Floats:
     """A high-pass that the bench did not have, or the low-pass of a loose sensor."""
     count, samples = waves.shape
-    frequencies = fft.rfftfreq(2 * samples) * scene.rates_hz[:, None]
+    length = fft.next_fast_len(samples + samples // 4, real=True)  # with room to die away
+    frequencies = (fft.rfftfreq(length) * scene.rates_hz[:, None]).astype(np.float32)
     orders = scene.rng.integers(1, 3, (count, 1))
     high = _butterworth(frequencies, scene.log_uniform(*HIGH_PASS_HZ, count), orders, high=True)
     low = _butterworth(frequencies, scene.log_uniform(*LOW_PASS_HZ, count), orders, high=False)
     gains = np.where(scene.rng.random((count, 1)) < 0.75, high, low)
-    return fft.irfft(fft.rfft(other_sensor(waves, scene), 2 * samples) * gains)[:, :samples]
+    sound = other_sensor(waves, scene)
+    filtered = fft.irfft(fft.rfft(sound, length) * gains, length)[:, :samples]
+    # As loud as before, or a sensor of low gain would pass for a filter.
+    return _at_unit_level(filtered) * sound.std(axis=1, keepdims=True)
 
 
 def burn_too_early(waves: Floats, scene: Scene) -> Floats:
     """The record moved so that its burn comes before any that the model was trained on."""
     count, samples = waves.shape
     shifts = scene.burns[:, None] - scene.rng.uniform(*scene.too_early, (count, 1))
-    places = np.round(np.arange(samples) + shifts).astype(np.int64)
-    mirrored = np.minimum(np.abs(places), 2 * (samples - 1) - np.abs(places))
-    return np.take_along_axis(waves, np.clip(mirrored, 0, samples - 1), axis=1)
+    return _taken_at(waves, np.arange(samples) + shifts)
 
 
 def other_sensor(waves: Floats, scene: Scene) -> Floats:
     """No fault: another gain, on a block whose resonances lie a little higher or lower."""
     count, samples = waves.shape
     tuning = 1 + scene.rng.uniform(-TOLERATED_TUNING, TOLERATED_TUNING, (count, 1))
-    places = scene.burns[:, None] + (np.arange(samples) - scene.burns[:, None]) * tuning
-    # The nearest sample keeps the noise as rough as it was, which interpolation would not.
-    nearest = np.abs(np.round(places)).astype(np.int64)
-    nearest = np.minimum(nearest, 2 * (samples - 1) - nearest)
-    return np.take_along_axis(waves, nearest, axis=1) * scene.log_uniform(*TOLERATED_GAINS, count)
+    burns = scene.burns[:, None].astype(np.float32)
+    places = burns + (np.arange(samples, dtype=np.float32) - burns) * tuning.astype(np.float32)
+    return _taken_at(waves, places) * scene.log_uniform(*TOLERATED_GAINS, count)
+
+
+def _taken_at(waves: Floats, places: Floats) -> Floats:
+    """The nearest sample to each place, as if the waves were mirrored at their ends.
+
+    That keeps the noise as rough as it was, which interpolation would not.
+    """
+    last = waves.shape[1] - 1
+    nearest = np.abs(np.rint(places).astype(np.int32))
+    mirrored = np.maximum(np.minimum(nearest, 2 * last - nearest), 0)
+    return np.take_along_axis(waves, mirrored, axis=1)

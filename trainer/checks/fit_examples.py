@@ -15,13 +15,14 @@ from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
 
 SOUND = 0
 FOREIGN = 1
-FILTERED = 2
+DEFORMED = 2  # as loud as the engine and in its band, but of another waveform
+FILTERED = 3
 
-CHANGED_PER_REAL = 6
+CHANGED_PER_REAL = 20
 FEWEST_CHANGED = 7000
-MOST_CHANGED = 14_000
+MOST_CHANGED = 30_000
 # Long records cost more time to change, and their features vary less, so fewer serve.
-MOST_CHANGED_SAMPLES = 14_000_000
+MOST_CHANGED_SAMPLES = 48_000_000
 FEWEST_CHANGED_LONG = 1200
 REAL_RECORDS = 1500
 SYNTHETIC_EXAMPLES = 3000
@@ -48,14 +49,16 @@ class Kind:
 
 
 KINDS = (
-    Kind(faults.other_sensor, SOUND, 0.30),
-    Kind(faults.reversed_wires, FOREIGN, 0.25),
-    Kind(faults.noise, FOREIGN, 0.13),
-    Kind(faults.hum, FOREIGN, 0.05),
-    Kind(faults.interference, FOREIGN, 0.07),
+    Kind(faults.other_sensor, SOUND, 0.40),
+    Kind(faults.noise, FOREIGN, 0.08),
+    Kind(faults.hum, FOREIGN, 0.03),
+    Kind(faults.interference, FOREIGN, 0.05),
     Kind(faults.burn_too_early, FOREIGN, 0.15),
-    Kind(faults.other_filter, FILTERED, 0.20),
-    Kind(faults.ringing, FOREIGN, 0.10),
+    Kind(faults.ringing, FOREIGN, 0.07),
+    Kind(faults.reversed_wires, DEFORMED, 0.20),
+    Kind(faults.scrambled, DEFORMED, 0.06),
+    Kind(faults.distorted, DEFORMED, 0.08),
+    Kind(faults.other_filter, FILTERED, 0.30),
 )
 
 
@@ -150,13 +153,12 @@ class SoundRecords:
         if signal.sample_rate_hz:
             rates_hz = np.full(len(rows), signal.sample_rate_hz)
         scene = Scene(self._rng, rates_hz, self._loudest, self._burns[rows], self._too_early)
-        waves = faults.on_some_channels(
-            change, self._waves[rows] - float(signal.counts_at_zero), scene
-        )
+        sound = self._waves[rows].astype(np.float32) - signal.counts_at_zero
+        waves = faults.on_some_channels(change, sound, scene)
 
         records = np.zeros((len(rows), signal.samples, waves.shape[2]), dtype=np.int16)
         counts = np.clip(waves + signal.counts_at_zero, *signal.limits)
-        records[:, self._stretch.start : self._stretch.stop] = nearest(counts)
+        records[:, self._stretch.start : self._stretch.stop] = np.rint(counts)
         jitter = 1 + self._rng.uniform(-speed_jitter, speed_jitter, (len(rows), 1))
         return inputs | {
             SAMPLES: records.reshape(len(rows), -1),

@@ -1,8 +1,8 @@
 """Does this look like this engine? A small network learns to tell its records from faulty ones.
 
-It gives two doubts. One is that the signal is foreign: noise, hum, reversed, drowned. The other is
-that it has passed another filter. A strong doubt refuses its own cycle, and a faint one counts
-once it has lasted.
+It gives up to three doubts: that the signal is foreign, such as noise or hum; that it is deformed,
+as by reversed wires; and that it has passed another filter. A strong doubt refuses its own cycle,
+and a faint one counts once it has lasted.
 """
 
 import warnings
@@ -22,12 +22,14 @@ from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.fusion import fused_stages
 from crankwise.codegen.lowering.model import input_tensor
 from crankwise.codegen.lowering.options import Options
-from crankwise.codegen.program import Quantity
-from crankwise.codegen.stages.averages import RunningMean
+from crankwise.codegen.program import Parameter, Quantity
 from crankwise.codegen.stages.checks import Rule
+from crankwise.codegen.stages.estimate import NAT
+from crankwise.codegen.stages.evidence import Evidence
 from crankwise.codegen.stages.verdict import Choose
 from crankwise.codegen.trimming import trimmed
 from crankwise.trainer.checks.fit_examples import (
+    FILTERED,
     FOREIGN,
     SOUND,
     TRIED_GAINS,
@@ -50,22 +52,26 @@ FEW_FEATURES = 10
 MOST_FIRST_WEIGHTS = 1200  # with many features the first layer narrows, to spare the flash
 FEWEST_UNITS = 6
 FURTHEST = 16  # standard deviations of the training features, at which an input saturates
-EPOCHS = 35
-POLISHING_EPOCHS = 8
+EPOCHS = 45
+POLISHING_EPOCHS = 15
 LEARNING_RATE = 0.01
-BATCH = 256
+BATCH = 400
 HELD_OUT_EVERY = 6  # of so many training runs, one shows how unseen runs fare
 
-# A doubt is the log of the odds against a sound signal, plus NO_DOUBT, from 0 up to its ceiling.
-NO_DOUBT = 2.0
-CEILINGS = np.array([10.0, 5.0])  # foreign, filtered
-FULL_SCALE = 2048  # steps up to the ceiling
-LEAST_LIMIT_FOR_ONE = NO_DOUBT + 3.0  # odds of 20 to 1
-MOST_LIMIT_FOR_ONE = NO_DOUBT + 7.0  # odds of 1000 to 1; no doubt could pass a limit at the ceiling
-LEAST_LASTING_LIMIT = NO_DOUBT + 0.3
-LASTING_MARGIN = 0.4
-SOUND_SHARE = 0.998  # of the unseen sound cycles pass the limit for one
-LASTING_WEIGHT = 24  # in 256ths: a lasting doubt shows by 96 % after 32 cycles
+# A doubt is the log of how much likelier a record is with a fault than from a sound engine.
+MOST_DOUBT = 12.0  # either way
+LEAST_LIMIT_FOR_ONE = 3.5  # 33 times as likely
+MOST_LIMIT_FOR_ONE = 9.0  # 8,000 times
+SOUND_SHARE = 0.999  # of the unseen sound cycles pass each limit for one
+
+# Doubts add up to evidence, from cycle to cycle.
+MOST_RISE = 1.5  # so that a few odd cycles refuse no others
+MOST_FALL = 1.0
+EVIDENCE_LIMIT = 6.0
+EVIDENCE_CEILING = 12.0
+# Only the doubt above its allowance counts. That rises until evidence falls in the training runs.
+LEAST_ALLOWANCE = -0.2
+LEAST_MEAN_FALL = 0.3  # a cycle
 RECORDS_FOR_LASTING = 700
 LEAST_CAUGHT = 0.3  # of its own faults; a check that catches fewer only promises what it cannot do
 
@@ -75,8 +81,8 @@ class _Fitted:
     """One cylinder's check."""
 
     stages: list[Any]
-    limit_for_one: float
-    lasting_limits: Floats
+    limits_for_one: Floats
+    allowances: Floats
     caught: float
     """The share of its own foreign examples that it refuses, alone or if they last."""
 
@@ -144,53 +150,46 @@ def _guard(subject: Subject) -> Guard:
         stages = [stage for its_stages in by_cylinder for stage in its_stages]
         stages.append(Choose(name=DOUBT, inputs=(CYLINDER, *doubts), cylinders=tuple(cylinders)))
 
-    lasting_limits = np.max([each.lasting_limits for each in fitted.values()], axis=0)
-    count = len(lasting_limits)
-    lasting = RunningMean(
+    allowances = np.max([each.allowances for each in fitted.values()], axis=0)
+    evidence = Evidence(
         name="lasting_doubt",
         inputs=(DOUBT,),
-        count=count,
-        weight=LASTING_WEIGHT,
+        allowances=nearest(allowances * NAT),
+        most_rise=round(MOST_RISE * NAT),
+        most_fall=round(MOST_FALL * NAT),
+        ceiling=round(EVIDENCE_CEILING * NAT),
         per_cylinder=subject.signal.cylinders > 1,
     )
     most_doubt = limit_parameter(
         "most_doubt",
-        [max(each.limit_for_one for each in fitted.values()) / CEILINGS[0] * FULL_SCALE],
+        np.max([each.limits_for_one for each in fitted.values()], axis=0) * NAT,
         low=0,
-        high=FULL_SCALE,
-        meaning=Quantity(
-            name="the most doubt that one record is this engine's", scale=1 / FULL_SCALE
-        ),
+        high=round(MOST_DOUBT * NAT),
+        meaning=Quantity(name="the most doubt that one record is this engine's", scale=1 / NAT),
     )
     most_lasting = limit_parameter(
         "most_lasting_doubt",
-        lasting_limits / CEILINGS[:count] * FULL_SCALE,
+        np.full(len(allowances), EVIDENCE_LIMIT * NAT),
         low=0,
-        high=FULL_SCALE,
-        meaning=Quantity(
-            name="the most mean doubt of the signal's origin, and then of its filter",
-            scale=1 / FULL_SCALE,
-        ),
+        high=evidence.ceiling,
+        meaning=Quantity(name="the most of each doubt, summed over recent records", scale=1 / NAT),
     )
-    status = Status.UNFAMILIAR_SIGNAL
     rules = [
-        Rule(
-            name="unlike this engine",
-            source=DOUBT,
-            limits=most_doubt.name,
-            upper=True,
-            status=status,
-        ),
-        Rule(
-            name="somewhat unlike this engine, for many cycles",
-            source=lasting.name,
-            limits=most_lasting.name,
-            count=count,
-            upper=True,
-            status=status,
-        ),
+        _rule("unlike this engine", DOUBT, most_doubt),
+        _rule("somewhat unlike this engine, for many cycles", evidence.name, most_lasting),
     ]
-    return Guard([*stages, lasting], [most_doubt, most_lasting], rules)
+    return Guard([*stages, evidence], [most_doubt, most_lasting], rules)
+
+
+def _rule(name: str, source: str, limits: Parameter) -> Rule:
+    return Rule(
+        name=name,
+        source=source,
+        limits=limits.name,
+        count=len(limits.values),
+        upper=True,
+        status=Status.UNFAMILIAR_SIGNAL,
+    )
 
 
 def _fit(subject: Subject, cylinder: int) -> _Fitted:
@@ -205,21 +204,27 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
     is_held_out = run_numbers % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
     network = _network(X.shape[1], subject.task.training.seed)
     network.fit(X[~is_held_out], examples.labels[~is_held_out])
+    counts = np.bincount(examples.labels)[network.classes_]
+    priors = np.log(counts[1:] / counts[SOUND])
+
+    limits_for_one = np.full(len(priors), LEAST_LIMIT_FOR_ONE)
     is_unseen_sound = is_held_out & (examples.labels == SOUND)
-    limit_for_one = LEAST_LIMIT_FOR_ONE
     if is_unseen_sound.any():
-        unseen_doubts = _doubts(network, X[is_unseen_sound])[:, 0]
-        passes_sound = float(np.quantile(unseen_doubts, SOUND_SHARE))
-        limit_for_one = min(max(limit_for_one, passes_sound), MOST_LIMIT_FOR_ONE)
+        unseen_doubts = _Doubter(network, priors).doubts(X[is_unseen_sound])
+        passes_sound = np.quantile(unseen_doubts, SOUND_SHARE, axis=0)
+        limits_for_one = np.clip(passes_sound, LEAST_LIMIT_FOR_ONE, MOST_LIMIT_FOR_ONE)
+    # A sharp or a slow burn can sound filtered, so that doubt counts only once it lasts.
+    limits_for_one[network.classes_[1:] == FILTERED] = MOST_DOUBT
+
     network.set_params(
         warm_start=True, learning_rate_init=LEARNING_RATE / 5, max_iter=POLISHING_EPOCHS
     )
     network.fit(X, examples.labels)
-
-    lasting_limits = _lasting_limits(network, scaler, records)
-    foreign_doubts = _doubts(network, X[examples.labels == FOREIGN])[:, 0]
-    caught = float(np.mean(foreign_doubts > lasting_limits[0]))
-    return _Fitted(_lowered(network, scaler, examples), limit_for_one, lasting_limits, caught)
+    doubter = _Doubter(network, priors)
+    allowances = _allowances(doubter, scaler, records)
+    foreign_doubts = doubter.doubts(X[examples.labels == FOREIGN])
+    caught = float(np.mean((foreign_doubts > allowances + MOST_RISE).any(axis=1)))
+    return _Fitted(_lowered(doubter, scaler, examples), limits_for_one, allowances, caught)
 
 
 def _network(features: int, seed: int) -> MLPClassifier:
@@ -236,37 +241,47 @@ def _network(features: int, seed: int) -> MLPClassifier:
     )
 
 
-def _last_layer(network: MLPClassifier) -> tuple[Floats, Floats]:
-    """Weights shaped (doubt, unit) and biases that give the doubts, before they are clipped."""
-    weights = network.coefs_[-1].T.astype(np.float64)
-    biases = network.intercepts_[-1].astype(np.float64)
-    if len(biases) == 1:  # with two classes, the one output already is their log odds
-        return weights, biases + NO_DOUBT
-    return weights[1:] - weights[SOUND], biases[1:] - biases[SOUND] + NO_DOUBT
+@dataclass(frozen=True)
+class _Doubter:
+    network: MLPClassifier
+    priors: Floats
+    """The log odds of each fault among the examples, which say nothing about an engine."""
+
+    def last_layer(self) -> tuple[Floats, Floats]:
+        """Weights shaped (doubt, unit) and biases that give the doubts, before they are clipped."""
+        weights = self.network.coefs_[-1].T.astype(np.float64)
+        biases = self.network.intercepts_[-1].astype(np.float64)
+        if len(biases) == 1:  # with two classes, the one output already is their log odds
+            return weights, biases - self.priors
+        return weights[1:] - weights[SOUND], biases[1:] - biases[SOUND] - self.priors
+
+    def doubts(self, X: Floats) -> Floats:
+        network = self.network
+        for weights, biases in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
+            X = np.maximum(X @ weights + biases, 0)
+        weights, biases = self.last_layer()
+        return np.clip(X @ weights.T + biases, -MOST_DOUBT, MOST_DOUBT)
 
 
-def _doubts(network: MLPClassifier, X: Floats) -> Floats:
-    for weights, biases in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
-        X = np.maximum(X @ weights + biases, 0)
-    weights, biases = _last_layer(network)
-    return np.clip(X @ weights.T + biases, 0, CEILINGS[: len(biases)])
-
-
-def _lasting_limits(
-    network: MLPClassifier, scaler: StandardScaler, records: SoundRecords
-) -> Floats:
-    """Above the mean doubts of nearly all training runs, at any gain that is to be tolerated."""
+def _allowances(doubter: _Doubter, scaler: StandardScaler, records: SoundRecords) -> Floats:
+    """Under which evidence falls in nearly all training runs, at any gain that is tolerated."""
     runs = records.runs[records.some_real(RECORDS_FOR_LASTING)]
-    run_means = []
+    tried = np.arange(LEAST_ALLOWANCE, MOST_DOUBT, 0.1)
+    enough = []
     for gain in TRIED_GAINS:
         features = records.at_gain(gain, RECORDS_FOR_LASTING)
-        doubts = _doubts(network, np.clip(scaler.transform(features), -FURTHEST, FURTHEST))
-        run_means += [doubts[runs == run].mean(axis=0) for run in np.unique(runs)]
+        doubts = doubter.doubts(np.clip(scaler.transform(features), -FURTHEST, FURTHEST))
+        changes = np.clip(doubts[:, :, None] - tried, -MOST_FALL, MOST_RISE)
+        for run in np.unique(runs):
+            is_falling = changes[runs == run].mean(axis=0) < -LEAST_MEAN_FALL
+            is_falling[:, -1] = True
+            enough.append(tried[is_falling.argmax(axis=1)])
     # Not the very worst run, which may be a faulty one.
-    return np.maximum(np.quantile(run_means, 0.97, axis=0) + LASTING_MARGIN, LEAST_LASTING_LIMIT)
+    return np.quantile(enough, 0.97, axis=0)
 
 
-def _lowered(network: MLPClassifier, scaler: StandardScaler, examples: FitExamples) -> list[Any]:
+def _lowered(doubter: _Doubter, scaler: StandardScaler, examples: FitExamples) -> list[Any]:
+    network = doubter.network
     reach = FURTHEST * scaler.scale_
     typical = nearest(np.clip(examples.features[::5], scaler.mean_ - reach, scaler.mean_ + reach))
     builder = Builder(typical.shape[1], 16, Options(), narrow_sums=True)
@@ -277,10 +292,10 @@ def _lowered(network: MLPClassifier, scaler: StandardScaler, examples: FitExampl
         x = builder.rectified(
             x, network.coefs_[layer].T.astype(np.float64), network.intercepts_[layer], influence
         )
-    weights, biases = _last_layer(network)
-    steps = CEILINGS[: len(biases)] / FULL_SCALE
-    builder.affine(x, weights, biases, steps, (0, FULL_SCALE), stem=DOUBT)
+    weights, biases = doubter.last_layer()
+    most = round(MOST_DOUBT * NAT)
+    builder.affine(x, weights, biases, np.full(len(biases), 1 / NAT), (-most, most), stem=DOUBT)
 
     *hidden, doubts = graph.renamed(fused_stages(builder.graph, results=[DOUBT]), "signal_")
-    note = f"The doubts that this is the engine's signal, from 0 to {FULL_SCALE}."
+    note = f"The doubts that this is the engine's signal, as log likelihood ratios times {NAT}."
     return [*hidden, doubts.model_copy(update={"name": DOUBT, "note": note})]

@@ -32,8 +32,6 @@ class FeatureSet(Section):
 
     name: ClassVar[str]
 
-    default_window_deg: ClassVar[tuple[float, float] | None] = None
-    """Its own default for `[features] window_deg`."""
     default_estimates: ClassVar[tuple[str, ...]] = ()
     """What a model on these features estimates, where the labels allow it."""
     default_kind: ClassVar[str] = "mlp"
@@ -60,6 +58,10 @@ class FeatureSet(Section):
         super().__pydantic_init_subclass__(**options)
         if "name" in vars(cls):
             FEATURE_SETS[cls.name] = cls
+
+    def default_window_deg(self, firing_gap_deg: float) -> tuple[float, float] | None:
+        """Its own default for `[features] window_deg`, where firings come at least so far apart."""
+        return None
 
     def needs_only_the_window(self, window_is_stated: bool) -> bool:
         """If every set says so, the firmware skips the other samples, and is ready sooner."""

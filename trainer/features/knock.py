@@ -45,7 +45,6 @@ Hertz = Annotated[float, Field(ge=LOWEST_HZ, le=RATE_HZ // 2)]
 
 class Knock(FeatureSet):
     name: ClassVar[str] = "knock"
-    default_window_deg = (-5.0, 55.0)
     default_estimates = ("knock_bar",)
     wants_speed = True
     needs_speed = True
@@ -54,6 +53,9 @@ class Knock(FeatureSet):
     knock_window_deg: Window | None = None
     knock_band_hz: Annotated[tuple[Hertz, Hertz], AfterValidator(_rising)] | None = None
     knock_bands: Annotated[int, Field(ge=1, le=48)] | None = None
+
+    def default_window_deg(self, firing_gap_deg: float) -> tuple[float, float]:
+        return (-5.0, 55.0)
 
     def needs_only_the_window(self, window_is_stated: bool) -> bool:
         return True

@@ -16,10 +16,15 @@ STEPS = 3  # of the triangular weights within a segment
 FRACTION_BITS = 11
 FEWEST_SEGMENTS = 3
 
+# It opens soon enough to hear a burn that is far too early, and the verdict is ready by 60 degrees.
+WINDOW_DEG = (-22.0, 57.2)
+# Close firings leave no room for that beside a landmark.
+SHORT_WINDOW_DEG = (-11.2, 57.2)
+CLOSE_FIRINGS_DEG = 140
+
 
 class Phasing(FeatureSet):
     name: ClassVar[str] = "phasing"
-    default_window_deg = (-11.2, 57.2)  # so that the verdict is ready by 60 degrees
     default_estimates = ("ca50",)
     stand_in_kind = "mlp"
     wants_speed = True
@@ -27,6 +32,9 @@ class Phasing(FeatureSet):
 
     segment_deg: Annotated[float, Field(ge=0.2, le=30)] | None = None
     envelopes: bool | None = None
+
+    def default_window_deg(self, firing_gap_deg: float) -> tuple[float, float]:
+        return SHORT_WINDOW_DEG if firing_gap_deg < CLOSE_FIRINGS_DEG else WINDOW_DEG
 
     def needs_only_the_window(self, window_is_stated: bool) -> bool:
         return True

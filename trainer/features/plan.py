@@ -88,8 +88,7 @@ def feature_plan(config: Config, features: Features | None = None) -> FeaturePla
         if feature_set.needs_speed:
             _check_speed(config, feature_set.name)
 
-    default_windows = [each.default_window_deg for each in sets if each.default_window_deg]
-    window_deg = features.window_deg or _spanning(default_windows or [COMBUSTION_WINDOW_DEG])
+    window_deg = features.window_deg or _default_window(config, sets)
     is_stated = features.window_deg is not None
     only_the_window = all(each.needs_only_the_window(is_stated) for each in sets)
     # A whole cycle cannot tell one cylinder from another.
@@ -106,6 +105,17 @@ def feature_plan(config: Config, features: Features | None = None) -> FeaturePla
         keep=features.keep,
         augment=features.augment,
     )
+
+
+def _default_window(config: Config, sets: list[FeatureSet]) -> tuple[float, float]:
+    """One that holds the windows of all the sets that have their own."""
+    engine = config.engine
+    firing_gap_deg = min(
+        engine.firing_intervals_deg or [engine.cycle_deg / len(engine.firing_order)]
+    )
+    wishes = [each.default_window_deg(firing_gap_deg) for each in sets]
+    windows = [window for window in wishes if window] or [COMBUSTION_WINDOW_DEG]
+    return min(start for start, _ in windows), max(stop for _, stop in windows)
 
 
 def _check_speed(config: Config, name: str) -> None:
@@ -126,12 +136,6 @@ def _default_set(config: Config, stated: dict[str, Any]) -> str:
     if config.by_ca50 and not config.data.window_samples and not names_other_set:
         return SET_FOR_CA50
     return SET_FOR_OTHER_LABELS
-
-
-def _spanning(windows: list[tuple[float, float]]) -> tuple[float, float]:
-    """The narrowest window that holds them all."""
-    starts, stops = zip(*windows, strict=True)
-    return min(starts), max(stops)
 
 
 def _configured(name: str, settings: dict[str, Any]) -> FeatureSet:

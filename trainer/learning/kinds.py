@@ -111,7 +111,6 @@ _MLP_REGRESSOR = Estimator(
     "sklearn.neural_network.MLPRegressor",
     defaults={
         "hidden_layer_sizes": (32, 16),
-        "activation": "tanh",
         "solver": "lbfgs",
         "alpha": 2.0,
         "max_iter": 500,

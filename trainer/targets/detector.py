@@ -1,7 +1,7 @@
 """A small network that says yes or no. It serves beside a model of any kind."""
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from crankwise.trainer.learning.conditioning import absorb, conditioning
@@ -32,3 +32,15 @@ def fitted_detector(
         absorb(network, matrix)
     network.intercepts_[-1] += np.log(miss_cost)
     return make_pipeline(scaler, network)
+
+
+def log_odds_of(detector: Pipeline) -> Pipeline:
+    """The same network as a regressor, which predicts the log of the odds for yes."""
+    scaler, classifier = detector[0], detector[-1]
+    regressor = MLPRegressor(
+        hidden_layer_sizes=classifier.hidden_layer_sizes, activation=classifier.activation
+    )
+    for fitted in ("coefs_", "intercepts_", "n_layers_", "n_outputs_", "n_features_in_"):
+        setattr(regressor, fitted, getattr(classifier, fitted))
+    regressor.out_activation_ = "identity"
+    return make_pipeline(scaler, regressor)

@@ -24,9 +24,9 @@ from crankwise.trainer.learning.fitting import scaler_by_curve
 from crankwise.trainer.learning.kinds import KINDS
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.task import Answers, Head, Target, Task
-from crankwise.trainer.targets.detector import fitted_detector
 from crankwise.trainer.targets.deviation import Deviation
 from crankwise.trainer.targets.misfire import MISFIRED
+from crankwise.trainer.targets.past_range import FarPastDetector, far_past_detector
 from crankwise.trainer.targets.scales import Scale, scale_of
 
 # As shares of the span of the labels.
@@ -35,10 +35,11 @@ OVERSHOOT = 0.15  # how far past that range the regressor is taught to go, befor
 BOUND_DEVIATION = 0.1  # the standard deviation that a bound is given
 TOLERANCE = 0.006  # how far the integers may stray from floating point, at the very worst
 
-FEWEST_FAR_BELOW = 20  # examples, from which a detector learns to find them
-FAR_BELOW_UNITS = 8
-FAR_BELOW_WEIGHT_DECAY = 0.3
-STAND_IN_SHARE = 0.01  # of the examples, at most, are misfires that stand in as very late burns
+STAND_IN_SHARE = 0.03  # of the examples, at most, are misfires that stand in as very late burns
+OVERSHOOTING_EVERY = 3  # more of those examples would pull faint estimates towards the ends
+# Synthetic cycles repeat the few real ones of a small campaign, so a network needs more restraint.
+FEW_REAL_CYCLES = 1000
+MLP_FOR_FEW_CYCLES = {"alpha": 6.0}
 LARGEST_EXACT_FLOAT32 = 2**24
 
 DECLARED_TARGETS: dict[str, type["QuantityTarget"]] = {}
@@ -110,59 +111,60 @@ class QuantityTarget(Target):
 
         # Levelling off past the ends keeps an estimate from folding back into the range.
         overshoot = OVERSHOOT * (high - low)
-        taught = np.clip(np.nan_to_num(values, nan=np.inf), low - overshoot, high + overshoot)
-        is_taught = values >= low - overshoot
-        rows = np.concatenate([np.flatnonzero(is_taught), self._stand_ins(task, examples)])
+        # A cycle without a burn counts as later than any burn.
+        or_latest = np.where(self._is_misfire(examples), np.inf, values)
+        taught = np.clip(or_latest, low - overshoot, high + overshoot)
+        is_within = (values >= low) & (values <= high)
+        overshooting = np.flatnonzero((taught == values) & ~is_within)[::OVERSHOOTING_EVERY]
+        stand_ins = self._stand_ins(task, examples)
+        real_stand_ins = stand_ins[examples.is_real[stand_ins]]
+        rows = np.concatenate([np.flatnonzero(is_within), overshooting, real_stand_ins])
         scale = scale_of(self.column)
+        if out_of_fold is None:
+            # Cross-validation scores real cycles, which need nothing more.
+            pipeline = _fitted_regressor(task, examples, rows, taught, scale)
+            return QuantityHead(self.column, self.trained_range, pipeline)
+
+        seed = task.training.seed
+        far_below = far_past_detector(examples, (low - or_latest) / overshoot, 1 / OVERSHOOT, seed)
+        late = values.copy()
+        late[stand_ins] = np.inf
+        far_above = far_past_detector(examples, (late - high) / overshoot, 1 / OVERSHOOT, seed)
+        if far_above:
+            # Those that are unlike any burn within the range cost the regressor no precision.
+            is_distinct = far_above.says_past(examples.features)
+            rows = np.union1d(rows, np.flatnonzero((late > high) & is_distinct))
         pipeline = _fitted_regressor(task, examples, rows, taught, scale)
 
-        # Cross-validation scores real cycles, which need neither of these.
-        far_below = None
-        deviation = None
-        if out_of_fold is not None:
-            far_below = _far_below_detector(task, examples, values, low, overshoot)
-            estimates = out_of_fold[self.column.name]
-            # A bound is no estimate, so it has no error.
-            is_estimate = is_taught & (estimates > low) & (estimates < high)
-            is_estimate[is_estimate] = scale.telling(estimates[is_estimate])
-            deviation = Deviation.fitted(
-                examples[is_estimate],
-                scale.learnt(estimates[is_estimate]),
-                errors=np.abs(estimates - values)[is_estimate],
-                span=high - low,
-            )
-        return QuantityHead(self.column, self.trained_range, pipeline, far_below, deviation)
+        is_taught = taught == values
+        estimates = out_of_fold[self.column.name]
+        deviation = self._deviation(examples[is_taught], estimates[is_taught])
+        return QuantityHead(
+            self.column, self.trained_range, pipeline, deviation, far_below, far_above
+        )
+
+    def _deviation(self, examples: Examples, estimates: Floats) -> Deviation:
+        """From these examples' out-of-fold estimates."""
+        low, high = self.trained_range
+        scale = scale_of(self.column)
+        errors = np.abs(estimates - examples.quantities[self.column.name])
+        # A bound is no estimate, so it has no error.
+        rows = np.flatnonzero((estimates > low) & (estimates < high))
+        rows = rows[scale.telling(estimates[rows])]
+        learnt = scale.learnt(estimates[rows])
+        return Deviation.fitted(examples[rows], learnt, errors[rows], span=high - low)
+
+    def _is_misfire(self, examples: Examples) -> np.ndarray:
+        """Which examples lack the quantity because nothing burnt."""
+        is_labelled = examples.is_real | (self.column.name == SYNTHETIC_QUANTITY)
+        is_missing = np.isnan(examples.quantities[self.column.name])
+        return self.column.needs_burn & is_labelled & is_missing
 
     def _stand_ins(self, task: Task, examples: Examples) -> np.ndarray:
-        """Where misfires have no class, a few are learnt as later than any burn."""
-        if not self.column.needs_burn or MISFIRE in task.classes:
+        """Where misfires have no class, the rows of a few that are learnt as very late burns."""
+        if MISFIRE in task.classes:
             return np.zeros(0, dtype=np.int64)
-        is_labelled = examples.is_real | (self.column.name == SYNTHETIC_QUANTITY)
-        misfires = np.flatnonzero(is_labelled & np.isnan(examples.quantities[self.column.name]))
-        return misfires[: 1 + int(STAND_IN_SHARE * len(examples))]
-
-
-def _far_below_detector(
-    task: Task, examples: Examples, values: Floats, low: float, overshoot: float
-) -> Pipeline | None:
-    """A burn far too early leaves only a faint ringing in the window, as a late one does.
-
-    A regressor that had to span that jump would lose its precision on the late burns.
-    """
-    if np.sum(values < low - overshoot) < FEWEST_FAR_BELOW:
-        return None
-    is_below = values < low - overshoot / 2
-    # About the end of the range the regressor is sure enough, and either answer will do.
-    is_clear = is_below | ~(values < low + overshoot / 4)
-    return fitted_detector(
-        examples[is_clear],
-        is_below[is_clear],
-        hidden_units=FAR_BELOW_UNITS,
-        activation="relu",
-        weight_decay=FAR_BELOW_WEIGHT_DECAY,
-        miss_cost=1.0,
-        seed=task.training.seed,
-    )
+        return np.flatnonzero(self._is_misfire(examples))[: 1 + int(STAND_IN_SHARE * len(examples))]
 
 
 def _fitted_regressor(
@@ -176,6 +178,9 @@ def _fitted_regressor(
         scaler = scaler_by_curve(examples[rows])
         X = scaler.transform(X)
     parameters = scale.default_parameters(task.model.kind, X.shape[1]) | task.model.parameters
+    has_few_real = examples.is_real.sum() < FEW_REAL_CYCLES and not examples.is_real.all()
+    if task.model.kind == "mlp" and has_few_real:
+        parameters = MLP_FOR_FEW_CYCLES | parameters
     estimator = kind.regressor.make(parameters, task.training.seed)
     matrix = conditioning(X, examples.curves) if isinstance(estimator, MLPRegressor) else None
     if matrix is not None:
@@ -194,16 +199,18 @@ class QuantityHead(Head):
     column: Column
     trained_range: tuple[float, float]
     pipeline: Pipeline
-    far_below: Pipeline | None
-    """Says whether the truth lies so far below the range that the regressor is lost."""
-    deviation: Deviation | None
+    deviation: Deviation | None = None
     """None within cross-validation."""
+    far_below: FarPastDetector | None = None
+    far_above: FarPastDetector | None = None
 
     def answer(self, X: Floats, earlier: Answers) -> Answers:
+        low, high = self.trained_range
         estimates = scale_of(self.column).restored(self.pipeline.predict(X))
-        estimates = np.clip(estimates, *self.trained_range).astype(np.float64)
-        if self.far_below:
-            estimates[self.far_below.predict(X) == 1] = self.trained_range[0]
+        estimates = np.clip(estimates, low, high).astype(np.float64)
+        for detector, end in ((self.far_above, high), (self.far_below, low)):
+            if detector:
+                estimates[detector.says_past(X)] = end
         if self.column.needs_burn and MISFIRED in earlier:
             estimates[earlier[MISFIRED]] = np.nan
         return {self.column.name: estimates}
@@ -217,12 +224,13 @@ class QuantityHead(Head):
         output = part.add_regressor(column.stem, self.pipeline, TOLERANCE * learnt_span)
         estimate = scale.lower(part.builder, output, high)
         inputs = [estimate.stage, self.deviation.lower(part, estimate.learnt, column)]
-        verdict_inputs: dict[str, Any] = {}
+        other_inputs: dict[str, Any] = {}
         if self.far_below:
-            verdict_inputs["far_below_input"] = len(inputs)
-            inputs.append(part.add_classifier(f"{column.stem}_below", self.far_below, np.arange(2)))
+            other_inputs["far_below"] = self.far_below.lower(part, f"{column.stem}_below", inputs)
+        if self.far_above:
+            other_inputs["far_above"] = self.far_above.lower(part, f"{column.stem}_above", inputs)
         if column.needs_burn and MISFIRED in part.results:
-            verdict_inputs["absent_input"] = len(inputs)
+            other_inputs["absent_input"] = len(inputs)
             inputs.append(part.results[MISFIRED])
         stage = BoundedEstimate(
             name=f"{column.stem}_result",
@@ -231,7 +239,7 @@ class QuantityHead(Head):
             high=int(np.floor(high / column.step)),
             note=f"{column.title}, in steps of {column.step:g} {column.unit}".strip(),
             bound_deviation=int(np.ceil(BOUND_DEVIATION * (high - low) / column.step)),
-            **verdict_inputs,
+            **other_inputs,
         )
         part.results[column.name] = part.builder.graph.add(stage)
         part.outputs += _outputs(column, stage)

@@ -74,7 +74,11 @@ class LogScale(Scale):
         if kind != "mlp":
             return {}
         weight_decay = min(WEIGHT_DECAY_A_FEATURE * feature_count, MOST_WEIGHT_DECAY)
-        return {"hidden_layer_sizes": NOISY_HIDDEN_UNITS, "alpha": weight_decay}
+        return {
+            "hidden_layer_sizes": NOISY_HIDDEN_UNITS,
+            "activation": "tanh",
+            "alpha": weight_decay,
+        }
 
     def telling(self, estimates: Floats) -> np.ndarray:
         """Most cycles are quiet and next to exact, and would hide the errors of the rest."""
