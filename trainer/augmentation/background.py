@@ -8,8 +8,8 @@ from crankwise.codegen.fixed import Ints
 BLENDED = 3  # real backgrounds in each new one
 SMOOTHING_SHARE = 0.04  # of the samples, which is a few degrees
 FLOOR_QUANTILE = 0.1  # of the power against angle, below which there is only noise
-OTHER_IMPACTS_SHARE = 0.4  # of the new backgrounds have louder or quieter impacts
-MOST_IMPACT_CHANGE = 2.3  # times either way, as valve lash and oil may make it
+OTHER_IMPACTS_SHARE = 0.5  # of the new backgrounds have louder or quieter impacts
+MOST_IMPACT_CHANGE = 2.5  # times either way, as valve lash and oil may make it
 
 
 class Backgrounds:

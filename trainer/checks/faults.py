@@ -14,7 +14,8 @@ from crankwise.codegen.fixed import Floats
 LEAST_NOISE_COUNTS = 0.5  # an ADC's own
 LOUDEST_FAULT = 3  # times the loudest sound record
 HIGH_PASS_HZ = (200, 800)  # corners that an ECU's input may have and the bench did not
-LOW_PASS_HZ = (300, 900)  # a loose sensor's
+LOW_PASS_HZ = (250, 600)  # a loose sensor's
+HIGH_PASS_SHARE = 0.9  # of the other filters; a low-pass shows in the landmark and the level too
 DISTORTED_GAIN = -0.3  # at most, of one half of the wave against the other
 INTERFERENCE = (2.5, 20)  # times the record's own level
 RINGING = (0.4, 10)  # times the record's own level
@@ -156,7 +157,7 @@ def other_filter(waves: Floats, scene: Scene) -> Floats:
     orders = scene.rng.integers(1, 3, (count, 1))
     high = _butterworth(frequencies, scene.log_uniform(*HIGH_PASS_HZ, count), orders, high=True)
     low = _butterworth(frequencies, scene.log_uniform(*LOW_PASS_HZ, count), orders, high=False)
-    gains = np.where(scene.rng.random((count, 1)) < 0.75, high, low)
+    gains = np.where(scene.rng.random((count, 1)) < HIGH_PASS_SHARE, high, low)
     sound = other_sensor(waves, scene)
     filtered = fft.irfft(fft.rfft(sound, length) * gains, length)[:, :samples]
     # As loud as before, or a sensor of low gain would pass for a filter.

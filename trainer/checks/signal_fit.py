@@ -71,6 +71,7 @@ EVIDENCE_LIMIT = 6.0
 EVIDENCE_CEILING = 12.0
 # Only the doubt above its allowance counts. That rises until evidence falls in the training runs.
 LEAST_ALLOWANCE = -0.2
+LEAST_FOREIGN_ALLOWANCE = 1.0  # a loud valve is somewhat like interference, which is never faint
 LEAST_MEAN_FALL = 0.3  # a cycle
 RECORDS_FOR_LASTING = 700
 LEAST_CAUGHT = 0.3  # of its own faults; a check that catches fewer only promises what it cannot do
@@ -221,7 +222,8 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
     )
     network.fit(X, examples.labels)
     doubter = _Doubter(network, priors)
-    allowances = _allowances(doubter, scaler, records)
+    least = np.where(network.classes_[1:] == FOREIGN, LEAST_FOREIGN_ALLOWANCE, LEAST_ALLOWANCE)
+    allowances = np.maximum(_allowances(doubter, scaler, records), least)
     foreign_doubts = doubter.doubts(X[examples.labels == FOREIGN])
     caught = float(np.mean((foreign_doubts > allowances + MOST_RISE).any(axis=1)))
     return _Fitted(_lowered(doubter, scaler, examples), limits_for_one, allowances, caught)
