@@ -1,5 +1,6 @@
 """The spectral set beside CMSIS-DSP, on every CPU, and on this machine."""
 
+import shutil
 import tempfile
 import timeit
 from collections.abc import Callable
@@ -181,15 +182,21 @@ def profiles() -> str:
 
 
 def every_cpu() -> str:
+    """One trained model, verified and timed on each."""
+    study = spectral_study()[0]
+    config = (study / "crankwise.toml").read_text()
     rows = []
     for cpu in CPUS:
-        built = crankwise("build", variant(spectral_study()[0], cpu, {'"cortex-m4"': f'"{cpu}"'}))
-        time = built["timing"]
+        folder = study.with_name(f"{study.name}-{cpu}")
+        shutil.copytree(study, folder, dirs_exist_ok=True)
+        (folder / "crankwise.toml").write_text(config.replace('"cortex-m4"', f'"{cpu}"'))
+        verified = crankwise("verify", folder)
+        time = crankwise("bench", folder)["timing"]
         stream = time["streaming"]
         rows.append(
             {
                 "CPU": cpu,
-                "Mismatches": built["verify"]["mismatches"],
+                "Mismatches": verified["verify"]["mismatches"],
                 "Instructions": time["instructions_max"],
                 "Their bound": time["instructions_bound"],
                 "Clock cycles": time["clock_cycles_max"],
