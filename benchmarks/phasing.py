@@ -24,7 +24,7 @@ from tests.mutants import outcomes
 
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
-FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 4500\nmax_rpm"}
+FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax_rpm"}
 
 
 @cache

@@ -22,7 +22,7 @@ CW_SHARED void cw_scale(int32_t *values, uint32_t count, int32_t gain)
 /* The same bits for values below 2^27, which cannot saturate. Four more bits make the gain Q16. */
 CW_INLINE void cw_scale_narrow(int32_t *values, uint32_t count, int32_t gain)
 {
-    CW_ROLLED
+    CW_UNROLL_FEW
     for (uint32_t i = 0u; i < count; i++) {
         values[i] = cw_mac_q16(0, values[i] * 16, gain);
     }

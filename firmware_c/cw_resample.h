@@ -25,12 +25,20 @@ CW_INLINE int32_t cw_ring_roughness(const int16_t *ring, uint32_t size, uint32_t
     int32_t swing = 1;
     int32_t bends = 0;
 
-    CW_UNROLL_THREE
+    CW_UNROLL_FEW
     for (uint32_t probe = 0u; probe < probes; probe++) {
         const int16_t *x = &ring[at];
-        bends += cw_absolute(((int32_t)x[0] + x[2]) - (2 * x[1]));
-        swing += cw_absolute(x[0] - level);
-        level = x[0];
+#if CW_DSP
+        const int32_t pair = *(const cw_unaligned_pair *)x;
+        const int32_t sample = cw_earlier_half(pair);
+        const int32_t bend = cw_smlad(pair, cw_pair_of(1, -2), x[2]);
+#else
+        const int32_t sample = x[0];
+        const int32_t bend = (sample + x[2]) - (2 * x[1]);
+#endif
+        bends += cw_absolute(bend);
+        swing += cw_absolute(sample - level);
+        level = sample;
         at += stride;
         at -= (at >= size) ? size : 0u;
     }
