@@ -1,5 +1,6 @@
 """CA50 against the simulator's truth: over seeds, on four cylinders, and with a broken sensor."""
 
+import shutil
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,8 @@ from crankwise.sim.engines.recipe import write_recipe
 from tests.faults import FAULTS, broken
 from tests.mutants import outcomes
 
+VIBRATION = "vibration [m/s^2]"
+UNPLUGGED_RMS = 0.04  # m/s², or 0.7 counts
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
 FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax_rpm"}
@@ -96,6 +99,26 @@ def phasing_seeds() -> str:
         f"\n\nSeed 0 is the demo: {memory['flash_bytes']:,} B of flash and "
         f"{memory['ram_bytes']:,} B of RAM. "
         f"Without augmentation, its error is {_rms(unaugmented):.2f}° RMS."
+    )
+
+
+def unplugged_run() -> str:
+    """The default campaign again, with only the ADC's own noise in its first training run."""
+    _, built, clean = _built(hcci(0))
+    test_files = [Path(file).name for file in built["test"]["files"]]
+    folder = shutil.copytree(
+        hcci(0), WORK / "unplugged", ignore=shutil.ignore_patterns("build"), dirs_exist_ok=True
+    )
+    path = min(path for path in folder.glob("runs/*") if path.name not in test_files)
+    channels = dict(np.load(path))
+    noise = np.random.default_rng(0).normal(0, UNPLUGGED_RMS, len(channels[VIBRATION]))
+    np.savez(path, **channels | {VIBRATION: noise.astype(np.float32)})
+    crankwise("train", folder, "--jobs", 1)
+    crankwise("generate", folder)
+    spoilt = _beside_truth(folder, folder, [folder / "runs" / name for name in test_files])
+    return (
+        f"Simulated: with the sensor unplugged in one training run of seed 0, the error is "
+        f"{_rms(spoilt):.3f}° RMS, against {_rms(clean):.3f}°."
     )
 
 
@@ -192,4 +215,4 @@ def planted_faults() -> str:
     )
 
 
-FIGURES = [planted_faults, phasing_seeds, four_cylinders, sensor_faults]
+FIGURES = [planted_faults, phasing_seeds, unplugged_run, four_cylinders, sensor_faults]

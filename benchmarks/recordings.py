@@ -21,6 +21,14 @@ def real_shapes() -> str:
     )
 
 
+def real_vibration() -> str:
+    test = crankwise("build", example("windows", "diesel-vibration"), "--jobs", 1)["test"]
+    return (
+        f"Real: of the {test['cycles']} sound test windows of a diesel's vibration "
+        f"(`examples/windows`), {test['no_decision']:.1%} get no decision."
+    )
+
+
 def _build(folder: Path) -> tuple[float, float]:
     """Seconds, and the most megabytes at once."""
     started = time.perf_counter()
@@ -41,4 +49,4 @@ def scaling() -> str:
     )
 
 
-FIGURES = [real_shapes, scaling]
+FIGURES = [real_shapes, real_vibration, scaling]
