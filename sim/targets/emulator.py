@@ -89,6 +89,16 @@ def _access(writable: bool) -> int:
     return unicorn.UC_PROT_READ | (unicorn.UC_PROT_WRITE if writable else unicorn.UC_PROT_EXEC)
 
 
+def _translate(_unicorn: object, address: int, _kind: int, page: Any, _data: object) -> bool:
+    """Tells Unicorn that only flash holds code, or it checks every store for code that changes.
+
+    What may be accessed at all is still up to the memory map.
+    """
+    page.paddr = address
+    page.perms = unicorn.UC_PROT_ALL if address < RAM else _access(writable=True)
+    return True
+
+
 class Emulator:
     """Flash is read-only, and so are input buffers: a stray write is a fault, as on an ECU."""
 
@@ -103,6 +113,8 @@ class Emulator:
             mode |= unicorn.UC_MODE_ARMBE8
         self._unicorn: Any = unicorn.Uc(cpu.isa.emulator_arch, mode)
         self._unicorn.ctl_set_cpu_model(cpu.model)
+        self._unicorn.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)
+        self._unicorn.hook_add(unicorn.UC_HOOK_TLB_FILL, _translate)
 
         elf = ELFFile(io.BytesIO(image))
         self.sections = self._load(elf)

@@ -76,6 +76,7 @@ def test_a_hand_edited_table_is_caught_at_its_stage(study):
     ids=["tuned kernel only", "out-of-range counts only", "broken", "harmless"],
 )
 def test_other_hand_edits_are_caught(study, file, old, new, message):
+    shutil.rmtree(study / "runs")  # the hostile inputs alone must show them
     edit(study / "build/firmware" / file, old, new)
     assert message in " ".join(document("verify", study, status=1)["failures"])
 

@@ -43,9 +43,11 @@ def test_an_unaligned_load_is_a_fault_where_silicon_would_fault(tmp_path):
     [
         (HANG, "does not finish"),
         ("*(volatile int16_t *)block = 0;", "crashes"),
+        ("*(volatile int16_t *)0x10000 = 0;", "crashes"),
+        ("(void)*(const volatile int16_t *)&block[0x8000];", "crashes"),
     ],
 )
-def test_a_hang_or_a_write_to_the_samples_is_a_fault(statement, complaint, tmp_path, monkeypatch):
+def test_a_hang_or_a_stray_access_is_a_fault(statement, complaint, tmp_path, monkeypatch):
     program = front_program(make_front(make_signal(64)))
     program.save(tmp_path)
     edit(tmp_path / "front.c", START_OF_FEED, f"if (count > 0u) {{ {statement} }}\n{START_OF_FEED}")
