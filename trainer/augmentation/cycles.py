@@ -34,11 +34,11 @@ ABOUT_LIMITS_DEG = 4.0
 DONOR_SCATTER_DEG = 5.0  # how far from the wanted CA50 the real burn may lie that is shifted there
 MISFIRE_HEAT = 0.05  # the most that a misfire releases, as a share of a burn's heat
 QUIETEST_OF = 4
+MOST_GAIN = 1.6  # times either way; a knock sensor lies within about 30 % of its rating
 
 # Standard deviations of logarithms, from what engines and sensors do.
 DURATION_SCATTER = 0.1  # the coefficient of variation of burn duration in a lean engine
 HEAT_SCATTER = 0.15
-GAIN_SCATTER = 0.15  # a knock sensor's sensitivity lies within about 30 % of its rating
 TUNING_SCATTER = 0.02  # 100 K softens aluminium by 4 %, which lowers resonances by 2 %
 
 
@@ -119,7 +119,7 @@ def synthetic_cycles(
     stretch *= rng.lognormal(0, DURATION_SCATTER, count)
     heat = rng.lognormal(0, HEAT_SCATTER, count)
     heat[is_misfire] *= MISFIRE_HEAT * rng.random(is_misfire.sum())
-    gain = rng.lognormal(0, GAIN_SCATTER, count)
+    gain = MOST_GAIN ** rng.uniform(-1, 1, count)
     tuning = rng.lognormal(0, TUNING_SCATTER, count)
 
     for batch in _batches(count):

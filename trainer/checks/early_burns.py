@@ -19,11 +19,11 @@ from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY
 
 # All are logarithms of odds.
-ALLOWANCE = -2.1  # about one training example in ten burns far too early, so these tell nothing
+ALLOWANCE = -1.4  # 1 to 4, which is somewhat more than the odds of a cycle that tells nothing
 MOST_RISE = 4.0  # two early burns refuse nothing, and three do
-MOST_FALL = 1.0  # little, since a faint early burn can look quite unlike one
+MOST_FALL = 0.7  # little, since a faint early burn can look quite unlike one
 LIMIT = 8.0
-CEILING = 14.0  # six clear burns within the range end the refusals
+CEILING = 12.0  # six clear burns within the range end the refusals
 
 
 def early_burns(subject: Subject) -> Guard:
