@@ -75,7 +75,7 @@ def choose_features(study: Study, task: Task) -> FeaturePlan:
             merits = []
             for trial in study.track(trials, "Choosing features", len(trials)):
                 trial_task = study.task(trial.before_selection(), model)
-                scores = study.quick_scores(trial_task, study.trial_examples(trial_task))
+                scores = study.scores_as_learnt(trial_task, study.trial_examples(trial_task))
                 merits.append(merit(scores, objective))
         if model.estimates:
             merits[0] *= 1 - CLEAR_GAIN  # a negated error; the first is the cheapest on the ECU

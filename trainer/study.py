@@ -28,6 +28,7 @@ from crankwise.trainer.plans import Plans
 from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.sources import Source
 from crankwise.trainer.targets import targets_for
+from crankwise.trainer.targets.scales import scale_of
 
 CLOCK_CYCLES_AN_INSTRUCTION = 2  # about, in the bound on time
 QUICK_FOLDS = 5
@@ -213,6 +214,18 @@ class Study:
 
     def quick_scores(self, task: Task, examples: Examples) -> dict[str, Any]:
         return pooled_scores(task, examples, self.out_of_fold(task, examples))
+
+    def scores_as_learnt(self, task: Task, examples: Examples) -> dict[str, Any]:
+        """`quick_scores` with each quantity on its regressor's scale, where no few cycles rule."""
+        answers = dict(self.out_of_fold(task, examples))
+        truths = dict(examples.quantities)
+        for target in self.data.quantities:
+            name = target.column.name
+            if name in truths:
+                scale = scale_of(target.column)
+                answers[name] = scale.learnt(answers[name])
+                truths[name] = scale.learnt(truths[name])
+        return pooled_scores(task, replace(examples, quantities=truths), answers)
 
 
 def _rms_of_cylinder(errors: np.ndarray, examples: Examples, cylinder: int) -> float:
