@@ -113,7 +113,7 @@ class Emulator:
             mode |= unicorn.UC_MODE_ARMBE8
         self._unicorn: Any = unicorn.Uc(cpu.isa.emulator_arch, mode)
         self._unicorn.ctl_set_cpu_model(cpu.model)
-        self._unicorn.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)
+        self._unicorn.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # type: ignore[attr-defined]
         self._unicorn.hook_add(unicorn.UC_HOOK_TLB_FILL, _translate)
 
         elf = ELFFile(io.BytesIO(image))

@@ -28,12 +28,13 @@ class Pace(NamedTuple):
 
     learning_rate: float
     updates: int
-    """After about so many batches, the validation loss has all but stopped falling."""
+    """How many batches it learns from, which sets the number of epochs."""
 
 
 _FEED_FORWARD = Pace(learning_rate=5e-3, updates=6000)
 _ATTENTION = Pace(learning_rate=2e-3, updates=6000)
 _RECURRENT = Pace(learning_rate=1e-2, updates=2400)
+_BIDIRECTIONAL = Pace(learning_rate=5e-3, updates=6000)
 PACES = {
     "dnn": _FEED_FORWARD,
     "cnn": _FEED_FORWARD,
@@ -41,7 +42,7 @@ PACES = {
     "hybrid": _ATTENTION,
     "gru": _RECURRENT,
     "lstm": _RECURRENT,
-    "bilstm": _RECURRENT,
+    "bilstm": _BIDIRECTIONAL,
 }
 
 
