@@ -16,9 +16,9 @@ from crankwise.trainer.learning.model_part import ModelPart
 # Two deviations cover this share of the out-of-fold errors. The final model has seen more runs
 # than a fold's, so that it covers a little more.
 COVERAGE = 0.945
-# Errors against the labels cannot show how far those are from the truth. An angle is no better than
-# the rig's TDC, which is known to a tenth of a degree at best.
-LABEL_UNCERTAINTY = {"deg": 0.1}
+# Errors against the labels cannot show how far those are from the truth. The rig's TDC is known to
+# a tenth of a degree at best, and the heat that goes to the walls shifts a burn by a little more.
+LABEL_UNCERTAINTY = {"deg": 0.16}
 MOST_CAUSES = 4  # features beside the estimate; with more, none stands out as the signal's strength
 FEWEST_ERRORS = 20
 SHRINKAGE_CYCLES = 30  # a slope counts for half where so many cycles show it
