@@ -75,6 +75,11 @@ def test_a_tone_stays_in_its_band_at_any_speed(rpm, hertz, band):
     assert levels[band] == pytest.approx(400 * np.sqrt(filled / 2), rel=0.22)
 
 
+def test_beside_other_sets_the_bands_are_in_decibels():
+    front = make_front(make_signal(7200), set=["phasing", "knock"])
+    assert {each.unit for each in front.features if "ringing" in each.name} == {"dB"}
+
+
 def test_frames_tell_when_a_tone_sounds():
     seconds = (np.arange(7200) - 3550) / (60 * 1200)  # from the window's start
     late_tone = 400 * np.sin(2 * np.pi * 6170 * seconds) * (seconds > 0.003)

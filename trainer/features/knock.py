@@ -11,10 +11,11 @@ from pydantic import AfterValidator, Field
 from crankwise.codegen.fixed import shift_to_fit
 from crankwise.codegen.spectrum import add_spectrum_in_time
 from crankwise.codegen.stages.bins import Bands, highest_powers
+from crankwise.codegen.stages.ratios import Logarithm
 from crankwise.codegen.stages.retiming import RunningSum
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.section import Window
-from crankwise.trainer.features.channel import Channel, Feature, Span, feature
+from crankwise.trainer.features.channel import Channel, Feature, Inputs, Span, feature, log_feature
 from crankwise.trainer.features.feature_set import FeatureSet, Round
 
 RATE_HZ = 32_000  # holds the first four modes of a car engine's chamber
@@ -71,7 +72,19 @@ class Knock(FeatureSet):
             [{"knock_bands": count} for count in BAND_COUNTS],
         ]
 
-    def channel_features(self, channel: Channel) -> list[Feature]:
+    def add_features(self, inputs: Inputs) -> list[Feature]:
+        """Alone, the bands are amplitudes: in decibels, the quiet ones' noise would count as much.
+
+        Beside other sets they are decibels, since heavy knock lies so far out in amplitude that it
+        would throw the other estimates, such as CA50.
+        """
+        return [
+            channel.named(band)
+            for channel in inputs.channels
+            for band in self._bands(channel, in_decibels=inputs.has_other_sets)
+        ]
+
+    def _bands(self, channel: Channel, in_decibels: bool) -> list[Feature]:
         frames = self.knock_frames or FRAME_COUNTS[0]
         length = 2 * STEPS // (frames + 1)  # they overlap by half
         bin_hz = RATE_HZ / length
@@ -99,9 +112,10 @@ class Knock(FeatureSet):
             pieces=1,
             shift=shift,
         )
+        if in_decibels:
+            bands = channel.add(Logarithm, "log_knock_bands", bands)
 
-        # So that each is the band's RMS over its frame. Logarithms would let the quietest bands'
-        # noise count for as much as the knock.
+        # So that each is the band's RMS over its frame.
         taper_rms = HANN_RMS if frames > 1 else 1.0
         scale = 2 ** (shift / 2) / spectrum.gain * math.sqrt(2) / length / taper_rms
         features = []
@@ -109,7 +123,10 @@ class Knock(FeatureSet):
             name = f"ringing_{first * bin_hz:.0f}_{end * bin_hz:.0f}_hz"
             if frames > 1:
                 name += f"_frame_{frame + 1}"
-            band = feature(bands, column, name, "counts", scale, group="ringing")
+            if in_decibels:
+                band = log_feature(bands, column, name, scale, group="ringing")
+            else:
+                band = feature(bands, column, name, "counts", scale, group="ringing")
             features.append(replace(band, on_curve=True))
         return features
 
