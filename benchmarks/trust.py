@@ -34,8 +34,8 @@ ENGINES = {
     **{name: Production(misfires=0.03, block=block) for name, block in OTHER_BLOCKS.items()},
     "four cylinders": Production(misfires=0.03, cylinders=4, sample_rate_hz=50e3, ramp=1000),
 }
-CYCLES = 64  # of each unseen run of one cylinder
-CYCLES_OF_SEVERAL = 44  # where each cycle gives several records
+CYCLES = 72  # of each unseen run of one cylinder
+CYCLES_OF_SEVERAL = 48  # where each cycle gives several records
 SETTLING_CYCLES = 32  # of a fault, which are not counted
 FURTHER_OFF_DEG = 3
 TOO_LATE_DEG = (36, 50)

@@ -60,14 +60,14 @@ HELD_OUT_EVERY = 6  # of so many training runs, one shows how unseen runs fare
 
 # A doubt is the log of how much likelier a record is with a fault than from a sound engine.
 MOST_DOUBT = 12.0  # either way
-LEAST_LIMIT_FOR_ONE = 3.5  # 33 times as likely
+LEAST_LIMIT_FOR_ONE = 4.5  # 90 times as likely
 MOST_LIMIT_FOR_ONE = 9.0  # 8,000 times
 SOUND_SHARE = 0.999  # of the unseen sound cycles pass each limit for one
 
 # Doubts add up to evidence, from cycle to cycle.
 MOST_RISE = 1.5  # so that a few odd cycles refuse no others
 MOST_FALL = 1.0
-EVIDENCE_LIMIT = 6.0
+EVIDENCE_LIMIT = 8.0
 EVIDENCE_CEILING = 12.0
 # Only the doubt above its allowance counts. That rises until evidence falls in the training runs.
 LEAST_ALLOWANCE = -0.2
