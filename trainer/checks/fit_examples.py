@@ -1,6 +1,6 @@
 """The examples that teach the signal-fit check what this engine does and does not sound like."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -170,6 +170,8 @@ def fit_examples(subject: Subject, records: SoundRecords, trained: Examples) -> 
     """`trained` are the cylinder's training examples, which are all sound."""
     rng = np.random.default_rng(subject.task.training.seed)
     kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
+    if is_blind_to_polarity(records.at_gain(1, 50), records.at_gain(-1, 50)):
+        kinds = _without_waveforms(kinds)
     parts = [records.changed(kind) for kind in kinds]
 
     most = records.changed_count // 2
@@ -207,9 +209,16 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
     if kind.change is faults.ringing:
         estimates_ca50 = SYNTHETIC_QUANTITY in subject.task.model.estimates
         return estimates_ca50 and records.knows_sample_rates and _never_knocks(subject)
-    if kind.change is faults.reversed_wires:
-        return not is_blind_to_polarity(records.at_gain(1, 50), records.at_gain(-1, 50))
     return True
+
+
+def _without_waveforms(kinds: list[Kind]) -> list[Kind]:
+    """For features that show only a spectrum, to which a distorted signal is a foreign one."""
+    return [
+        replace(kind, label=FOREIGN) if kind.change is faults.distorted else kind
+        for kind in kinds
+        if kind.change not in (faults.reversed_wires, faults.scrambled)
+    ]
 
 
 def _never_knocks(subject: Subject) -> bool:
