@@ -23,7 +23,7 @@ from crankwise.sim.engines.recipe import write_recipe
 from tests.faults import FAULTS, broken
 from tests.mutants import outcomes
 
-VIBRATION = "vibration [m/s^2]"
+VIBRATION = "vibration"
 UNPLUGGED_RMS = 0.04  # m/s², or 0.7 counts
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}

@@ -40,6 +40,7 @@ OVERSHOOTING_EVERY = 3  # more of those examples would pull faint estimates towa
 # Synthetic cycles repeat the few real ones of a small campaign, so a network needs more restraint.
 FEW_REAL_CYCLES = 1000
 MLP_FOR_FEW_CYCLES = {"alpha": 6.0}
+REAL_WEIGHT = 3  # times that of a synthetic cycle, which only approximates the engine
 LARGEST_EXACT_FLOAT32 = 2**24
 
 DECLARED_TARGETS: dict[str, type["QuantityTarget"]] = {}
@@ -134,7 +135,7 @@ class QuantityTarget(Target):
             # Those that are unlike any burn within the range cost the regressor no precision.
             is_distinct = far_above.says_past(examples.features)
             rows = np.union1d(rows, np.flatnonzero((late > high) & is_distinct))
-        pipeline = _fitted_regressor(task, examples, rows, taught, scale)
+        pipeline = _fitted_regressor(task, examples, _favouring_real(examples, rows), taught, scale)
 
         is_taught = taught == values
         estimates = out_of_fold[self.column.name]
@@ -165,6 +166,14 @@ class QuantityTarget(Target):
         if MISFIRE in task.classes:
             return np.zeros(0, dtype=np.int64)
         return np.flatnonzero(self._is_misfire(examples))[: 1 + int(STAND_IN_SHARE * len(examples))]
+
+
+def _favouring_real(examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """The rows with the real ones repeated, where those are too many to be learnt by heart."""
+    is_real = examples.is_real[rows]
+    if is_real.all() or is_real.sum() < FEW_REAL_CYCLES:
+        return rows
+    return np.repeat(rows, np.where(is_real, REAL_WEIGHT, 1))
 
 
 def _fitted_regressor(
