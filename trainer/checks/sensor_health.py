@@ -42,7 +42,7 @@ TOO_HIGH = {"railed": 4, "spike": 8, "roughness": 2}
 # halves an energy, and the rest is for the scatter of a few squares.
 LOW_QUANTILE = 0.01
 LOWER_MARGINS = {"swing": 1 / 5, "quiet_stretch": 1 / 3, "quiet_moment": 1 / 6}
-ROUNDING = 0.4  # a lower limit of 1 refuses an exact dropout, but only from 0.6 up is it safe
+ROUNDING = 0.5  # a lower limit of 1 refuses an exact dropout; below 0.5, noise can be as still
 UPPER_MARGINS = {"railed": 2, "spike": 2, "roughness": 1.5}
 # No upper limit is tighter than these, however smooth the training cycles are.
 HARMLESS_SPIKE = 64  # an edge of four times the RMS step; knock stays below it
