@@ -13,6 +13,7 @@ from crankwise.codegen.stages.base import Position, Record, Stage, StageCode
 Int16 = Annotated[int, Field(ge=-INT16_MAX, le=INT16_MAX)]
 NAT = 256  # steps in one unit of a natural logarithm of odds
 SURE = 3 * NAT  # 20 to 1
+RULED_OUT = -12 * NAT  # the log odds of a fault where nothing listens for it
 DOUBT_FACTOR = 3
 
 

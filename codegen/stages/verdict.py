@@ -282,7 +282,7 @@ class Overrule(Stage):
 
 
 class Choose(Stage):
-    """The values of the cylinder's own model, or zeros for a cylinder that has none.
+    """The values of the cylinder's own model, or `otherwise` for a cylinder that has none.
 
     The first input is the cylinder.
     """
@@ -290,13 +290,15 @@ class Choose(Stage):
     kind: Literal["choose"] = "choose"
 
     cylinders: Annotated[tuple[int, ...], Field(min_length=1)]
+    otherwise: Annotated[int, Field(ge=-(2**15), lt=2**15)] = 0
 
     @property
     def chooses_among(self) -> tuple[int, ...]:
         return self.cylinders
 
     def reference(self, *inputs: Ints) -> Ints:
-        return np.select([inputs[0] == cylinder for cylinder in self.cylinders], inputs[1:])
+        is_cylinder = [inputs[0] == cylinder for cylinder in self.cylinders]
+        return np.select(is_cylinder, inputs[1:], self.otherwise)
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         choices = inputs[1:]
@@ -304,7 +306,7 @@ class Choose(Stage):
         proof.require(len(set(self.cylinders)) == len(self.cylinders), "one model a cylinder")
         low = np.min([choice.low for choice in choices], axis=0)
         high = np.max([choice.high for choice in choices], axis=0)
-        return Bounds(np.minimum(low, 0), np.maximum(high, 0))
+        return Bounds(np.minimum(low, self.otherwise), np.maximum(high, self.otherwise))
 
     def emit(self, code: StageCode) -> None:
         for number, cylinder in enumerate(self.cylinders, 1):
@@ -313,4 +315,7 @@ class Choose(Stage):
                 f"{keyword} (state->cylinder == {cylinder}) {{",
                 f"    cw_copy({code.output}, {code.input(number)}, {code.size}u);",
             )
-        code.on_finish("} else {", f"    cw_zero({code.output}, {code.size}u);", "}")
+        fill = [f"    cw_zero({code.output}, {code.size}u);"]
+        if self.otherwise:
+            fill = [f"    {code.output_at(i)} = {self.otherwise};" for i in range(code.size)]
+        code.on_finish("} else {", *fill, "}")

@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define TOY_MODEL_ID 0xE1220B66u
+#define TOY_MODEL_ID 0x8A0583AFu
 #define TOY_CAN_ID 0x500u
 #define TOY_CAN_FRAMES 2u
 

@@ -3,7 +3,7 @@
 #ifndef TOY_TABLES_H
 #define TOY_TABLES_H
 
-#if TOY_MODEL_ID != 0xE1220B66u
+#if TOY_MODEL_ID != 0x8A0583AFu
 #error "These tables belong to another model than the header. Regenerate the firmware."
 #endif
 

@@ -12,7 +12,7 @@ from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.checks import Element, Rule
-from crankwise.codegen.stages.estimate import NAT, BoundedEstimate
+from crankwise.codegen.stages.estimate import NAT, RULED_OUT, BoundedEstimate
 from crankwise.codegen.stages.evidence import Evidence
 from crankwise.codegen.stages.verdict import Choose
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
@@ -41,7 +41,8 @@ def early_burns(subject: Subject) -> Guard:
     if source is None:
         source = "early_odds"
         cylinders = tuple(cylinder for cylinder in odds if cylinder)
-        stages.append(Choose(name=source, inputs=(CYLINDER, *odds.values()), cylinders=cylinders))
+        inputs = (CYLINDER, *odds.values())
+        stages.append(Choose(name=source, inputs=inputs, cylinders=cylinders, otherwise=RULED_OUT))
     evidence = Evidence(
         name="early_evidence",
         inputs=(source,),

@@ -24,7 +24,7 @@ from crankwise.codegen.lowering.model import input_tensor
 from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.program import Parameter, Quantity
 from crankwise.codegen.stages.checks import Rule
-from crankwise.codegen.stages.estimate import NAT
+from crankwise.codegen.stages.estimate import NAT, RULED_OUT
 from crankwise.codegen.stages.evidence import Evidence
 from crankwise.codegen.stages.verdict import Choose
 from crankwise.codegen.trimming import trimmed
@@ -149,7 +149,10 @@ def _guard(subject: Subject) -> Guard:
         ]
         doubts = [its_stages[-1].name for its_stages in by_cylinder]
         stages = [stage for its_stages in by_cylinder for stage in its_stages]
-        stages.append(Choose(name=DOUBT, inputs=(CYLINDER, *doubts), cylinders=tuple(cylinders)))
+        inputs = (CYLINDER, *doubts)
+        stages.append(
+            Choose(name=DOUBT, inputs=inputs, cylinders=tuple(cylinders), otherwise=RULED_OUT)
+        )
 
     allowances = np.max([each.allowances for each in fitted.values()], axis=0)
     evidence = Evidence(
