@@ -296,6 +296,9 @@ class Choose(Stage):
     def chooses_among(self) -> tuple[int, ...]:
         return self.cylinders
 
+    def describe(self) -> str:
+        return f"The values of the cylinder's own model, or {self.otherwise} where it has none."
+
     def reference(self, *inputs: Ints) -> Ints:
         is_cylinder = [inputs[0] == cylinder for cylinder in self.cylinders]
         return np.select(is_cylinder, inputs[1:], self.otherwise)

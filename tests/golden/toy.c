@@ -141,7 +141,7 @@ TOY_STAGE void toy_stage_estimate_2_finish(toy_state *state, const int32_t *feat
     toy_dense32(&state->work[TOY_AT_ESTIMATE_2], features, &toy_table_estimate_2_layer);
 }
 
-/* estimate: The values of the cylinder's own model, or `otherwise` for a cylinder that has none.
+/* estimate: The values of the cylinder's own model, or 0 where it has none.
  * From cylinder, estimate_1, estimate_2; gives 1 value, proved to lie from -9000 to 9000.
  */
 TOY_STAGE void toy_stage_estimate_finish(toy_state *state)
