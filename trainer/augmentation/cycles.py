@@ -175,11 +175,10 @@ def _choose_burns(
 
     # A burn's shape changes with its phasing, so the donor is a cycle that burns near the target.
     scatter = DONOR_SCATTER_DEG * rng.normal(size=count)
-    donor_ca50 = np.clip(
-        spread_ca50 + scatter,
-        min(real_ca50.min() + DONOR_SCATTER_DEG, np.median(real_ca50)) - np.abs(scatter),
-        real_ca50.max() - DONOR_SCATTER_DEG * np.abs(rng.normal(size=count)),
-    )
+    earliest_ca50 = min(real_ca50.min() + DONOR_SCATTER_DEG, np.median(real_ca50))
+    earliest_donors = earliest_ca50 - np.abs(scatter)
+    latest_donors = real_ca50.max() - DONOR_SCATTER_DEG * np.abs(rng.normal(size=count))
+    donor_ca50 = np.clip(spread_ca50 + scatter, earliest_donors, latest_donors)
     by_ca50 = np.argsort(real_ca50)
     places = np.searchsorted(real_ca50[by_ca50], donor_ca50) + rng.integers(-5, 5, count)
     near_donors = by_ca50[np.clip(places, 0, len(by_ca50) - 1)]

@@ -73,6 +73,7 @@ EVIDENCE_CEILING = 12.0
 LEAST_ALLOWANCE = -0.2
 LEAST_FOREIGN_ALLOWANCE = 1.0  # a loud valve is somewhat like interference, which is never faint
 LEAST_MEAN_FALL = 0.3  # a cycle
+ALLOWED_RUNS_SHARE = 0.97  # not the very worst run, which may be a faulty one
 RECORDS_FOR_LASTING = 700
 LEAST_CAUGHT = 0.3  # of its own faults; a check that catches fewer only promises what it cannot do
 
@@ -279,10 +280,9 @@ def _allowances(doubter: _Doubter, scaler: StandardScaler, records: SoundRecords
         changes = np.clip(doubts[:, :, None] - tried, -MOST_FALL, MOST_RISE)
         for run in np.unique(runs):
             is_falling = changes[runs == run].mean(axis=0) < -LEAST_MEAN_FALL
-            is_falling[:, -1] = True
+            is_falling[:, -1] = True  # where none is enough, the highest must do
             enough.append(tried[is_falling.argmax(axis=1)])
-    # Not the very worst run, which may be a faulty one.
-    return np.quantile(enough, 0.97, axis=0)
+    return np.quantile(enough, ALLOWED_RUNS_SHARE, axis=0)
 
 
 def _lowered(doubter: _Doubter, scaler: StandardScaler, examples: FitExamples) -> list[Any]:

@@ -20,7 +20,7 @@ HIDDEN_UNITS = 12
 WEIGHT_DECAY = 5.0
 # About the end of the range the regressor is sure enough, and either answer will do.
 EITHER_ANSWER = (-0.25, 0.5)  # overshoots past the end
-WELL_WITHIN = -0.5
+WELL_WITHIN = -0.5  # overshoots past the end, below which a bound is plainly false
 TOLERANCE = 0.25  # of a logarithm of odds in integers, at the very worst
 
 # A false bound may be off by the whole range. So a bound takes odds well above those of nearly all
