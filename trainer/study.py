@@ -158,8 +158,7 @@ class Study:
         """By cylinder. There are none unless the task estimates CA50 from recorded pressure."""
         pressure_plan = self.plans.labelling.pressure
         is_wanted = task.features.augment and SYNTHETIC_QUANTITY in task.model.estimates
-        is_possible = all(each.can_be_augmented for each in task.features.feature_sets)
-        if not (is_wanted and is_possible and pressure_plan):
+        if not (is_wanted and task.features.needs_signal and pressure_plan):
             return {}
 
         def make() -> dict[int, Synthetic]:

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.acquisition.timed import CRANK_SPEED, timed_of
+from crankwise.codegen.acquisition.timed.crank import MAX_SPEED
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.codegen.program import Signal
 from crankwise.trainer.augmentation.background import Backgrounds
+from crankwise.trainer.augmentation.crankshaft import CrankResponse, gas_torques, load_steps
 from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
 from crankwise.trainer.augmentation.response import Response, at_fitted_angles
 from crankwise.trainer.features.channel import Span
@@ -100,6 +103,13 @@ def synthetic_cycles(
         ]
     )
 
+    timed = timed_of(signal)
+    crank_response = None
+    if timed and timed.crank:
+        torques = gas_torques(plan, real.pressure)
+        crank_speeds = real.inputs[CRANK_SPEED]
+        crank_response = CrankResponse.fitted(timed.crank, torques, speeds, crank_speeds, real.runs)
+
     backgrounds = Backgrounds(waves[:, changed] - signal.counts_at_zero - caused, real.runs)
     hosts = _quiet_hosts(speeds, caused.std(axis=1).sum(axis=1), count, rng)
     chosen, ca50 = _choose_burns(real.ca50[burning], wanted, count, rng)
@@ -135,6 +145,10 @@ def synthetic_cycles(
 
         inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}
         inputs[SAMPLES] = records.reshape(len(batch), -1)
+        if crank_response:
+            change = crank_response.to(gas_torques(plan, pressure) - torques[host], speeds[host])
+            change += load_steps(crank_response.window, rpm[host], rng)
+            inputs[CRANK_SPEED] = nearest(np.clip(crank_speeds[host] + change, 0, MAX_SPEED))
         yield SyntheticBatch(host, np.where(is_misfire[batch], np.nan, ca50[batch]), inputs)
 
 

@@ -30,9 +30,10 @@ def pressure_curves(plan: PressurePlan, pressure_bar: Floats, angles: Floats) ->
     return np.array([np.interp(ANGLES, angles[is_near], row) for row in smooth], dtype=np.float32)
 
 
-def at_angles(curves: np.ndarray, angles: Floats) -> np.ndarray:
-    """Curves that follow `ANGLES`, at other angles: the same for all, or a row for each curve."""
-    places = np.clip((angles - ANGLES[0]) / STEP_DEG, 0, len(ANGLES) - 1.001).astype(np.float32)
+def at_angles(curves: np.ndarray, angles: Floats, grid: Floats = ANGLES) -> np.ndarray:
+    """Curves on an even grid, at other angles: the same for all, or a row for each curve."""
+    steps = (angles - grid[0]) / (grid[1] - grid[0])
+    places = np.clip(steps, 0, len(grid) - 1.001).astype(np.float32)
     before = np.atleast_2d(places.astype(np.int64))
     low = np.take_along_axis(curves, before, axis=1)
     high = np.take_along_axis(curves, before + 1, axis=1)

@@ -29,6 +29,17 @@ def at_fitted_angles(waves: np.ndarray, angles: Floats) -> Floats:
     return fitted
 
 
+def least_squares(X: Floats, y: Floats, ridge: float) -> Floats:
+    """Taps shaped (tap, channel), from X shaped (cycle, angle, tap) and y (cycle, angle, channel).
+
+    `ridge` is a share of a tap's mean energy.
+    """
+    X = X.reshape(-1, X.shape[2])
+    gram = X.T @ X
+    gram += (ridge * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+    return np.linalg.solve(gram, X.T @ y.reshape(len(X), -1))
+
+
 @dataclass(frozen=True)
 class Response:
     """A filter in time for each channel. Speeds are given as shares of the highest."""
@@ -45,11 +56,9 @@ class Response:
         )
         # Faint cycles count as much as loud ones, and an offset counts for nothing.
         weights = 1 / (waves.std(axis=1).mean(axis=1) + 1)[:, None, None]
-        X = ((lagged - lagged.mean(axis=1, keepdims=True)) * weights).reshape(-1, len(LAGS_DEG))
-        y = ((waves - waves.mean(axis=1, keepdims=True)) * weights).reshape(len(X), -1)
-        gram = X.T @ X
-        gram += (RIDGE * gram.diagonal().mean() + 1e-12) * np.eye(len(LAGS_DEG))
-        return cls(np.linalg.solve(gram, X.T @ y))
+        X = (lagged - lagged.mean(axis=1, keepdims=True)) * weights
+        y = (waves - waves.mean(axis=1, keepdims=True)) * weights
+        return cls(least_squares(X, y, RIDGE))
 
     def to(self, pressure: np.ndarray, speeds: Floats, angles: Floats) -> np.ndarray:
         """The vibration that these pressure curves cause, shaped (cycle, angle, channel)."""

@@ -1,5 +1,6 @@
 """Synthetic cycles as training examples, with their features and classes."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +28,8 @@ class Synthetic:
     """For the first few, the row of the real cycle that each was made from."""
     samples: np.ndarray
     """Their samples within the features' span, shaped (cycle, sample, channel)."""
+    other_inputs: dict[str, Ints]
+    """What else the firmware takes of them, by name."""
 
 
 def synthetic_by_cylinder(
@@ -60,6 +63,7 @@ def _of_cylinder(
     examples = []
     hosts: list[Ints] = []
     samples = []
+    other_inputs = defaultdict(list)
     for batch in synthetic_cycles(plan, signal, span, real, wanted):
         count = len(batch.hosts)
         quantities = {name: np.full(count, np.nan) for name in cycles.quantities}
@@ -76,7 +80,14 @@ def _of_cylinder(
             records = batch.inputs[SAMPLES].reshape(count, signal.samples, -1)
             hosts.append(rows[batch.hosts])
             samples.append(records[:, span.start : span.stop].copy())
-    return Synthetic(joined(examples), np.concatenate(hosts), np.concatenate(samples))
+            for name in batch.inputs.keys() - {SAMPLES}:
+                other_inputs[name].append(batch.inputs[name])
+    return Synthetic(
+        examples=joined(examples),
+        hosts=np.concatenate(hosts),
+        samples=np.concatenate(samples),
+        other_inputs={name: np.concatenate(parts) for name, parts in other_inputs.items()},
+    )
 
 
 def _classes(task: Task, wanted: Wanted, ca50: Floats) -> Ints:

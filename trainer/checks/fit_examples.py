@@ -99,6 +99,8 @@ class SoundRecords:
             made = slice(self.real_count, None)
             first = span.start - self._stretch.start
             self._waves[made, first : first + span.stop - span.start] = synthetic.samples
+            for name, values in synthetic.other_inputs.items():
+                self._inputs[name][made] = values
             burn_deg[made] = synthetic.examples.quantities[SYNTHETIC_QUANTITY][
                 : len(synthetic.hosts)
             ]

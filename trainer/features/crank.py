@@ -31,7 +31,6 @@ class Crank(FeatureSet):
     wants_speed = True
     needs_signal = False
     needs_teeth = True
-    can_be_augmented = False
 
     crank_window_deg: Window | None = None
     crank_segment_deg: Annotated[float, Field(ge=1, le=90)] | None = None

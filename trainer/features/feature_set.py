@@ -47,8 +47,6 @@ class FeatureSet(Section):
     """It tells high frequencies apart. If no set does, a timed front end gets a shorter filter."""
     needs_teeth: ClassVar[bool] = False
     """It reads the crank's speed, over the window that `crank_window` gives."""
-    can_be_augmented: ClassVar[bool] = True
-    """Its features follow from the samples, so that they show a synthetic burn."""
     gives_samples: ClassVar[bool] = False
     """Alone, its features are the samples themselves."""
     has_learnt_transform: ClassVar[bool] = False
