@@ -20,6 +20,7 @@ from crankwise.sim.streams import (
     with_teeth,
     without_edges,
 )
+from crankwise.trainer.features.crank import Crank
 from support import tool
 
 NOISE = np.random.default_rng(0).integers(-300, 300, (997, 1)).astype(np.int16)
@@ -129,6 +130,22 @@ def test_firmware_for_three_gaps_verifies(tmp_path):
     outcome = verify_batches(program, program.save(tmp_path), [], "cortex-m4")
     assert outcome.passed, outcome.fault or str(outcome.first)
     assert outcome.streamed > 200
+
+
+def test_a_landmark_waits_for_the_previous_crank_window_and_keeps_its_samples(released):
+    window = released.timed.sampling.spans[-1]
+    landmark = (window[0] - 420, window[0] - 270)
+    alone = released.timed.over([landmark, window], landmark_cylinder=4)
+    with_crank = alone.changed(crank=Crank().crank_window(alone.wheel, 720, 4))
+    assert with_crank.schedule.keeps_firings_apart
+
+    stream = turning(with_crank, 1700, 4, NOISE, swing=0.1)
+    heard = [
+        [firing.samples[landmark[0]] for firing in timed.firings(stream) if firing.cylinder == 4]
+        for timed in (alone, with_crank)
+    ]
+    assert len(heard[0]) >= 3
+    np.testing.assert_array_equal(heard[0][:3], heard[1][:3])
 
 
 def slowing_wheel(timed, turns, rpm, errors_deg, is_cut, rpm_a_turn=0.0):

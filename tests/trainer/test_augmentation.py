@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crankwise.sim.engines import cylinder, hcci
+from crankwise.codegen.acquisition.timed import CrankWindow
+from crankwise.sim.engines import crankshaft, cylinder, hcci
 from crankwise.sim.engines.block import Block, Shaker
+from crankwise.trainer.augmentation.crankshaft import CrankResponse, gas_torques
 from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
 from crankwise.trainer.augmentation.response import FITTED_DEG, Response, at_fitted_angles
 from crankwise.trainer.config import Config
@@ -64,6 +66,46 @@ def test_a_moved_burn_has_the_pressure_of_one_that_burns_there(heat):
         np.full(3, heat),
     )
     assert np.abs(found - wanted).max() < 0.12 * np.abs(before - wanted).max()
+
+
+def turned(rpm, ca50):
+    """A burn at each of these angles: its pressure, and the wheel's speed in each segment."""
+    firing = hcci.Hcci(cycles=len(ca50)).firing(np.random.default_rng(rpm), rpm, 12.0, 4.0)
+    pressure = bar(replace(firing, ca50=ca50[:, None]))
+    tdcs = 720.0 * np.arange(len(ca50))
+    angles = np.arange(-360, tdcs[-1] + 360, crankshaft.STEP_DEG)
+    pascals = 1e5 * hcci.strokes_at(angles, tdcs, pressure, 0 * pressure)[0]
+    # The first of four cylinders twists the shaft most. The others hold no gas.
+    idle = dict.fromkeys((2, 3, 4), np.full(len(angles), crankshaft.CRANKCASE_PRESSURE))
+    order = {1: 0.0, 3: 180.0, 4: 360.0, 2: 540.0}
+    set_rpm = np.full(len(angles), float(rpm))
+    drive = crankshaft.Drive(angles, set_rpm, idle | {1: pascals}, order, angles < -999, 0.0)
+    rotation = crankshaft.turn(drive, np.random.default_rng(0))
+
+    boundaries = tdcs[:, None] + np.arange(-120, 181, 15)
+    times = np.interp(boundaries, angles + rotation.twist_deg, rotation.times)
+    return at(pressure, ANGLES), 16 * 15 / 6 / np.diff(times)
+
+
+def test_the_cranks_response_holds_at_a_speed_and_phasing_that_it_never_saw():
+    config = Config.model_validate({"data": {"files": "none", "layout": "rows"}, "engine": ENGINE})
+    plan = pressure_plan(config)
+    rng = np.random.default_rng(0)
+    trained_rpm = (1000, 1400, 1700, 2300)
+    runs = [turned(rpm, rng.uniform(0, 10, 16)) for rpm in trained_rpm]
+    response = CrankResponse.fitted(
+        CrankWindow(start_deg=-120, segment_deg=15, segments=20),
+        torques=gas_torques(plan, np.concatenate([pressure for pressure, _ in runs])),
+        speeds=np.repeat(trained_rpm, 16) / 2300,
+        segment_speeds=np.concatenate([speeds for _, speeds in runs]),
+        runs=np.repeat(range(4), 16),
+    )
+
+    pressure, segment_speeds = turned(2000, np.array([4.0, 4.0, 4.0, 22.0, 4.0]))
+    torques = gas_torques(plan, pressure)
+    (predicted,) = response.to(torques[[3]] - torques[[2]], np.array([2000 / 2300]))
+    simulated = segment_speeds[3] - segment_speeds[2]
+    assert (predicted - simulated).std() < 0.2 * simulated.std()
 
 
 def test_coarse_records_are_interpolated_and_not_shifted():

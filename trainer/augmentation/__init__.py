@@ -3,5 +3,5 @@
 A block answers cylinder pressure linearly, with resonances that are fixed in hertz. To make a
 synthetic cycle, crankwise takes a real one, subtracts the vibration that its pressure caused, and
 adds the vibration of a shifted burn. Valves, piston slap, other cylinders and noise stay as they
-were.
+were. Where the firmware measures the crank's speed too, that changes with the burn's torque.
 """

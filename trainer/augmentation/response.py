@@ -29,7 +29,7 @@ def at_fitted_angles(waves: np.ndarray, angles: Floats) -> Floats:
     return fitted
 
 
-def least_squares(X: Floats, y: Floats, ridge: float) -> Floats:
+def least_squares(X: Floats, y: Floats, ridge: float) -> np.ndarray:
     """Taps shaped (tap, channel), from X shaped (cycle, angle, tap) and y (cycle, angle, channel).
 
     `ridge` is a share of a tap's mean energy.

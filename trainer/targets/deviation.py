@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, nearest
+from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.lowering.tensor import Tensor
-from crankwise.codegen.stages.lookup import Lookup
 from crankwise.trainer.labelling.columns import Column
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.model_part import ModelPart
+from crankwise.trainer.targets.tables import REACH, add_table, knots
 
 # Two deviations cover this share of the out-of-fold errors. The final model has seen more runs
 # than a fold's, so that it covers a little more.
@@ -23,8 +23,6 @@ MOST_CAUSES = 4  # features beside the estimate; with more, none stands out as t
 FEWEST_ERRORS = 20
 SHRINKAGE_CYCLES = 30  # a slope counts for half where so many cycles show it
 LOG_REACH = 8.0  # the varying part is followed from e**-8 to e**8 times the typical error
-KNOTS = 32  # of the firmware's table of that
-KNOT_SHIFT = 10
 
 
 @dataclass(frozen=True)
@@ -76,27 +74,19 @@ class Deviation:
         if len(self.columns):
             # Scaling first leaves the other features out of the copy that joining makes.
             causes = builder.join([estimate, builder.in_words(part.inputs.select(self.columns))])
-        reach = KNOTS << (KNOT_SHIFT - 1)
         exponent = builder.affine(
             causes,
             self.weights[None],
             self.bias,
-            step=LOG_REACH / reach,
-            limits=(-reach, reach),
+            step=LOG_REACH / REACH,
+            limits=(-REACH, REACH),
             stem=f"{column.stem}_log_sd",
         )
-        varying = self.typical * np.exp(np.linspace(-LOG_REACH, LOG_REACH, KNOTS + 1))
+        varying = self.typical * np.exp(knots(-LOG_REACH, LOG_REACH))
         deviations = np.hypot(self.floor + varying, LABEL_UNCERTAINTY.get(column.unit, 0.0))
         deviations = np.minimum(deviations, self.ceiling)
-        table = np.clip(nearest(deviations / column.step), 1, INT16_MAX)
-        return builder.add(
-            Lookup,
-            f"{column.stem}_sd",
-            exponent.stage,
-            tables=table[None],
-            first=-reach,
-            shift=KNOT_SHIFT,
-        )
+        steps = np.maximum(deviations / column.step, 1)
+        return add_table(builder, f"{column.stem}_sd", exponent, steps)
 
 
 def _most_likely(causes: Floats, errors: Floats) -> tuple[float, float, Floats]:

@@ -15,7 +15,9 @@ from crankwise.trainer.targets.detector import fitted_detector
 MISFIRED = "has misfired"  # its name among the answers
 HIDDEN_UNITS = 10
 WEIGHT_DECAY = 5.0  # strong, or it learns the noise of the few real misfires
-MISSED_MISFIRE_COST = 4  # times that of a false alarm
+# What a missed misfire costs, over a false one. In vibration, a faint burn hides a misfire.
+MISS_COST = 4
+MISS_COST_WITH_CRANK = 1  # the crank shows it plainly, and the monitor counts every false one
 
 
 class Misfire(Target):
@@ -26,18 +28,17 @@ class Misfire(Target):
         if has_misfired.all() or not has_misfired.any():
             return _NothingToTellApart()
 
-        seed = task.training.seed
-        return MisfireHead(
-            fitted_detector(
-                examples,
-                has_misfired,
-                HIDDEN_UNITS,
-                "tanh",
-                WEIGHT_DECAY,
-                MISSED_MISFIRE_COST,
-                seed,
-            )
+        has_crank = any(each.needs_teeth for each in task.features.feature_sets)
+        detector = fitted_detector(
+            examples,
+            has_misfired,
+            hidden_units=HIDDEN_UNITS,
+            activation="tanh",
+            weight_decay=WEIGHT_DECAY,
+            miss_cost=MISS_COST_WITH_CRANK if has_crank else MISS_COST,
+            seed=task.training.seed,
         )
+        return MisfireHead(detector)
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,14 @@ class FarPastDetector:
     def says_past(self, X: Floats) -> np.ndarray:
         return self.pipeline.predict(X) >= self.bound_from
 
-    def lower(self, part: ModelPart, name: str, inputs: list[str]) -> FarPast:
-        """Add the stages, and append the last to the `inputs` of the estimate's own stage."""
+    def lower(self, part: ModelPart, name: str) -> str:
+        """Add the stages, and give the one that holds the log odds."""
         odds = part.add_regressor(name, self.pipeline, TOLERANCE)
-        inputs.append(part.builder.rescale(odds, 0.0, 1 / NAT, INT16_MAX, f"{name}_odds").stage)
-        return FarPast(input=len(inputs) - 1, bound_from=round(self.bound_from * NAT))
+        return part.builder.rescale(odds, 0.0, 1 / NAT, INT16_MAX, f"{name}_odds").stage
+
+    def as_input(self, position: int) -> FarPast:
+        """For an estimate's stage that has those odds at this position among its inputs."""
+        return FarPast(input=position, bound_from=round(self.bound_from * NAT))
 
 
 def far_past_detector(

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from crankwise.codegen.errors import suggestion
-from crankwise.codegen.fixed import INT16_MAX, Floats
+from crankwise.codegen.fixed import INT16_MAX, Floats, Ints
 from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.estimate import BoundedEstimate
 from crankwise.trainer.config import SettingError
@@ -103,8 +103,7 @@ class QuantityTarget(Target):
     def fit(self, task: Task, examples: Examples, out_of_fold: Answers | None) -> Head:
         low, high = self.trained_range
         values = examples.quantities[self.column.name]
-        is_known = np.isfinite(values)
-        if not is_known.any():
+        if not np.isfinite(values).any():
             raise SettingError(
                 f"a cylinder or fold has no {self.column.name} to learn from. Record more runs, "
                 "or set [model] per_cylinder = false."
@@ -115,11 +114,8 @@ class QuantityTarget(Target):
         # A cycle without a burn counts as later than any burn.
         or_latest = np.where(self._is_misfire(examples), np.inf, values)
         taught = np.clip(or_latest, low - overshoot, high + overshoot)
-        is_within = (values >= low) & (values <= high)
-        overshooting = np.flatnonzero((taught == values) & ~is_within)[::OVERSHOOTING_EVERY]
         stand_ins = self._stand_ins(task, examples)
-        real_stand_ins = stand_ins[examples.is_real[stand_ins]]
-        rows = np.concatenate([np.flatnonzero(is_within), overshooting, real_stand_ins])
+        rows = self._regressor_rows(examples, taught, stand_ins)
         scale = scale_of(self.column)
         if out_of_fold is None:
             # Cross-validation scores real cycles, which need nothing more.
@@ -143,6 +139,15 @@ class QuantityTarget(Target):
         return QuantityHead(
             self.column, self.trained_range, pipeline, deviation, far_below, far_above
         )
+
+    def _regressor_rows(self, examples: Examples, taught: Floats, stand_ins: Ints) -> Ints:
+        """All examples within the range, some that overshoot it, and the real stand-ins."""
+        low, high = self.trained_range
+        values = examples.quantities[self.column.name]
+        is_within = (values >= low) & (values <= high)
+        overshooting = np.flatnonzero((taught == values) & ~is_within)[::OVERSHOOTING_EVERY]
+        real_stand_ins = stand_ins[examples.is_real[stand_ins]]
+        return np.concatenate([np.flatnonzero(is_within), overshooting, real_stand_ins])
 
     def _deviation(self, examples: Examples, estimates: Floats) -> Deviation:
         """From these examples' out-of-fold estimates."""
@@ -215,7 +220,8 @@ class QuantityHead(Head):
 
     def answer(self, X: Floats, earlier: Answers) -> Answers:
         low, high = self.trained_range
-        estimates = scale_of(self.column).restored(self.pipeline.predict(X))
+        learnt = self.pipeline.predict(X)
+        estimates = scale_of(self.column).restored(learnt)
         estimates = np.clip(estimates, low, high).astype(np.float64)
         for detector, end in ((self.far_above, high), (self.far_below, low)):
             if detector:
@@ -235,9 +241,11 @@ class QuantityHead(Head):
         inputs = [estimate.stage, self.deviation.lower(part, estimate.learnt, column)]
         other_inputs: dict[str, Any] = {}
         if self.far_below:
-            other_inputs["far_below"] = self.far_below.lower(part, f"{column.stem}_below", inputs)
+            other_inputs["far_below"] = self.far_below.as_input(len(inputs))
+            inputs.append(self.far_below.lower(part, f"{column.stem}_below"))
         if self.far_above:
-            other_inputs["far_above"] = self.far_above.lower(part, f"{column.stem}_above", inputs)
+            other_inputs["far_above"] = self.far_above.as_input(len(inputs))
+            inputs.append(self.far_above.lower(part, f"{column.stem}_above"))
         if column.needs_burn and MISFIRED in part.results:
             other_inputs["absent_input"] = len(inputs)
             inputs.append(part.results[MISFIRED])

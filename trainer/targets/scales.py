@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, Floats, nearest
+from crankwise.codegen.fixed import INT16_MAX, Floats
 from crankwise.codegen.lowering.builder import Builder, Tensor
-from crankwise.codegen.stages.lookup import Lookup
 from crankwise.trainer.labelling.columns import Column
+from crankwise.trainer.targets.tables import INTERVALS, REACH, add_table, knots
 
-KNOTS = 32  # of the firmware's table that undoes a logarithm, which then errs by 0.1 % or so
-KNOT_SHIFT = 10
 # A label that scatters by a share of itself is noisy, so a small, smooth network does best. More
 # features hold more noise, and more decay than they need would flatten the heaviest cycles.
 NOISY_HIDDEN_UNITS = (16, 8)
@@ -90,19 +88,10 @@ class LogScale(Scale):
     def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
         column = self.column
         # The table ends one knot past `highest`.
-        top = float(self.learnt(np.array(highest))) * KNOTS / (KNOTS - 1)
-        reach = KNOTS << (KNOT_SHIFT - 1)
-        logarithm = builder.rescale(output, top / 2, top / 2 / reach, reach, f"{column.stem}_log")
-        values = self.restored(np.linspace(0, top, KNOTS + 1))
-        table = np.minimum(nearest(values / column.step), INT16_MAX)
-        stage = builder.add(
-            Lookup,
-            f"{column.stem}_unbounded",
-            logarithm.stage,
-            tables=table[None],
-            first=-reach,
-            shift=KNOT_SHIFT,
-        )
+        top = float(self.learnt(np.array(highest))) * INTERVALS / (INTERVALS - 1)
+        logarithm = builder.rescale(output, top / 2, top / 2 / REACH, REACH, f"{column.stem}_log")
+        steps = self.restored(knots(0, top)) / column.step
+        stage = add_table(builder, f"{column.stem}_unbounded", logarithm, steps)
         return LoweredEstimate(logarithm, stage)
 
 

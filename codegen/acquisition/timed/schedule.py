@@ -232,9 +232,11 @@ class Schedule:
         sampling = self.settings.sampling
         spans = []
         if sampling:
-            has_all = sampling.landmark_cylinder in (None, cylinder)
-            stretches = sampling.spans if has_all else sampling.spans[-1:]
-            spans = [self._samples(sampling, tdc, start, stop) for start, stop in stretches]
+            *landmarks, window = sampling.spans
+            if sampling.landmark_cylinder in (None, cylinder):
+                free_from = self._previous_crank_end(cylinder, tdc)
+                spans = [self._samples(sampling, tdc, each, free_from) for each in landmarks]
+            spans.append(self._samples(sampling, tdc, window))
         crank_spans = self._crank(self.settings.crank, tdc) if self.settings.crank else []
         timing = spans or crank_spans  # the window gives the speed, or else the crank's last span
         timing[-1] = replace(timing[-1], gives_rpm=True)
@@ -253,12 +255,35 @@ class Schedule:
             for span in spans
         ]
 
-    def _samples(self, sampling: Sampling, tdc: Fraction, start: int, stop: int) -> Span:
+    def _previous_crank_end(self, cylinder: int, tdc: Fraction) -> int | None:
+        """The tooth until which the firing before this one needs the state for its crank window.
+
+        A landmark that comes sooner waits in the ring.
+        """
+        settings = self.settings
+        if not settings.crank:
+            return None
+        cycle_deg = 360 * settings.revolutions
+        own_deg = settings.tdc_deg[cylinder - 1]
+        gap_deg = min((own_deg - other) % cycle_deg or cycle_deg for other in settings.tdc_deg)
+        return self._crank(settings.crank, tdc - self._positions_in(gap_deg))[-1].last_tooth
+
+    def _samples(
+        self,
+        sampling: Sampling,
+        tdc: Fraction,
+        stretch: tuple[int, int],
+        due_from: int | None = None,
+    ) -> Span:
+        """`due_from` is the earliest tooth at which it may be served."""
+        start, stop = stretch
         step = Fraction(self.settings.positions_per_cycle, sampling.samples)
         place = tdc + (start - sampling.samples // 2) * step
         first_tooth = self._used_tooth_at_or_before(place)
         last_place = place + (stop - start - 1) * step
         last_tooth = self._used_tooth_after(self._used_tooth_at_or_before(last_place))
+        if due_from is not None:
+            last_tooth = max(last_tooth, due_from)
 
         pieces = []
         samples_left = stop - start
