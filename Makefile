@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The C is linted as generated, since a kernel means little without its constants.
 LINTED := build/lint
+# On Linux, the same library without 600 MB of GPU support.
+XGBOOST := "xgboost-cpu; sys_platform == 'linux'" "xgboost; sys_platform != 'linux'"
 
 .PHONY: demo test golden lint full
 
@@ -37,5 +39,6 @@ $(BIN)/python:
 
 # Python compiles what it imports, which is a small part of what torch and the others install.
 .venv/installed-all: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -e ".[all]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		-e ".[deep,dev,mdf]" $(XGBOOST)
 	touch $@ .venv/installed

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 # The tests already run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # a test of parallel work gives `--jobs 2`
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
-from support import crankwise, edit, labels, made_once
+from support import crankwise, edit, labels, made_once, without_checks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -61,3 +62,19 @@ def small(_labelled_run, tmp_path):
 @pytest.fixture
 def study(built_study, tmp_path):
     return shutil.copytree(built_study, tmp_path / "study")
+
+
+@pytest.fixture(scope="session")
+def _unchecked_study(built_study, tmp_path_factory):
+    def make(folder):
+        shutil.copytree(built_study, folder, dirs_exist_ok=True)
+        edit(without_checks(folder) / "crankwise.toml", "[report]", "[report]\nbaseline = false")
+        crankwise("train", folder)
+
+    return made_once(tmp_path_factory, "unchecked-study", make)
+
+
+@pytest.fixture
+def quick_study(_unchecked_study, tmp_path):
+    """`study` for tests that train again: it has no checks, and its labels are in its cache."""
+    return shutil.copytree(_unchecked_study, tmp_path / "study")

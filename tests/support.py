@@ -24,9 +24,8 @@ from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.progress import untracked
 
 ROOT = Path(__file__).parent.parent
-QUICK_FEATURES = (
-    "[report]\nablation = false\nbaseline = false\n[features]\nsegment_deg = 3.6\nenvelopes = false"
-)
+SHORT_REPORT = "[report]\nablation = false\nbaseline = false"
+QUICK_FEATURES = f"{SHORT_REPORT}\n[features]\nsegment_deg = 3.6\nenvelopes = false"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 
 

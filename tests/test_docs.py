@@ -12,7 +12,18 @@ import pytest
 
 from crankwise.trainer.config import Config
 from crankwise.trainer.features.feature_set import FEATURE_SETS
-from support import QUICK_FEATURES, ROOT, STRICT, crankwise, edit, make_front, physical, run, tool
+from support import (
+    QUICK_FEATURES,
+    ROOT,
+    STRICT,
+    crankwise,
+    edit,
+    make_front,
+    physical,
+    run,
+    tool,
+    without_checks,
+)
 
 
 def blocks(page, language):
@@ -27,7 +38,9 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         for line in block.splitlines()
     ]
     crankwise(*simulate, "--runs", 12, "--cycles", 6)
-    edit(tmp_path / "study/crankwise.toml", "[features]", QUICK_FEATURES)
+    # test_timed.py builds the same engine with its checks and synthetic cycles.
+    config = without_checks(tmp_path / "study") / "crankwise.toml"
+    edit(config, "[features]", f"{QUICK_FEATURES}\naugment = false")
     for command in commands:
         crankwise(*command)
     for page in ("docs/tutorial.md", "docs/firmware.md"):
@@ -84,7 +97,8 @@ def test_the_wheel_runs_the_demo_in_an_empty_environment(tmp_path):
         ignore=shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "data"),
     )
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-q", "-w", tmp_path, source)
-    run(sys.executable, "-m", "venv", home := tmp_path / "my énv")
+    home = tmp_path / "my énv"
+    run(sys.executable, "-m", "venv", home)
     clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     for command in (
         ["-m", "pip", "install", "-q", "--no-compile", *tmp_path.glob("*.whl")],

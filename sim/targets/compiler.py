@@ -14,6 +14,8 @@ from typing import NamedTuple
 from crankwise.codegen.errors import InputError
 from crankwise.sim.targets.cpus import Cpu
 
+# Called directly, since starting Python for `-m ziglang` takes a sixth of a small build's time.
+ZIG = str(files("ziglang") / "zig")
 COMMON_FLAGS = (
     "-std=c99",
     "-O2",
@@ -134,8 +136,7 @@ def compile_c(
     if known:
         output.write_bytes(known)
         return output
-    command = [sys.executable, "-m", "ziglang", "cc", *COMMON_FLAGS]
-    _run([*command, *arguments, "-o", output], output.parent)
+    _run([ZIG, "cc", *COMMON_FLAGS, *arguments, "-o", output], output.parent)
     if len(_recent_builds) >= REMEMBERED_BUILDS:
         _recent_builds.clear()
     _recent_builds[key] = output.read_bytes()

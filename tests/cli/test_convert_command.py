@@ -51,7 +51,11 @@ def test_bad_files_are_named(file, tmp_path):
     assert not (tmp_path / "c").exists()
 
 
-def test_the_emlearn_back_end_builds_and_reports_its_vote(study):
-    edit(study / "crankwise.toml", 'kind = "mlp"', 'kind = "random_forest"\nbackend = "emlearn"')
-    assert "hard vote" in crankwise("build", study).stdout
-    assert "hcci_emlearn_trees_tree_0" in (study / "build/firmware/hcci.c").read_text()
+def test_the_emlearn_back_end_builds_and_reports_its_vote(quick_study):
+    edit(
+        quick_study / "crankwise.toml",
+        'kind = "mlp"',
+        'kind = "random_forest"\nbackend = "emlearn"',
+    )
+    assert "hard vote" in crankwise("build", quick_study).stdout
+    assert "hcci_emlearn_trees_tree_0" in (quick_study / "build/firmware/hcci.c").read_text()

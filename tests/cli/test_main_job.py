@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import crankwise, document, edit, run, without_checks
+from support import crankwise, document, edit, run
 
 
 def summary(folder):
@@ -100,11 +100,11 @@ def test_a_changed_recording_is_noticed(study, step):
     assert "out of date: runs/run_001.npz and 1 more" in crankwise(step, study, status=2).stderr
 
 
-def test_firmware_of_an_earlier_model_is_not_verified(study):
-    edit(without_checks(study) / "crankwise.toml", "[12, 20]", "[9, 20]")
-    crankwise("train", study)
-    assert "verify" not in summary(study)
-    assert "generated from another model" in crankwise("verify", study, status=2).stderr
+def test_firmware_of_an_earlier_model_is_not_verified(quick_study):
+    edit(quick_study / "crankwise.toml", "[12, 20]", "[9, 20]")
+    crankwise("train", quick_study)
+    assert "verify" not in summary(quick_study)
+    assert "generated from another model" in crankwise("verify", quick_study, status=2).stderr
 
 
 def test_a_model_generates_without_its_recordings(built_study, study):

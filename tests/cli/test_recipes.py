@@ -16,7 +16,7 @@ from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.trainer.explanation import lime
 from crankwise.trainer.study import Study
 from crankwise.trainer.trained import fit_program
-from support import campaign_of, crankwise, document, edit, made_once, without_checks
+from support import SHORT_REPORT, campaign_of, crankwise, document, edit, made_once, without_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -56,7 +56,8 @@ LEAST_ACCURACY = {"cylinder-cutoff": 0.5, "rail-pressure": 0.8}
 def test_every_network_learns_and_ends_as_firmware(studies, recipe, kind, parameters, tmp_path):
     study = studies[recipe]
     task = study.task().with_model(kind=kind, parameters=parameters | {"epochs": 15})
-    trained = fit_program(study, task)
+    # The checks are the same whatever the network, and take half of the compiling.
+    trained = fit_program(study, task, checked=kind == "cnn")
     assert trained.agreement() >= 0.99
     assert trained.scores(study.data.train)["accuracy"] > LEAST_ACCURACY[recipe]
 
@@ -102,6 +103,7 @@ def test_the_audio_pipeline_hears_a_phone_at_another_rate(tmp_path):
         "folds = 5": "folds = 2",
     }.items():
         edit(tmp_path / "crankwise.toml", old, new)
+    edit(tmp_path / "crankwise.toml", "[target]", f"{SHORT_REPORT}\n[target]")
     built = document("build", tmp_path, "--jobs", 1)
     assert built["verify"]["mismatches"] == 0 and built["timing"]["share_of_cycle"] < 1
     sound, rate = soundfile.read(

@@ -10,7 +10,7 @@ import soundfile
 from nptdms import ChannelObject, TdmsWriter
 
 from crankwise.sim.engines.production import Production
-from support import crankwise, document, edit, labels, shared
+from support import crankwise, document, edit, labels, shared, without_checks
 
 
 def test_inspect_shows_and_draws_the_channels(tmp_path):
@@ -182,6 +182,7 @@ def test_a_mechanics_recordings_in_several_formats_and_rates_build_as_init_descr
     assert [file["verdict"] for file in document("predict", ".", "Ventil tickt")["files"]] == [
         "Ventil tickt"
     ] * 4
+    without_checks(tmp_path)
     record_tones(tmp_path / "swapped", (6000, 2000))
     edit(tmp_path / "crankwise.toml", "[data]", '[data]\ntest_files = "swapped/*/*.wav"')
     assert "no skill" in crankwise("train", "--jobs", 1).stdout

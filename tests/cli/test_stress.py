@@ -18,7 +18,7 @@ from crankwise.sim import verify
 from crankwise.sim.hostile import hostile_records
 from crankwise.trainer.config import Config
 from mutants import outcome_of_verify, outcomes
-from support import crankwise, document, edit, without_checks
+from support import SHORT_REPORT, crankwise, document, edit
 
 FIXTURE = Path(__file__).parent.parent / "fixtures"
 BUILD = [sys.executable, "-m", "crankwise.cli", "build", "--jobs", "1"]
@@ -34,51 +34,57 @@ def outputs(study):
     return {path: path.read_bytes() for path in files}
 
 
-def with_another_quick_model(study):
-    edit(without_checks(study) / "crankwise.toml", 'kind = "mlp"', 'kind = "lda"')
-    edit(study / "crankwise.toml", "[report]", "[report]\nbaseline = false")
+@pytest.fixture
+def noise_study(tmp_path):
+    """Built, and then given another model. Its short records make each further build quick."""
+    rng = np.random.default_rng(0)
+    for run in range(8):
+        classes = np.arange(80) % 2
+        noise = (1 + classes[:, None]) * rng.normal(size=(80, 64))
+        np.savetxt(tmp_path / f"{run}.txt", np.column_stack([classes, noise]), "%.3f")
+    config = tmp_path / "crankwise.toml"
+    config.write_text(
+        'name = "noise"\n[data]\nfiles = "*.txt"\nlayout = "rows"\n'
+        '[labels]\nfrom = "column"\ncolumn = 1\n[features]\nset = "statistics"\n'
+        f'[model]\nkind = "ridge"\n[firmware]\nchecks = false\n{SHORT_REPORT}\n'
+    )
+    crankwise("build", tmp_path)
+    edit(config, '"ridge"', '"lda"')
+    return tmp_path
 
 
-def test_a_killed_build_leaves_whole_files_and_two_at_once_recover(study):
-    with_another_quick_model(study)
-    for watched in ("model.json", "firmware/hcci.c", "firmware/vectors"):
-        before, process = (
-            (study / "build" / watched).stat().st_mtime_ns,
-            subprocess.Popen([*BUILD, study], **QUIET),
-        )
-        while process.poll() is None and (study / "build" / watched).stat().st_mtime_ns == before:
+def test_a_killed_build_leaves_whole_files_and_two_at_once_recover(noise_study):
+    build = noise_study / "build"
+    for watched in (build / "model.json", build / "firmware/noise.c", build / "firmware/vectors"):
+        before = watched.stat().st_mtime_ns
+        process = subprocess.Popen([*BUILD, noise_study], **QUIET)
+        while process.poll() is None and watched.stat().st_mtime_ns == before:
             time.sleep(0.001)
         process.kill()
         process.wait()
-        (
-            Program.load(study / "build/model.json"),
-            json.loads((study / "build/summary.json").read_text()),
-        )
-        assert all(
-            path.read_text().endswith(("}\n", "#endif\n"))
-            for path in study.glob("build/firmware/*.[ch]")
-        )
-    (study / "build/firmware/.hcci.c.1.part").write_text("half")
-    assert [
-        process.wait() for process in [subprocess.Popen([*BUILD, study], **QUIET) for _ in range(2)]
-    ] == [0, 0]
-    assert document("verify", study)["verify"]["mismatches"] == 0 and not list(
-        study.glob("build/firmware/.*.part")
-    )
+        Program.load(build / "model.json")
+        json.loads((build / "summary.json").read_text())
+        for path in build.glob("firmware/*.[ch]"):
+            assert path.read_text().endswith(("}\n", "#endif\n"))
+
+    (build / "firmware/.noise.c.1.part").write_text("half")
+    processes = [subprocess.Popen([*BUILD, noise_study], **QUIET) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert document("verify", noise_study)["verify"]["mismatches"] == 0
+    assert not list(build.glob("firmware/.*.part"))
 
 
-def test_a_full_disk_is_a_clear_error_and_costs_no_output(study):
+def test_a_full_disk_is_a_clear_error_and_costs_no_output(noise_study):
     resource = pytest.importorskip("resource")
-    before = outputs(study)
-    with_another_quick_model(study)
+    before = outputs(noise_study)
     done = subprocess.run(
-        [*BUILD, study],
+        [*BUILD, noise_study],
         capture_output=True,
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)),
     )
     assert done.returncode == 2 and "free space" in done.stderr and "Traceback" not in done.stderr
-    assert "labels.csv" in done.stderr and outputs(study) == before
+    assert "labels.csv" in done.stderr and outputs(noise_study) == before
 
 
 @given(st.data())
@@ -160,5 +166,5 @@ def test_verify_catches_planted_faults(demo, tmp_path):
     assert seen - {"harmless"} == {"caught"}
 
 
-def test_a_planted_fault_that_times_out_is_not_caught(study):
-    assert outcome_of_verify(study, seconds=0.01) == "timed out"
+def test_a_planted_fault_that_times_out_is_not_caught(quick_study):
+    assert outcome_of_verify(quick_study, seconds=0.01) == "timed out"

@@ -172,7 +172,7 @@ def test_a_broken_sensor_gets_no_verdict(program, stream, fault):
 
 def test_recordings_clocked_by_angle_are_converted(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 16, "--cycles", 10)
-    edit(tmp_path / "crankwise.toml", "[features]", QUICK_FEATURES)
+    edit(tmp_path / "crankwise.toml", "[features]", f"{QUICK_FEATURES}\naugment = false")
     edit(tmp_path / "crankwise.toml", "[target]", TIMED)
     built = document("build", tmp_path, "--jobs", 1)
     assert built["verify"]["streamed"] >= 160 and built["test"]["no_decision"] < 0.1

@@ -69,27 +69,29 @@ def test_clipped_and_dead_pressure_cycles_are_listed(small):
     assert (found["ca50"] == expected["ca50"]).sum() == 6
 
 
-def test_clipped_and_dead_vibration_is_not_trained_on(study):
-    channels = dict(np.load(study / "runs/run_001.npz"))
+def test_clipped_and_dead_vibration_is_not_trained_on(quick_study):
+    channels = dict(np.load(quick_study / "runs/run_001.npz"))
     vibration = channels["vibration"].reshape(12, -1)
     vibration[1], vibration[4] = np.clip(50 * vibration[1], -127, 127), 0
-    replace_run(study, channels)
-    assert sum("are left out" in note for note in document("train", study)["notes"]) == 2
-    found = pl.read_csv(study / "build/labels.csv").drop_nulls("excluded")
+    replace_run(quick_study, channels)
+    assert sum("are left out" in note for note in document("train", quick_study)["notes"]) == 2
+    found = pl.read_csv(quick_study / "build/labels.csv").drop_nulls("excluded")
     assert found["cycle", "split", "excluded"].rows() == [
         (2, "unused", "the signal 'vibration' is clipped"),
         (5, "unused", "the signal 'vibration' is dead"),
     ]
 
 
-def test_a_copy_of_a_run_is_never_on_both_sides(study):
-    shutil.copy(study / "runs/run_001.npz", study / "runs/run_099.npz")
-    assert "run_099.npz does runs/run_001.npz" in " ".join(document("train", study)["notes"])
-    pl.DataFrame(dict(np.load(study / "runs/run_002.npz")))[7200:].write_parquet(
-        study / "held.parquet"
+def test_a_copy_of_a_run_is_never_on_both_sides(quick_study):
+    shutil.copy(quick_study / "runs/run_001.npz", quick_study / "runs/run_099.npz")
+    assert "run_099.npz does runs/run_001.npz" in " ".join(document("train", quick_study)["notes"])
+    pl.DataFrame(dict(np.load(quick_study / "runs/run_002.npz")))[7200:].write_parquet(
+        quick_study / "held.parquet"
     )
-    edit(study / "crankwise.toml", "[data]", '[data]\ntest_files = "held.parquet"')
-    assert "held.parquet holds the same cycles as" in crankwise("train", study, status=2).stderr
+    edit(quick_study / "crankwise.toml", "[data]", '[data]\ntest_files = "held.parquet"')
+    assert (
+        "held.parquet holds the same cycles as" in crankwise("train", quick_study, status=2).stderr
+    )
 
 
 def test_a_gap_in_time_is_named(tmp_path):

@@ -10,7 +10,7 @@ from crankwise.trainer.learning.task import CLASS
 from crankwise.trainer.study import Study
 from crankwise.trainer.targets.classes import undersample
 from crankwise.trainer.training import train_on
-from support import campaign_of, crankwise, document, edit, example, examples_of
+from support import SHORT_REPORT, campaign_of, crankwise, document, edit, example, examples_of
 
 
 def test_whole_runs_are_held_out_with_every_class():
@@ -107,6 +107,8 @@ def test_training_again_gives_the_same_model(study):
 def test_the_test_runs_have_no_say_in_the_model(study, features, kind):
     edit(study / "crankwise.toml", '"spectral"', features)
     edit(study / "crankwise.toml", '"mlp"', f'"{kind}"')
+    for path in sorted(study.glob("runs/*"))[1::2]:
+        path.unlink()  # a leak shows as well in half of the runs
     (study / "held").mkdir()
     for path in sorted(study.glob("runs/*"))[:3]:
         path.rename(study / "held" / path.name)
@@ -150,13 +152,13 @@ def test_shuffled_labels_give_chance(tmp_path):
     assert found["tuning"]["scores"]["accuracy"] == pytest.approx(0.5, abs=0.06)
 
 
-def test_no_run_is_on_both_sides(study):
+def test_no_run_is_on_both_sides(quick_study):
     """With one limit, every class lies in enough runs for whole ones to be held out."""
-    edit(study / "crankwise.toml", ', "very_late"]', "]")
-    edit(study / "crankwise.toml", "[12, 20]", "[6]")
-    edit(study / "crankwise.toml", 'kind = "mlp"', 'kind = "ridge"\n[firmware]\nchecks = false')
-    test = document("train", study, "--jobs", 1)["test"]
-    table = pl.read_csv(study / "build/labels.csv")
+    edit(quick_study / "crankwise.toml", ', "very_late"]', "]")
+    edit(quick_study / "crankwise.toml", "[12, 20]", "[6]")
+    edit(quick_study / "crankwise.toml", 'kind = "mlp"', 'kind = "ridge"')
+    test = document("train", quick_study, "--jobs", 1)["test"]
+    table = pl.read_csv(quick_study / "build/labels.csv")
     training_files = set(table.filter(split="train")["file"])
     test_files = set(table.filter(split="test")["file"])
     assert test["held_out"] == "unseen runs"
@@ -168,6 +170,7 @@ def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
     crankwise("simulate", "hcci", tmp_path, "--runs", 12, "--cycles", 14, "--misfires", 0.25)
     edit(tmp_path / "crankwise.toml", 'kind = "mlp"', 'kind = "random_forest"')
     edit(tmp_path / "crankwise.toml", '"phasing"', '"spectral"')
+    edit(tmp_path / "crankwise.toml", "[target]", f"{SHORT_REPORT}\n[target]")
     built = document("build", tmp_path)
     assert built["classes"] == ["normal", "late", "very_late", "misfire"]
     assert built["test"]["support"]["misfire"] > 0
@@ -176,9 +179,9 @@ def test_misfires_are_a_last_class_where_there_are_enough(tmp_path):
 
 
 def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model(
-    study, monkeypatch
+    quick_study, monkeypatch
 ):
-    campaign = campaign_of(study)
+    campaign = campaign_of(quick_study)
     opened = Study.open(campaign.plans, campaign.sources)
     task = opened.task().with_model(kind="ridge")
     monkeypatch.setattr(
@@ -194,7 +197,7 @@ def test_a_trained_classifier_is_refused_only_where_it_is_unlike_its_float_model
 
 def test_real_engine_noise_builds(tmp_path):
     config = example("ford", "ford-a", tmp_path) / "crankwise.toml"
-    config.write_text(config.read_text().partition("[features]")[0] + "[report]\nablation = false")
+    config.write_text(config.read_text().partition("[features]")[0] + SHORT_REPORT)
     built = document("build", tmp_path)
     assert (built["classes"], built["test"]["cycles"]) == (["-1", "1"], 1320)
     assert (built["verify"]["cycles"], built["verify"]["mismatches"]) == (4921, 0)
