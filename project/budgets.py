@@ -149,14 +149,18 @@ def overruns(target: Target, costs: Costs) -> list[str]:
     return failures
 
 
+def few_hostile_records(program: Program) -> Inputs:
+    assert program.signal
+    _, hostile = hostile_records(program.signal)
+    return {name: rows[FEW_HOSTILE_RECORDS] for name, rows in hostile.items()}
+
+
 def rough_costs(config: Config, program: Program) -> Costs | None:
     """The costs on a few hostile records. None where the flash is plainly past any ECU's."""
-    assert program.signal
     most_flash = max(LARGEST_FLASH_BYTES, config.target.max_flash_bytes or 0)
     if estimated_flash_bytes(program) > most_flash:
         return None
-    _, hostile = hostile_records(program.signal)
-    inputs = {name: rows[FEW_HOSTILE_RECORDS] for name, rows in hostile.items()}
+    inputs = few_hostile_records(program)
     with tempfile.TemporaryDirectory(prefix="crankwise-") as folder:
         return measured_costs(config, program, program.save(folder), inputs)
 

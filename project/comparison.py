@@ -1,24 +1,23 @@
 """`compare`: models and feature sets side by side, with what each costs as integer C."""
 
+from dataclasses import asdict
 from typing import Any
 
 import polars as pl
-from joblib import Parallel, delayed
 
-from crankwise.codegen.emit.firmware import estimated_flash_bytes
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
-from crankwise.project.budgets import overruns, rough_costs
 from crankwise.project.campaign import Campaign
+from crankwise.project.compared_costs import Price, prices
 from crankwise.project.documents import Document, csv_text, data_frame
 from crankwise.project.outputs import Outputs
 from crankwise.project.results import Comparison
 from crankwise.trainer import comparison
 from crankwise.trainer.comparison import Outcome
-from crankwise.trainer.config import Config, SettingError
+from crankwise.trainer.config import SettingError
 
 SCORE_COLUMNS = ("accuracy", "macro_f1", "total_cost", "ca50_rms_deg")
-COST_COLUMNS = ("instructions", "flash_bytes", "ram_bytes", "fits", "remark")
+COST_COLUMNS = ("instructions", "flash_bytes", "ram_bytes", "fits", "remark", "summed")
 
 
 def compare(campaign: Campaign, jobs: int) -> Comparison:
@@ -28,9 +27,12 @@ def compare(campaign: Campaign, jobs: int) -> Comparison:
     outcomes, held_out = comparison.compare(
         campaign.plans, config.compare, entries, campaign.sources, campaign.track, jobs
     )
-    measure = Parallel(jobs, return_as="generator")
-    measured = measure(delayed(_row)(config, outcome) for outcome in outcomes)
-    rows = list(campaign.track(measured, "Measuring", len(outcomes)))
+    programs = [outcome.program for outcome in outcomes if outcome.program]
+    priced = list(campaign.track(prices(config, programs, jobs), "Measuring", len(programs)))
+    rows = [
+        _row(outcome, priced.pop(0) if outcome.program else InputError(outcome.refusal), shares)
+        for outcome in outcomes
+    ]
     if not any("test" in row for row in rows):
         raise SettingError(rows[0]["remark"])
 
@@ -50,7 +52,7 @@ def compare(campaign: Campaign, jobs: int) -> Comparison:
     )
 
 
-def _row(config: Config, outcome: Outcome) -> Document:
+def _row(outcome: Outcome, price: Price | InputError, shares: list[float]) -> Document:
     entry = outcome.entry
     row: Document = {
         "group": outcome.group,
@@ -58,24 +60,11 @@ def _row(config: Config, outcome: Outcome) -> Document:
         "kind": entry.model.kind,
         "features": entry.feature_names,
     }
-    no_scores = row | {"random": [None] * len(config.compare.random_shares)}
-    if outcome.program is None or outcome.scores is None:
-        return no_scores | {"remark": outcome.refusal}
-    try:
-        costs = rough_costs(config, outcome.program)
-    except InputError as refusal:
-        return no_scores | {"remark": str(refusal)}
-
-    row |= outcome.scores | dict.fromkeys(("instructions", "ram_bytes", "share_of_cycle"))
-    if costs is None:
-        row["flash_bytes"] = estimated_flash_bytes(outcome.program)
-    else:
-        row["instructions"] = costs.timing.instructions_max
-        row["flash_bytes"] = costs.memory.flash_bytes
-        row["ram_bytes"] = costs.memory.ram_bytes
-        row["share_of_cycle"] = costs.timing.share_of_cycle
-    fits = costs is not None and not overruns(config.target, costs)
-    return row | {"fits": fits, "remark": "" if fits else "too big for the target"}
+    if isinstance(price, InputError):
+        return row | {"random": [None] * len(shares), "remark": str(price)}
+    assert outcome.scores
+    remark = "" if price.fits else "too big for the target"
+    return row | outcome.scores | asdict(price) | {"remark": remark}
 
 
 def _flat(row: Document, shares: list[float]) -> dict[str, Any]:

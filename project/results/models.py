@@ -145,6 +145,8 @@ class ComparedModel(Facts):
     """For each of the random splits."""
     instructions: int | None = None
     flash_bytes: int | None = None
+    summed: bool = False
+    """Its costs are the sum of its model's and its front end's, which were measured apart."""
     remark: str
 
     def title(self) -> str:
@@ -189,6 +191,8 @@ class Comparison(Result):
             screen += note_lines(f"{row.name}: {row.remark}" for row in rows if row.remark)
         warning = "a random split shares runs with training, and flatters"
         screen.append(Line("Split", f"by run means {self.held_out}; {warning}"))
+        if any(row.summed for row in self.rows):
+            screen.append(Line("Costs", "are sums of parts; `build` measures a program whole"))
         screen.append(Line("Table", str(self.table)))
         return screen
 

@@ -12,11 +12,11 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.errors import InputError
-from crankwise.project import Project, comparison
+from crankwise.project import Project, compared_costs
 from crankwise.sim.engines.block import OTHER_BLOCKS
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
-from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool, without_checks
+from support import QUICK_FEATURES, STRICT, crankwise, document, edit, run, tool
 
 
 def test_the_demo_estimates_ca50_and_finds_the_late_burns(demo, tmp_path):
@@ -118,22 +118,22 @@ def tuned(study, kind, tuning):
 
 
 @pytest.mark.parametrize(("method", "trials"), [("grid", 9), ("random", 10), ("tpe", 10)])
-def test_each_search_picks_its_best_trial_and_repeats_itself(study, method, trials):
-    tuned(without_checks(study), "svm", f'method = "{method}"\ntrials = 10')
-    first, second = (document("train", study, "--jobs", 1) for _ in range(2))
+def test_each_search_picks_its_best_trial_and_repeats_itself(quick_study, method, trials):
+    tuned(quick_study, "svm", f'method = "{method}"\ntrials = 10')
+    first, second = (document("train", quick_study, "--jobs", 1) for _ in range(2))
     assert first == second and first["tuning"]["trials"] == trials
     assert first["tuning"]["parameters"] == first["model"]["parameters"]
     assert first["tuning"]["merit"] == first["tuning"]["scores"]["macro_f1"]
 
 
-def test_two_workers_share_a_search_which_then_resumes(study):
+def test_two_workers_share_a_search_which_then_resumes(quick_study):
     tuned(
-        without_checks(study),
+        quick_study,
         "gradient_boosting",
         'method = "tpe"\ntrials = 16\nfolds = 4\nstorage = "sqlite:///search.db"',
     )
-    edit(study / "crankwise.toml", "[tuning]", "parameters = {n_estimators = 10}\n[tuning]")
-    command = [sys.executable, "-m", "crankwise.cli", "train", study, "--jobs", "1"]
+    edit(quick_study / "crankwise.toml", "[tuning]", "parameters = {n_estimators = 10}\n[tuning]")
+    command = [sys.executable, "-m", "crankwise.cli", "train", quick_study, "--jobs", "1"]
     workers = [
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         for _ in range(2)
@@ -141,12 +141,14 @@ def test_two_workers_share_a_search_which_then_resumes(study):
     assert [worker.wait() for worker in workers] == [0, 0]
 
     def trials():
-        return optuna.load_study(study_name=None, storage=f"sqlite:///{study}/search.db").trials
+        return optuna.load_study(
+            study_name=None, storage=f"sqlite:///{quick_study}/search.db"
+        ).trials
 
     shared = trials()
     assert 16 <= len(shared) <= 17 and len({str(trial.params) for trial in shared}) == len(shared)
-    edit(study / "crankwise.toml", "trials = 16", "trials = 19")
-    assert document("train", study, "--jobs", 1)["tuning"]["trials"] == 19
+    edit(quick_study / "crankwise.toml", "trials = 16", "trials = 19")
+    assert document("train", quick_study, "--jobs", 1)["tuning"]["trials"] == 19
     assert trials()[: len(shared)] == shared
 
 
@@ -164,22 +166,24 @@ def trained_and_measured(study):
     return json.loads((study / "build/summary.json").read_text())
 
 
-def test_auto_takes_the_best_kind_that_fits(study):
-    tuned(without_checks(study), "auto", "folds = 3")
+def test_auto_takes_the_best_kind_that_fits(quick_study):
+    tuned(quick_study, "auto", "folds = 3")
     edit(
-        study / "crankwise.toml", 'set = "spectral"', 'set = "spectral"\nselect = "anova"\nkeep = 2'
+        quick_study / "crankwise.toml",
+        'set = "spectral"',
+        'set = "spectral"\nselect = "anova"\nkeep = 2',
     )
-    free = trained_and_measured(study)
+    free = trained_and_measured(quick_study)
     assert (
         free["model"]["kind"] == free["candidates"][0]["kind"]
         and len(free["model"]["features"]) == 2
     )
     edit(
-        study / "crankwise.toml",
+        quick_study / "crankwise.toml",
         "[target]",
         f"[target]\nmax_flash_bytes = {free['memory']['flash_bytes'] - 1}",
     )
-    bounded = trained_and_measured(study)
+    bounded = trained_and_measured(quick_study)
     assert bounded["memory"]["flash_bytes"] < free["memory"]["flash_bytes"]
     assert bounded["model"]["kind"] != free["model"]["kind"]
 
@@ -203,19 +207,20 @@ def test_compare_sets_models_and_splits_side_by_side(study):
     assert "80/20" in printed and "too big" in " ".join(table["remark"].fill_null(""))
 
 
-def test_a_model_that_cannot_be_measured_costs_compare_only_its_row(study, monkeypatch):
+def test_a_model_that_cannot_be_measured_costs_compare_only_its_row(quick_study, monkeypatch):
     def refuse(*_):
         raise InputError("frames too long")
 
-    without_checks(study)
-    measures = iter([refuse, comparison.rough_costs, refuse, refuse])
-    monkeypatch.setattr(comparison, "rough_costs", lambda *given: next(measures)(*given))
-    edit(study / "crankwise.toml", "[target]", '[compare]\nmodels = ["ridge", "lda"]\n[target]')
-    refused, kept = Project.open(study).compare(jobs=1).document()["rows"]
+    measures = iter([refuse, compared_costs.rough_costs, refuse, refuse])
+    monkeypatch.setattr(compared_costs, "rough_costs", lambda *given: next(measures)(*given))
+    edit(
+        quick_study / "crankwise.toml", "[target]", '[compare]\nmodels = ["ridge", "lda"]\n[target]'
+    )
+    refused, kept = Project.open(quick_study).compare(jobs=1).document()["rows"]
     assert refused["remark"] == "frames too long" and "test" not in refused
     assert kept["instructions"] > 0
     with pytest.raises(InputError, match="frames too long"):
-        Project.open(study).compare(jobs=1)
+        Project.open(quick_study).compare(jobs=1)
 
 
 def test_the_report_in_a_browser(study):
