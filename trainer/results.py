@@ -10,10 +10,14 @@ from crankwise.trainer.learning.scores import constant_macro_f1
 from crankwise.trainer.learning.task import CLASS
 from crankwise.trainer.misfire_monitor import false_misfire_notes
 from crankwise.trainer.plans import Requirements
-from crankwise.trainer.speeds import scores_with_speeds_held_out
+from crankwise.trainer.speeds import repeats_trained_speeds, scores_with_speeds_held_out
 from crankwise.trainer.trained import Trained, fit_program
 
 NO_SKILL_ADVICE = "Record more runs, or try other features and models with `crankwise compare`."
+ONLY_TRAINED_SPEEDS = (
+    "The test runs repeat the trained speeds, so the scores say nothing about other speeds. "
+    "To test one, name its runs in [data] test_files."
+)
 
 
 def results_of(trained: Trained) -> dict[str, Any]:
@@ -42,9 +46,12 @@ def results_of(trained: Trained) -> dict[str, Any]:
     if not trained.examples.is_real.all():
         without = fit_program(study, trained.task, trained.examples.real, checked=False)
         results["without_augmentation"] = without.scores(data.test)
-    by_speed = scores_with_speeds_held_out(study, trained.task, trained.examples)
-    if by_speed:
-        results["speeds_held_out"] = by_speed
+    if repeats_trained_speeds(study, trained.examples):
+        if trained.task.model.is_deep:
+            results["notes"].append(ONLY_TRAINED_SPEEDS)  # four more fits would take minutes
+        else:
+            by_speed = scores_with_speeds_held_out(study, trained.task, trained.examples)
+            results["speeds_held_out"] = by_speed
     if trained.search:
         results["tuning"] = _tuning(trained)
     if trained.merits_by_kind:

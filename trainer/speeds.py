@@ -34,22 +34,23 @@ def _run_speeds(examples: Examples) -> Floats:
     return (np.bincount(runs, examples.rpm) / np.bincount(runs))[runs]
 
 
-def scores_with_speeds_held_out(
-    study: Study, task: Task, examples: Examples
-) -> dict[str, Any] | None:
-    """Cross-validation in folds of whole speeds, where the test runs repeat the trained ones."""
+def repeats_trained_speeds(study: Study, examples: Examples) -> bool:
+    """Whether training has few speeds and the test runs have those too, and so prove no others."""
     data = study.data
     if not data.cycles.rpm[data.train].all():
-        return None  # the recordings have no speed
+        return False  # the recordings have no speed
     trained = np.unique(_run_speeds(data.cycles[data.train]))
     tested = np.unique(_run_speeds(data.cycles[data.test]))
     nearest_ratio = np.exp(np.abs(np.log(np.maximum(tested, 1)[:, None] / trained)).min(axis=1))
-    points = set_points(_run_speeds(examples))
-    has_few_points = points.max() + 1 < SHARED_RUNS * len(trained)
-    if np.mean(nearest_ratio < SAME_SPEED) < SHARED_RUNS or not has_few_points or not points.any():
-        return None
-    answers = study.out_of_fold(task, examples, points % HELD_OUT_FOLDS)
-    scores = pooled_scores(task, examples, answers)
+    point_count = set_points(_run_speeds(examples)).max() + 1
+    has_few_points = 1 < point_count < SHARED_RUNS * len(trained)
+    return bool(has_few_points and np.mean(nearest_ratio < SAME_SPEED) >= SHARED_RUNS)
+
+
+def scores_with_speeds_held_out(study: Study, task: Task, examples: Examples) -> dict[str, Any]:
+    """Cross-validation in folds of whole speeds."""
+    folds = set_points(_run_speeds(examples)) % HELD_OUT_FOLDS
+    scores = pooled_scores(task, examples, study.out_of_fold(task, examples, folds))
     return {key: scores.get(key) for key in ("accuracy", "macro_f1", "rms", "ca50_rms_deg")}
 
 

@@ -14,7 +14,9 @@ ENCODER_LAYERS = 2
 FEED_FORWARD_WIDTH = 128
 
 TRANSFORMER_STEPS = 16  # into which samples are cut; features make a single step
-RECURRENT_STEPS = 50
+MOST_RECURRENT_STEPS = 50
+# On the rail recipe, four a step reach a lower validation loss than one, and cost a quarter.
+FEWEST_SAMPLES_A_STEP = 4
 HEAD_WIDTH = 64  # of the dense layer before the scores
 
 
@@ -186,18 +188,26 @@ def _cnn(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
     return _cnn_on_features(entry, classes, settings)
 
 
+def _encoder(steps: int, dropout: float) -> nn.Module:
+    if steps > 1:
+        return nn.TransformerEncoderLayer(
+            TRANSFORMER_WIDTH, ATTENTION_HEADS, FEED_FORWARD_WIDTH, dropout, batch_first=True
+        )
+    # A lone step attends only to itself, so queries and keys change nothing and are left out.
+    values = nn.Linear(TRANSFORMER_WIDTH, TRANSFORMER_WIDTH)
+    projection = nn.Linear(TRANSFORMER_WIDTH, TRANSFORMER_WIDTH)
+    feed_forward = _dense(TRANSFORMER_WIDTH, FEED_FORWARD_WIDTH, TRANSFORMER_WIDTH, dropout=dropout)
+    return nn.Sequential(
+        Residual(values, nn.Dropout(dropout), projection, nn.Dropout(dropout)),
+        nn.LayerNorm(TRANSFORMER_WIDTH),
+        Residual(*feed_forward, nn.Dropout(dropout)),
+        nn.LayerNorm(TRANSFORMER_WIDTH),
+    )
+
+
 def _transformer(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
     patches = Patches(entry, settings.steps or (TRANSFORMER_STEPS if entry.has_samples else 1))
-    encoders = [
-        nn.TransformerEncoderLayer(
-            TRANSFORMER_WIDTH,
-            ATTENTION_HEADS,
-            FEED_FORWARD_WIDTH,
-            settings.dropout,
-            batch_first=True,
-        )
-        for _ in range(ENCODER_LAYERS)
-    ]
+    encoders = [_encoder(patches.steps, settings.dropout) for _ in range(ENCODER_LAYERS)]
     hidden = (settings.units or (128, 64, 32)) if settings.architecture == "hybrid" else ()
     return [
         patches,
@@ -210,7 +220,10 @@ def _transformer(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
 
 
 def _recurrent(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
-    patches = Patches(entry, settings.steps or (RECURRENT_STEPS if entry.has_samples else 1))
+    default_steps = 1
+    if entry.has_samples:
+        default_steps = min(math.ceil(entry.length / FEWEST_SAMPLES_A_STEP), MOST_RECURRENT_STEPS)
+    patches = Patches(entry, settings.steps or default_steps)
     cells = Recurrence(
         cell=nn.GRU if settings.architecture == "gru" else nn.LSTM,
         inputs=patches.width,

@@ -20,6 +20,10 @@ WARM_UP_SHARE = 0.1  # of all steps, in which the learning rate rises to its pea
 LARGEST_GRADIENT = 2.0
 FEWEST_EPOCHS = 15  # by default, so that a large data set is still seen often enough
 MOST_EPOCHS = 40  # by default, since a small one is then only learnt by heart
+USUAL_BATCH = 32  # rows, which the learning rates below are for
+# On features, a batch of this size takes hardly longer than a usual one.
+LARGEST_FEATURE_BATCH = 128
+FEWEST_FEATURE_BATCHES = 4  # in an epoch, so that a small data set still gets enough updates
 NEGLIGIBLE_LOSS = 0.005  # a validation row's, on average: the right class then gets 99.5 %
 
 
@@ -33,8 +37,7 @@ class Pace(NamedTuple):
 
 _FEED_FORWARD = Pace(learning_rate=5e-3, updates=6000)
 _ATTENTION = Pace(learning_rate=2e-3, updates=6000)
-_RECURRENT = Pace(learning_rate=1e-2, updates=2400)
-_BIDIRECTIONAL = Pace(learning_rate=5e-3, updates=6000)
+_RECURRENT = Pace(learning_rate=1e-2, updates=4000)
 PACES = {
     "dnn": _FEED_FORWARD,
     "cnn": _FEED_FORWARD,
@@ -42,7 +45,7 @@ PACES = {
     "hybrid": _ATTENTION,
     "gru": _RECURRENT,
     "lstm": _RECURRENT,
-    "bilstm": _BIDIRECTIONAL,
+    "bilstm": _RECURRENT,
 }
 
 
@@ -54,6 +57,13 @@ def _share_of_peak_rate(progress: float) -> float:
     rising = progress / WARM_UP_SHARE
     falling = (1 - progress) / (1 - WARM_UP_SHARE)
     return min(rising, falling)
+
+
+class _Schedule(NamedTuple):
+    peak_rate: float
+    batch_count: int
+    """In each epoch."""
+    epochs: int
 
 
 class _Rows(NamedTuple):
@@ -70,7 +80,8 @@ class _Rows(NamedTuple):
 class Network(ClassifierMixin, BaseEstimator):
     """`units` are the filters, cells or dense units of each layer, and `steps` a sequence's length.
 
-    Left out, each is the paper's. `learning_rate` is the peak. It and `epochs` default to `PACES`.
+    Left out, each is the paper's. `learning_rate` is the peak. It and `epochs` default to `PACES`,
+    and `batch_size` to what suits the inputs.
     """
 
     def __init__(
@@ -83,7 +94,7 @@ class Network(ClassifierMixin, BaseEstimator):
         steps: int | None = None,
         dropout: float = 0.1,
         learning_rate: float | None = None,
-        batch_size: int = 32,
+        batch_size: int | None = None,
         epochs: int | None = None,
         patience: int = 12,
         random_state: int = 0,
@@ -141,7 +152,8 @@ class Network(ClassifierMixin, BaseEstimator):
                 torch.manual_seed(self.random_state)
                 class_count = len(self.classes_)
                 self.module_ = build(self, training.inputs, class_count, signal_channels, extras)
-                self._train(training, validation, track)
+                schedule = self._schedule(len(training.classes), has_samples=signal_channels > 0)
+                self._train(training, validation, schedule, track)
         finally:
             torch.set_num_threads(threads)
 
@@ -157,22 +169,32 @@ class Network(ClassifierMixin, BaseEstimator):
         losses = cross_entropy(self.module_(rows.inputs), rows.classes, reduction="none")
         return (losses * rows.weights).sum()
 
-    def _train(self, training: _Rows, validation: _Rows, track: Track) -> None:
+    def _schedule(self, row_count: int, has_samples: bool) -> _Schedule:
+        pace = PACES[self.architecture]
+        default_rate = pace.learning_rate
+        batch_size = USUAL_BATCH if self.batch_size is None else self.batch_size
+        if self.batch_size is None and not has_samples:
+            affordable = row_count // FEWEST_FEATURE_BATCHES
+            batch_size = min(max(affordable, USUAL_BATCH), LARGEST_FEATURE_BATCH)
+            default_rate *= math.sqrt(batch_size / USUAL_BATCH)  # as its gradient is less noisy
+        # Even batches, since batch normalisation cannot take a last one of a single row.
+        batch_count = max(1, row_count // batch_size)
+        default_epochs = min(max(math.ceil(pace.updates / batch_count), FEWEST_EPOCHS), MOST_EPOCHS)
+        return _Schedule(
+            peak_rate=default_rate if self.learning_rate is None else self.learning_rate,
+            batch_count=batch_count,
+            epochs=default_epochs if self.epochs is None else self.epochs,
+        )
+
+    def _train(self, training: _Rows, validation: _Rows, schedule: _Schedule, track: Track) -> None:
         """Keep the weights of the epoch with the lowest validation loss."""
         import torch
 
         module = self.module_
         weights = list(module.parameters())
-        pace = PACES[self.architecture]
-        peak_rate = pace.learning_rate if self.learning_rate is None else self.learning_rate
+        peak_rate, batch_count, epochs = schedule
         optimiser = torch.optim.AdamW(weights, peak_rate, fused=True)
-        count = len(training.classes)
-        # Even batches, since batch normalisation cannot take a last one of a single row.
-        batch_count = max(1, count // self.batch_size)
-        epochs = self.epochs
-        if epochs is None:
-            epochs = min(max(math.ceil(pace.updates / batch_count), FEWEST_EPOCHS), MOST_EPOCHS)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
+        rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: _share_of_peak_rate((step + 0.5) / (epochs * batch_count))
         )
         lowest_loss = np.inf
@@ -180,12 +202,12 @@ class Network(ClassifierMixin, BaseEstimator):
         best_weights = module.state_dict()
         for epoch in track(range(epochs), "Epochs", epochs):
             module.train()
-            for batch in torch.randperm(count).tensor_split(batch_count):
+            for batch in torch.randperm(len(training.classes)).tensor_split(batch_count):
                 optimiser.zero_grad()
                 (self._summed_loss(training.at(batch)) / len(batch)).backward()
                 torch.nn.utils.clip_grad_norm_(weights, LARGEST_GRADIENT, foreach=True)
                 optimiser.step()
-                schedule.step()
+                rates.step()
 
             module.eval()
             with torch.no_grad():

@@ -9,6 +9,11 @@ def _named(name: str, kind: str, **parameters: Any) -> Candidate:
     return Candidate(name=name, kind=kind, parameters=parameters)
 
 
+def _shallow_network(name: str, units: tuple[int, ...]) -> Candidate:
+    """On a few hundred rows, L-BFGS is as accurate as Adam, and over ten times as quick."""
+    return _named(name, "mlp", hidden_layer_sizes=units, solver="lbfgs")
+
+
 _HCCI_CNN_INPUT = Features.model_validate(
     {"set": "raw", "window_deg": (-20, 80), "average_samples": 4}
 )
@@ -34,11 +39,11 @@ _CYLINDER_CUTOFF = [
     _named("coarse kNN", "knn", n_neighbors=100, weights="uniform"),
     _named("boosted trees", "boosted_trees"),
     _named("bagged trees", "bagged_trees"),
-    _named("narrow network", "mlp", hidden_layer_sizes=(10,)),
-    _named("medium network", "mlp", hidden_layer_sizes=(25,)),
-    _named("wide network", "mlp", hidden_layer_sizes=(100,)),
-    _named("two-layer network", "mlp", hidden_layer_sizes=(10, 10)),
-    _named("three-layer network", "mlp", hidden_layer_sizes=(10, 10, 10)),
+    _shallow_network("narrow network", (10,)),
+    _shallow_network("medium network", (25,)),
+    _shallow_network("wide network", (100,)),
+    _shallow_network("two-layer network", (10, 10)),
+    _shallow_network("three-layer network", (10, 10, 10)),
     Candidate(kind="dnn"),
     Candidate(kind="cnn"),
     Candidate(kind="transformer"),
