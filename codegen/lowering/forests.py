@@ -104,10 +104,13 @@ def gradient_boosting(builder: Builder, x: Tensor, model: Any) -> Scores | Tenso
 
 def _histogram_tree(nodes: np.ndarray, output: int) -> FloatTree:
     """Its nodes are in preorder already."""
+    # The fields are unsigned, and LEAF and a leaf's link are negative.
+    features = nodes["feature_idx"].astype(np.int64)
+    right_children = nodes["right"].astype(np.int64)
     return FloatTree(
-        columns=np.where(nodes["is_leaf"], LEAF, nodes["feature_idx"].astype(np.int64)),
+        columns=np.where(nodes["is_leaf"], LEAF, features),
         thresholds=nodes["num_threshold"],
-        links=nodes["right"].astype(np.int64) - np.arange(len(nodes)),
+        links=right_children - np.arange(len(nodes)),
         values=nodes["value"][:, None],
         output=output,
     )

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.ir.graph import CYLINDER
 from crankwise.codegen.ir.status import Status
-from crankwise.codegen.program import Quantity
 from crankwise.codegen.stages.checks import Element, Rule
-from crankwise.codegen.stages.estimate import NAT, RULED_OUT, BoundedEstimate
-from crankwise.codegen.stages.evidence import Evidence
-from crankwise.codegen.stages.verdict import Choose
-from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
+from crankwise.codegen.stages.estimate import BoundedEstimate
+from crankwise.trainer.checks.guard import Guard, Subject
+from crankwise.trainer.checks.lasting import Lasting, odds_of_own_cylinder
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY
 
-# All are logarithms of odds.
-ALLOWANCE = -1.4  # 1 to 4, which is somewhat more than the odds of a cycle that tells nothing
-MOST_RISE = 4.0  # two early burns refuse nothing, and three do
-MOST_FALL = 0.7  # little, since a faint early burn can look quite unlike one
-LIMIT = 8.0
-CEILING = 12.0  # six clear burns within the range end the refusals
+ALLOWANCE = -1.4  # log odds: 1 to 4, which is somewhat more than for a cycle that tells nothing
+LASTING = Lasting(
+    name="early_evidence",
+    meaning="the most evidence that recent burns were too early",
+    most_rise=4.0,  # two early burns refuse nothing, and three do
+    most_fall=0.7,  # little, since a faint early burn can look quite unlike one
+    limit=8.0,
+    ceiling=12.0,  # six clear burns within the range end the refusals
+)
 
 
 def early_burns(subject: Subject) -> Guard:
@@ -40,25 +40,9 @@ def early_burns(subject: Subject) -> Guard:
     source = odds.get(None)
     if source is None:
         source = "early_odds"
-        cylinders = tuple(cylinder for cylinder in odds if cylinder)
-        inputs = (CYLINDER, *odds.values())
-        stages.append(Choose(name=source, inputs=inputs, cylinders=cylinders, otherwise=RULED_OUT))
-    evidence = Evidence(
-        name="early_evidence",
-        inputs=(source,),
-        allowances=np.array([round(ALLOWANCE * NAT)]),
-        most_rise=round(MOST_RISE * NAT),
-        most_fall=round(MOST_FALL * NAT),
-        ceiling=round(CEILING * NAT),
-        per_cylinder=subject.signal.cylinders > 1,
-    )
-    limit = limit_parameter(
-        "most_early_evidence",
-        [LIMIT * NAT],
-        low=0,
-        high=evidence.ceiling,
-        meaning=Quantity(name="the most evidence that recent burns were too early", scale=1 / NAT),
-    )
+        by_cylinder = {cylinder: stage for cylinder, stage in odds.items() if cylinder}
+        stages.append(odds_of_own_cylinder(source, by_cylinder))
+    evidence, limit = LASTING.evidence(source, np.array([ALLOWANCE]), subject.signal)
     (bound,) = [
         output
         for output in subject.program.outputs

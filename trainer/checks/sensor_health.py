@@ -1,5 +1,6 @@
 """Checks for the electrical faults of a sensor: flat, clipped, stuck, dropping out or spiking."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,41 +64,41 @@ class Limit(NamedTuple):
 
 LIMITS = (
     Limit(
-        "swing",
-        "least_swing",
-        Quantity(name="the least mean square of the steps", unit="counts^2", scale=1 / 16),
-        Status.FLAT_SIGNAL,
+        measure="swing",
+        parameter="least_swing",
+        meaning=Quantity(name="the least mean square of the steps", unit="counts^2", scale=1 / 16),
+        status=Status.FLAT_SIGNAL,
     ),
     Limit(
-        "railed",
-        "most_railed",
-        Quantity(name="the most tested samples at an end of the ADC's range"),
-        Status.CLIPPED_SIGNAL,
+        measure="railed",
+        parameter="most_railed",
+        meaning=Quantity(name="the most tested samples at an end of the ADC's range"),
+        status=Status.CLIPPED_SIGNAL,
     ),
     Limit(
-        "quiet_stretch",
-        "least_in_stretch",
-        Quantity(name="the least energy of the steps in two blocks", unit="counts^2"),
-        Status.STUCK_SIGNAL,
+        measure="quiet_stretch",
+        parameter="least_in_stretch",
+        meaning=Quantity(name="the least energy of the steps in two blocks", unit="counts^2"),
+        status=Status.STUCK_SIGNAL,
     ),
     Limit(
-        "quiet_moment",
-        "least_in_moment",
-        Quantity(name="the least energy of the steps in half a block", unit="counts^2"),
-        Status.STUCK_SIGNAL,
+        measure="quiet_moment",
+        parameter="least_in_moment",
+        meaning=Quantity(name="the least energy of the steps in half a block", unit="counts^2"),
+        status=Status.STUCK_SIGNAL,
     ),
     Limit(
-        "spike",
-        "most_spike",
-        Quantity(name="the highest spike, over the swing", scale=1 / 64),
-        Status.SPIKE_IN_SIGNAL,
+        measure="spike",
+        parameter="most_spike",
+        meaning=Quantity(name="the highest spike, over the swing", scale=1 / 64),
+        status=Status.SPIKE_IN_SIGNAL,
         needs_bends=True,
     ),
     Limit(
-        "roughness",
-        "most_roughness",
-        Quantity(name="the most roughness", scale=1 / 64),
-        Status.NOISY_SIGNAL,
+        measure="roughness",
+        parameter="most_roughness",
+        meaning=Quantity(name="the most roughness", scale=1 / 64),
+        status=Status.NOISY_SIGNAL,
         needs_bends=True,
     ),
 )
@@ -136,9 +137,16 @@ def _scans(program: Program, window: Span) -> Iterator[SignalScan]:
             yield _scan("record_health", adc, watched, frame, dense=False)
             watched = Span(window.start - adc.start, window.stop - adc.start)
         length = _block_length(watched.stop - watched.start, frame)
-        stop = min(max(-(-watched.stop // length), FEWEST_BLOCKS) * length, samples)
-        start = min(watched.start // length, stop // length - FEWEST_BLOCKS) * length
-        yield _scan("health", adc, Span(start, stop), length, dense=True)
+        yield _scan("health", adc, _in_blocks(watched, length, samples), length, dense=True)
+
+
+def _in_blocks(span: Span, length: int, samples: int) -> Span:
+    """The span widened to whole blocks, and to the fewest that a scan needs, within the record."""
+    blocks_to_its_end = math.ceil(span.stop / length)
+    stop = min(max(blocks_to_its_end, FEWEST_BLOCKS) * length, samples)
+    latest_first_block = stop // length - FEWEST_BLOCKS
+    first_block = min(span.start // length, latest_first_block)
+    return Span(first_block * length, stop)
 
 
 def _scan(stem: str, adc: Adc, span: Span, length: int, dense: bool) -> SignalScan:

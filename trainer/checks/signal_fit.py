@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from crankwise.codegen.fixed import Floats, nearest
 from crankwise.codegen.ir import graph
-from crankwise.codegen.ir.graph import CYLINDER, FEATURES
+from crankwise.codegen.ir.graph import FEATURES
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.fusion import fused_stages
@@ -24,9 +24,7 @@ from crankwise.codegen.lowering.model import input_tensor
 from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.program import Parameter, Quantity
 from crankwise.codegen.stages.checks import Rule
-from crankwise.codegen.stages.estimate import NAT, RULED_OUT
-from crankwise.codegen.stages.evidence import Evidence
-from crankwise.codegen.stages.verdict import Choose
+from crankwise.codegen.stages.estimate import NAT
 from crankwise.codegen.trimming import trimmed
 from crankwise.trainer.checks.fit_examples import (
     FILTERED,
@@ -38,6 +36,7 @@ from crankwise.trainer.checks.fit_examples import (
     fit_examples,
 )
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
+from crankwise.trainer.checks.lasting import Lasting, odds_of_own_cylinder
 from crankwise.trainer.learning.fitting import scaler_by_curve
 
 DOUBT = "doubt"  # the stage that holds the record's doubts
@@ -65,10 +64,14 @@ MOST_LIMIT_FOR_ONE = 9.0  # 8,000 times
 SOUND_SHARE = 0.999  # of the unseen sound cycles pass each limit for one
 
 # Doubts add up to evidence, from cycle to cycle.
-MOST_RISE = 1.5  # so that a few odd cycles refuse no others
-MOST_FALL = 1.0
-EVIDENCE_LIMIT = 8.0
-EVIDENCE_CEILING = 12.0
+LASTING = Lasting(
+    name="lasting_doubt",
+    meaning="the most of each doubt, summed over recent records",
+    most_rise=1.5,  # so that a few odd cycles refuse no others
+    most_fall=1.0,
+    limit=8.0,
+    ceiling=12.0,
+)
 # Only the doubt above its allowance counts. That rises until evidence falls in the training runs.
 LEAST_ALLOWANCE = -0.2
 LEAST_FOREIGN_ALLOWANCE = 1.0  # a loud valve is somewhat like interference, which is never faint
@@ -144,40 +147,21 @@ def _guard(subject: Subject) -> Guard:
     if subject.signal.cylinders == 1:
         stages = list(fitted[1].stages)
     else:
-        by_cylinder = [
-            graph.renamed(each.stages, f"c{cylinder}_", only_for=cylinder)
-            for cylinder, each in fitted.items()
-        ]
-        doubts = [its_stages[-1].name for its_stages in by_cylinder]
-        stages = [stage for its_stages in by_cylinder for stage in its_stages]
-        inputs = (CYLINDER, *doubts)
-        stages.append(
-            Choose(name=DOUBT, inputs=inputs, cylinders=tuple(cylinders), otherwise=RULED_OUT)
-        )
+        stages = []
+        doubts = {}
+        for cylinder, each in fitted.items():
+            stages += graph.renamed(each.stages, f"c{cylinder}_", only_for=cylinder)
+            doubts[cylinder] = stages[-1].name
+        stages.append(odds_of_own_cylinder(DOUBT, doubts))
 
     allowances = np.max([each.allowances for each in fitted.values()], axis=0)
-    evidence = Evidence(
-        name="lasting_doubt",
-        inputs=(DOUBT,),
-        allowances=nearest(allowances * NAT),
-        most_rise=round(MOST_RISE * NAT),
-        most_fall=round(MOST_FALL * NAT),
-        ceiling=round(EVIDENCE_CEILING * NAT),
-        per_cylinder=subject.signal.cylinders > 1,
-    )
+    evidence, most_lasting = LASTING.evidence(DOUBT, allowances, subject.signal)
     most_doubt = limit_parameter(
         "most_doubt",
         np.max([each.limits_for_one for each in fitted.values()], axis=0) * NAT,
         low=0,
         high=round(MOST_DOUBT * NAT),
         meaning=Quantity(name="the most doubt that one record is this engine's", scale=1 / NAT),
-    )
-    most_lasting = limit_parameter(
-        "most_lasting_doubt",
-        np.full(len(allowances), EVIDENCE_LIMIT * NAT),
-        low=0,
-        high=evidence.ceiling,
-        meaning=Quantity(name="the most of each doubt, summed over recent records", scale=1 / NAT),
     )
     rules = [
         _rule("unlike this engine", DOUBT, most_doubt),
@@ -229,7 +213,7 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
     least = np.where(network.classes_[1:] == FOREIGN, LEAST_FOREIGN_ALLOWANCE, LEAST_ALLOWANCE)
     allowances = np.maximum(_allowances(doubter, scaler, records), least)
     foreign_doubts = doubter.doubts(X[examples.labels == FOREIGN])
-    caught = float(np.mean((foreign_doubts > allowances + MOST_RISE).any(axis=1)))
+    caught = float(np.mean((foreign_doubts > allowances + LASTING.most_rise).any(axis=1)))
     return _Fitted(_lowered(doubter, scaler, examples), limits_for_one, allowances, caught)
 
 
@@ -277,7 +261,7 @@ def _allowances(doubter: _Doubter, scaler: StandardScaler, records: SoundRecords
     for gain in TRIED_GAINS:
         features = records.at_gain(gain, RECORDS_FOR_LASTING)
         doubts = doubter.doubts(np.clip(scaler.transform(features), -FURTHEST, FURTHEST))
-        changes = np.clip(doubts[:, :, None] - tried, -MOST_FALL, MOST_RISE)
+        changes = np.clip(doubts[:, :, None] - tried, -LASTING.most_fall, LASTING.most_rise)
         for run in np.unique(runs):
             is_falling = changes[runs == run].mean(axis=0) < -LEAST_MEAN_FALL
             is_falling[:, -1] = True  # where none is enough, the highest must do
