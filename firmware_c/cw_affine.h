@@ -9,6 +9,8 @@
 #ifndef CW_AFFINE_H
 #define CW_AFFINE_H
 
+#include <stdbool.h>
+
 #include "cw_lookup.h"
 #include "cw_quad.h"
 #include "cw_target.h"
@@ -255,6 +257,56 @@ CW_INLINE cw_weights cw_dense_block(cw_target out, const int16_t *in, cw_weights
 #endif
 }
 
+#if CW_DSP
+/* The usual layer: blocks of four rows, weights of 16 bits, sums of 32 with one shift, and columns for one pass. */
+CW_INLINE bool cw_is_usual_layer(const cw_affine *layer)
+{
+    const bool has_usual_words = (layer->weight_bits == 16u) && (layer->sum_bits == 32u) && (layer->shifts == CW_NULL);
+
+    return has_usual_words && (layer->block == 4u) && (layer->rows >= 8u) && (cw_affine_passes(layer) == 0u);
+}
+
+/* The whole blocks of such a layer, in a loop that keeps nothing but pointers. They just fit the registers beside the
+ * sums and their operands. It gives the weights that follow.
+ */
+CW_INLINE const int16_t *cw_usual_blocks(cw_target out, const int16_t *in, const cw_affine *layer)
+{
+    const int32_t *volatile end = &layer->bias32[layer->rows - (layer->rows % 4u)]; /* on the stack */
+    const int32_t *bias = layer->bias32;
+    const int16_t *weights = layer->weights16;
+    const int16_t *values = in;
+    cw_target target = out;
+
+    CW_OPAQUE(values);
+    CW_ROLLED
+    do {
+        int32_t sums[4];
+        bias = cw_load_four_words(sums, bias);
+        CW_UNROLL_ALL
+        for (uint32_t column = 0u; column < layer->columns; column += 4u) {
+            const cw_quad quad = cw_quad_of_halves(&values[column], 1);
+            CW_UNROLL_ALL
+            for (uint32_t row = 0u; row < 4u; row += 2u) {
+                int32_t pairs[4];
+                weights = cw_load_four(pairs, weights);
+                CW_UNROLL_ALL
+                for (uint32_t i = 0u; i < 4u; i++) {
+                    sums[row + (i / 2u)] = cw_smlad_in_place(quad.pairs[i % 2u], pairs[i], sums[row + (i / 2u)]);
+                }
+            }
+        }
+        CW_UNROLL_ALL
+        for (uint32_t row = 0u; row < 4u; row++) {
+            const cw_sum sum = {.narrow = sums[row], .wide = 0};
+            cw_put(target, row, cw_affine_output(sum, layer->shift, layer));
+        }
+        target = cw_skip(target, 4u);
+        CW_OPAQUE(target.narrow);
+    } while (bias != end);
+    return weights;
+}
+#endif
+
 /* Weights of 8 or 16 bits. The last block has whatever rows are left over. */
 CW_INLINE void cw_dense(cw_target out, const int16_t *in, const cw_affine *layer)
 {
@@ -262,10 +314,17 @@ CW_INLINE void cw_dense(cw_target out, const int16_t *in, const cw_affine *layer
     const uint32_t in_whole_blocks = layer->rows - left_over;
     cw_weights weights = cw_later_weights(cw_affine_weights(layer), 0u, layer);
 
-    CW_ROLLED
-    for (uint32_t first = 0u; first < in_whole_blocks; first += layer->block) {
-        const cw_rows rows = {.first = first, .count = layer->block, .block = layer->block};
-        weights = cw_dense_block(out, in, weights, rows, layer);
+#if CW_DSP
+    if (cw_is_usual_layer(layer)) {
+        weights.halves = cw_usual_blocks(out, in, layer);
+    } else
+#endif
+    {
+        CW_ROLLED
+        for (uint32_t first = 0u; first < in_whole_blocks; first += layer->block) {
+            const cw_rows rows = {.first = first, .count = layer->block, .block = layer->block};
+            weights = cw_dense_block(out, in, weights, rows, layer);
+        }
     }
     if (left_over != 0u) {
         const cw_rows rows = {.first = in_whole_blocks, .count = left_over, .block = left_over};

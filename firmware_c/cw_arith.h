@@ -79,6 +79,15 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 #define CW_RELOAD()
 #endif
 
+/* For a short pass over all features or blocks. Elsewhere it would take much flash, and save a small share. */
+#if CW_DSP && defined(__clang__)
+#define CW_UNROLL_MANY _Pragma("unroll 24")
+#elif CW_DSP && (__GNUC__ >= 8)
+#define CW_UNROLL_MANY _Pragma("GCC unroll 24")
+#else
+#define CW_UNROLL_MANY CW_UNROLL_THREE
+#endif
+
 /* Cortex-M0 and M0+ have eight handy registers, no long multiplication, and a slow signed 16-bit load. */
 #if defined(__GNUC__) && defined(__ARM_ARCH_6M__) && !defined(CW_PLAIN)
 #define CW_THUMB1 1
@@ -123,6 +132,19 @@ CW_INLINE int32_t cw_scale_down(int32_t value, uint32_t shift)
 CW_INLINE int32_t cw_absolute(int32_t value)
 {
     return (value < 0) ? -value : value;
+}
+
+/* sum + the value's magnitude. */
+CW_INLINE int32_t cw_add_absolute(int32_t sum, int32_t value)
+{
+#if CW_DSP
+    /* Two instructions, where a conditional negation and an addition take three or four. */
+    int32_t sign = (value >> 31) | 1;
+    CW_OWN_REGISTER(sign);
+    return sum + (value * sign);
+#else
+    return sum + cw_absolute(value);
+#endif
 }
 
 CW_INLINE int32_t cw_larger(int32_t a, int32_t b)
@@ -231,7 +253,7 @@ CW_INLINE void cw_copy(int32_t *to, const int32_t *from, uint32_t count)
 #if CW_DSP
     /* One instruction moves two values. */
     done = count - (count % 2u);
-    CW_UNROLL_FEW
+    CW_UNROLL
     for (uint32_t i = 0u; i < done; i += 2u) {
         int32_t first = from[i];
         int32_t second = from[i + 1u];

@@ -6,14 +6,21 @@
 
 #include "cw_arith.h"
 
+#define CW_FEW_COMPARISONS 3u /* which take no more flash than their loop */
+
 CW_INLINE bool cw_any_above(const int32_t *values, const int32_t *limits, uint32_t count)
 {
     bool above = false;
 
-    CW_ROLLED
-    for (uint32_t i = 0u; i < count; i++) {
-        if (values[i] > limits[i]) {
-            above = true;
+    if (count <= CW_FEW_COMPARISONS) {
+        CW_UNROLL
+        for (uint32_t i = 0u; i < count; i++) {
+            above = (values[i] > limits[i]) ? true : above;
+        }
+    } else {
+        CW_ROLLED
+        for (uint32_t i = 0u; i < count; i++) {
+            above = (values[i] > limits[i]) ? true : above;
         }
     }
     return above;

@@ -76,6 +76,39 @@ CW_INLINE const int16_t *cw_load_four(int32_t *pairs, const int16_t *from)
     return next;
 }
 
+/* The same for two pairs, which may go to any registers. */
+CW_INLINE const int16_t *cw_load_two(int32_t *pairs, const int16_t *from)
+{
+    const int16_t *next = from;
+
+#if defined(__thumb2__)
+    __asm__ volatile("ldrd %0, %1, [%2], #8" : "=&r"(pairs[0]), "=&r"(pairs[1]), "+r"(next) : : "memory");
+#else
+    /* In the Arm instruction set, they would have to be neighbours. */
+    pairs[0] = ((const cw_pair *)from)[0];
+    pairs[1] = ((const cw_pair *)from)[1];
+    next = &from[4];
+#endif
+    return next;
+}
+
+/* Loads four words into registers that cw_load_four leaves alone, and gives the address after them. */
+CW_INLINE const int32_t *cw_load_four_words(int32_t *words, const int32_t *from)
+{
+    const int32_t *next = from;
+    register int32_t a __asm__("r8");
+    register int32_t b __asm__("r10");
+    register int32_t c __asm__("r12");
+    register int32_t d __asm__("lr");
+
+    __asm__ volatile("ldmia %4!, {%0, %1, %2, %3}" : "=r"(a), "=r"(b), "=r"(c), "=r"(d), "+r"(next) : : "memory");
+    words[0] = a;
+    words[1] = b;
+    words[2] = c;
+    words[3] = d;
+    return next;
+}
+
 /* Stores eight pairs in the way that cw_load_eight loads them. */
 CW_INLINE int16_t *cw_store_eight(int16_t *to, const int32_t *pairs)
 {
@@ -104,7 +137,15 @@ CW_INLINE int32_t cw_smlad(int32_t a, int32_t b, int32_t sum)
     return result;
 }
 
-/* The same with the halves of b exchanged. */
+/* The same in the sum's own register, which leaves compilers no way to need another. */
+CW_INLINE int32_t cw_smlad_in_place(int32_t a, int32_t b, int32_t sum)
+{
+    int32_t result = sum;
+    __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* cw_smlad with the halves of b exchanged. */
 CW_INLINE int32_t cw_smladx(int32_t a, int32_t b, int32_t sum)
 {
     int32_t result;
@@ -140,6 +181,14 @@ CW_INLINE int32_t cw_add_lower_square(int32_t sum, int32_t word)
 {
     int32_t result;
     __asm__ volatile("smlabb %0, %1, %1, %2" : "=r"(result) : "r"(word), "r"(sum));
+    return result;
+}
+
+/* The same without a sum. */
+CW_INLINE int32_t cw_lower_square(int32_t word)
+{
+    int32_t result;
+    __asm__ volatile("smulbb %0, %1, %1" : "=r"(result) : "r"(word));
     return result;
 }
 
@@ -182,6 +231,12 @@ CW_INLINE int32_t cw_earlier_half(int32_t pair)
 CW_INLINE int32_t cw_later_half(int32_t pair)
 {
     return (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? (int16_t)pair : (pair >> 16);
+}
+
+/* A word with the pair's later sample in its upper half. */
+CW_INLINE int32_t cw_later_on_top(int32_t pair)
+{
+    return (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? (int32_t)((uint32_t)pair << 16u) : pair;
 }
 
 /* The pair that two values of 16 bits would load as. */

@@ -59,7 +59,20 @@ typedef struct {
     int32_t least_clarity; /* of all rows */
 } cw_expectation;
 
-/* What precedes a step counts double, so that the first rise wins over a later beat of the ringing. */
+/* The envelope's sum after a point less twice that before it, from its running sums. What precedes a step counts double,
+ * so that the first rise wins over a later beat of the ringing.
+ */
+CW_INLINE int32_t cw_landmark_step(int32_t before, int32_t at_point, int32_t after)
+{
+#if CW_DSP
+    int32_t three = 3;
+    CW_OWN_REGISTER(three); /* so that one instruction multiplies and subtracts */
+    return (after + (2 * before)) - (three * at_point);
+#else
+    return (after - at_point) - (2 * (at_point - before));
+#endif
+}
+
 CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
 {
     int32_t highest_step = -INT32_MAX;
@@ -68,9 +81,7 @@ CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
     CW_UNROLL_THREE
     for (uint32_t point = 0u; point <= (how->points - (2u * how->reach)); point++) {
         const int32_t *from = &sums[point];
-        const int32_t after = from[2u * how->reach] - from[how->reach];
-        const int32_t before = from[how->reach] - from[0];
-        const int32_t step = after - (2 * before);
+        const int32_t step = cw_landmark_step(from[0], from[how->reach], from[2u * how->reach]);
         if (step > highest_step) {
             highest_step = step;
             onset = point + how->reach;
@@ -99,7 +110,7 @@ CW_INLINE int32_t cw_landmark_add(int32_t *sums, int32_t sum, int32_t *last, con
         const int32_t raw = from[i * (uint32_t)how->stride * how->channels];
         const int32_t sample = cw_clamp32(raw, how->lowest_count, how->highest_count);
         const int32_t step = sample - last[CW_LANDMARK_LAST_SAMPLE];
-        total += cw_absolute((how->order == 2u) ? (step - last[CW_LANDMARK_LAST_STEP]) : step);
+        total = cw_add_absolute(total, (how->order == 2u) ? (step - last[CW_LANDMARK_LAST_STEP]) : step);
         sums[i] = total;
         last[CW_LANDMARK_LAST_SAMPLE] = sample;
         last[CW_LANDMARK_LAST_STEP] = step;

@@ -5,6 +5,8 @@
 #ifndef CW_RATIO_H
 #define CW_RATIO_H
 
+#include <stdbool.h>
+
 #include "cw_arith.h"
 
 #define CW_MANY_QUOTIENTS 8u /* from here on, it pays to work out which values need no saturating */
@@ -71,28 +73,38 @@ CW_INLINE uint32_t cw_safe_dividend(int32_t divisor, uint32_t fraction, int32_t 
     return (uint32_t)cw_clamp64(dividend, 0, INT32_MAX);
 }
 
+/* Replaces values by their quotients, up to the first that might saturate. Gives how many it has replaced. */
+CW_INLINE uint32_t cw_divide_while_safe(int32_t *values, uint32_t count, cw_reciprocal reciprocal, uint32_t safe)
+{
+    uint32_t done;
+
+    CW_UNROLL_MANY
+    for (done = 0u; done < count; done++) {
+        if (((uint32_t)values[done] + safe) > (2u * safe)) {
+            break;
+        }
+        values[done] = cw_upper_quotient(values[done], reciprocal);
+    }
+    return done;
+}
+
 /* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. */
 CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint32_t fraction, int32_t limit)
 {
     const cw_reciprocal reciprocal = cw_reciprocal_of(divisor, fraction);
-    const uint32_t safe = cw_safe_dividend(divisor, fraction, limit);
-    const int32_t *end = &values[count];
-    int32_t *value = values;
+    const bool is_small = (fraction <= 27u) && (limit <= 0x4000000);
+    uint32_t done = 0u;
 
+    if (is_small && (count >= CW_MANY_QUOTIENTS)) {
+        done = cw_divide_while_safe(values, count, reciprocal, cw_safe_dividend(divisor, fraction, limit));
+    }
+    int32_t *value = &values[done];
     CW_ROLLED
-    do {
-        if ((fraction > 27u) || (limit > 0x4000000)) {
-            *value = cw_quotient(*value, reciprocal, limit);
-        } else if ((count >= CW_MANY_QUOTIENTS) && (((uint32_t)*value + safe) <= (2u * safe))) {
-            *value = cw_upper_quotient(*value, reciprocal);
-        } else {
-            int32_t large = *value;
-            CW_OPAQUE(large); /* keeps this a branch of its own */
-            *value = cw_small_quotient(large, reciprocal, limit);
-        }
+    while (value != &values[count]) {
+        *value = is_small ? cw_small_quotient(*value, reciprocal, limit) : cw_quotient(*value, reciprocal, limit);
         value = &value[1];
         CW_OPAQUE(value);
-    } while (value != end);
+    }
 }
 
 typedef struct {

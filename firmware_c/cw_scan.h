@@ -18,16 +18,19 @@
 #define CW_SCAN_SWING 3u         /* the mean square of the steps; Q4 */
 #define CW_SCAN_QUIET_MOMENT 4u  /* the least sum of squared steps in a moment */
 #define CW_SCAN_QUIET_STRETCH 5u /* the least in a stretch */
+#define CW_SCAN_MEASURES 6u
 
 /* What is kept of the recent blocks. Only a dense scan has room for bends, here and in the totals. */
 #define CW_SCAN_STEPS_1_BACK 0u
 #define CW_SCAN_BENDS_1_BACK 1u
 #define CW_SCAN_BENDS_2_BACK 2u
 #define CW_SCAN_BENDS_3_BACK 3u
+#define CW_SCAN_RECENT 4u
 
 /* The totals of the squares. */
 #define CW_SCAN_ALL_STEPS 0u
 #define CW_SCAN_ALL_BENDS 1u
+#define CW_SCAN_TOTALS 2u
 
 #define CW_SCAN_STEPS 6u
 #define CW_SCAN_LOUD 0x20000000 /* more than any stretch, and small enough to add to a block */
@@ -118,15 +121,23 @@ CW_INLINE int32_t cw_scan_square(int32_t sum, int32_t value, const cw_scan *scan
     return sum + (rounded * rounded);
 }
 
+#if CW_DSP
+/* The bend of a pair and the earlier sample of the next, in the lower 16 bits. `weights` is the pair of 1 and -2. */
+CW_INLINE int32_t cw_bend_of(int32_t pair, int32_t next, int32_t weights)
+{
+    /* A bend of 12-bit samples fits, so the later sample of `next` may spoil the upper half. */
+    return cw_smlad(pair, weights, (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? cw_earlier_half(next) : next);
+}
+#endif
+
 /* sum + the squared bend of a pair of samples and the sample after them, which is the earlier of `next`. */
 CW_INLINE int32_t cw_scan_bend(int32_t sum, cw_sample_pair pair, cw_sample_pair next, const cw_scan *scan)
 {
     int32_t result;
 
 #if CW_DSP
-    if ((scan->shift == 0u) && (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)) {
-        /* The bend fits 16 bits, so the later sample of `next` may spoil the upper half. */
-        result = cw_add_lower_square(sum, cw_smlad(pair.both, cw_pair_of(1, -2), next.both));
+    if (scan->shift == 0u) {
+        result = cw_add_lower_square(sum, cw_bend_of(pair.both, next.both, cw_pair_of(1, -2)));
     } else {
         result = cw_scan_square(sum, cw_smlad(pair.both, cw_pair_of(1, -2), next.earlier), scan);
     }
@@ -138,15 +149,17 @@ CW_INLINE int32_t cw_scan_bend(int32_t sum, cw_sample_pair pair, cw_sample_pair 
     return result;
 }
 
-/* sum + the squared steps from one probe to another. */
-CW_INLINE int32_t cw_scan_step(int32_t sum, cw_sample_pair from, cw_sample_pair to, const cw_scan *scan)
+/* A moment's energy after a block's step of this number, from one probe to another. Every third starts a moment. */
+CW_INLINE int32_t cw_scan_step(int32_t energy, cw_sample_pair from, cw_sample_pair to, uint32_t number,
+                               const cw_scan *scan)
 {
+    const int32_t sum = ((number % 3u) == 0u) ? 0 : energy;
     int32_t result;
 
 #if CW_DSP
     if (scan->shift == 0u) {
         const int32_t steps = cw_qsub16(to.both, from.both);
-        result = cw_smlad(steps, steps, sum);
+        result = ((number % 3u) == 0u) ? cw_smuad(steps, steps) : cw_smlad(steps, steps, sum);
     } else
 #endif
     {
@@ -190,6 +203,16 @@ CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends
     if (excess > measures[CW_SCAN_SPIKE]) {
         measures[CW_SCAN_SPIKE] = excess;
     }
+}
+
+/* Takes in the energy of a block's bends. */
+CW_INLINE void cw_scan_bends(int32_t *measures, int32_t *recent, int64_t *totals, int32_t bends)
+{
+    totals[CW_SCAN_ALL_BENDS] += bends;
+    cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends);
+    recent[CW_SCAN_BENDS_3_BACK] = recent[CW_SCAN_BENDS_2_BACK];
+    recent[CW_SCAN_BENDS_2_BACK] = recent[CW_SCAN_BENDS_1_BACK];
+    recent[CW_SCAN_BENDS_1_BACK] = bends;
 }
 
 #if CW_DSP
@@ -241,7 +264,7 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
         } else {
             pair = cw_sample_pair_at(&x[next_probe]);
         }
-        moments[step / 3u] = cw_scan_step(moments[step / 3u], probe, pair, scan);
+        moments[step / 3u] = cw_scan_step(moments[step / 3u], probe, pair, step, scan);
         if ((step % 2u) == 1u) {
             railed = cw_count_railed(railed, pair, rails);
         }
@@ -250,11 +273,7 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
     measures[CW_SCAN_RAILED] = railed;
     cw_scan_moments(measures, recent, totals, moments[0], moments[1]);
     if (scan->dense != 0) {
-        totals[CW_SCAN_ALL_BENDS] += bends;
-        cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends);
-        recent[CW_SCAN_BENDS_3_BACK] = recent[CW_SCAN_BENDS_2_BACK];
-        recent[CW_SCAN_BENDS_2_BACK] = recent[CW_SCAN_BENDS_1_BACK];
-        recent[CW_SCAN_BENDS_1_BACK] = bends;
+        cw_scan_bends(measures, recent, totals, bends);
     }
 }
 

@@ -4,6 +4,9 @@
  * rise by steps through the segment before, and fall through its own, so that far less of a fast ringing folds into it.
  * The last segment counts as the one before the first.
  *
+ * Those weights need no multiplication. While samples arrive, a segment gets its stairs: the window's running sum at
+ * the end of each of its steps, added up. The weighted sum is then the rise from one segment's stairs to the next's.
+ *
  * An envelope is the root of what is faster: the segment's length times its standard deviation. After them comes the
  * level, which is the same for the whole window.
  *
@@ -21,6 +24,7 @@ typedef struct {
     uint32_t count;    /* of segments */
     int32_t envelopes; /* they are wanted */
     int32_t narrow;    /* the squares of a segment fit 31 bits */
+    int32_t largest;   /* magnitude of a weighted sum */
 } cw_segments;
 
 #if CW_DSP
@@ -91,8 +95,16 @@ CW_INLINE const int16_t *cw_segment_step(int32_t *sum, int32_t *small_squares, i
     return next;
 }
 
-/* Frames and the window start on a segment's boundary. `rising` is the last segment's part of the next sum. */
-CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *rising, const int16_t *frame,
+/* The variance of `count` samples times count^2, from the sum of their squares and their sum. */
+CW_INLINE uint64_t cw_spread(int64_t squares, int32_t sum, uint32_t count)
+{
+    const int64_t spread = (squares * (int64_t)count) - ((int64_t)sum * sum);
+
+    return (spread < 0) ? 0u : (uint64_t)spread;
+}
+
+/* Frames and the window start on a segment's boundary. `squares` and `total` are the window's so far. */
+CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *total, const int16_t *frame,
                                  uint32_t position, uint32_t count, const cw_segments *window)
 {
     const uint32_t stop = window->start + (window->length * window->count);
@@ -104,57 +116,78 @@ CW_INLINE void cw_segments_frame(int32_t *out, int64_t *squares, int32_t *rising
         const int16_t *x_end = &frame[end - position];
         int32_t *segment = &out[(first - window->start) / window->length];
         int64_t energy = *squares;
-        int32_t carried = (window->steps > 1u) ? *rising : 0;
+        int32_t sum = *total;
 
         CW_ROLLED
         do {
-            const int64_t before = energy;
-            int32_t sum = 0;
+            const int64_t energy_before = energy;
+            const int32_t sum_before = sum;
             int32_t small_squares = 0;
-            int32_t falling = 0;
+            int32_t stairs = 0;
             CW_OPAQUE(x);
             CW_UNROLL
             for (uint32_t i = 0u; i < window->steps; i++) {
                 x = cw_segment_step(&sum, &small_squares, &energy, x, window);
-                falling += sum;
+                stairs += sum;
             }
             energy += small_squares;
-            segment[0] = carried + falling;
-            carried = (sum * (int32_t)window->steps) - falling;
+            segment[0] = stairs;
             if (window->envelopes != 0) {
-                const int64_t spread = ((energy - before) * (int64_t)window->length) - ((int64_t)sum * sum);
-                segment[window->count] = cw_sqrt_inline((spread < 0) ? 0u : (uint64_t)spread);
+                const uint64_t spread = cw_spread(energy - energy_before, sum - sum_before, window->length);
+                segment[window->count] = cw_sqrt_inline(spread);
             }
             segment = &segment[1];
         } while (x < x_end);
         *squares = energy;
-        *rising = carried;
+        *total = sum;
     }
 }
 
-/* Removes the window's mean, exactly: everything is multiplied by the number of segments. */
-CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, int32_t rising, const cw_segments *window)
-{
-    int32_t weighted = 0;
+/* Where the segments' stairs lie. */
+typedef struct {
+    const int32_t *first;
+    uint32_t stride;
+} cw_stairs;
 
-    out[0] += rising;
-    CW_UNROLL_FEW
-    for (uint32_t i = 0u; i < window->count; i++) {
-        weighted += out[i];
-    }
-    int32_t less_mean = -weighted;
+/* A segment's weighted sum, from its stairs and those of the segment before. */
+CW_INLINE int32_t cw_weighted_sum(int32_t stairs, int32_t stairs_before, const cw_segments *window)
+{
+#if CW_DSP
+    (void)window;
+    return stairs - stairs_before;
+#else
+    /* The limits never bite, but an analyser of the plain C cannot tell that the stairs lie close together. */
+    return cw_clamp32(stairs - stairs_before, -window->largest, window->largest);
+#endif
+}
+
+/* From stairs to sums. The window's mean is removed exactly, since everything is multiplied by the segments' number. */
+CW_INLINE void cw_segments_from(int32_t *out, cw_stairs stairs, int64_t squares, int32_t total,
+                                const cw_segments *window)
+{
+    const uint32_t level = (window->envelopes != 0) ? (2u * window->count) : window->count;
+    int32_t less_mean = -total * (int32_t)window->steps;
+    int32_t before = stairs.first[(window->count - 1u) * stairs.stride] + less_mean;
+
     CW_OPAQUE(less_mean); /* so that one instruction multiplies and adds */
-    CW_UNROLL_FEW
+    CW_UNROLL_MANY
     for (uint32_t i = 0u; i < window->count; i++) {
-        out[i] = (out[i] * (int32_t)window->count) + less_mean;
+        const int32_t current = stairs.first[i * stairs.stride];
+        out[i] = (cw_weighted_sum(current, before, window) * (int32_t)window->count) + less_mean;
+        before = current;
         if (window->envelopes != 0) {
             out[window->count + i] *= (int32_t)window->count;
         }
     }
-    const int32_t total = weighted / (int32_t)window->steps;
-    const int64_t spread = (squares * (int64_t)window->length * (int64_t)window->count) - ((int64_t)total * total);
-    const uint32_t level = (window->envelopes != 0) ? (2u * window->count) : window->count;
-    out[level] = cw_sqrt((spread < 0) ? 0u : (uint64_t)spread);
+    out[level] = cw_sqrt(cw_spread(squares, total, window->length * window->count));
+}
+
+/* After the last frame. */
+CW_INLINE void cw_segments_finish(int32_t *out, int64_t squares, int32_t total, const cw_segments *window)
+{
+    const cw_stairs stairs = {.first = out, .stride = 1u};
+
+    cw_segments_from(out, stairs, squares, total, window);
 }
 
 #endif

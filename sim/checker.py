@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import Stream, Timed, timed_of
+from crankwise.codegen.emit.sweep import sweep_of
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import Inputs, Parameters
@@ -88,6 +89,10 @@ def expected_values(reference: Interpreter, inputs: Inputs) -> dict[str, Ints]:
         if stage.only_for and stage.name in values:
             has_run = values[CYLINDER] == stage.only_for
             values[stage.name] = np.where(has_run, values[stage.name], UNWRITTEN)
+    sweep = sweep_of(reference.program)
+    if sweep and whole:
+        # Its samples never leave the registers. They show in the exact sums of its readers.
+        values[sweep.adc.name] = np.full_like(values[sweep.adc.name], UNWRITTEN, dtype=np.int64)
     values |= {f"result.{name}": column[:, None] for name, column in result.items()}
     values[f"result.{FEATURES}"] = values[FEATURES]
     return values

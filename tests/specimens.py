@@ -13,7 +13,11 @@ import handmade
 from crankwise.codegen import Program, convert
 from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.lowering.options import Options
-from crankwise.codegen.stages.linear import Rescale
+from crankwise.codegen.program import Quantity
+from crankwise.codegen.stages.linear import Join, Rescale
+from crankwise.codegen.stages.records import Segments
+from crankwise.codegen.stages.samples import Adc
+from crankwise.codegen.stages.scan import MEASURES, SignalScan
 from crankwise.codegen.stages.verdict import ClassFromLimits, Overrule
 from crankwise.project import Project
 from crankwise.sim.engines.production import Production
@@ -26,6 +30,7 @@ from support import (
     ROOT,
     as_inputs,
     edit,
+    first_output,
     front_program,
     make_front,
     make_signal,
@@ -70,6 +75,32 @@ def late_landmark_program():
             deviations.model_copy(update={"cylinder": None, "inputs": deviations.inputs[:-1]}),
             *others,
         ),
+    )
+
+
+def swept_program(length, steps, blocks, bits=12, middle=0):
+    """Segments and a scan of the whole record, which the calibration's angle can shift."""
+    samples = length * blocks
+    span = {"start": 0, "stop": samples}
+    adc = Adc(
+        name="adc", inputs=("samples",), channel=0, channels=1, middle=middle, bits=bits, **span
+    )
+    on_adc = {"inputs": ("adc",), "length": length}
+    front = (
+        adc,
+        Segments(name="segments", start=0, steps=steps, count=blocks, envelopes=False, **on_adc),
+        SignalScan(name="scan", adc=adc, dense=True, **span, **on_adc),
+        Join(name="features", inputs=("segments", "scan")),
+    )
+    feature_count = blocks + 1 + len(MEASURES)
+    return Program(
+        name="swept",
+        signal=make_signal(samples, bits=bits, zero=middle),
+        features=tuple(Quantity(name=f"x{number}") for number in range(feature_count)),
+        parameters=(handmade.parameter("angle_centideg", (0,), -9000, 9000, "the angle"),),
+        front=front,
+        model=(Join(name="copy", inputs=("features",)),),
+        outputs=first_output("copy"),
     )
 
 
@@ -118,6 +149,7 @@ def specimens():
     yield from networks()
     yield timed_program()
     yield late_landmark_program()
+    yield swept_program(length=12, steps=3, blocks=9)
     # Only stored programs still probe their samples.
     yield Program.load(ROOT / "tests/fixtures/release-0.1.0/phasing/model.json").changed(name="old")
     yield crank_program()

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
+from crankwise.codegen.emit.sweep import Sweep
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.ir.fields import Parameter
 from crankwise.codegen.ir.graph import any_int32
@@ -20,12 +22,12 @@ UNEVEN_COST = 1.25  # of each frame where the last is partial, as their length i
 UNROLLED = 32  # samples in one pass of the kernels' unrolled loops
 
 
-def plan_layout(program: ProgramData, bounds: Mapping[str, Bounds]) -> Layout:
+def plan_layout(program: ProgramData, bounds: Mapping[str, Bounds], sweep: Sweep | None) -> Layout:
     """A slot for every input and every stage's output. Stages add their scratch room later."""
     framed = [stage.entry for stage in program.stages if stage.entry and stage.word == 16]
     start, stop = (framed[0].start, framed[0].stop) if framed else (0, 0)
     frame = frame_length(stop - start, [stage.granule for stage in program.stages])
-    layout = Layout((start, stop), frame)
+    layout = Layout((start, stop), sweep.scan.length if sweep else frame)
     for name in program.calibration:
         layout.settings[name] = f"state->calibration->{name}"
     for parameter in copied_parameters(program):
@@ -41,7 +43,10 @@ def plan_layout(program: ProgramData, bounds: Mapping[str, Bounds]) -> Layout:
         first_monitor = len(program.stages) - len(program.monitors)
         layout.slots[STATUS] = Slot(STATUS, ARRAYS[32], 1, first_monitor, last_use[STATUS])
     for step, stage in enumerate(program.stages):
-        layout.slots[stage.name] = _slot_for(stage, step, program, bounds, last_use, layout)
+        slot = _slot_for(stage, step, program, bounds, last_use, layout)
+        if sweep and stage.name in sweep.names:
+            slot = _slot_in_sweep(slot, step, layout)
+        layout.slots[stage.name] = slot
         layout.slots[stage.name].element_names = stage.element_names
 
     for slot in layout.slots.values():
@@ -109,6 +114,14 @@ def _slot_for(
             host.last = last
             return Slot(stage.name, host.array, size, step, last, host=host)
     return Slot(stage.name, ARRAYS[stage.word], size, BEGIN if stage.streams else step, last)
+
+
+def _slot_in_sweep(slot: Slot, step: int, layout: Layout) -> Slot:
+    """The frame needs no overlap, and the other stages write their outputs only as they finish."""
+    if slot.array == ARRAYS[16]:
+        del layout.overlap[slot.name]
+        return replace(slot, size=layout.frame)
+    return replace(slot, first=step)
 
 
 def frame_length(samples: int, granules: list[int]) -> int:

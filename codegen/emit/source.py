@@ -8,6 +8,7 @@ from itertools import groupby
 
 from crankwise.codegen.c_text import comment, indented, literal
 from crankwise.codegen.emit.memory import has_limits, plan_layout
+from crankwise.codegen.emit.sweep import sweep_of
 from crankwise.codegen.ir.layout import ARRAYS, HISTORY, Slot
 from crankwise.codegen.ir.names import FEATURES
 from crankwise.codegen.ir.program import ProgramData
@@ -22,6 +23,7 @@ COMMENT_COLUMNS = 110
 class Function:
     """One stage's C for one phase."""
 
+    name: str
     signature: str
     call: str
     body: list[str]
@@ -47,13 +49,19 @@ class Source:
     def __init__(self, program: ProgramData) -> None:
         self.program = program
         self.bounds = prove(program).bounds
-        self.layout = plan_layout(program, self.bounds)
+        self.sweep = sweep_of(program)
+        self.layout = plan_layout(program, self.bounds, self.sweep)
         self.constants = Constants()
-        self.codes: dict[str, StageCode] = {}
+        self.codes = {
+            stage.name: StageCode(
+                stage.name, stage.inputs, step, self.layout, self.bounds, self.constants
+            )
+            for step, stage in enumerate(program.stages)
+        }
         self.table_bytes: dict[str, int] = {}
-        for step, stage in enumerate(program.stages):
+        for stage in program.stages:
             earlier_bytes = self.constants.table_bytes
-            self.codes[stage.name] = self._emit(stage, step)
+            self._emit(stage)
             self.table_bytes[stage.name] = self.constants.table_bytes - earlier_bytes
         self.layout.pack()
         # These are named now, so that the macros they need are known before any C is written.
@@ -62,12 +70,14 @@ class Source:
             for output in program.outputs + program.readouts
         }
 
-    def _emit(self, stage: Stage, step: int) -> StageCode:
-        code = StageCode(stage.name, stage.inputs, step, self.layout, self.bounds, self.constants)
+    def _emit(self, stage: Stage) -> None:
+        code = self.codes[stage.name]
         if stage.in_place and not self.layout.slots[stage.name].host:
             code.on_finish(f"cw_copy({code.output}, {code.input()}, {len(code.input_bounds())}u);")
-        stage.emit(code)
-        return code
+        if not (self.sweep and stage.name in self.sweep.names):
+            stage.emit(code)
+        elif stage is self.sweep.adc:
+            self.sweep.emit(self.codes)
 
     def state_bytes(self, stage: Stage) -> int:
         """The stage's part of the state, some of which it shares with others."""
@@ -100,6 +110,8 @@ class Source:
         bounds = self.bounds[stage.name]
         values = "1 value" if len(bounds) == 1 else f"{len(bounds)} values"
         sentences = [f"{stage.name}: {stage.describe()}", stage.note]
+        if self.sweep and stage is self.sweep.adc:
+            sentences.append(self.sweep.describe())
         if stage.only_for:
             sentences.append(f"For cylinder {stage.only_for} only.")
         if isinstance(stage, StatefulStage):
@@ -124,11 +136,11 @@ class Source:
             parameters |= {"block": "const int16_t *", "first": "int32_t ", "count": "uint32_t "}
         if phase == "block":
             parameters |= {"block": "const int16_t *", "count": "uint32_t "}
-        if FEATURES in stage.inputs:
+        if FEATURES in stage.inputs and any(re.search(rf"\b{FEATURES}\b", line) for line in body):
             parameters[FEATURES] = "const int32_t *"
         name = function_name(stage.name, phase)
         declared = ", ".join(ctype + parameter for parameter, ctype in parameters.items())
-        return Function(f"{name}({declared})", f"{name}({', '.join(parameters)});", body)
+        return Function(name, f"{name}({declared})", f"{name}({', '.join(parameters)});", body)
 
     def functions(self, stage: Stage) -> list[Function]:
         functions = (self.function(stage, phase) for phase in PHASES)

@@ -1,6 +1,7 @@
 """Where each value lives in the firmware's state."""
 
 import sys
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 ARRAYS = {64: "sums", 32: "work", 16: "frames"}
@@ -82,6 +83,8 @@ class Layout:
     """For each channel, how many samples of the previous frame are kept before the current one."""
     settings: dict[str, str] = field(default_factory=dict)
     """The C array that holds each parameter of the calibration."""
+    shared: dict[Hashable, Slot] = field(default_factory=dict)
+    """Scratch room that one stage fills and later ones read too, by what it holds."""
     reserved: list[Slot] = field(default_factory=list)
     """Every slot once, the stages' scratch room included."""
 

@@ -1,6 +1,6 @@
 """What a stage sees while it writes its C."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -181,6 +181,20 @@ class StageCode:
     def scratch(self, size: int, bits: int = 32, name: str = "scratch") -> str:
         """A pointer to room that lasts for this stage's `finish` only."""
         return "&" + self._room(size, bits, name, self.step, self.step).at()
+
+    def scratch_to_share(self, content: Hashable, size: int, bits: int, name: str) -> str:
+        """Like `scratch`, but later stages can have it too. `content` says what it will hold."""
+        slot = self._room(size, bits, name, self.step, self.step)
+        self.layout.shared[content] = slot
+        return "&" + slot.at()
+
+    def shared_scratch(self, content: Hashable) -> str | None:
+        """A pointer to room that an earlier stage has filled with this content, if there is any."""
+        slot = self.layout.shared.get(content)
+        if slot is None:
+            return None
+        slot.last = self.step
+        return "&" + slot.at()
 
     def lasting(self, size: int, bits: int = 32, name: str = "running") -> Slot:
         """Room that lasts from `begin` to this stage's `finish`."""

@@ -33,7 +33,7 @@ LIMIT = {16: INT16_MAX, 32: 2**26}
 SCORE_LIMIT = 2**30 - 1  # so that the gap between two scores fits 32 bits
 SCORE_HEADROOM = 256.0  # times the largest typical score
 SUM_LIMIT = 2.0**61  # of a 64-bit sum, with room for its rounding
-MOST_CUT_BITS = 5  # of a typical row's 16-bit weights, for the sake of 32-bit sums
+MOST_CUT_BITS = 6  # of a typical row's 16-bit weights, for the sake of 32-bit sums
 QUICK_LIMIT = 2**14  # of the inputs of a layer that sums in 32 bits
 NEAR_ZERO = 1 / 16  # of the way to saturation: the most headroom that leaving out a centre may cost
 TINY = 1e-30  # stands in for a zero that would be divided by
@@ -254,6 +254,9 @@ class Builder:
             scale = np.where(is_constant, 0.0, words.scale)
             return replace(words, scale=scale, offset=np.where(is_constant, x.offset, words.offset))
 
+        if self.narrow_sums and self.options.shares_inputs and x.stage == FEATURES:
+            return self._in_shared_words(x)
+
         centre, reach = centre_and_reach(x.typical)
         finest = self.steps(x.typical, reach, influence)
         if self.narrow_sums:
@@ -263,6 +266,15 @@ class Builder:
         # A power of two needs no multiplication. The step may be up to twice the finest.
         doublings = np.ceil(np.log2(finest / np.abs(x.scale)))
         return self.rescale(x, centre, np.abs(x.scale) * 2**doublings)
+
+    def _in_shared_words(self, x: Tensor) -> Tensor:
+        """The features in 15 bits, by a stage that is the same whatever they mean to the model."""
+        self.has_cut_bits = True
+        typical = nearest(x.in_steps(x.typical)).astype(np.float64)
+        integers = replace(x, scale=np.ones(len(x)), offset=np.zeros(len(x)), typical=typical)
+        centre, reach = centre_and_reach(typical)
+        words = self.shift_to_15_bits(integers, centre, HEADROOM[self.bits] * reach)
+        return replace(words.scaled(x.scale, x.offset), typical=x.typical)
 
     def affine(
         self,

@@ -22,6 +22,11 @@ class Options:
 
     Any other model stays in 16-bit words if this is set.
     """
+    shares_inputs: bool = False
+    """Other models read the same features, so their scaling is not to depend on this one.
+
+    The C then scales them once for all.
+    """
     faithful: bool = True
     """Whether it was the floating-point model that was validated.
 

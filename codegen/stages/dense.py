@@ -1,5 +1,6 @@
 """Dense layers: a matrix times a vector, summed exactly."""
 
+from collections.abc import Hashable
 from typing import Literal
 
 import numpy as np
@@ -32,10 +33,18 @@ def padded_to_four(count: int) -> int:
     return (count + 3) // 4 * 4
 
 
-def new_vector(code: StageCode, name: str, count: int) -> list[str]:
-    """C that declares room for `count` inputs of 16 bits, and zeroes their padding."""
+def new_vector(code: StageCode, name: str, count: int, content: Hashable = None) -> list[str]:
+    """C that declares room for `count` inputs of 16 bits, and zeroes their padding.
+
+    Later stages can share it by its `content`, if that is given.
+    """
     code.use("affine")
-    lines = [f"int16_t *{name} = {code.scratch(padded_to_four(count), 16, name=name)};"]
+    size = padded_to_four(count)
+    if content is None:
+        room = code.scratch(size, 16, name)
+    else:
+        room = code.scratch_to_share(content, size, 16, name)
+    lines = [f"int16_t *{name} = {room};"]
     if count % 4:
         lines.append(f"cw_pad_vector({name}, {count}u);")
     return lines

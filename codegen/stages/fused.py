@@ -97,18 +97,29 @@ class DenseLayers(Fused):
     def code_bytes(self) -> int:
         return sum(part.code_bytes if isinstance(part, Affine) else 150 for part in self.parts)
 
+    def _first_vector(self, code: StageCode, vector: str, count: int) -> list[str]:
+        """C that declares and fills the first layer's inputs."""
+        first = self.parts[0]
+        if not isinstance(first, Rescale | Mix):
+            narrowing = f"cw_narrow({vector}, {code.input()}, {count}u);"
+            return [*new_vector(code, vector, count), narrowing]
+
+        # Networks that read the same values often scale them alike.
+        content = (self.inputs, self.only_for, first.model_dump_json(exclude={"name", "inputs"}))
+        shared = code.shared_scratch(content)
+        if shared:
+            return [f"const int16_t *{vector} = {shared}; /* as an earlier stage scaled them */"]
+        declaration = new_vector(code, vector, count, content)
+        return [*declaration, first.call(code, f"cw_to16({vector})", f"{first.name}_")]
+
     def emit(self, code: StageCode) -> None:
         sources = self._sources(code)
         layers = {n: part for n, part in enumerate(self.parts) if isinstance(part, Affine)}
         vectors = [f"{layer.name}_inputs" for layer in layers.values()]
-        for vector, number in zip(vectors, layers, strict=True):
-            code.on_finish(*new_vector(code, vector, len(sources[number])))
-
-        first = self.parts[0]
-        if isinstance(first, Rescale | Mix):
-            code.on_finish(first.call(code, f"cw_to16({vectors[0]})", f"{first.name}_"))
-        else:
-            code.on_finish(f"cw_narrow({vectors[0]}, {code.input()}, {len(sources[0])}u);")
+        first_count, *hidden_counts = [len(sources[number]) for number in layers]
+        for vector, count in zip(vectors[1:], hidden_counts, strict=True):
+            code.on_finish(*new_vector(code, vector, count))
+        code.on_finish(*self._first_vector(code, vectors[0], first_count))
 
         targets = [f"cw_to16({vector})" for vector in vectors[1:]] + [f"cw_to32({code.output})"]
         for (number, layer), vector, target in zip(layers.items(), vectors, targets, strict=True):

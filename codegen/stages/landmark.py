@@ -147,7 +147,7 @@ class Landmark(Stage):
             "enough points",
         )
         total = self.points * 2 ** (self.bits + self.order - 1)
-        proof.fits("a step", 2 * total + 2**18, 32)  # with the differences from before the start
+        proof.fits("a step", 3 * (total + 2**18), 32)  # with the differences from before the start
         proof.fits("a place", (self.stop + 8 * self.stride + 2 * MAX_SAMPLES) * self.channels, 32)
         return Bounds.of((0, self.points), (0, total), (0, total), (0, self.sample_count))
 

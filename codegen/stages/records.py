@@ -89,7 +89,8 @@ class Segments(Stage, ScalesWithGain):
         peak = 2 * self.steps * self.count * (self.length * samples.peak + 1)
         return Bounds.each(-peak, peak, self.count + self._deviation_count)
 
-    def emit(self, code: StageCode) -> None:
+    def declare(self, code: StageCode) -> str:
+        """Declare its `cw_segments`, and give the name."""
         code.use("segments")
         fields = {
             "start": f"{self.start}u",
@@ -98,16 +99,20 @@ class Segments(Stage, ScalesWithGain):
             "count": f"{self.count}u",
             "envelopes": int(self.envelopes),
             "narrow": int(self.length * code.input_bounds().peak ** 2 <= fixed.INT32_MAX),
+            "largest": self.steps * self.length * code.input_bounds().peak,
         }
-        window = code.constant("cw_segments", "window", fields)
+        return code.constant("cw_segments", "window", fields)
+
+    def emit(self, code: StageCode) -> None:
+        window = self.declare(code)
         squares = code.lasting(1, 64, name="squares").at()
-        rising = code.lasting(1, name="rising").at()
+        total = code.lasting(1, name="total").at()
         frame = f"{code.input()}, {code.position}, {code.count}"
-        code.on_begin(f"{squares} = 0;", f"{rising} = 0;")
+        code.on_begin(f"{squares} = 0;", f"{total} = 0;")
         code.on_frame(
-            f"cw_segments_frame({code.output}, &{squares}, &{rising}, {frame}, &{window});"
+            f"cw_segments_frame({code.output}, &{squares}, &{total}, {frame}, &{window});"
         )
-        code.on_finish(f"cw_segments_finish({code.output}, {squares}, {rising}, &{window});")
+        code.on_finish(f"cw_segments_finish({code.output}, {squares}, {total}, &{window});")
 
 
 class Store(Stage):

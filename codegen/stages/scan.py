@@ -177,7 +177,8 @@ class SignalScan(Stage, ScalesWithGain):
         }
         return Bounds.of(*((0, highest[measure]) for measure in MEASURES))
 
-    def emit(self, code: StageCode) -> None:
+    def declare(self, code: StageCode) -> str:
+        """Declare its `cw_scan`, and give the name."""
         code.use("scan")
         fields = {
             "start": f"{self.start}u",
@@ -189,7 +190,10 @@ class SignalScan(Stage, ScalesWithGain):
             "per_step": self._per_step,
             "per_bend": self._per_bend,
         }
-        scan = code.constant("cw_scan", "blocks", fields)
+        return code.constant("cw_scan", "blocks", fields)
+
+    def emit(self, code: StageCode) -> None:
+        scan = self.declare(code)
         recent = code.lasting(RECENT_VALUES if self.dense else 1, name="recent").at()
         totals = code.lasting(2 if self.dense else 1, 64, name="totals").at()
         state = f"{code.output}, &{recent}, &{totals}"

@@ -161,7 +161,7 @@ def test_a_model_of_format_1_still_gives_its_verdicts():
 
 
 def test_verify_catches_planted_faults(demo, tmp_path):
-    kernels = ("scan", "segments", "landmark", "tables")
+    kernels = ("sweep", "scan", "landmark", "tables")
     seen = set(outcomes(demo[0], tmp_path / "study", len(kernels), kernels))
     assert seen - {"harmless"} == {"caught"}
 

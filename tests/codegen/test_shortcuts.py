@@ -2,16 +2,20 @@
 
 import numpy as np
 import pytest
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from crankwise.codegen.emit.memory import frame_length
 from crankwise.codegen.fixed import INT32_MAX, INT32_MIN
-from crankwise.codegen.ir.graph import FEATURES
+from crankwise.codegen.ir.graph import FEATURES, renamed
 from crankwise.codegen.lowering.builder import Builder
-from crankwise.codegen.lowering.model import input_tensor
+from crankwise.codegen.lowering.model import input_tensor, lower_model
 from crankwise.codegen.lowering.options import Options
 from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.ratios import Ratio
 from support import assert_equivalent, model_program
+from zoo import fitted
 
 
 def test_quotients_about_their_limit(tmp_path):
@@ -44,6 +48,21 @@ def test_inputs_saturate_to_15_bits_about_any_centre(tmp_path):
     at_centre = stage.reference(centres[None]) * words.scale + words.offset
     assert (np.abs(at_centre - centres) <= words.scale).all()
     assert_equivalent(model_program([stage], len(centres)), {FEATURES: rows}, tmp_path)
+
+
+def test_networks_scale_the_same_features_once(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-9000, 9000, (200, 7)) + 70_000 * np.arange(7)
+    stages = []
+    for number, units in enumerate([9, 12]):
+        network = MLPRegressor(hidden_layer_sizes=(units,), max_iter=5, random_state=number)
+        # Each has a scaler of its own, from other rows.
+        model = fitted(make_pipeline(StandardScaler(), network), X[number::2], rng.random(100))
+        options = Options(shares_inputs=True, tolerance=0.02)
+        stages += renamed(lower_model(model, input_tensor(X), options).stages, f"net{number}_")
+    program = model_program(stages, 7)
+    assert_equivalent(program, {FEATURES: X}, tmp_path)
+    assert (tmp_path / "stages.c").read_text().count("stages_rescale(") == 1
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@
 #define TOY_AT_SEGMENTS 6u
 #define TOY_AT_LANDMARK 2u
 #define TOY_AT_GATHERED_OF_LANDMARK (TOY_AT_LANDMARK + 3u)
-#define TOY_AT_SEGMENTS_RISING 0u
+#define TOY_AT_SEGMENTS_TOTAL 0u
 #define TOY_AT_LANDMARK_RUNNING 10u
 #define TOY_AT_FEATURES 10u
 #define TOY_AT_ESTIMATE_1 7u
@@ -99,20 +99,20 @@ TOY_STAGE void toy_stage_adc_block(toy_state *state, const int16_t *block, uint3
 TOY_STAGE void toy_stage_segments_begin(toy_state *state)
 {
     state->sums[TOY_AT_SEGMENTS_SQUARES] = 0;
-    state->work[TOY_AT_SEGMENTS_RISING] = 0;
+    state->work[TOY_AT_SEGMENTS_TOTAL] = 0;
 }
 
 TOY_STAGE void toy_stage_segments_frame(toy_state *state)
 {
     toy_segments_frame(&state->work[TOY_AT_SEGMENTS], &state->sums[TOY_AT_SEGMENTS_SQUARES],
-            &state->work[TOY_AT_SEGMENTS_RISING], &state->frames[TOY_AT_ADC], state->position, state->filled,
+            &state->work[TOY_AT_SEGMENTS_TOTAL], &state->frames[TOY_AT_ADC], state->position, state->filled,
             &toy_table_segments_window);
 }
 
 TOY_STAGE void toy_stage_segments_finish(toy_state *state)
 {
     toy_segments_finish(&state->work[TOY_AT_SEGMENTS], state->sums[TOY_AT_SEGMENTS_SQUARES],
-            state->work[TOY_AT_SEGMENTS_RISING], &toy_table_segments_window);
+            state->work[TOY_AT_SEGMENTS_TOTAL], &toy_table_segments_window);
 }
 
 /* features: Chosen values of segments, each in its own format.

@@ -21,6 +21,7 @@ static const toy_segments toy_table_segments_window TOY_TABLE_SECTION = {
     .count = 3u,
     .envelopes = 0,
     .narrow = 1,
+    .largest = 49152,
 };
 
 static const int32_t toy_table_estimate_1_weights[3] TOY_TABLE_SECTION = {

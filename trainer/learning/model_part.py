@@ -87,7 +87,9 @@ class ModelPart:
     @property
     def _options(self) -> Options:
         plan = self.plan
-        return Options(backend=plan.backend, trees=plan.trees, weight_bits=plan.weight_bits)
+        return Options(
+            backend=plan.backend, trees=plan.trees, weight_bits=plan.weight_bits, shares_inputs=True
+        )
 
     def _whole(self, model: Pipeline) -> Pipeline:
         transforms = [(f"transform_{number}", step) for number, step in enumerate(self.transforms)]
