@@ -26,6 +26,7 @@ from tests.mutants import outcomes
 VIBRATION = "vibration"
 UNPLUGGED_RMS = 0.04  # m/s², or 0.7 counts
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
+NO_BASELINE = {"[target]": "[report]\nablation = false\nbaseline = false\n[target]"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
 FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax_rpm"}
 
@@ -33,7 +34,7 @@ FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax
 @cache
 def _built(study: Path) -> tuple[Path, dict[str, Any], pl.DataFrame]:
     """With the firmware's answers on the test runs beside the truth."""
-    changes = QUICK | (FOUR_BUDGETS if study.name.startswith("four") else {})
+    changes = NO_BASELINE | FOUR_BUDGETS if study.name.startswith("four") else QUICK
     built = crankwise("build", folder := variant(study, "built", changes), "--jobs", 1)
     return (
         folder,
@@ -165,7 +166,9 @@ def _named(table: pl.DataFrame) -> pl.Series:
 def four_cylinders() -> str:
     rows, builds = [], []
     for seed in range(5):
-        write_recipe(Production(seed=seed, **FOUR), study := WORK / f"four-{seed}")
+        study = WORK / f"four-{seed}"
+        if not (study / "truth.csv").exists():
+            write_recipe(Production(seed=seed, **FOUR), study)
         _, built, table = _built(study)
         steady, ramped = table.filter(pl.col("ramp") == 0), table.filter(pl.col("ramp") != 0)
         errors = [

@@ -46,12 +46,20 @@ CW_CODE_SECTION void cw_engine_tooth(cw_engine *engine, uint32_t time, bool star
 }
 
 /* Begins the record if this is the firing's first span, and measures the speed if it is the one to do so. */
-CW_STAGE void cw_enter_span(cw_engine *engine, const cw_span *span, uint32_t duration)
+CW_STAGE void cw_enter_span(cw_engine *engine, const cw_span *span)
 {
     if (span->opens_firing) {
         cw_begin_firing(&engine->state, span->cylinder);
+#if CW_HAS_ADC
+        for (uint32_t channel = 0u; channel < CW_CHANNELS; channel++) {
+            engine->probed[channel].bends = 0;
+            engine->probed[channel].steps = 0;
+        }
+#endif
     }
-    if (span->gives_rpm) {
+    if (span->speed_teeth > 0u) {
+        const cw_decoder *decoder = &engine->decoder;
+        const uint32_t duration = decoder->last_time - cw_tooth_time(decoder, span->speed_teeth - 1u);
         const uint32_t divisor = cw_greatest(duration >> CW_SPEED_SHIFT, 1u);
 
         engine->rpm = (uint16_t)cw_least((span->ticks_at_one_rpm + (divisor / 2u)) / divisor, UINT16_MAX);
@@ -119,14 +127,14 @@ CW_INLINE void cw_resample_piece(int16_t *out, const cw_engine *engine, const cw
 /* Each call of feed has its cost, so it gets as many pieces at once as fit the block. */
 CW_STAGE void cw_feed_window(cw_engine *engine, const cw_span *span, uint32_t anchor, uint32_t index)
 {
-    int16_t block[((CW_PIECE_SAMPLES + CW_INTERPOLATED_AT_ONCE) - 1u) * CW_CHANNELS] CW_ALIGNED;
+    int16_t block[((CW_FED_AT_ONCE + CW_INTERPOLATED_AT_ONCE) - 1u) * CW_CHANNELS] CW_ALIGNED;
     uint32_t filled = 0u;
 
     (void)cw_seek(&engine->state, span->first_sample);
     for (uint32_t number = 0u; number < span->piece_count; number++) {
         const cw_piece *piece = &span->pieces[number];
 
-        if ((filled + piece->count) > CW_PIECE_SAMPLES) {
+        if ((filled + piece->count) > CW_FED_AT_ONCE) {
             (void)cw_feed(&engine->state, block, filled);
             filled = 0u;
         }
@@ -137,6 +145,7 @@ CW_STAGE void cw_feed_window(cw_engine *engine, const cw_span *span, uint32_t an
 }
 
 #if CW_READS_ROUGHNESS
+/* Of the window so far. */
 CW_STAGE void cw_give_roughness(cw_engine *engine, uint32_t index, uint32_t duration)
 {
     const uint32_t stride = (duration / CW_TICKS_PER_SAMPLE) / CW_ROUGHNESS_PROBES;
@@ -144,8 +153,10 @@ CW_STAGE void cw_give_roughness(cw_engine *engine, uint32_t index, uint32_t dura
 
     for (uint32_t channel = 0u; channel < CW_CHANNELS; channel++) {
         const int16_t *samples = engine->ring.samples[channel];
-        const int32_t roughness = cw_ring_roughness(samples, CW_RING_SAMPLES, index, stride, CW_ROUGHNESS_PROBES);
-        roughest = cw_clamp32(roughness, roughest, INT32_MAX);
+        cw_probe_sums *sums = &engine->probed[channel];
+
+        cw_probe_ring(sums, samples, CW_RING_SAMPLES, index, stride, CW_ROUGHNESS_PROBES);
+        roughest = cw_larger(roughest, cw_roughness(sums));
     }
     (void)cw_set_roughness(&engine->state, &roughest);
 }
@@ -172,9 +183,9 @@ CW_INLINE bool cw_serve_samples(cw_engine *engine, const cw_span *span, uint32_t
             const uint32_t index = ((ring_end.head + CW_RING_SAMPLES) - samples_back) % CW_RING_SAMPLES;
             const uint32_t anchor = (origin + CW_REACH_TICKS) - CW_TICKS_PER_SAMPLE;
 
-            cw_enter_span(engine, span, duration);
+            cw_enter_span(engine, span);
 #if CW_READS_ROUGHNESS
-            if (span->gives_rpm) {
+            if (span->is_window) {
                 cw_give_roughness(engine, index, duration);
             }
 #endif
@@ -228,7 +239,7 @@ CW_INLINE void cw_serve_crank(cw_engine *engine, const cw_span *span, uint32_t d
     const int32_t is_monitored = cw_is_monitoring(&engine->learner, &engine->decoder) ? 1 : 0;
     int32_t *speeds = cw_crank_speeds_of(&engine->state);
 
-    cw_enter_span(engine, span, duration);
+    cw_enter_span(engine, span);
     cw_segment_speeds(&speeds[span->first_segment], engine, span, duration);
     (void)cw_set_is_monitored(&engine->state, &is_monitored);
 }

@@ -50,7 +50,7 @@ typedef struct {
     const uint16_t *term_counts; /* of each boundary between the segments */
     const cw_bench_tooth *bench; /* for CW_TASK_TURN */
     uint32_t longest_ticks;      /* at the lowest speed */
-    uint32_t ticks_at_one_rpm;   /* shifted right by CW_SPEED_SHIFT */
+    uint32_t ticks_at_one_rpm;   /* of the speed's teeth, shifted right by CW_SPEED_SHIFT */
     uint32_t centideg_share;     /* 0.01 degrees, in 2^-30 of the span */
     uint32_t turn_ratio;         /* a whole turn, in 2^-16 of the span */
     uint32_t first_sample;       /* in the record */
@@ -61,11 +61,12 @@ typedef struct {
     uint16_t teeth;              /* from its first to its last, both included */
     uint16_t teeth_to_next;      /* from its last to that of the next span */
     uint16_t firing_teeth;       /* from the firing's first tooth to this span's last */
+    uint16_t speed_teeth;        /* up to its last, over which the firing's speed is measured; 0 if not here */
     cw_task task;
     uint8_t cylinder;
     bool opens_firing;
     bool closes_firing;
-    bool gives_rpm;
+    bool is_window;              /* its samples are the window's, or a half of them */
 } cw_span;
 
 /* True across the timer's wrap too, for times that lie less than 2^31 ticks apart. */

@@ -58,6 +58,12 @@ typedef struct {
     uint32_t edges_seen;
     bool is_running;
 } cw_adc_watch;
+
+/* Magnitudes at the probes of a window so far, summed. They give its roughness. */
+typedef struct {
+    int32_t bends; /* the second difference of each probe */
+    int32_t steps; /* from probe to probe */
+} cw_probe_sums;
 #endif
 
 #if CW_HAS_CRANK

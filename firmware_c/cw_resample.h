@@ -7,6 +7,7 @@
 #define CW_RESAMPLE_H
 
 #include "cw_arith.h"
+#include "cw_engine_types.h"
 
 #define CW_PLACE_BITS 15u
 #define CW_PHASE_BITS 7u
@@ -14,16 +15,16 @@
 #define CW_SHARE_BITS 30u
 #define CW_ROUGHNESS_ONE 64
 #define CW_SHORT_FILTER 16u /* taps; with more, the loop around them costs little */
-#define CW_INTERPOLATED_AT_ONCE 3u
+#define CW_INTERPOLATED_AT_ONCE 5u /* the usual wheels have 30 or 50 samples from tooth to tooth */
 
-/* Second differences in 64ths of the steps from probe to probe. Resampling would smooth what this looks for. */
-CW_INLINE int32_t cw_ring_roughness(const int16_t *ring, uint32_t size, uint32_t first, uint32_t stride,
-                                    uint32_t probes)
+/* Adds probes of three samples each, a stride apart, to the sums. */
+CW_INLINE void cw_probe_ring(cw_probe_sums *sums, const int16_t *ring, uint32_t size, uint32_t first, uint32_t stride,
+                             uint32_t probes)
 {
     uint32_t at = first;
     int32_t level = ring[first];
-    int32_t swing = 1;
-    int32_t bends = 0;
+    int32_t steps = sums->steps;
+    int32_t bends = sums->bends;
 
     CW_UNROLL_FEW
     for (uint32_t probe = 0u; probe < probes; probe++) {
@@ -36,13 +37,20 @@ CW_INLINE int32_t cw_ring_roughness(const int16_t *ring, uint32_t size, uint32_t
         const int32_t sample = x[0];
         const int32_t bend = (sample + x[2]) - (2 * x[1]);
 #endif
-        bends += cw_absolute(bend);
-        swing += cw_absolute(sample - level);
+        bends = cw_add_absolute(bends, bend);
+        steps = cw_add_absolute(steps, sample - level);
         level = sample;
         at += stride;
         at -= (at >= size) ? size : 0u;
     }
-    return (bends * CW_ROUGHNESS_ONE) / swing;
+    sums->steps = steps;
+    sums->bends = bends;
+}
+
+/* The bends in 64ths of the steps. Resampling would smooth what this looks for. */
+CW_INLINE int32_t cw_roughness(const cw_probe_sums *sums)
+{
+    return (sums->bends * CW_ROUGHNESS_ONE) / (sums->steps + 1);
 }
 
 /* The place of a time that is `elapsed` ticks after a sample. */

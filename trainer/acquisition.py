@@ -34,6 +34,7 @@ from crankwise.trainer.survey import Survey
 GAIN_HEADROOM = 1.5  # the ADC's full scale over the largest training sample
 SPEED_MARGIN = 1.25  # how far past the trained speeds there is still a verdict
 MOST_DECIMATION = 100  # of the ADC's samples to one of a record's
+FEWEST_TO_HALVE = 128  # samples of a window; with fewer, the RAM is not worth a second span's time
 
 # How far the calibration may move the angle, in hundredths of a degree.
 WIDEST_ANGLE = 1200  # clocked by angle: a tooth of a 36-1 wheel, and a little
@@ -151,6 +152,7 @@ def with_acquisition(
             "one cylinder's crank window ends after the next one's window of vibration. "
             "Let [features] crank_window_deg end sooner."
         )
+    timed = _with_least_ring(timed)
     proof = Proof()
     try:
         timed.prove(proof, signal, timed.sampling.spans if timed.sampling else [])
@@ -162,6 +164,19 @@ def with_acquisition(
             f"[target] does not suit {lowest_rpm} rpm: {cause}. Lower sample_rate_hz or timer_hz."
         ) from None
     return signal.model_copy(update={"acquisition": timed})
+
+
+def _with_least_ring(timed: Timed) -> Timed:
+    """The front end that serves its window in halves, where that is possible and saves RAM."""
+    if not timed.sampling or np.ptp(timed.sampling.spans[-1]) < FEWEST_TO_HALVE:
+        return timed
+    halved = timed.changed(sampling=timed.sampling.model_copy(update={"window_parts": 2}))
+    saves_ram = _held_samples(halved) < _held_samples(timed)
+    return halved if saves_ram and halved.schedule.keeps_firings_apart else timed
+
+
+def _held_samples(timed: Timed) -> int:
+    return timed.schedule.ring_samples + timed.schedule.fed_at_once
 
 
 def _sampling(

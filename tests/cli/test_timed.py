@@ -38,7 +38,10 @@ TIMED = '[target]\nsample_rate_hz = 40000\nwheel = "36-1"'
 
 
 def window_of(firing):
-    return firing.samples[max(firing.samples)]
+    """Its halves, where it has two. A landmark ends before a window starts."""
+    *earlier, (start, last) = sorted(firing.samples.items())
+    first_half = [counts for first, counts in earlier if first + len(counts) == start]
+    return np.vstack([*first_half, last])
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +79,7 @@ def test_four_cylinders_keep_their_budgets(four):
     assert summary["verify"]["mismatches"] == 0 and summary["verify"]["streamed"] > 14 * 40
     assert [each["cylinder"] for each in summary["test"]["cylinders"]] == [1, 3, 4]
     assert summary["timing"]["share_of_cycle"] <= 0.035
-    assert summary["memory"]["ram_bytes"] <= 4400
+    assert summary["memory"]["ram_bytes"] <= 4000
 
 
 def test_each_cylinder_gets_its_own_verdict_and_one_without_labels_gets_none(four, tmp_path):
@@ -121,6 +124,18 @@ def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, pr
         found = host.replayed(replace(right, calls=right.calls[rare]))
     assert Status.POLLED_LATE in found[:, 2]
     assert {tuple(row) for row in found[found[:, 2] == 0]} <= {tuple(row) for row in right.verdicts}
+
+
+def test_a_window_in_halves_gives_the_same_records_from_a_smaller_ring(program, stream):
+    halved = program.signal.acquisition
+    whole = halved.changed(sampling=halved.sampling.model_copy(update={"window_parts": 1}))
+    assert halved.schedule.ring_samples < 0.8 * whole.schedule.ring_samples
+    pairs = list(zip(halved.firings(stream), whole.firings(stream), strict=True))
+    assert sum(at_once.status == Status.OK for _, at_once in pairs) > 30
+    for in_halves, at_once in pairs:
+        assert (in_halves.status, in_halves.rpm) == (at_once.status, at_once.rpm)
+        if at_once.status == Status.OK:
+            assert np.array_equal(window_of(in_halves), window_of(at_once))
 
 
 def test_a_tone_keeps_its_angle_through_a_ramp(program):

@@ -157,6 +157,7 @@ def _prove_sampling(proof: Proof, sampling: Sampling, schedule: Schedule) -> Non
         len(sampling.taps) == resampling.PHASES and sampling.tap_count in range(4, MAX_TAPS, 2),
         "an even filter for each phase",
     )
+    proof.require(np.ptp(sampling.spans[-1]) >= sampling.window_parts, "samples in each part")
     proof.require(
         ring_samples < MAX_SAMPLES, f"a window and two blocks in under {MAX_SAMPLES} samples"
     )

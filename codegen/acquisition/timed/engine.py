@@ -20,6 +20,7 @@ from crankwise.codegen.acquisition.timed.settings import (
     Sampling,
 )
 from crankwise.codegen.acquisition.timed.stream import Firing, Stream
+from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.signal import MAX_RPM
 from crankwise.codegen.ir.status import Status
 
@@ -40,6 +41,7 @@ class Engine:
         self._angle_centideg = angle_centideg
         self._ring_samples = schedule.ring_samples if self._settings.sampling else 0
         self._speed_shift = schedule.speed_shift
+        self._probed = self._nothing_probed()
         self.decoder = ToothDecoder(
             schedule.rules,
             schedule.stall_ticks,
@@ -60,6 +62,7 @@ class Engine:
                 continue
             if span.opens_firing:
                 firing = Firing(span.cylinder)
+                self._probed = self._nothing_probed()
             if firing.status == Status.OK:
                 status = self._serve(span, times, firing)
                 if status is None:
@@ -89,6 +92,10 @@ class Engine:
             yield span, decoder.times[-span.teeth :] if is_trusted else None
             due += teeth_to_next
 
+    def _nothing_probed(self) -> Ints:
+        """The sums of `resampling.probe_sums`, as a firing opens."""
+        return np.zeros((2, self._stream.counts.shape[1]), dtype=np.int64)
+
     def _has_stalled_at_end(self) -> bool:
         """Whether the ADC ran on for so long after the last edge that poll knows of the stall."""
         sampling = self._settings.sampling
@@ -104,10 +111,8 @@ class Engine:
             return Status.TOOTH_FAULT
         if max(times[-1], self.decoder.horizon) - times[0] > span.longest_ticks:
             return Status.SPEED_OUT_OF_RANGE
-        if span.gives_rpm:
-            divisor = max((times[-1] - times[0]) >> self._speed_shift, 1)
-            ticks_at_one_rpm = self._settings.ticks_at_one_rpm(span.positions) >> self._speed_shift
-            firing.rpm = min((ticks_at_one_rpm + divisor // 2) // divisor, MAX_RPM)
+        if span.speed_teeth:
+            firing.rpm = self._rpm(span)
         if span.task == Task.SAMPLES:
             return self._serve_samples(span, times, firing)
 
@@ -122,6 +127,12 @@ class Engine:
         port[span.first_segment : span.first_segment + len(speeds)] = speeds
         firing.ports[IS_MONITORED] = np.array([int(is_monitored)])
         return Status.OK
+
+    def _rpm(self, span: Span) -> int:
+        times = self.decoder.times
+        divisor = max((times[-1] - times[-span.speed_teeth]) >> self._speed_shift, 1)
+        ticks_at_one_rpm = self._settings.ticks_at_one_rpm(self._schedule.speed_positions(span))
+        return min(((ticks_at_one_rpm >> self._speed_shift) + divisor // 2) // divisor, MAX_RPM)
 
     def _serve_samples(self, span: Span, times: list[int], firing: Firing) -> Status | None:
         sampling = self._settings.sampling
@@ -143,9 +154,10 @@ class Engine:
         firing.samples[span.first_sample] = resampling.resample(
             stream, sampling, span.pieces, shifted
         )
-        if span.gives_rpm:
+        if span.is_window:
             sample_count = duration // sampling.ticks_per_sample
-            firing.ports[ROUGHNESS] = np.array([resampling.roughness(stream, origin, sample_count)])
+            self._probed += resampling.probe_sums(stream, sampling, origin, sample_count)
+            firing.ports[ROUGHNESS] = np.array([resampling.roughness(self._probed)])
         return Status.OK
 
     def _are_trusted(self, origin: int, end: int) -> bool:

@@ -13,7 +13,7 @@ from crankwise.codegen.fixed import INT16_MAX, Ints, nearest, round_shift
 PHASES = 128  # between two samples; each has its own row of taps
 TAP_BITS = 14
 PLACE_BITS = 15  # a place counts in 2**-15 of a sample
-PROBES = 40  # of three samples each, that measure the roughness
+PROBES = 40  # of three samples each, that measure a window's roughness
 ROUGHNESS_ONE = 64
 
 CUT_OFF = 0.8  # of the output's Nyquist frequency
@@ -75,13 +75,23 @@ def resample(stream: Stream, sampling: Sampling, pieces: Sequence[Piece], times:
     return np.clip(round_shift(sums, TAP_BITS), -INT16_MAX - 1, INT16_MAX)
 
 
-def roughness(stream: Stream, origin: int, sample_count: int) -> int:
-    """The roughest channel's second differences, in 64ths of its steps from probe to probe.
+def probe_sums(stream: Stream, sampling: Sampling, origin: int, sample_count: int) -> Ints:
+    """For one part of a window, shaped (2, channel): the bends of its probes, and their steps.
+
+    A bend is a probe's second difference, and a step goes from probe to probe. Both are magnitudes.
+    """
+    count = PROBES // sampling.window_parts
+    probes = origin + np.arange(count) * (sample_count // count)
+    first, second, third = stream.samples(probes + np.arange(3)[:, None]).astype(np.int64)
+    bends = np.abs(first + third - 2 * second).sum(axis=0)
+    steps = np.abs(np.diff(first, axis=0)).sum(axis=0)
+    return np.stack([bends, steps])
+
+
+def roughness(sums: Ints) -> int:
+    """The roughest channel's bends in 64ths of its steps, from a window's `probe_sums`.
 
     Resampling would smooth the noise that this looks for.
     """
-    probes = origin + np.arange(PROBES) * (sample_count // PROBES)
-    first, second, third = stream.samples(probes + np.arange(3)[:, None]).astype(np.int64)
-    bends = np.abs(first + third - 2 * second).sum(axis=0)
-    swing = np.abs(np.diff(first, axis=0)).sum(axis=0) + 1
-    return int((bends * ROUGHNESS_ONE // swing).max())
+    bends, steps = sums
+    return int((bends * ROUGHNESS_ONE // (steps + 1)).max())

@@ -16,6 +16,7 @@ from crankwise.codegen.acquisition.timed.pattern import tooth_rules
 from crankwise.codegen.acquisition.timed.settings import CrankWindow, Sampling, TimedSettings
 
 PIECE_SAMPLES = 64  # at most, so that the rounding of their step cannot add up
+MOST_FED_AT_ONCE = 224  # samples: half of the usual window, and a tooth
 SHARE_BITS = 30
 WEIGHT_BITS = 14
 TURN_RATIO_BITS = 16
@@ -69,7 +70,10 @@ class Span:
     cylinder: int = 0
     opens_firing: bool = False
     closes_firing: bool = False
-    gives_rpm: bool = False
+    is_window: bool = False
+    """Its samples are those of the window, or a half of them."""
+    speed_teeth: int = 0
+    """The firing's speed is measured over so many teeth up to its last, or with 0 not here."""
     firing_teeth: int = 0
     """From the firing's first tooth to this span's last."""
     first_sample: int = 0
@@ -128,7 +132,7 @@ class Schedule:
 
     @property
     def most_teeth(self) -> int:
-        return max(span.teeth for span in self.spans)
+        return max(max(span.teeth, span.speed_teeth) for span in self.spans)
 
     @property
     def stall_ticks(self) -> int:
@@ -142,8 +146,13 @@ class Schedule:
     @property
     def speed_shift(self) -> int:
         """So that each span's ticks at one rpm fit 31 bits."""
-        positions = max(span.positions for span in self.spans if span.gives_rpm)
+        positions = max(self.speed_positions(span) for span in self.spans if span.speed_teeth)
         return max(0, self.settings.ticks_at_one_rpm(positions).bit_length() - 31)
+
+    def speed_positions(self, span: Span) -> int:
+        """From the first of the teeth over which it measures the speed to the last."""
+        first_tooth = span.last_tooth - span.speed_teeth + 1
+        return self._position(span.last_tooth) - self._position(first_tooth)
 
     def centideg_share(self, span: Span) -> int:
         """A hundredth of a degree, in 2**-30 of the span."""
@@ -194,7 +203,22 @@ class Schedule:
         assert sampling
         ticks = max(span.longest_ticks for span in self.spans if span.task == Task.SAMPLES)
         window = (ticks + self.most_shift_ticks) // sampling.ticks_per_sample
-        return window + 2 * sampling.block_samples + sampling.tap_count + 2
+        samples = window + 2 * sampling.block_samples + sampling.tap_count + 2
+        # In an even ring, blocks stay aligned and are copied sooner. A ring for whole windows keeps
+        # its size, since that is for how long a stored program distrusts what follows a loss.
+        return samples + samples % sampling.window_parts
+
+    @property
+    def fed_at_once(self) -> int:
+        """The samples that are resampled onto the stack, before the stages get them in one call.
+
+        A window in halves spends some of the RAM that it saves on making fewer of those calls.
+        """
+        assert self.settings.sampling
+        if self.settings.sampling.window_parts == 1:
+            return PIECE_SAMPLES
+        longest = max(sum(piece.count for piece in span.pieces) for span in self.spans)
+        return min(longest, MOST_FED_AT_ONCE)
 
     def _positions_in(self, degrees: float) -> Fraction:
         return Fraction(round(degrees * 1000), 360_000) * self.wheel.positions
@@ -233,13 +257,13 @@ class Schedule:
         spans = []
         if sampling:
             *landmarks, window = sampling.spans
+            free_from = self._previous_crank_end(cylinder, tdc)
             if sampling.landmark_cylinder in (None, cylinder):
-                free_from = self._previous_crank_end(cylinder, tdc)
                 spans = [self._samples(sampling, tdc, each, free_from) for each in landmarks]
-            spans.append(self._samples(sampling, tdc, window))
+            spans += self._window(sampling, tdc, window, free_from)
         crank_spans = self._crank(self.settings.crank, tdc) if self.settings.crank else []
-        timing = spans or crank_spans  # the window gives the speed, or else the crank's last span
-        timing[-1] = replace(timing[-1], gives_rpm=True)
+        if not sampling:
+            crank_spans[-1] = replace(crank_spans[-1], speed_teeth=crank_spans[-1].teeth)
         spans += crank_spans
 
         spans.sort(key=lambda span: span.last_tooth)
@@ -258,7 +282,7 @@ class Schedule:
     def _previous_crank_end(self, cylinder: int, tdc: Fraction) -> int | None:
         """The tooth until which the firing before this one needs the state for its crank window.
 
-        A landmark that comes sooner waits in the ring.
+        A landmark or a window's first half that comes sooner waits in the ring.
         """
         settings = self.settings
         if not settings.crank:
@@ -267,6 +291,25 @@ class Schedule:
         own_deg = settings.tdc_deg[cylinder - 1]
         gap_deg = min((own_deg - other) % cycle_deg or cycle_deg for other in settings.tdc_deg)
         return self._crank(settings.crank, tdc - self._positions_in(gap_deg))[-1].last_tooth
+
+    def _window(
+        self, sampling: Sampling, tdc: Fraction, window: tuple[int, int], free_from: int | None
+    ) -> list[Span]:
+        """Its span, or those of its halves. The last measures the speed over all of it."""
+        whole = self._samples(sampling, tdc, window)
+        spans = [whole]
+        if sampling.window_parts == 2:
+            start, stop = window
+            # The halves meet at a tooth, so that they share no interval.
+            piece_starts = accumulate(piece.count for piece in whole.pieces[:-1])
+            half = (stop - start) // 2
+            middle = start + min(piece_starts, key=lambda first: abs(first - half), default=half)
+            spans = [
+                self._samples(sampling, tdc, (start, middle), free_from),
+                self._samples(sampling, tdc, (middle, stop)),
+            ]
+        spans[-1] = replace(spans[-1], speed_teeth=whole.teeth)
+        return [replace(span, is_window=True) for span in spans]
 
     def _samples(
         self,

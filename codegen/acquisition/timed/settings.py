@@ -1,6 +1,6 @@
 """What `model.json` stores about a timed front end."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -33,6 +33,8 @@ class Sampling(Record):
     """The interpolating filter in Q14, shaped (phase, tap)."""
     max_angle_centideg: Annotated[int, Field(ge=0, le=9000)] = 0
     """How far the calibration may move the samples, either way."""
+    window_parts: Literal[1, 2] = 1
+    """With 2, the window's first half is served early, and the ring need hold only a half."""
 
     @property
     def tap_count(self) -> int:

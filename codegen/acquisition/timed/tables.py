@@ -8,7 +8,7 @@ import numpy as np
 from crankwise.codegen.acquisition.timed import crank, resampling
 from crankwise.codegen.acquisition.timed.engine import delay_ticks
 from crankwise.codegen.acquisition.timed.pattern import ordinary_runs
-from crankwise.codegen.acquisition.timed.schedule import PIECE_SAMPLES, Schedule, Span, Task
+from crankwise.codegen.acquisition.timed.schedule import Schedule, Span, Task
 from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.ir.stage_code import Constants
 
@@ -63,9 +63,9 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
     if settings.sampling:
         macros |= {
             "CW_FILTERS": constants.table("timed_filters", settings.sampling.taps, 16),
-            "CW_PIECE_SAMPLES": PIECE_SAMPLES,
+            "CW_FED_AT_ONCE": schedule.fed_at_once,
             "CW_DELAY_TICKS": delay_ticks(settings.sampling),
-            "CW_ROUGHNESS_PROBES": resampling.PROBES,
+            "CW_ROUGHNESS_PROBES": resampling.PROBES // settings.sampling.window_parts,
         }
     if settings.crank:
         scale = crank.SpeedScale.of(settings)
@@ -116,15 +116,19 @@ def _span_fields(
         "firing_teeth": span.firing_teeth,
         "longest_ticks": span.longest_ticks,
     }
-    if span.gives_rpm:
-        ticks_at_one_rpm = settings.ticks_at_one_rpm(span.positions) >> schedule.speed_shift
-        fields |= {"gives_rpm": True, "ticks_at_one_rpm": ticks_at_one_rpm}
+    if span.speed_teeth:
+        ticks_at_one_rpm = settings.ticks_at_one_rpm(schedule.speed_positions(span))
+        fields |= {
+            "speed_teeth": span.speed_teeth,
+            "ticks_at_one_rpm": ticks_at_one_rpm >> schedule.speed_shift,
+        }
     if span.task == Task.SAMPLES:
         pieces = [piece._asdict() for piece in span.pieces]
         return fields | {
             "pieces": _array(constants, "cw_piece", f"span_{number}_pieces", pieces, _PIECE_BYTES),
             "piece_count": len(pieces),
             "first_sample": span.first_sample,
+            "is_window": span.is_window,
             "centideg_share": schedule.centideg_share(span),
         }
 
