@@ -11,8 +11,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from crankwise.codegen.acquisition.timed import CrankWindow
-from crankwise.codegen.acquisition.timed.crank import SPEED_BITS
-from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.acquisition.timed.crank import MAX_SPEED, SPEED_BITS
+from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.trainer.augmentation.pressure import ANGLES, at_angles
 from crankwise.trainer.augmentation.response import least_squares
 from crankwise.trainer.labelling.plan import PressurePlan
@@ -74,7 +74,38 @@ class CrankResponse:
         return _causes(self.window, torques, speeds) @ self.taps
 
 
-def load_steps(window: CrankWindow, rpm: Floats, rng: np.random.Generator) -> Floats:
+class Crankshaft:
+    """Gives one cylinder's real cycles the crank speeds of other burns."""
+
+    def __init__(
+        self,
+        plan: PressurePlan,
+        window: CrankWindow,
+        pressure: np.ndarray,
+        segment_speeds: Ints,
+        rpm: Floats,
+        runs: Ints,
+    ) -> None:
+        """The arrays have a row for each real cycle."""
+        self._plan = plan
+        self._window = window
+        self._torques = gas_torques(plan, pressure)
+        self._segment_speeds = segment_speeds
+        self._rpm = rpm
+        self._speeds = rpm / rpm.max()
+        self._response = CrankResponse.fitted(
+            window, self._torques, self._speeds, segment_speeds, runs
+        )
+
+    def speeds_with(self, pressure: np.ndarray, hosts: Ints, rng: np.random.Generator) -> Ints:
+        """Each segment's speed, had these real cycles had this pressure instead of their own."""
+        torque_changes = gas_torques(self._plan, pressure) - self._torques[hosts]
+        changes = self._response.to(torque_changes, self._speeds[hosts])
+        changes += _load_steps(self._window, self._rpm[hosts], rng)
+        return nearest(np.clip(self._segment_speeds[hosts] + changes, 0, MAX_SPEED))
+
+
+def _load_steps(window: CrankWindow, rpm: Floats, rng: np.random.Generator) -> Floats:
     """What a sudden change of load adds to each segment's speed, shaped (cycle, segment).
 
     A bench holds its load steady, so a model would otherwise take such a change for a burn.

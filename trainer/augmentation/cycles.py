@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import CRANK_SPEED, timed_of
-from crankwise.codegen.acquisition.timed.crank import MAX_SPEED
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.codegen.program import Signal
 from crankwise.trainer.augmentation.background import Backgrounds
-from crankwise.trainer.augmentation.crankshaft import CrankResponse, gas_torques, load_steps
+from crankwise.trainer.augmentation.crankshaft import Crankshaft
 from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
 from crankwise.trainer.augmentation.response import Response, at_fitted_angles
+from crankwise.trainer.augmentation.ringing import with_ringing
 from crankwise.trainer.features.channel import Span
 from crankwise.trainer.labelling.plan import PressurePlan
 
@@ -71,11 +71,12 @@ class SyntheticBatch:
 
 @dataclass(frozen=True)
 class Wanted:
-    """Where the synthetic burns are to lie, in degrees after TDC."""
+    """What the synthetic burns are to be like. Angles are degrees after TDC."""
 
     trained_range: tuple[float, float]
     class_limits: tuple[float, ...]
     seed: int
+    some_knock: bool
 
 
 def synthetic_cycles(
@@ -104,11 +105,11 @@ def synthetic_cycles(
     )
 
     timed = timed_of(signal)
-    crank_response = None
+    crankshaft = None
     if timed and timed.crank:
-        torques = gas_torques(plan, real.pressure)
-        crank_speeds = real.inputs[CRANK_SPEED]
-        crank_response = CrankResponse.fitted(timed.crank, torques, speeds, crank_speeds, real.runs)
+        crankshaft = Crankshaft(
+            plan, timed.crank, real.pressure, real.inputs[CRANK_SPEED], rpm, real.runs
+        )
 
     backgrounds = Backgrounds(waves[:, changed] - signal.counts_at_zero - caused, real.runs)
     hosts = _quiet_hosts(speeds, caused.std(axis=1).sum(axis=1), count, rng)
@@ -129,6 +130,7 @@ def synthetic_cycles(
     stretch *= rng.lognormal(0, DURATION_SCATTER, count)
     heat = rng.lognormal(0, HEAT_SCATTER, count)
     heat[is_misfire] *= MISFIRE_HEAT * rng.random(is_misfire.sum())
+    burn_deg = np.where(is_misfire, np.nan, ca50)
     gain = MOST_GAIN ** rng.uniform(-1, 1, count)
     tuning = rng.lognormal(0, TUNING_SCATTER, count)
 
@@ -141,15 +143,15 @@ def synthetic_cycles(
         vibration = response.to(pressure, speeds[host] * tuning[batch], angles[changed])
         records = waves[host]
         heard = (backgrounds.like(host, rng) + vibration) * gain[batch, None, None]
+        if wanted.some_knock:
+            heard = with_ringing(heard, angles[changed], burn_deg[batch], rpm[host], rng)
         records[:, changed] = nearest(np.clip(heard + signal.counts_at_zero, *signal.limits))
 
         inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}
         inputs[SAMPLES] = records.reshape(len(batch), -1)
-        if crank_response:
-            change = crank_response.to(gas_torques(plan, pressure) - torques[host], speeds[host])
-            change += load_steps(crank_response.window, rpm[host], rng)
-            inputs[CRANK_SPEED] = nearest(np.clip(crank_speeds[host] + change, 0, MAX_SPEED))
-        yield SyntheticBatch(host, np.where(is_misfire[batch], np.nan, ca50[batch]), inputs)
+        if crankshaft:
+            inputs[CRANK_SPEED] = crankshaft.speeds_with(pressure, host, rng)
+        yield SyntheticBatch(host, burn_deg[batch], inputs)
 
 
 def _batches(count: int) -> list[Ints]:

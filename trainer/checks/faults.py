@@ -10,6 +10,7 @@ import numpy as np
 from scipy import fft
 
 from crankwise.codegen.fixed import Floats
+from crankwise.trainer.augmentation.ringing import bursts, log_uniform
 
 LEAST_NOISE_COUNTS = 0.5  # an ADC's own
 LOUDEST_FAULT = 3  # times the loudest sound record
@@ -19,9 +20,6 @@ HIGH_PASS_SHARE = 0.9  # of the other filters; a low-pass shows in the landmark 
 DISTORTED_GAIN = -0.3  # at most, of one half of the wave against the other
 INTERFERENCE = (2.5, 20)  # times the record's own level
 RINGING = (0.4, 10)  # times the record's own level
-RINGING_HZ = (3500, 9000)  # the first mode of bores from 150 down to 60 mm
-RINGING_MODES = (1.0, 1.66, 2.08)  # the frequencies of a cylinder's modes, over the first's
-RINGING_DECAY_S = (0.0007, 0.003)
 TOLERATED_GAINS = (0.5, 2.0)  # of another sensor and amplifier
 TOLERATED_TUNING = 0.07  # by which another block's resonances may differ
 
@@ -42,8 +40,7 @@ class Scene:
 
     def log_uniform(self, low: float, high: float, count: int) -> Floats:
         """A column of values."""
-        logarithms = self.rng.uniform(np.log(low), np.log(high), (count, 1))
-        return np.exp(logarithms, dtype=np.float32)
+        return log_uniform(self.rng, low, high, count)
 
     def fault_levels(self, count: int) -> Floats:
         highest = max(LOUDEST_FAULT * self.loudest, 2 * LEAST_NOISE_COUNTS)
@@ -142,9 +139,7 @@ def ringing(waves: Floats, scene: Scene) -> Floats:
     """The chamber rings from the burn on, as in knock."""
     count, samples = waves.shape
     seconds = np.maximum(np.arange(samples) - scene.burns[:, None], 0) / scene.rates_hz[:, None]
-    phases = (2 * np.pi * scene.log_uniform(*RINGING_HZ, count) * seconds).astype(np.float32)
-    tones = sum(scene.rng.normal(size=(count, 1)) * np.sin(mode * phases) for mode in RINGING_MODES)
-    burst = tones * np.exp(-seconds / scene.log_uniform(*RINGING_DECAY_S, count))
+    burst = bursts(seconds, scene.rng)
     levels = waves.std(axis=1, keepdims=True) * scene.log_uniform(*RINGING, count)
     return waves + _at_unit_level(burst) * levels
 
