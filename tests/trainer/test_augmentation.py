@@ -11,6 +11,7 @@ from crankwise.sim.engines.block import Block, Shaker
 from crankwise.trainer.augmentation.crankshaft import CrankResponse, gas_torques
 from crankwise.trainer.augmentation.pressure import ANGLES, DurationTrend, with_shifted_burn
 from crankwise.trainer.augmentation.response import FITTED_DEG, Response, at_fitted_angles
+from crankwise.trainer.augmentation.ringing import with_ringing
 from crankwise.trainer.config import Config
 from crankwise.trainer.labelling.plan import pressure_plan
 
@@ -106,6 +107,20 @@ def test_the_cranks_response_holds_at_a_speed_and_phasing_that_it_never_saw():
     (predicted,) = response.to(torques[[3]] - torques[[2]], np.array([2000 / 2300]))
     simulated = segment_speeds[3] - segment_speeds[2]
     assert (predicted - simulated).std() < 0.2 * simulated.std()
+
+
+def test_synthetic_knock_rings_above_the_burn_and_never_in_a_misfire():
+    angles = np.arange(-20, 60, 0.1)
+    waves = np.tile(np.sin(angles / 3)[None, :, None], (400, 1, 1))
+    ca50 = np.where(np.arange(400) < 300, 10.0, np.nan)
+    added = with_ringing(waves, angles, ca50, np.full(400, 1500), np.random.default_rng(0)) - waves
+    rings = added.any(axis=(1, 2))
+    assert 40 < rings[:300].sum() < 80 and not rings[300:].any()
+    assert not added[:, angles < 7].any()
+
+    powers = np.abs(np.fft.rfft(added[rings, :, 0])) ** 2
+    is_like_a_burn = np.fft.rfftfreq(len(angles), 1 / 90_000) < 2500
+    assert powers[:, is_like_a_burn].sum() < 0.02 * powers.sum()
 
 
 def test_coarse_records_are_interpolated_and_not_shifted():
