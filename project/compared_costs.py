@@ -124,12 +124,12 @@ def _summed(target: Target, program: Program, sibling: _Sibling) -> Price | None
     instructions += max(model.instructions) - max(sibling.model.instructions)
     flash_bytes = memory.flash_bytes + model.flash_bytes - sibling.model.flash_bytes
     # Stages share their room in the state, so only the whole program's layout gives its size.
-    ram_bytes = memory.state_bytes + _state_bytes(program) - sibling.state_bytes
-    ram_bytes += max(memory.stack_bytes, model.stack_bytes)
+    ram_bytes = memory.ram_bytes + _state_bytes(program) - sibling.state_bytes
+    ram_bytes += max(model.stack_bytes - memory.stack_bytes, 0)
     share_of_cycle = None
-    if timing.deadline_us:
+    if timing.share_of_cycle:
         added_us = (model.cycles_bound - sibling.model.cycles_bound) / target.clock_mhz
-        share_of_cycle = (timing.time_us + added_us) / timing.deadline_us
+        share_of_cycle = timing.share_of_cycle * (1 + added_us / timing.time_us)
 
     needs_and_budgets = [
         (instructions, target.max_instructions),
