@@ -18,7 +18,8 @@ def _statistics(channel: Channel) -> Document:
     """The mean and range of the valid samples, and how many are missing."""
     count = 0
     total = 0.0
-    lowest, highest = math.inf, -math.inf
+    lowest = math.inf
+    highest = -math.inf
     for start, stop in pieces(channel.length, math.prod(channel.shape[1:])):
         values = channel.read(start, stop)
         valid = values[np.isfinite(values)].astype(np.float64)

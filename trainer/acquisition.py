@@ -35,6 +35,7 @@ GAIN_HEADROOM = 1.5  # the ADC's full scale over the largest training sample
 SPEED_MARGIN = 1.25  # how far past the trained speeds there is still a verdict
 MOST_DECIMATION = 100  # of the ADC's samples to one of a record's
 FEWEST_TO_HALVE = 128  # samples of a window; with fewer, the RAM is not worth a second span's time
+MOST_TAPS = 6 * MOST_DECIMATION  # of the resampling filter, which grows with that ratio
 
 # How far the calibration may move the angle, in hundredths of a degree.
 WIDEST_ANGLE = 1200  # clocked by angle: a tooth of a 36-1 wheel, and a little
@@ -82,30 +83,33 @@ def fitted_signal(
     """The records' format, with the gain that suits the training cycles unless one is stated."""
     assert survey.first
     names = tuple(name for name, _ in survey.first.channels)
+    units = tuple(unit for _, unit in survey.first.channels)
+    firing_deg = plan.engine.firing_deg
     rate_hz = survey.first.sample_rate_hz
     signal = Signal(
         samples=len(survey.first.angles),
         channels=names,
-        units=tuple(unit for _, unit in survey.first.channels),
+        units=units,
         counts_per_unit=(1.0,) * len(names),
         counts_at_zero=counts_at_zero,
         adc_bits=plan.adc_bits,
         cycle_deg=plan.engine.cycle_deg,
-        firing_deg=tuple(angle for _, angle in sorted(plan.engine.firing_deg.items())),
+        firing_deg=tuple(firing_deg[cylinder] for cylinder in sorted(firing_deg)),
         acquisition=Windows(sample_rate_hz=rate_hz) if rate_hz else ByAngle(),
     )
     if not names:
         return signal
-    extremes = np.concatenate(survey.extremes)
-    for name, swing in zip(names, np.ptp(extremes[train], axis=1).max(axis=0), strict=True):
+    extremes = np.concatenate(survey.extremes)  # (cycle, lowest or highest, channel)
+    widest_swings = np.ptp(extremes[train], axis=1).max(axis=0)
+    for name, swing in zip(names, widest_swings, strict=True):
         if swing == 0:
             raise SettingError(
                 f"the signal {name!r} never changes. Check the sensor, and [data] signal."
             )
 
-    room = np.array(signal.limits)[:, None] - counts_at_zero
+    counts_to_either_end = np.array(signal.limits)[:, None] - counts_at_zero
     # For each cycle and channel, the share of the ADC's range that it fills at a gain of 1.
-    filled = (extremes / room).max(axis=1)
+    filled = (extremes / counts_to_either_end).max(axis=1)
     if plan.counts_per_unit:
         gains = np.broadcast_to(plan.counts_per_unit, len(names)).tolist()
     else:
@@ -131,11 +135,11 @@ def with_acquisition(
     if ecu is None:
         return signal
     lowest_rpm = max(1, int(speeds.min() / SPEED_MARGIN))
-    windows = [
-        each.crank_window(ecu.wheel, signal.cycle_deg, signal.cylinders)
-        for each in features.feature_sets
-        if each.needs_teeth
-    ]
+    crank_window = None
+    for feature_set in features.feature_sets:
+        if feature_set.needs_teeth:
+            crank_window = feature_set.crank_window(ecu.wheel, signal.cycle_deg, signal.cylinders)
+            break
     timed = Timed(
         timer_hz=ecu.timer_hz,
         wheel=ecu.wheel,
@@ -145,8 +149,14 @@ def with_acquisition(
         lowest_rpm=lowest_rpm,
         highest_rpm=min(math.ceil(speeds.max() * SPEED_MARGIN), MAX_RPM),
         sampling=_sampling(signal, plan, features, lowest_rpm),
-        crank=windows[0] if windows else None,
+        crank=crank_window,
     )
+    _check_front_end(timed, signal)
+    return signal.model_copy(update={"acquisition": timed})
+
+
+def _check_front_end(timed: Timed, signal: Signal) -> None:
+    """Refuse settings under which it could not keep its schedule, or could overflow."""
     if not timed.schedule.keeps_firings_apart:
         raise SettingError(
             "one cylinder's crank window ends after the next one's window of vibration. "
@@ -157,13 +167,13 @@ def with_acquisition(
     try:
         timed.prove(proof, signal, timed.sampling.spans if timed.sampling else [])
         if timed.sampling:
-            proof.require(timed.sampling.tap_count < 6 * MOST_DECIMATION, "more samples a cycle")
+            proof.require(timed.sampling.tap_count < MOST_TAPS, "more samples a cycle")
     except InputError as error:
         cause = str(error).partition(": ")[2]
         raise SettingError(
-            f"[target] does not suit {lowest_rpm} rpm: {cause}. Lower sample_rate_hz or timer_hz."
+            f"[target] does not suit {timed.lowest_rpm} rpm: {cause}. "
+            "Lower sample_rate_hz or timer_hz."
         ) from None
-    return signal.model_copy(update={"acquisition": timed})
 
 
 def _with_least_ring(timed: Timed) -> Timed:

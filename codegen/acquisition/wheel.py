@@ -40,11 +40,6 @@ class Wheel(BaseModel):
     def parse(cls, description: Any) -> Self:
         return cls.model_validate(description)
 
-    @classmethod
-    def with_one_gap(cls, positions: int, missing_count: int) -> Self:
-        """The wheel that "positions-missing_count" names: position 0 follows the gap."""
-        return cls.parse(f"{positions}-{missing_count}")
-
     @model_validator(mode="before")
     @classmethod
     def _from_short_form(cls, description: Any) -> Any:

@@ -29,6 +29,9 @@ NEEDS = {
     "resample_hz": "window_samples",
 }
 
+AnyAngle = Annotated[float, Field(ge=-1e6, le=1e6)]
+"""Degrees, which may span many cycles but not so many that rounding moves them."""
+
 
 class Layout(Section):
     """The keys that say what a recording holds, and how to cut it into records."""
@@ -43,7 +46,7 @@ class Layout(Section):
     speed: Channel | None = None
     speed_rpm: Annotated[float, Field(ge=MIN_RPM, le=65535)] | None = None
     samples_per_cycle: Length | None = None
-    tdc_deg: float = 360.0
+    tdc_deg: AnyAngle = 360.0
     tdc_offset_deg: Degrees = 0.0
     angle: Channel | None = None
     time: Channel | None = None
@@ -53,7 +56,7 @@ class Layout(Section):
     crank_edge: Annotated[Literal["rising", "falling"], LowerCase] = "rising"
     index: Channel | None = None
     cam: Channel | None = None
-    cam_deg: float | None = None
+    cam_deg: AnyAngle | None = None
     window_samples: Length | None = None
     hop_samples: Annotated[int, Field(ge=1)] | None = None
     resample_hz: Annotated[float, Field(ge=MIN_RATE_HZ)] | None = None

@@ -30,9 +30,10 @@ def across_breaks(channels: Channels, clocked: Clocked, templates: Templates | N
         fires = evidence.fires_at_tdc(templates) if evidence else None
         if section > 0:
             gap = clocked.crank.breaks[section - 1]
+            # Only pressure is sure enough to overrule a count of the turns.
             is_trusted = gap.is_counted and not channels.pressures
-            is_miscounted = None not in (fires, fires_before) and fires != fires_before
-            is_miscounted = is_miscounted and not is_trusted
+            has_changed_revolution = None not in (fires, fires_before) and fires != fires_before
+            is_miscounted = has_changed_revolution and not is_trusted
             if is_miscounted or not gap.is_counted:
                 is_unclear = evidence is not None and fires is None and fires_before is not None
                 if plan.labels_by_cycle or is_unclear:

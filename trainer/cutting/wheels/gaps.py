@@ -212,11 +212,13 @@ class _Decoder:
 
     def _follow(self, placed: _Placed, direction: int) -> list[_Placed]:
         chain = []
-        while (following := self._next(placed, direction)) is not None:
+        following = self._next(placed, direction)
+        while following is not None:
             chain.append(following)
-            placed = following
-            if self._counts[placed.group] > placed.count:
+            has_surplus_edges = self._counts[following.group] > following.count
+            if has_surplus_edges:
                 break
+            following = self._next(following, direction)
         return chain
 
     def _next(self, placed: _Placed, direction: int) -> _Placed | None:
