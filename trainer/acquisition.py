@@ -151,18 +151,17 @@ def with_acquisition(
         sampling=_sampling(signal, plan, features, lowest_rpm),
         crank=crank_window,
     )
-    _check_front_end(timed, signal)
-    return signal.model_copy(update={"acquisition": timed})
-
-
-def _check_front_end(timed: Timed, signal: Signal) -> None:
-    """Refuse settings under which it could not keep its schedule, or could overflow."""
     if not timed.schedule.keeps_firings_apart:
         raise SettingError(
             "one cylinder's crank window ends after the next one's window of vibration. "
             "Let [features] crank_window_deg end sooner."
         )
     timed = _with_least_ring(timed)
+    _check_overflow(timed, signal)
+    return signal.model_copy(update={"acquisition": timed})
+
+
+def _check_overflow(timed: Timed, signal: Signal) -> None:
     proof = Proof()
     try:
         timed.prove(proof, signal, timed.sampling.spans if timed.sampling else [])
