@@ -1,4 +1,4 @@
-"""Combustion from the crank wheel alone, on a real engine."""
+"""Combustion from the crank wheel: alone on a real engine, and beside simulated vibration."""
 
 import json
 import shutil
@@ -9,9 +9,14 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.ir.status import Status
+from crankwise.sim.engines.production import Production
+from crankwise.sim.engines.recipe import write_recipe
+from crankwise.sim.equivalence import Batch, verify_batches
 from crankwise.sim.replay import STATUS_COLUMN, expected_verdicts
 from crankwise.trainer.misfire_monitor import false_misfire_notes
-from support import ROOT, crankwise, edit, recorded, shared
+from crankwise.trainer.study import Study
+from crankwise.trainer.training import train_on
+from support import ROOT, campaign_of, crankwise, edit, recorded, shared
 
 STOPS_FIRING = "E0FULLOAD4EngineOff.txt"
 TRAINING = ["E0*LOAD[12].txt", "E10*LOAD[12].txt", "E5*LOAD[14]*.txt", "ENGINEOFF[234].txt"]
@@ -74,6 +79,35 @@ def test_a_mark_in_the_wrong_revolution_gives_no_misfires(real):
         for _, records in recorded(real, original, every=5)
     ]
     assert np.mean(np.concatenate(statuses) == Status.OK) < 0.01
+
+
+def test_beside_vibration_the_crank_gets_synthetic_cycles_and_equal_c(tmp_path):
+    engine = Production(runs=10, cycles=12, cylinders=2, sample_rate_hz=25_000, misfires=0.1)
+    config = write_recipe(engine, tmp_path)
+    sets = 'segment_deg = 3.6\nenvelopes = false\nset = ["phasing", "crank"]'
+    edit(config, 'set = "phasing"', sets)
+    edit(config, 'kind = "mlp"', 'kind = "small_mlp"\n[firmware]\nchecks = false')
+    campaign = campaign_of(tmp_path)
+    study = Study.open(campaign.plans, campaign.sources)
+    trained = train_on(study, study.task())
+
+    # A burn speeds the crank up, by as much in a synthetic cycle as in a real one.
+    examples = trained.examples
+    names = [feature.name for feature in trained.program.features]
+    energies = examples.features[:, [name.startswith("crank_energy") for name in names]]
+    gains = energies[:, -7] - energies[:, 7]
+    has_misfired = np.isnan(examples.quantities["ca50"])
+    real, synthetic = (
+        np.median(gains[rows & ~has_misfired]) - np.median(gains[rows & has_misfired])
+        for rows in (examples.is_real, ~examples.is_real)
+    )
+    assert real > 0 and synthetic == pytest.approx(real, rel=0.3)
+
+    run = next(iter(study.data.records)).records
+    batch = Batch(["run"] * len(run.refused), run.inputs, None, run.stream)
+    firmware = trained.program.save(tmp_path / "firmware")
+    outcome = verify_batches(trained.program, firmware, [batch], "cortex-m4")
+    assert outcome.passed and outcome.streamed > 20
 
 
 @pytest.mark.parametrize(
