@@ -59,8 +59,8 @@ typedef struct {
     int32_t least_clarity; /* of all rows */
 } cw_expectation;
 
-/* The envelope's sum after a point less twice that before it, from its running sums. What precedes a step counts double,
- * so that the first rise wins over a later beat of the ringing.
+/* From the envelope's running sums, its sum after a point less twice that before it. What precedes a step counts
+ * double, so that the first rise wins over a later beat of the ringing.
  */
 CW_INLINE int32_t cw_landmark_step(int32_t before, int32_t at_point, int32_t after)
 {
