@@ -73,19 +73,19 @@ CW_INLINE uint32_t cw_safe_dividend(int32_t divisor, uint32_t fraction, int32_t 
     return (uint32_t)cw_clamp64(dividend, 0, INT32_MAX);
 }
 
-/* Replaces values by their quotients, up to the first that might saturate. Gives how many it has replaced. */
-CW_INLINE uint32_t cw_divide_while_safe(int32_t *values, uint32_t count, cw_reciprocal reciprocal, uint32_t safe)
+/* cw_small_quotient, and quicker for a value whose magnitude is `safe` at most. */
+CW_INLINE int32_t cw_likely_safe_quotient(int32_t value, cw_reciprocal reciprocal, uint32_t safe, int32_t limit)
 {
-    uint32_t done;
+    int32_t quotient;
 
-    CW_UNROLL_MANY
-    for (done = 0u; done < count; done++) {
-        if (((uint32_t)values[done] + safe) > (2u * safe)) {
-            break;
-        }
-        values[done] = cw_upper_quotient(values[done], reciprocal);
+    if (((uint32_t)value + safe) <= (2u * safe)) {
+        quotient = cw_upper_quotient(value, reciprocal);
+    } else {
+        int32_t large = value;
+        CW_OPAQUE(large); /* keeps this a branch of its own */
+        quotient = cw_small_quotient(large, reciprocal, limit);
     }
-    return done;
+    return quotient;
 }
 
 /* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. */
@@ -93,17 +93,23 @@ CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint3
 {
     const cw_reciprocal reciprocal = cw_reciprocal_of(divisor, fraction);
     const bool is_small = (fraction <= 27u) && (limit <= 0x4000000);
-    uint32_t done = 0u;
 
     if (is_small && (count >= CW_MANY_QUOTIENTS)) {
-        done = cw_divide_while_safe(values, count, reciprocal, cw_safe_dividend(divisor, fraction, limit));
-    }
-    int32_t *value = &values[done];
-    CW_ROLLED
-    while (value != &values[count]) {
-        *value = is_small ? cw_small_quotient(*value, reciprocal, limit) : cw_quotient(*value, reciprocal, limit);
-        value = &value[1];
-        CW_OPAQUE(value);
+        const uint32_t safe = cw_safe_dividend(divisor, fraction, limit);
+
+        CW_UNROLL_THREE
+        for (uint32_t i = 0u; i < count; i++) {
+            values[i] = cw_likely_safe_quotient(values[i], reciprocal, safe, limit);
+        }
+    } else {
+        int32_t *value = values;
+
+        CW_ROLLED
+        do {
+            *value = is_small ? cw_small_quotient(*value, reciprocal, limit) : cw_quotient(*value, reciprocal, limit);
+            value = &value[1];
+            CW_OPAQUE(value);
+        } while (value != &values[count]);
     }
 }
 
