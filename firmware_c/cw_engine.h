@@ -113,8 +113,8 @@ CW_INLINE void cw_resample_piece(int16_t *out, const cw_engine *engine, const cw
     /* The limits never bite, but make it plain that the ring is never left. */
     const uint32_t to = cw_least(cw_tooth_time(&engine->decoder, piece->to_age) - anchor, CW_RING_TICKS - 1u);
     const uint32_t from = cw_least(cw_tooth_time(&engine->decoder, piece->from_age) - anchor, to);
-    const uint32_t start = cw_place_of(from, CW_TICKS_PER_SAMPLE);
-    const uint32_t length = cw_place_of(to, CW_TICKS_PER_SAMPLE) - start;
+    const uint32_t start = cw_place_of(from, CW_RING_TICKS, CW_TICKS_PER_SAMPLE);
+    const uint32_t length = cw_place_of(to, CW_RING_TICKS, CW_TICKS_PER_SAMPLE) - start;
     const uint32_t first_place = (index << CW_PLACE_BITS) + start + cw_part_of(length, piece->first_share);
     const uint32_t step = cw_part_of(length, piece->step_share);
 

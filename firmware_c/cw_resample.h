@@ -53,10 +53,19 @@ CW_INLINE int32_t cw_roughness(const cw_probe_sums *sums)
     return (sums->bends * CW_ROUGHNESS_ONE) / (sums->steps + 1);
 }
 
-/* The place of a time that is `elapsed` ticks after a sample. */
-CW_INLINE uint32_t cw_place_of(uint32_t elapsed, uint32_t ticks)
+/* The place of a time that is `elapsed` ticks after a sample, and at most `longest`. */
+CW_INLINE uint32_t cw_place_of(uint32_t elapsed, uint32_t longest, uint32_t ticks)
 {
-    return ((elapsed / ticks) << CW_PLACE_BITS) + (((elapsed % ticks) << CW_PLACE_BITS) / ticks);
+    /* Once the twos of the ticks are cancelled, one division will often do. */
+    const uint32_t twos = ((ticks % 8u) == 0u) ? 3u : 0u;
+    uint32_t place;
+
+    if (longest <= (UINT32_MAX >> (CW_PLACE_BITS - twos))) {
+        place = (elapsed << (CW_PLACE_BITS - twos)) / (ticks >> twos);
+    } else {
+        place = ((elapsed / ticks) << CW_PLACE_BITS) + (((elapsed % ticks) << CW_PLACE_BITS) / ticks);
+    }
+    return place;
 }
 
 /* A share, in 2^-30, of a length. */
