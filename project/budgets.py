@@ -88,9 +88,9 @@ def _timing(config: Config, program: Program, cost: Cost) -> Timing:
     cpu = cpu_named(target.cpu, target.multiply_cycles)
     rpm = None if signal.sample_rate_hz else deadline_rpm(config, program)
 
-    clocks_per_record = cost.cycles_bound + cost.trim_cycles
+    record_clocks = cost.cycles_bound_for_all + program.cylinders * cost.trim_cycles
     front_end_clocks = cost.timed.clock_cycles + cost.learning.clock_cycles
-    time_us = (clocks_per_record * program.cylinders + front_end_clocks) / target.clock_mhz
+    time_us = (record_clocks + front_end_clocks) / target.clock_mhz
     deadline_s = signal.acquisition.deadline_s(signal, rpm, config.data.hop_samples)
     deadline_us = 1e6 * deadline_s if deadline_s else None
     timing = {

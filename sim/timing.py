@@ -71,6 +71,8 @@ class Cost:
     cycles: int
     """The estimate for the costliest record, in one call or in blocks."""
     cycles_bound: int
+    cycles_bound_for_all: int
+    """For one record of every cylinder, each by its own model."""
     streamed: Streamed | None
     code_by_stage: dict[str, int]
     """Bytes, without tables."""
@@ -162,14 +164,12 @@ class _Profiler:
             budget -= len(trace)
             yield _TracedCall(call, trace, self.listing.costs(trace))
 
-    def bound(self, tallies: dict[int, Tally]) -> Work:
-        """For the costliest cylinder."""
+    def bounds(self, tallies: dict[int, Tally]) -> list[Work]:
+        """One for each cylinder. One that was not traced gets the costliest's."""
         rounds = {name: stage.most_rounds for name, stage in self.stage_of_function.items()}
         bounds = [upper_bounds(tally, rounds) for tally in tallies.values()]
-        return Work(
-            instructions=max(bound.instructions for bound in bounds),
-            clock_cycles=max(bound.clock_cycles for bound in bounds),
-        )
+        highest = Work(*np.max(bounds, axis=0).tolist())
+        return bounds + [highest] * (self.program.cylinders - len(bounds))
 
     def instructions_by_stage(self, traced: _TracedCall) -> dict[str, int]:
         """A helper's instructions go to the stage that called it."""
@@ -216,13 +216,14 @@ class _Profiler:
             if not costliest or totals[-1].instructions > costliest.costs.total.instructions:
                 costliest = traced
         assert costliest
-        bound = self.bound(tallies)
+        bounds = self.bounds(tallies)
         cost = Cost(
             instructions=[total.instructions for total in totals],
             by_stage=self.instructions_by_stage(costliest),
-            instructions_bound=bound.instructions,
+            instructions_bound=max(bound.instructions for bound in bounds),
             cycles=max(total.clock_cycles for total in totals),
-            cycles_bound=bound.clock_cycles,
+            cycles_bound=max(bound.clock_cycles for bound in bounds),
+            cycles_bound_for_all=sum(bound.clock_cycles for bound in bounds),
             streamed=None,
             code_by_stage=self.code_by_stage(),
             flash_bytes=self.emulator.flash_bytes,
@@ -254,10 +255,12 @@ class _Profiler:
             latency_cycles = max(latency_cycles, int(until_verdict * slowdown))
             most_cycles = max(most_cycles, int(cycles.sum()))
         stack_bytes = self.emulator.stack_bytes(*self.load(replace(costliest, entry="stream")))
+        bounds = [bound.clock_cycles for bound in self.bounds(tallies)]
         return replace(
             cost,
             cycles=most_cycles,
-            cycles_bound=max(cost.cycles_bound, self.bound(tallies).clock_cycles),
+            cycles_bound=max(cost.cycles_bound, *bounds),
+            cycles_bound_for_all=max(cost.cycles_bound_for_all, sum(bounds)),
             streamed=Streamed(block_cycles, latency_cycles),
             stack_bytes=max(cost.stack_bytes, stack_bytes),
         )
