@@ -109,16 +109,15 @@ def test_the_cranks_response_holds_at_a_speed_and_phasing_that_it_never_saw():
     assert (predicted - simulated).std() < 0.2 * simulated.std()
 
 
-def test_synthetic_knock_rings_above_the_burn_and_never_in_a_misfire():
+def test_synthetic_knock_starts_at_the_burn_and_rings_above_it():
     angles = np.arange(-20, 60, 0.1)
-    waves = np.tile(np.sin(angles / 3)[None, :, None], (400, 1, 1))
-    ca50 = np.where(np.arange(400) < 300, 10.0, np.nan)
-    added = with_ringing(waves, angles, ca50, np.full(400, 1500), np.random.default_rng(0)) - waves
-    rings = added.any(axis=(1, 2))
-    assert 40 < rings[:300].sum() < 80 and not rings[300:].any()
+    waves = np.tile(np.sin(angles / 3)[None, :, None], (60, 1, 1))
+    rng = np.random.default_rng(0)
+    added = with_ringing(waves, angles, np.full(60, 10.0), np.full(60, 1500), rng) - waves
     assert not added[:, angles < 7].any()
+    assert added.std(axis=1).min() > 0.1 * waves.std()
 
-    powers = np.abs(np.fft.rfft(added[rings, :, 0])) ** 2
+    powers = np.abs(np.fft.rfft(added[:, :, 0])) ** 2
     is_like_a_burn = np.fft.rfftfreq(len(angles), 1 / 90_000) < 2500
     assert powers[:, is_like_a_burn].sum() < 0.02 * powers.sum()
 

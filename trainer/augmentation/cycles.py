@@ -29,6 +29,9 @@ MISFIRE_SHARE = 0.13
 EVEN_SHARE = 0.25  # spread over the whole trained range, and about the class limits
 TOO_EARLY_SHARE = 0.14
 TOO_LATE_SHARE = 0.08
+# Whatever their kind, the last ones knock unless they are too late to. The signal check learns
+# from the first ones what is sound, so that it still refuses heavy knock.
+KNOCKING_SHARE = 0.25
 
 BEYOND_RANGE_DEG = 30  # how far past the trained range an estimate is taught to stay at its end
 EARLIEST_CA50_DEG = -45  # any earlier, and the burn would start before the pressure curve does
@@ -71,12 +74,11 @@ class SyntheticBatch:
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the synthetic burns are to be like. Angles are degrees after TDC."""
+    """Where the synthetic burns are to lie, in degrees after TDC."""
 
     trained_range: tuple[float, float]
     class_limits: tuple[float, ...]
     seed: int
-    some_knock: bool
 
 
 def synthetic_cycles(
@@ -131,6 +133,7 @@ def synthetic_cycles(
     heat = rng.lognormal(0, HEAT_SCATTER, count)
     heat[is_misfire] *= MISFIRE_HEAT * rng.random(is_misfire.sum())
     burn_deg = np.where(is_misfire, np.nan, ca50)
+    knocks = (np.arange(count) >= (1 - KNOCKING_SHARE) * count) & (burn_deg < high)
     gain = MOST_GAIN ** rng.uniform(-1, 1, count)
     tuning = rng.lognormal(0, TUNING_SCATTER, count)
 
@@ -143,8 +146,10 @@ def synthetic_cycles(
         vibration = response.to(pressure, speeds[host] * tuning[batch], angles[changed])
         records = waves[host]
         heard = (backgrounds.like(host, rng) + vibration) * gain[batch, None, None]
-        if wanted.some_knock:
-            heard = with_ringing(heard, angles[changed], burn_deg[batch], rpm[host], rng)
+        knocking = knocks[batch]
+        heard[knocking] = with_ringing(
+            heard[knocking], angles[changed], ca50[batch][knocking], rpm[host][knocking], rng
+        )
         records[:, changed] = nearest(np.clip(heard + signal.counts_at_zero, *signal.limits))
 
         inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}

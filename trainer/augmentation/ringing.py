@@ -8,7 +8,6 @@ FIRST_MODE_HZ = (3500, 9000)  # of bores from 150 down to 60 mm
 MODES = (1.0, 1.66, 2.08)  # the frequencies of a cylinder's modes, over the first's
 DECAY_S = (0.0007, 0.003)
 
-RINGING_SHARE = 0.2  # of the synthetic burns
 LEVELS = (0.2, 4.0)  # times the record's own
 # Wide ranges, so that a model learns to ignore the ringing, and not to time the burn by it.
 ONSET_DEG = (-2.0, 10.0)  # after CA50
@@ -31,16 +30,12 @@ def bursts(seconds: Floats, rng: np.random.Generator) -> Floats:
 def with_ringing(
     waves: np.ndarray, angles: Floats, ca50: Floats, rpm: Floats, rng: np.random.Generator
 ) -> np.ndarray:
-    """Waves shaped (cycle, angle, channel), of which some burns now knock."""
-    rows = np.flatnonzero(np.isfinite(ca50) & (rng.random(len(waves)) < RINGING_SHARE))
-    count = len(rows)
-    onsets_deg = ca50[rows] + rng.uniform(*ONSET_DEG, count)
-    seconds = np.maximum(angles - onsets_deg[:, None], 0) / (6 * rpm[rows, None])
+    """Waves shaped (cycle, angle, channel), as if each one's burn had knocked."""
+    count = len(waves)
+    onsets_deg = ca50 + rng.uniform(*ONSET_DEG, count)
+    seconds = np.maximum(angles - onsets_deg[:, None], 0) / (6 * rpm[:, None])
     build_up = 1 - np.exp(-seconds / log_uniform(rng, *BUILD_UP_S, count))
     ringing = bursts(seconds, rng) * build_up
     ringing /= np.maximum(ringing.std(axis=1, keepdims=True), 1e-12)
     ringing *= log_uniform(rng, *LEVELS, count)
-
-    knocking = waves.copy()
-    knocking[rows] += ringing[:, :, None] * waves[rows].std(axis=1, keepdims=True)
-    return knocking
+    return waves + ringing[:, :, None] * waves.std(axis=1, keepdims=True)

@@ -48,12 +48,7 @@ def _of_cylinder(
 ) -> Synthetic:
     signal = data.signal
     limits = tuple(plan.settings.ca50_limits_deg)
-    wanted = Wanted(
-        trained_range=task.trained_range(SYNTHETIC_QUANTITY),
-        class_limits=limits,
-        seed=task.training.seed,
-        some_knock=task.features.hears_ringing,
-    )
+    wanted = Wanted(task.trained_range(SYNTHETIC_QUANTITY), limits, task.training.seed)
     span = task.features.span(signal.samples)
     rows = data.training_sample(cylinder=cylinder)
     real = RealCycles(

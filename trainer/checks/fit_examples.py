@@ -210,9 +210,7 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
         return SYNTHETIC_QUANTITY in subject.task.model.estimates and not records.has_synthetic
     if kind.change is faults.ringing:
         estimates_ca50 = SYNTHETIC_QUANTITY in subject.task.model.estimates
-        has_learnt_knock = records.has_synthetic and subject.task.features.hears_ringing
-        is_at_risk = estimates_ca50 and _never_knocks(subject) and not has_learnt_knock
-        return is_at_risk and records.knows_sample_rates
+        return estimates_ca50 and records.knows_sample_rates and _never_knocks(subject)
     return True
 
 

@@ -65,10 +65,6 @@ class FeatureSet(Section):
         """If every set says so, the firmware skips the other samples, and is ready sooner."""
         return False
 
-    def hears_ringing(self) -> bool:
-        """Whether knock shows in its features. If so, some synthetic burns knock."""
-        return True
-
     def check_company(self, other_sets: list[str], select: str) -> None:
         """Raise `SettingError` if the set cannot stand beside these sets, or this selector."""
 

@@ -39,10 +39,6 @@ class Phasing(FeatureSet):
     def needs_only_the_window(self, window_is_stated: bool) -> bool:
         return True
 
-    def hears_ringing(self) -> bool:
-        """The means of the plain segments average it away."""
-        return bool(self.envelopes) or (self.segment_deg or SEGMENT_DEG) < SEGMENT_DEG
-
     def choices(self, samples: int, window_deg: tuple[float, float]) -> list[Round]:
         """A block that rings slowly needs only means. A faster one needs envelopes or more."""
         return [

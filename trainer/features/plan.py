@@ -47,10 +47,6 @@ class FeaturePlan(Plan):
     def needs_signal(self) -> bool:
         return any(FEATURE_SETS[name].needs_signal for name in self.sets)
 
-    @property
-    def hears_ringing(self) -> bool:
-        return any(each.needs_signal and each.hears_ringing() for each in self.feature_sets)
-
     def window(self, samples: int) -> Span:
         """The samples of a record whose angles lie in `window_deg`, end excluded."""
         ends = []
