@@ -14,9 +14,7 @@ ENCODER_LAYERS = 2
 FEED_FORWARD_WIDTH = 128
 
 TRANSFORMER_STEPS = 16  # into which samples are cut; features make a single step
-MOST_RECURRENT_STEPS = 50
-# On the rail recipe, four a step reach a lower validation loss than one, and cost a quarter.
-FEWEST_SAMPLES_A_STEP = 4
+RECURRENT_STEPS = 50  # fewer are quicker, but on the rail recipe clearly less accurate
 HEAD_WIDTH = 64  # of the dense layer before the scores
 
 
@@ -220,10 +218,7 @@ def _transformer(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
 
 
 def _recurrent(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
-    default_steps = 1
-    if entry.has_samples:
-        default_steps = min(math.ceil(entry.length / FEWEST_SAMPLES_A_STEP), MOST_RECURRENT_STEPS)
-    patches = Patches(entry, settings.steps or default_steps)
+    patches = Patches(entry, settings.steps or (RECURRENT_STEPS if entry.has_samples else 1))
     cells = Recurrence(
         cell=nn.GRU if settings.architecture == "gru" else nn.LSTM,
         inputs=patches.width,

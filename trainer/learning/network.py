@@ -37,7 +37,8 @@ class Pace(NamedTuple):
 
 _FEED_FORWARD = Pace(learning_rate=5e-3, updates=6000)
 _ATTENTION = Pace(learning_rate=2e-3, updates=6000)
-_RECURRENT = Pace(learning_rate=1e-2, updates=4000)
+_RECURRENT = Pace(learning_rate=1e-2, updates=2400)
+_BIDIRECTIONAL = Pace(learning_rate=5e-3, updates=6000)
 PACES = {
     "dnn": _FEED_FORWARD,
     "cnn": _FEED_FORWARD,
@@ -45,7 +46,7 @@ PACES = {
     "hybrid": _ATTENTION,
     "gru": _RECURRENT,
     "lstm": _RECURRENT,
-    "bilstm": _RECURRENT,
+    "bilstm": _BIDIRECTIONAL,
 }
 
 
