@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,8 +27,24 @@ VIBRATION = "vibration"
 UNPLUGGED_RMS = 0.04  # m/s², or 0.7 counts
 QUICK = {"[target]": "[report]\nablation = false\n[target]"}
 NO_BASELINE = {"[target]": "[report]\nablation = false\nbaseline = false\n[target]"}
+PLAIN_SEGMENTS = {"[features]": "[features]\nsegment_deg = 3.6\nenvelopes = false"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
 FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax_rpm"}
+TIMED_KERNELS = ("engine", "ring", "resample", "crank", "teeth", "teeth_follow", "teeth_search")
+OUTCOMES = {
+    "harmless": "Changed nothing",
+    "caught": "Caught by `verify`",
+    "missed": "Missed",
+    "timed out": "`verify` did not finish",
+}
+
+
+class Planting(NamedTuple):
+    title: str
+    study: Path
+    faults: int
+    kernels: tuple[str, ...] = ()
+    """The headers that get them. With none, all do."""
 
 
 @cache
@@ -201,21 +217,27 @@ def four_cylinders() -> str:
 
 
 def planted_faults() -> str:
-    phasing = WORK / "small"
-    crankwise("demo", phasing, "--runs", 16, "--cycles", 10)
-    spectral = variant(phasing, "spectral", QUICK | {'"phasing"': '"spectral"'})
-    crankwise("build", spectral)
+    small = WORK / "small"
+    crankwise("simulate", "hcci", small, "--runs", 16, "--cycles", 10)
+    spectral = variant(small, "spectral", NO_BASELINE | {'"phasing"': '"spectral"'})
+    phasing = variant(small, "plain", NO_BASELINE | PLAIN_SEGMENTS)
     write_recipe(Production(runs=14, cycles=10, **FOUR), WORK / "small-four")
-    timed = variant(WORK / "small-four", "crank", QUICK | {'"phasing"': '["phasing", "crank"]'})
-    crankwise("build", timed)
-    counts: Counter[str] = Counter()
+    with_crank = {'"phasing"': '["phasing", "crank"]'}
+    timed = variant(WORK / "small-four", "crank", NO_BASELINE | PLAIN_SEGMENTS | with_crank)
     for study in (phasing, spectral, timed):
-        counts.update(outcomes(study, WORK / f"{study.name}-mutated", 40))
-    return (
-        f"Of {counts.total()} faults, {counts['harmless']} changed nothing. `verify` caught "
-        f"{counts['caught']} of the others, missed {counts['missed']}, and did not finish on "
-        f"{counts['timed out']}."
-    )
+        crankwise("build", study, "--jobs", 1)
+
+    plantings = [
+        Planting("`phasing`: its pass over the samples", phasing, 12, ("sweep",)),
+        Planting("`phasing`: anywhere", phasing, 16),
+        Planting("`spectral`: anywhere", spectral, 8),
+        Planting("Four cylinders, with `crank`: the timed front end", timed, 10, TIMED_KERNELS),
+    ]
+    rows = []
+    for title, study, count, kernels in plantings:
+        counts = Counter(outcomes(study, WORK / f"{study.name}-mutated", count, kernels))
+        rows.append([title, count, *(counts[outcome] for outcome in OUTCOMES)])
+    return markdown(["Planted in", "Faults", *OUTCOMES.values()], rows)
 
 
 FIGURES = [planted_faults, phasing_seeds, unplugged_run, four_cylinders, sensor_faults]
