@@ -210,7 +210,7 @@ def four_cylinders() -> str:
         "False misfires",
     ]
     return markdown(headings, rows) + (
-        f"\n\nAll four take at most {share:.1%} of an 80 MHz Cortex-M4 at 2300 rpm, "
+        f"\n\nAll four take at most {share:.2%} of an 80 MHz Cortex-M4 at 2300 rpm, "
         f"{ram:,} B of RAM and "
         f"{flash:,} B of flash. {streamed:,} verdicts from time stamps had {mismatches} mismatches."
     )
