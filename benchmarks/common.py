@@ -1,6 +1,7 @@
 """The studies that several benchmarks measure, built once under build/benchmarks."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,15 @@ from tests.support import recorded
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build" / "benchmarks"
+BUILD_HEADINGS = [
+    "Accuracy",
+    "In floating point",
+    "Agreement",
+    "Mismatches",
+    "Instructions",
+    "Flash, B",
+    "RAM, B",
+]
 
 
 class MissingData(Exception):
@@ -31,9 +41,29 @@ def crankwise(*arguments: Any) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
+def cpu_seconds() -> float:
+    """So far, of this process and of the compilers that it has run."""
+    used = os.times()
+    return used.user + used.system + used.children_user + used.children_system
+
+
 def markdown(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def build_cells(built: dict[str, Any]) -> list[Any]:
+    """What `build --json` printed for a classifier, under BUILD_HEADINGS."""
+    test = built["test"]
+    return [
+        f"{test['accuracy']:.3f}",
+        f"{test['float_accuracy']:.3f}",
+        f"{test['agreement_with_float']:.2%}",
+        built["verify"]["mismatches"],
+        f"{built['timing']['instructions_max']:,}",
+        f"{built['memory']['flash_bytes']:,}",
+        f"{built['memory']['ram_bytes']:,}",
+    ]
 
 
 @cache
@@ -81,11 +111,11 @@ def recorded_inputs(folder: Path) -> tuple[Program, dict[str, np.ndarray]]:
 def example(name: str, data: str) -> Path:
     """An example on public data, which lies in its own `data` folder or in ../shared/data."""
     places = [ROOT / "examples" / name / "data", ROOT.parent / "shared" / "data" / data]
-    found = next((place for place in places if place.is_dir()), None)
-    if not found:
+    source = next((place for place in places if place.is_dir()), None)
+    if not source:
         raise MissingData(
             f"examples/{name}/data is missing; examples/README.md says where to get it"
         )
-    shutil.copytree(found, WORK / name / "data", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    shutil.copytree(source, WORK / name / "data", dirs_exist_ok=True, copy_function=shutil.copyfile)
     shutil.copyfile(ROOT / "examples" / name / "crankwise.toml", WORK / name / "crankwise.toml")
     return WORK / name

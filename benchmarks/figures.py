@@ -14,6 +14,7 @@ MODULES = [
     "knock",
     "trust",
     "studies",
+    "recipes",
     "recordings",
     "long_runs",
     "models",

@@ -47,7 +47,8 @@ def cfr_labels() -> str:
 
 def feature_errors() -> str:
     program, inputs = recorded_inputs(spectral_study()[0])
-    rows, largest = [], np.abs(inputs["samples"]).max()
+    largest = np.abs(inputs["samples"]).max()
+    rows = []
     for name, divisor in {"Full scale": largest / 2047, "1/16 of it": largest / 128}.items():
         counts = np.round(inputs["samples"] / divisor)
         integers = graph.evaluate(
@@ -65,7 +66,10 @@ def paper_models() -> str:
     builds = {
         "mlp": spectral_study()[1],
         "random_forest": crankwise(
-            "build", variant(spectral_study()[0], "forest", {'"mlp"': '"random_forest"'})
+            "build",
+            variant(spectral_study()[0], "forest", {'"mlp"': '"random_forest"'}),
+            "--jobs",
+            1,
         ),
     }
     return markdown(

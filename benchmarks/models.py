@@ -1,14 +1,13 @@
 """Every family of model against its floating-point self, and the time to convert large ones."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 
-from benchmarks.common import example, markdown
+from benchmarks.common import cpu_seconds, example, markdown
 from crankwise.codegen import convert
 from crankwise.sim import verify
 from crankwise.sim.targets.cpus import CPUS
@@ -33,7 +32,8 @@ def agreement() -> str:
     }
     rows = []
     for kind, estimator in CLASSIFIERS.items():
-        shares, mismatches = [], 0
+        shares = []
+        mismatches = 0
         for X, y, fresh in data.values():
             model = fitted(estimator, X, y)
             program = convert(model, X)
@@ -47,21 +47,19 @@ def conversion_times() -> str:
     X, y, _ = bundled("digits")
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(3200, 30))
-    forest, machine = (
-        fitted(RandomForestClassifier(500), X, y),
-        fitted(SVC(), noise, rng.integers(0, 2, len(noise))),
-    )
+    forest = fitted(RandomForestClassifier(500), X, y)
+    machine = fitted(SVC(), noise, rng.integers(0, 2, len(noise)))
     seconds = []
     for model, rows in ((forest, X), (machine, noise)):
-        started = time.perf_counter()
+        started = cpu_seconds()
         program = convert(model, rows)
         with tempfile.TemporaryDirectory() as folder:
             Ecu(program, Path(program.save(folder)), CPUS["cortex-m4"])
-        seconds.append(time.perf_counter() - started)
+        seconds.append(cpu_seconds() - started)
     nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
     return (
-        f"Converting and compiling takes {seconds[0]:.1f} s for a forest of 500 trees "
-        f"and {nodes:,} nodes, and "
+        f"Converting and compiling takes {seconds[0]:.1f} s of CPU time for a forest of "
+        f"500 trees and {nodes:,} nodes, and "
         f"{seconds[1]:.1f} s for an SVM of {len(machine.support_):,} vectors with 30 features."
     )
 

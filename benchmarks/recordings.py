@@ -1,9 +1,9 @@
 """Real recordings of other shapes, and the cost of much data."""
 
 import os
+import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from benchmarks.common import WORK, crankwise, example, hcci
@@ -30,22 +30,25 @@ def real_vibration() -> str:
 
 
 def _build(folder: Path) -> tuple[float, float]:
-    """Seconds, and the most megabytes at once."""
-    started = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([sys.executable, "-m", "crankwise.cli", "build", folder], **quiet)
+    """CPU seconds on one core, and the most megabytes at once, with nothing cached."""
+    shutil.rmtree(folder / "build", ignore_errors=True)
+    command = [sys.executable, "-m", "crankwise.cli", "build", folder, "--jobs", "1"]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
 def scaling() -> str:
-    crankwise("simulate", "hcci", WORK / "tenfold", "--runs", 550)
-    (usual, small), (tenfold, large) = _build(hcci()), _build(WORK / "tenfold")
+    tenfold = WORK / "tenfold"
+    if not (tenfold / "truth.csv").exists():
+        crankwise("simulate", "hcci", tenfold, "--runs", 550)
+    seconds, megabytes = _build(hcci())
+    tenfold_seconds, tenfold_megabytes = _build(tenfold)
     return (
-        f"Simulated: 2,750 cycles build in {usual:.0f} s and {small:.0f} MB, "
-        f"and 27,500 in {tenfold:.0f} s "
-        f"({tenfold / usual:.1f} times) and {large:.0f} MB."
+        f"Simulated: 2,750 cycles build in {seconds:.0f} s of CPU time and {megabytes:.0f} MB, "
+        f"and 27,500 in {tenfold_seconds:.0f} s ({tenfold_seconds / seconds:.1f} times) "
+        f"and {tenfold_megabytes:.0f} MB."
     )
 
 
