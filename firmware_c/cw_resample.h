@@ -57,7 +57,7 @@ CW_INLINE int32_t cw_roughness(const cw_probe_sums *sums)
 CW_INLINE uint32_t cw_place_of(uint32_t elapsed, uint32_t longest, uint32_t ticks)
 {
     /* Once the twos of the ticks are cancelled, one division will often do. */
-    const uint32_t twos = ((ticks % 8u) == 0u) ? 3u : 0u;
+    const uint32_t twos = ((ticks % 8u) == 0u) ? (uint32_t)3u : (uint32_t)0u;
     uint32_t place;
 
     if (longest <= (UINT32_MAX >> (CW_PLACE_BITS - twos))) {
