@@ -143,7 +143,8 @@ def test_the_deviation_covers_the_error_and_grows_where_the_signal_is_faint(prog
     is_estimate = (result["status"] == Status.OK) & (result["ca50_bound"] == 0)
     errors = (result["ca50_centideg"] / 100 - cycles.ca50)[is_estimate]
     deviations = result["ca50_sd_centideg"][is_estimate] / 100
-    assert 0.88 < np.mean(np.abs(errors) < 2 * deviations) < 1
+    assert np.mean(np.abs(errors) < 2 * deviations) > 0.88
+    assert np.mean(np.abs(errors) < deviations) < 0.8  # they are not inflated: 0.68 is ideal
     by_level = np.argsort(cycles.counts[is_estimate, 3500:4200].std(axis=1))
     assert deviations[by_level[:20]].mean() > 1.5 * deviations[by_level[-100:]].mean()
 
