@@ -111,7 +111,9 @@ def _load_steps(window: CrankWindow, rpm: Floats, rng: np.random.Generator) -> F
     A bench holds its load steady, so a model would otherwise take such a change for a burn.
     """
     count = len(rpm)
-    accelerations = LOAD_STEP_RPM_S * rng.normal(size=count) * (rng.random(count) < LOAD_STEP_SHARE)
+    accelerations = LOAD_STEP_RPM_S * rng.normal(size=count)
+    has_step = rng.random(count) < LOAD_STEP_SHARE
+    accelerations *= has_step
     onsets_deg = rng.uniform(window.start_deg - EARLIEST_LOAD_STEP_DEG, window.stop_deg, count)
     since_deg = np.maximum(_centres_deg(window) - onsets_deg[:, None], 0)
     since_s = since_deg / (6 * rpm[:, None])
@@ -125,7 +127,8 @@ def _centres_deg(window: CrankWindow) -> Floats:
 def _less_run_means(values: np.ndarray, runs: Ints) -> Floats:
     centred = values.astype(np.float64)
     for run in np.unique(runs):
-        centred[runs == run] -= centred[runs == run].mean(axis=0)
+        rows = runs == run
+        centred[rows] -= centred[rows].mean(axis=0)
     return centred
 
 

@@ -19,6 +19,10 @@ def log_uniform(rng: np.random.Generator, low: float, high: float, count: int) -
     return np.exp(rng.uniform(np.log(low), np.log(high), (count, 1)), dtype=np.float32)
 
 
+def at_unit_level(waves: Floats) -> Floats:
+    return waves / np.maximum(waves.std(axis=1, keepdims=True), 1e-12)
+
+
 def bursts(seconds: Floats, rng: np.random.Generator) -> Floats:
     """A random ringing for each row of times since its onset, which are 0 before it."""
     count = len(seconds)
@@ -35,7 +39,6 @@ def with_ringing(
     onsets_deg = ca50 + rng.uniform(*ONSET_DEG, count)
     seconds = np.maximum(angles - onsets_deg[:, None], 0) / (6 * rpm[:, None])
     build_up = 1 - np.exp(-seconds / log_uniform(rng, *BUILD_UP_S, count))
-    ringing = bursts(seconds, rng) * build_up
-    ringing /= np.maximum(ringing.std(axis=1, keepdims=True), 1e-12)
+    ringing = at_unit_level(bursts(seconds, rng) * build_up)
     ringing *= log_uniform(rng, *LEVELS, count)
     return waves + ringing[:, :, None] * waves.std(axis=1, keepdims=True)

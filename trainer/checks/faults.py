@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 
 from crankwise.codegen.fixed import Floats
-from crankwise.trainer.augmentation.ringing import bursts, log_uniform
+from crankwise.trainer.augmentation.ringing import at_unit_level, bursts, log_uniform
 
 LEAST_NOISE_COUNTS = 0.5  # an ADC's own
 LOUDEST_FAULT = 3  # times the loudest sound record
@@ -50,10 +50,6 @@ class Scene:
 Change = Callable[[Floats, Scene], Floats]
 
 
-def _at_unit_level(waves: Floats) -> Floats:
-    return waves / np.maximum(waves.std(axis=1, keepdims=True), 1e-12)
-
-
 def _butterworth(
     frequencies: Floats, corners: Floats, orders: np.ndarray, high: bool
 ) -> np.ndarray:
@@ -74,7 +70,7 @@ def _coloured_noise(shape: tuple[int, ...], scene: Scene) -> Floats:
         gains = 1 / np.sqrt(1 + (frequencies / top) ** (2 * steepness))
         gains /= np.sqrt(1 + (bottom / np.maximum(frequencies, 1e-9)) ** (2 * steepness))
     white = scene.rng.standard_normal((count, 2 * samples), dtype=np.float32)
-    return _at_unit_level(fft.irfft(fft.rfft(white) * gains)[:, :samples])
+    return at_unit_level(fft.irfft(fft.rfft(white) * gains)[:, :samples])
 
 
 def on_some_channels(change: Change, waves: Floats, scene: Scene) -> Floats:
@@ -141,7 +137,7 @@ def ringing(waves: Floats, scene: Scene) -> Floats:
     seconds = np.maximum(np.arange(samples) - scene.burns[:, None], 0) / scene.rates_hz[:, None]
     burst = bursts(seconds, scene.rng)
     levels = waves.std(axis=1, keepdims=True) * scene.log_uniform(*RINGING, count)
-    return waves + _at_unit_level(burst) * levels
+    return waves + at_unit_level(burst) * levels
 
 
 def other_filter(waves: Floats, scene: Scene) -> Floats:
@@ -156,7 +152,7 @@ def other_filter(waves: Floats, scene: Scene) -> Floats:
     sound = other_sensor(waves, scene)
     filtered = fft.irfft(fft.rfft(sound, length) * gains, length)[:, :samples]
     # As loud as before, or a sensor of low gain would pass for a filter.
-    return _at_unit_level(filtered) * sound.std(axis=1, keepdims=True)
+    return at_unit_level(filtered) * sound.std(axis=1, keepdims=True)
 
 
 def burn_too_early(waves: Floats, scene: Scene) -> Floats:

@@ -249,13 +249,14 @@ class QuantityHead(Head):
         if column.needs_burn and MISFIRED in part.results:
             other_inputs["absent_input"] = len(inputs)
             inputs.append(part.results[MISFIRED])
+        bound_deviation = BOUND_DEVIATION * (high - low)
         stage = BoundedEstimate(
             name=f"{column.stem}_result",
             inputs=tuple(inputs),
             low=int(np.ceil(low / column.step)),
             high=int(np.floor(high / column.step)),
             note=f"{column.title}, in steps of {column.step:g} {column.unit}".strip(),
-            bound_deviation=int(np.ceil(BOUND_DEVIATION * (high - low) / column.step)),
+            bound_deviation=int(np.ceil(bound_deviation / column.step)),
             **other_inputs,
         )
         part.results[column.name] = part.builder.graph.add(stage)
