@@ -12,7 +12,7 @@
 
 #include "cw_ratio.h"
 
-#define CW_SCAN_SPIKE 0u         /* how far a block's bends / 16 exceed those two blocks on, over the swing; Q6 */
+#define CW_SCAN_SPIKE 0u         /* how far a block's bends, rung down, exceed those two on, over the swing; Q6 */
 #define CW_SCAN_ROUGHNESS 1u     /* the mean square of the bends, over the swing; Q6, and 192 for white noise */
 #define CW_SCAN_RAILED 2u        /* how many of three samples a block lie at an end of the ADC's range */
 #define CW_SCAN_SWING 3u         /* the mean square of the steps; Q4 */
@@ -35,17 +35,17 @@
 #define CW_SCAN_STEPS 6u
 #define CW_SCAN_LOUD 0x20000000 /* more than any stretch, and small enough to add to a block */
 #define CW_SCAN_HIGHEST_RATIO 0x4000000
-#define CW_RING_DOWN_SHIFT 4 /* no resonance loses more than 15/16 of its energy within two blocks */
 
 typedef struct {
-    uint32_t start;   /* the first sample, on a block's boundary */
-    uint32_t stop;    /* the one after the last */
-    uint32_t length;  /* samples in a block: an even number that divides the frames */
-    uint32_t blocks;  /* whole ones; any samples left over count for the spike alone */
-    uint32_t shift;   /* takes counts to 12 bits */
-    int32_t dense;    /* bends are taken; without them the spike and the roughness are 0 */
-    int32_t per_step; /* 1 / the number of squared steps, in Q24 */
-    int32_t per_bend; /* the same for the bends */
+    uint32_t start;     /* the first sample, on a block's boundary */
+    uint32_t stop;      /* the one after the last */
+    uint32_t length;    /* samples in a block: an even number that divides the frames */
+    uint32_t blocks;    /* whole ones; any samples left over count for the spike alone */
+    uint32_t shift;     /* takes counts to 12 bits */
+    uint32_t ring_down; /* the energy of the engine's resonances halves at most so often within two blocks */
+    int32_t dense;      /* bends are taken; without them the spike and the roughness are 0 */
+    int32_t per_step;   /* 1 / the number of squared steps, in Q24 */
+    int32_t per_bend;   /* the same for the bends */
 } cw_scan;
 
 /* The samples that lie between the ends of the range. */
@@ -196,9 +196,9 @@ CW_INLINE void cw_scan_moments(int32_t *measures, int32_t *recent, int64_t *tota
 }
 
 /* A resonance rings on, and a spike or an edge does not. */
-CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends_elsewhere)
+CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends_elsewhere, const cw_scan *scan)
 {
-    const int32_t excess = (bends >> CW_RING_DOWN_SHIFT) - bends_elsewhere;
+    const int32_t excess = (bends >> scan->ring_down) - bends_elsewhere;
 
     if (excess > measures[CW_SCAN_SPIKE]) {
         measures[CW_SCAN_SPIKE] = excess;
@@ -206,10 +206,10 @@ CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends
 }
 
 /* Takes in the energy of a block's bends. */
-CW_INLINE void cw_scan_bends(int32_t *measures, int32_t *recent, int64_t *totals, int32_t bends)
+CW_INLINE void cw_scan_bends(int32_t *measures, int32_t *recent, int64_t *totals, int32_t bends, const cw_scan *scan)
 {
     totals[CW_SCAN_ALL_BENDS] += bends;
-    cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends);
+    cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends, scan);
     recent[CW_SCAN_BENDS_3_BACK] = recent[CW_SCAN_BENDS_2_BACK];
     recent[CW_SCAN_BENDS_2_BACK] = recent[CW_SCAN_BENDS_1_BACK];
     recent[CW_SCAN_BENDS_1_BACK] = bends;
@@ -273,7 +273,7 @@ CW_INLINE void cw_scan_block(int32_t *measures, int32_t *recent, int64_t *totals
     measures[CW_SCAN_RAILED] = railed;
     cw_scan_moments(measures, recent, totals, moments[0], moments[1]);
     if (scan->dense != 0) {
-        cw_scan_bends(measures, recent, totals, bends);
+        cw_scan_bends(measures, recent, totals, bends, scan);
     }
 }
 
@@ -332,7 +332,7 @@ CW_INLINE void cw_scan_frame(int32_t *measures, int32_t *recent, int64_t *totals
     }
     if ((scan->dense != 0) && (((scan->stop - 1u) - position) < count)) {
         const int32_t left_over = cw_scan_left_over(&frame[scan->stop - position], scan);
-        cw_scan_ring_down(measures, left_over, recent[CW_SCAN_BENDS_3_BACK]);
+        cw_scan_ring_down(measures, left_over, recent[CW_SCAN_BENDS_3_BACK], scan);
     }
 }
 
@@ -348,7 +348,7 @@ CW_INLINE void cw_scan_finish(int32_t *measures, const int32_t *recent, const in
     if (scan->dense != 0) {
         /* No block lies two after the last two, so they are set against the one before them. */
         const int32_t last_bends = cw_larger(recent[CW_SCAN_BENDS_1_BACK], recent[CW_SCAN_BENDS_2_BACK]);
-        cw_scan_ring_down(measures, last_bends, recent[CW_SCAN_BENDS_3_BACK]);
+        cw_scan_ring_down(measures, last_bends, recent[CW_SCAN_BENDS_3_BACK], scan);
         /* To Q4, like the swing. The limit never bites, but an analyser cannot tell that squares are positive. */
         measures[CW_SCAN_SPIKE] = 16 * cw_smaller(measures[CW_SCAN_SPIKE], INT32_MAX / 16);
         measures[CW_SCAN_ROUGHNESS] = cw_scan_mean(totals[CW_SCAN_ALL_BENDS], scan->per_bend);

@@ -258,14 +258,14 @@ CW_INLINE void cw_sweep_measures(int32_t *out, const int32_t *notes, const cw_sw
     }
     CW_UNROLL_MANY
     for (uint32_t block = 0u; block < scan->blocks; block++) {
-        cw_scan_bends(measures, recent, totals, blocks[(block * CW_NOTES_A_BLOCK) + CW_NOTE_BENDS]);
+        cw_scan_bends(measures, recent, totals, blocks[(block * CW_NOTES_A_BLOCK) + CW_NOTE_BENDS], scan);
         CW_OPAQUE(measures[CW_SCAN_SPIKE]);
         CW_OPAQUE(totals[CW_SCAN_ALL_BENDS]);
     }
 
     /* As in cw_scan_left_over, one more bend ends at the window's last sample. */
     const int32_t last_bend = (last_three[0] - (2 * last_three[1])) + last_three[2];
-    cw_scan_ring_down(measures, last_bend * last_bend, recent[CW_SCAN_BENDS_3_BACK]);
+    cw_scan_ring_down(measures, last_bend * last_bend, recent[CW_SCAN_BENDS_3_BACK], scan);
     measures[CW_SCAN_RAILED] = notes[CW_SWEEP_RAILED];
     cw_copy(out, measures, CW_SCAN_MEASURES);
     cw_scan_finish(out, recent, totals, scan);

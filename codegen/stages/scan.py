@@ -20,7 +20,8 @@ RAIL_TESTS = 3  # in a block
 FEWEST_BLOCKS = 3  # so that the last two have one before them
 SHORTEST_BLOCK = 4  # samples
 LONGEST_DENSE_BLOCK = 62  # samples; the bends of more could overflow
-RING_DOWN_SHIFT = 4  # no resonance loses more than 15/16 of its energy within two blocks
+USUAL_RING_DOWN = 4  # few resonances lose more than 15/16 of their energy within two blocks
+FASTEST_RING_DOWN = 7
 MEAN_FRACTION = 4  # mean squares are Q4
 RECIPROCAL_FRACTION = 24
 RATIO_FRACTION = 6  # the spike and the roughness are Q6
@@ -51,6 +52,8 @@ class SignalScan(Stage, ScalesWithGain):
     length: Annotated[int, Field(ge=SHORTEST_BLOCK, le=MAX_FRAME, multiple_of=2)]
     dense: bool
     """Every sample goes into a bend. If not, the spike and the roughness are 0."""
+    ring_down: Annotated[int, Field(ge=USUAL_RING_DOWN, le=FASTEST_RING_DOWN)] = USUAL_RING_DOWN
+    """The energy of the engine's resonances halves at most so often within two blocks."""
 
     @property
     def granule(self) -> int:
@@ -123,7 +126,7 @@ class SignalScan(Stage, ScalesWithGain):
         # samples left over have no block two after them, and take the one before them all.
         two_blocks_away = np.hstack([energies[:, 2:], energies[:, [-3, -3, -3]]])
         all_energies = np.column_stack([energies, left_over])
-        excess = (all_energies >> RING_DOWN_SHIFT) - two_blocks_away
+        excess = (all_energies >> self.ring_down) - two_blocks_away
         spike = np.maximum(excess.max(axis=1), 0) << MEAN_FRACTION
         both = np.column_stack([spike, _mean(energies, self._per_bend)])
         return quotient(both, swing[:, None], RATIO_FRACTION, HIGHEST_RATIO)
@@ -186,6 +189,7 @@ class SignalScan(Stage, ScalesWithGain):
             "length": f"{self.length}u",
             "blocks": f"{self.blocks}u",
             "shift": f"{self._shift}u",
+            "ring_down": f"{self.ring_down}u",
             "dense": int(self.dense),
             "per_step": self._per_step,
             "per_bend": self._per_bend,

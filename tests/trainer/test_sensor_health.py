@@ -10,9 +10,9 @@ from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Parameter, Quantity
 from crankwise.codegen.stages.linear import Join
 from crankwise.codegen.stages.samples import Adc
-from crankwise.codegen.stages.scan import MEASURES, SignalScan
+from crankwise.codegen.stages.scan import MEASURES, USUAL_RING_DOWN, SignalScan
 from crankwise.codegen.trimming import trimmed, with_gain
-from crankwise.trainer.checks.sensor_health import scan_limits
+from crankwise.trainer.checks.scan_limits import fitted_ring_down, scan_limits
 from support import (
     as_inputs,
     assert_equivalent,
@@ -127,6 +127,22 @@ def test_a_few_bad_training_cycles_do_not_widen_the_limits(cycles):
     assert poisoned == pytest.approx(clean, rel=0.1)
 
 
+def test_a_valve_that_dies_quickly_is_no_spike_and_a_spike_still_is():
+    rng = np.random.default_rng(0)
+    sound = rng.normal(0, 3, (1000, 600))
+    since_strike = np.maximum(np.arange(600) - 64, 0)
+    sound[:30] += 300 * np.exp(-since_strike / 28) * np.sin(1.4 * since_strike)
+    sound = sound.round().astype(np.int64)
+    spiked = sound + 800 * (np.arange(600) == 300)
+    scan = make_scan(make_adc(600), length=32)
+    assert fitted_ring_down(scan, [sound[30:], spiked[30:40]]) == USUAL_RING_DOWN
+
+    scan = scan.model_copy(update={"ring_down": fitted_ring_down(scan, [sound])})
+    limit = scan_limits(scan, [scan.reference(sound)])["spike"]
+    assert scan.ring_down > USUAL_RING_DOWN
+    assert scan.reference(sound)[:, 0].max() <= limit < scan.reference(spiked)[:, 0].min()
+
+
 @pytest.mark.parametrize(
     ("name", "is_per_sample"), [("phasing", False), ("spectral", False), ("statistics", True)]
 )
@@ -149,7 +165,7 @@ def test_scans_of_every_shape_give_the_same_bits_in_c(bits, cpu, tmp_path):
     scans = [
         *with_gain(make_scan(plain, length=32), plain),
         make_scan(plain, length=4, start=8),
-        make_scan(trimming, length=16, start=160),
+        make_scan(trimming, length=16, start=160).model_copy(update={"ring_down": 7}),
         make_scan(trimming, length=96, dense=False),
     ]
     joined = Join(name=FEATURES, inputs=tuple(scan.name for scan in scans[1:]))

@@ -26,6 +26,12 @@ from crankwise.codegen.stages.scan import (
 )
 from crankwise.codegen.trimming import with_gain
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
+from crankwise.trainer.checks.scan_limits import (
+    TOO_HIGH,
+    UPPER_MARGINS,
+    fitted_ring_down,
+    scan_limits,
+)
 from crankwise.trainer.features.channel import Span
 
 BLOCKS_A_WINDOW = 19  # so that a dropout of 6 % of a window always covers a whole moment
@@ -34,22 +40,10 @@ LONG_BLOCK = 36  # samples; a longer one dilutes a spike
 LONGEST_DENSE_SPAN = 2048  # samples; past this, bends would cost as much as most features do
 QUIET_RECORDS = 400  # in which other parts of the cycle are scanned too
 CYCLE_PARTS = 8
+RING_DOWN_RECORDS = 3000
 SMALLEST_CLASS = 10  # cycles; fewer cannot show what their class looks like
 
-# A training cycle sets no limit if it lies this far past the 10th or 90th percentile of its class.
-TOO_QUIET = 1 / 16
-TOO_HIGH = {"railed": 4, "spike": 8, "roughness": 2}
-# A limit lies this far past the training cycles. Each leaves room for 0.7 times the gain, which
-# halves an energy, and the rest is for the scatter of a few squares.
-LOW_QUANTILE = 0.01
-LOWER_MARGINS = {"swing": 1 / 5, "quiet_stretch": 1 / 3, "quiet_moment": 1 / 6}
-ROUNDING = 0.5  # a lower limit of 1 refuses an exact dropout; below 0.5, noise can be as still
-UPPER_MARGINS = {"railed": 2, "spike": 2, "roughness": 1.5}
-# No upper limit is tighter than these, however smooth the training cycles are.
-HARMLESS_SPIKE = 64  # an edge of four times the RMS step; knock stays below it
-SURELY_NOT_NOISE = 96  # half the roughness of white noise
-HARMLESS_RAILED_SHARE = 1 / 40
-# The same for the roughness that a timed front end measures, in which white noise has 111.
+# The margin and the tightest limit of a timed front end's roughness, in which white noise has 111.
 TIMED_MARGIN = 1.15
 TIMED_NOT_NOISE = 55
 
@@ -170,6 +164,7 @@ def _block_length(samples: int, frame: int) -> int:
 
 
 def _fitted(subject: Subject, scans: list[SignalScan]) -> Guard:
+    scans = [_with_ring_down(subject, scan) for scan in scans]
     stages: list[Stage] = [stage for scan in scans for stage in with_gain(scan, scan.adc)]
     limits = [scan_limits(scan, _sound_examples(subject, scan, stages)) for scan in scans]
     is_timed = any(port.name == ROUGHNESS for port in subject.program.ports)
@@ -200,6 +195,16 @@ def _fitted(subject: Subject, scans: list[SignalScan]) -> Guard:
     return Guard(stages, parameters, rules)
 
 
+def _with_ring_down(subject: Subject, scan: SignalScan) -> SignalScan:
+    if not scan.dense:
+        return scan
+    data = subject.study.data
+    records = data.records.inputs(data.training_sample(RING_DOWN_RECORDS))[SAMPLES]
+    batches = graph.batches({SAMPLES: records})
+    samples = [scan.adc.reference(batch[SAMPLES].astype(np.int64)) for batch in batches]
+    return scan.model_copy(update={"ring_down": fitted_ring_down(scan, samples)})
+
+
 def _sound_examples(subject: Subject, scan: SignalScan, stages: list[Stage]) -> list[Ints]:
     """The scan's measures for groups of records that are alike, and nearly all sound."""
     data = subject.study.data
@@ -226,41 +231,6 @@ def _other_parts_of_cycle(scan: SignalScan, records: np.ndarray) -> Ints:
         for batch in graph.batches({SAMPLES: records}):
             measures.append(scan.reference(adc.reference(batch[SAMPLES].astype(np.int64))))
     return np.vstack(measures)
-
-
-def scan_limits(scan: SignalScan, groups: list[Ints]) -> dict[str, float]:
-    """A limit for each measure that lets every group of records pass, but for its wild ones.
-
-    Each group has a row of the scan's measures for each of its records.
-    """
-    harmless = {
-        "railed": np.floor(HARMLESS_RAILED_SHARE * scan.rail_tests),
-        "spike": HARMLESS_SPIKE,
-        "roughness": SURELY_NOT_NOISE,
-    }
-    tame_groups = [_without_wild_records(group, harmless) for group in groups]
-    limits = {}
-    for measure, margin in LOWER_MARGINS.items():
-        lowest = min(np.quantile(group[measure], LOW_QUANTILE) for group in tame_groups)
-        limits[measure] = np.floor(margin * lowest + ROUNDING)
-    for measure, margin in UPPER_MARGINS.items():
-        highest = max(group[measure].max() for group in tame_groups)
-        limits[measure] = max(margin * highest, harmless[measure])
-    return limits
-
-
-def _without_wild_records(group: Ints, harmless: dict[str, float]) -> dict[str, Ints]:
-    """Each measure, for the records that lie near the bulk of the group in all of them."""
-    columns = dict(zip(MEASURES, group.T, strict=True))
-    is_tame = np.ones(len(group), dtype=bool)
-    for measure in LOWER_MARGINS:
-        low = np.quantile(columns[measure], 0.1)
-        is_tame &= columns[measure] >= np.floor(TOO_QUIET * low)
-    for measure, factor in TOO_HIGH.items():
-        high = np.quantile(columns[measure], 0.9)
-        widens_nothing = harmless[measure] / UPPER_MARGINS[measure]
-        is_tame &= columns[measure] <= max(factor * high, widens_nothing)
-    return {measure: values[is_tame] for measure, values in columns.items()}
 
 
 def _timed_roughness_limit(subject: Subject) -> float:
