@@ -1,5 +1,7 @@
 """The main job at full size: labels, features and the paper's models."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -62,39 +64,25 @@ def feature_errors() -> str:
     return markdown(["Simulated signal", *STABLE], rows)
 
 
+def _model_row(kind: str, built: dict[str, Any]) -> list[Any]:
+    test = built["test"]
+    return [
+        f"`{kind}`",
+        f"{test['accuracy']:.1%}",
+        *(f"{score:.2f}" for score in test["f1"].values()),
+        f"{built['model']['agreement_with_float']:.2%}",
+        built["verify"]["mismatches"],
+        f"{built['timing']['instructions_max']:,}",
+    ]
+
+
 def paper_models() -> str:
-    builds = {
-        "mlp": spectral_study()[1],
-        "random_forest": crankwise(
-            "build",
-            variant(spectral_study()[0], "forest", {'"mlp"': '"random_forest"'}),
-            "--jobs",
-            1,
-        ),
-    }
-    return markdown(
-        [
-            "Simulated",
-            "Accuracy",
-            "F1 normal",
-            "F1 late",
-            "F1 very late",
-            "Agreement",
-            "Mismatches",
-            "Instructions",
-        ],
-        (
-            [
-                f"`{kind}`",
-                f"{built['test']['accuracy']:.1%}",
-                *(f"{score:.2f}" for score in built["test"]["f1"].values()),
-                f"{built['model']['agreement_with_float']:.2%}",
-                built["verify"]["mismatches"],
-                f"{built['timing']['instructions_max']:,}",
-            ]
-            for kind, built in builds.items()
-        ),
-    )
+    mlp_study, mlp_built = spectral_study()
+    forest_study = variant(mlp_study, "forest", {'"mlp"': '"random_forest"'})
+    forest_built = crankwise("build", forest_study, "--jobs", 1)
+    rows = [_model_row("mlp", mlp_built), _model_row("random_forest", forest_built)]
+    headings = ["Simulated", "Accuracy", "F1 normal", "F1 late", "F1 very late"]
+    return markdown([*headings, "Agreement", "Mismatches", "Instructions"], rows)
 
 
 FIGURES = [simulated_labels, cfr_labels, feature_errors, paper_models]

@@ -100,7 +100,7 @@ def _tooth_calls(stream: Stream, made_at: Ints) -> _Calls:
 def _calls_of_teeth(timed: Timed, stream: Stream, rng: np.random.Generator | None) -> list[_Calls]:
     """With no ADC only the order matters, so each call is made at its edge's number."""
     count = len(stream.teeth)
-    most = timed.schedule.poll_teeth
+    most = timed.buffers.poll_teeth
     waits = np.full(count, min(STEADY_POLL_TEETH, most))
     if rng:
         waits = np.minimum(rng.integers(1, 2 * most, count), most)

@@ -45,7 +45,7 @@ def with_teeth(
     if not timed.sampling:
         return Stream(np.zeros((1, 0), np.int16), 0, teeth, marks)
     assert counts is not None
-    ticks = teeth[-1] + timed.schedule.most_shift_ticks
+    ticks = teeth[-1] + timed.buffers.most_shift_ticks
     length = ticks // timed.sampling.ticks_per_sample + timed.sampling.tap_count
     return Stream(np.resize(counts, (length, counts.shape[1])), 0, teeth, marks)
 
@@ -141,7 +141,7 @@ def _pauses(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:
 
 def _lost_samples(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:
     assert timed.sampling
-    for longest in (2, timed.sampling.block_samples, 2 * timed.schedule.ring_samples):
+    for longest in (2, timed.sampling.block_samples, 2 * timed.buffers.ring_samples):
         firsts = rng.integers(1, max(2, len(steady.counts) - 2 * longest), 3).tolist()
         lost = tuple((first, first + int(rng.integers(1, longest + 1))) for first in firsts)
         yield f"up to {longest} lost samples", replace(steady, lost=lost)

@@ -185,7 +185,7 @@ def _with_least_ring(timed: Timed) -> Timed:
 
 
 def _held_samples(timed: Timed) -> int:
-    return timed.schedule.ring_samples + timed.schedule.fed_at_once
+    return timed.buffers.ring_samples + timed.buffers.fed_at_once
 
 
 def _sampling(

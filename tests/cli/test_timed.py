@@ -129,7 +129,7 @@ def test_any_interleaving_gives_the_same_verdicts_and_late_polls_say_so(four, pr
 def test_a_window_in_halves_gives_the_same_records_from_a_smaller_ring(program, stream):
     halved = program.signal.acquisition
     whole = halved.changed(sampling=halved.sampling.model_copy(update={"window_parts": 1}))
-    assert halved.schedule.ring_samples < 0.8 * whole.schedule.ring_samples
+    assert halved.buffers.ring_samples < 0.8 * whole.buffers.ring_samples
     pairs = list(zip(halved.firings(stream), whole.firings(stream), strict=True))
     assert sum(at_once.status == Status.OK for _, at_once in pairs) > 30
     for in_halves, at_once in pairs:

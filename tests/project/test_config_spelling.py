@@ -43,6 +43,10 @@ def test_another_way_of_saving_gives_the_same_config(tmp_path, text):
         ("= 114", "=\N{NO-BREAK SPACE}114", "no-break space"),
         ("114", "114,5", "decimals need a point"),
         ("114", "true", "[data] tdc_deg cannot be true"),
+        ("114", "1e300", "[data] tdc_deg cannot be"),
+        ("114", "-1e7", "[data] tdc_deg cannot be"),
+        ("tdc_deg = 114", "cam_deg = 1e300", "[data] cam_deg cannot be"),
+        ("tdc_deg = 114", "cam_deg = -1e7", "[data] cam_deg cannot be"),
         ("= 80", "= 80e6", "[target] clock_mhz cannot be"),
     ],
 )

@@ -13,6 +13,11 @@ ATTENTION_HEADS = 4
 ENCODER_LAYERS = 2
 FEED_FORWARD_WIDTH = 128
 
+# The cut-off paper's CNN.
+PICTURE_CHANNELS = 8
+PICTURE_PLACES = 18
+PICTURE_FILTERS = 16
+
 TRANSFORMER_STEPS = 16  # into which samples are cut; features make a single step
 RECURRENT_STEPS = 50  # fewer are quicker, but on the rail recipe clearly less accurate
 HEAD_WIDTH = 64  # of the dense layer before the scores
@@ -139,22 +144,25 @@ def _dnn(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
 def _cnn_on_features(entry: Entry, classes: int, settings: Any) -> list[nn.Module]:
     """The cut-off paper's: a dense layer makes a picture of the features for the convolutions."""
 
-    def block(inputs: int) -> list[nn.Module]:
-        return [nn.Conv1d(inputs, 16, 3, padding=1), nn.BatchNorm1d(16), nn.ReLU()]
+    def block(channels: int) -> list[nn.Module]:
+        convolution = nn.Conv1d(channels, PICTURE_FILTERS, kernel_size=3, padding=1)
+        return [convolution, nn.BatchNorm1d(PICTURE_FILTERS), nn.ReLU()]
 
+    pooled_places = PICTURE_PLACES // 4  # after two pools of 2
+    pooled_values = PICTURE_FILTERS * pooled_places
     return [
         nn.Flatten(),
-        nn.Linear(entry.length, 8 * 18),
+        nn.Linear(entry.length, PICTURE_CHANNELS * PICTURE_PLACES),
         nn.ReLU(),
-        nn.Unflatten(1, (8, 18)),
-        *block(8),
+        nn.Unflatten(1, (PICTURE_CHANNELS, PICTURE_PLACES)),
+        *block(PICTURE_CHANNELS),
         nn.AvgPool1d(2),
-        Residual(*block(16), *block(16)),
+        Residual(*block(PICTURE_FILTERS), *block(PICTURE_FILTERS)),
         nn.AvgPool1d(2),
         nn.Flatten(),
-        nn.BatchNorm1d(64),
+        nn.BatchNorm1d(pooled_values),
         nn.Dropout(settings.dropout),
-        nn.Linear(64, classes),
+        nn.Linear(pooled_values, classes),
     ]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import crank, resampling, tables
+from crankwise.codegen.acquisition.timed.buffers import Buffers
 from crankwise.codegen.acquisition.timed.engine import Engine
 from crankwise.codegen.acquisition.timed.schedule import (
     LONGEST_INTERVAL,
@@ -53,6 +54,10 @@ class Timed(Acquisition, TimedSettings):
     @property
     def schedule(self) -> Schedule:
         return _schedule_of(self.model_dump_json(exclude={"kind"}))
+
+    @property
+    def buffers(self) -> Buffers:
+        return Buffers(self.schedule)
 
     @property
     def closing_deg(self) -> float:
@@ -151,7 +156,7 @@ def _schedule_of(settings: str) -> Schedule:
 
 
 def _prove_sampling(proof: Proof, sampling: Sampling, schedule: Schedule) -> None:
-    ring_samples = schedule.ring_samples
+    ring_samples = Buffers(schedule).ring_samples
     magnitudes = np.abs(sampling.taps)
     proof.require(
         len(sampling.taps) == resampling.PHASES and sampling.tap_count in range(4, MAX_TAPS, 2),

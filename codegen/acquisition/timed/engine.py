@@ -6,6 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import crank, resampling
+from crankwise.codegen.acquisition.timed.buffers import Buffers
 from crankwise.codegen.acquisition.timed.decoder import (
     FUEL_CUT,
     FUELLED,
@@ -39,7 +40,7 @@ class Engine:
         self._settings = schedule.settings
         self._stream = stream
         self._angle_centideg = angle_centideg
-        self._ring_samples = schedule.ring_samples if self._settings.sampling else 0
+        self._ring_samples = Buffers(schedule).ring_samples if self._settings.sampling else 0
         self._speed_shift = schedule.speed_shift
         self._probed = self._nothing_probed()
         self.decoder = ToothDecoder(

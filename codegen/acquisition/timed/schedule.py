@@ -1,4 +1,4 @@
-"""What is due at which tooth, and the memory that it takes.
+"""What is due at which tooth.
 
 Places on the wheel are exact fractions, so that the tables are the same on every machine.
 """
@@ -11,18 +11,16 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from crankwise.codegen.acquisition.timed.decoder import HISTORY_TEETH, LOOKAHEAD_EDGES
+from crankwise.codegen.acquisition.timed.decoder import LOOKAHEAD_EDGES
 from crankwise.codegen.acquisition.timed.pattern import tooth_rules
 from crankwise.codegen.acquisition.timed.settings import CrankWindow, Sampling, TimedSettings
 
 PIECE_SAMPLES = 64  # at most, so that the rounding of their step cannot add up
-MOST_FED_AT_ONCE = 224  # samples: half of the usual window, and a tooth
 SHARE_BITS = 30
 WEIGHT_BITS = 14
 TURN_RATIO_BITS = 16
 LONGEST_INTERVAL = 2**24 - 1  # ticks; the decoder's products then fit 32 bits
 IMMEDIATE_BITS = 8  # a constant with no more significant bits fits into an Arm instruction
-POLL_PERIOD_S = 0.005  # with no ADC, the queue holds the edges of at least this long
 WAIT_SHARE = Fraction(7, 8)  # an eighth of a span may come out of the margin below trained speeds
 
 
@@ -161,64 +159,6 @@ class Schedule:
     def turn_ratio(self, span: Span) -> int:
         """A whole turn, in 2**-16 of the span."""
         return (self.wheel.positions << TURN_RATIO_BITS) // span.positions
-
-    @property
-    def tooth_slots(self) -> int:
-        span_teeth = max(rule.span_teeth for rule in self.rules)
-        return _power_of_two(max(self.most_teeth + 1, span_teeth, HISTORY_TEETH))
-
-    @property
-    def edge_slots(self) -> int:
-        """The edges that may come while a span waits for its samples, and then for poll."""
-        settings = self.settings
-        wait_ticks = POLL_PERIOD_S * settings.timer_hz
-        if settings.sampling:
-            sampling = settings.sampling
-            wait_ticks = 3 * sampling.block_ticks + sampling.reach_ticks + self.most_shift_ticks
-        positions = wait_ticks * settings.highest_rpm / settings.ticks_at_one_rpm(1)
-        return _power_of_two(math.ceil(positions) + LOOKAHEAD_EDGES + 2)
-
-    @property
-    def poll_teeth(self) -> int:
-        """With no ADC, poll may wait for so many edges, beside those that it has left unread."""
-        return self.edge_slots - LOOKAHEAD_EDGES
-
-    @property
-    def most_shift_ticks(self) -> int:
-        """By which the calibrated angle can move a span's samples."""
-        sampling = self.settings.sampling
-        if not sampling or not sampling.max_angle_centideg:
-            return 0
-        return 1 + max(
-            span.longest_ticks * sampling.max_angle_centideg * self.centideg_share(span)
-            >> SHARE_BITS
-            for span in self.spans
-            if span.task == Task.SAMPLES
-        )
-
-    @property
-    def ring_samples(self) -> int:
-        """The longest span, a block for it to arrive, and a block for poll to come."""
-        sampling = self.settings.sampling
-        assert sampling
-        ticks = max(span.longest_ticks for span in self.spans if span.task == Task.SAMPLES)
-        window = (ticks + self.most_shift_ticks) // sampling.ticks_per_sample
-        samples = window + 2 * sampling.block_samples + sampling.tap_count + 2
-        # In an even ring, blocks stay aligned and are copied sooner. A ring for whole windows keeps
-        # its size, since that is for how long a stored program distrusts what follows a loss.
-        return samples + samples % sampling.window_parts
-
-    @property
-    def fed_at_once(self) -> int:
-        """The samples that are resampled onto the stack, before the stages get them in one call.
-
-        A window in halves spends some of the RAM that it saves on making fewer of those calls.
-        """
-        assert self.settings.sampling
-        if self.settings.sampling.window_parts == 1:
-            return PIECE_SAMPLES
-        longest = max(sum(piece.count for piece in span.pieces) for span in self.spans)
-        return min(longest, MOST_FED_AT_ONCE)
 
     def _positions_in(self, degrees: float) -> Fraction:
         return Fraction(round(degrees * 1000), 360_000) * self.wheel.positions
@@ -409,7 +349,3 @@ class Schedule:
                 last_tooth = first_tooth + self.wheel.teeth
                 yield replace(self._span(Task.TURN, first_tooth, last_tooth), turn=turn)
                 first_tooth = last_tooth
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import crank, resampling
+from crankwise.codegen.acquisition.timed.buffers import Buffers
 from crankwise.codegen.acquisition.timed.engine import delay_ticks
 from crankwise.codegen.acquisition.timed.pattern import ordinary_runs
 from crankwise.codegen.acquisition.timed.schedule import Schedule, Span, Task
@@ -37,6 +38,7 @@ def _array(
 def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
     """Store the tables, and give what the templates fill in."""
     settings = schedule.settings
+    buffers = Buffers(schedule)
     constants.kernels.add("engine_tables")
     distinct_rules = list(dict.fromkeys(schedule.rules))
     rule_numbers = np.array([distinct_rules.index(rule) for rule in schedule.rules])
@@ -63,7 +65,7 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
     if settings.sampling:
         macros |= {
             "CW_FILTERS": constants.table("timed_filters", settings.sampling.taps, 16),
-            "CW_FED_AT_ONCE": schedule.fed_at_once,
+            "CW_FED_AT_ONCE": buffers.fed_at_once,
             "CW_DELAY_TICKS": delay_ticks(settings.sampling),
             "CW_ROUGHNESS_PROBES": resampling.PROBES // settings.sampling.window_parts,
         }
@@ -80,7 +82,7 @@ def context(schedule: Schedule, constants: Constants) -> dict[str, Any]:
         }
     return {
         "timed": settings,
-        "schedule": schedule,
+        "buffers": buffers,
         "angle_parameter": ANGLE,
         "learning_turns": crank.LEARNING_TURNS,
         "engine_macros": {name: _c_value(value) for name, value in macros.items()},
