@@ -31,6 +31,10 @@ CAMPAIGNS = {
     "five-cylinders": Campaign(
         Production(runs=75, cycles=36, knock=0.3, cylinders=5), test_share=0.33
     ),
+    # Each seed has other paths from the cylinders to the sensor, and some suit a chip better.
+    "five-other-cylinders": Campaign(
+        Production(runs=60, cycles=30, knock=0.3, cylinders=5, seed=12), test_share=0.33
+    ),
     "knocking": Campaign(Production(runs=48, cycles=40, knock=0.3), test_share=0.33),
     "never-knocking": Campaign(
         Production(runs=32, cycles=30, block=KNOCK_SENSOR, seed=1), test_share=0.33
@@ -123,7 +127,8 @@ def _beside_a_chip(campaign: str) -> dict[str, object]:
 
 
 def knock_beside_a_chip() -> str:
-    return _table([_beside_a_chip("one-cylinder"), _beside_a_chip("five-cylinders")])
+    campaigns = ("one-cylinder", "five-cylinders", "five-other-cylinders")
+    return _table([_beside_a_chip(campaign) for campaign in campaigns])
 
 
 def _ca50_in_knock(title: str, trained_on: str) -> dict[str, object]:

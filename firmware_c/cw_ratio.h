@@ -129,12 +129,13 @@ CW_INLINE void cw_ratios(int32_t *values, const int32_t *divisors, const cw_divi
     }
 }
 
-/* 2^15 * log2(value). A value below 1 counts as 1. knots has 2^15 * log2(1 + i / 64), for i up to 64. */
-CW_INLINE void cw_logarithms(int32_t *values, uint32_t count, const uint16_t *knots)
+/* 2^15 * log2(value + offset). A sum below 1 counts as 1. knots has 2^15 * log2(1 + i / 64), for i up to 64. */
+CW_INLINE void cw_logarithms(int32_t *values, uint32_t count, int32_t offset, const uint16_t *knots)
 {
     CW_ROLLED
     for (uint32_t i = 0u; i < count; i++) {
-        const uint32_t positive = (values[i] < 1) ? 1u : (uint32_t)values[i];
+        const int32_t sum = values[i] + offset;
+        const uint32_t positive = (sum < 1) ? 1u : (uint32_t)sum;
         const uint32_t length = cw_bit_length(positive);
         const uint32_t top = positive << ((32u - length) & 31u);
         const uint16_t *knot = &knots[(top >> 25u) & 63u];

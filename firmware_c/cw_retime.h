@@ -76,9 +76,10 @@ CW_INLINE void cw_retime(int32_t *out, const int32_t *sums, int32_t rpm, const c
     int32_t sum = (position < end) ? cw_sum_at(sums, position) : 0;
     int32_t rise = sum - sums[0];
 
-    CW_ROLLED
+    CW_UNROLL_THREE
     for (uint32_t i = 0u; i < heard; i++) {
         position += (uint32_t)step;
+        CW_OPAQUE(position); /* or the compiler keeps a multiple of it for each use, and runs out of registers */
         const int32_t next_sum = cw_sum_at(sums, position);
         const int32_t next_rise = next_sum - sum;
         const int32_t change = cw_mul_q32(next_rise - rise, reciprocal);

@@ -72,16 +72,20 @@ class Ratio(Stage):
 
 
 class Logarithm(Stage):
-    """LOG_UNIT * log2 of each input. One below 1 counts as 1."""
+    """LOG_UNIT * log2 of each input plus `offset`. A sum below 1 counts as 1."""
 
     kind: Literal["logarithm"] = "logarithm"
     in_place: ClassVar[bool] = True
 
+    offset: Annotated[int, Field(ge=0)] = 0
+    """Values far below it then differ by next to nothing."""
+
     def describe(self) -> str:
-        return f"The logarithm to base 2 of each value of {self.inputs[0]}, in Q15."
+        added = f" plus {self.offset}" if self.offset else ""
+        return f"The logarithm to base 2 of each value of {self.inputs[0]}{added}, in Q15."
 
     def reference(self, *inputs: Ints) -> Ints:
-        positive = np.maximum(inputs[0], 1)
+        positive = np.maximum(inputs[0] + self.offset, 1)
         length = bit_length(positive)
         # With its highest bit at the top of 32, the next 6 choose a knot and 15 more interpolate.
         mantissa = positive << (32 - length)
@@ -92,9 +96,13 @@ class Logarithm(Stage):
 
     def bounds(self, proof: Proof, *inputs: Bounds) -> Bounds:
         (source,) = inputs
-        return Bounds.each(0, LOG_UNIT * max(source.peak, 1).bit_length(), len(source))
+        if self.offset:
+            proof.fits("a value with the offset", source.peak + self.offset, 32)
+        highest = max(source.peak + self.offset, 1)
+        low = int(self.reference(source.low.astype(np.int64)).min())
+        return Bounds.each(low, LOG_UNIT * highest.bit_length(), len(source))
 
     def emit(self, code: StageCode) -> None:
         code.use("ratio")
         knots = code.table("knots", _LOG_KNOTS, 16, signed=False)
-        code.on_finish(f"cw_logarithms({code.output}, {code.size}u, {knots});")
+        code.on_finish(f"cw_logarithms({code.output}, {code.size}u, {self.offset}, {knots});")

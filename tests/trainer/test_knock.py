@@ -13,6 +13,7 @@ from crankwise.sim.engines.hcci import ANGLES, Hcci
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.trainer.config.labels import Labels
 from crankwise.trainer.explanation import evidence
+from crankwise.trainer.features.knock import FLOOR_SHARE
 from crankwise.trainer.labelling.classes import classify
 from support import (
     QUICK_FEATURES,
@@ -59,8 +60,8 @@ def band_levels(counts, rpm, frames):
     front = make_front(make_signal(7200), set="knock", knock_frames=frames)
     inputs = as_inputs(np.round(counts).astype(int)[None]) | {"rpm": np.array([[rpm]])}
     (integers,) = front.compute(inputs)
-    levels = [each.physical(value) for each, value in zip(front.features, integers, strict=True)]
-    return np.reshape(levels[: 16 * frames], (frames, 16))
+    decibels = [each.physical(value) for each, value in zip(front.features, integers, strict=True)]
+    return 10 ** (np.reshape(decibels[: 16 * frames], (frames, 16)) / 20) - 2048 * FLOOR_SHARE
 
 
 @pytest.mark.parametrize("rpm", [800, 2000, 6000])
@@ -75,9 +76,8 @@ def test_a_tone_stays_in_its_band_at_any_speed(rpm, hertz, band):
     assert levels[band] == pytest.approx(400 * np.sqrt(filled / 2), rel=0.22)
 
 
-def test_beside_other_sets_the_bands_are_in_decibels():
-    front = make_front(make_signal(7200), set=["phasing", "knock"])
-    assert {each.unit for each in front.features if "ringing" in each.name} == {"dB"}
+def test_a_quiet_band_reads_as_the_floor():
+    assert band_levels(np.zeros(7200), 2000, 3) == pytest.approx(0, abs=0.01)
 
 
 def test_frames_tell_when_a_tone_sounds():
@@ -170,6 +170,12 @@ def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
     true_bar = pl.read_csv(tmp_path / "truth.csv")["knock_bar"].to_numpy()
     assert result["knock_centibar"].min() >= 0
     assert says_knock[true_bar > 2].mean() > 0.9 and says_knock[true_bar == 0].mean() < 0.03
+
+    # Knock that is twice as heavy as any in training is still knock.
+    heaviest = {name: values[np.argsort(true_bar)[-5:]] for name, values in inputs.items()}
+    heavier = program.run(heaviest | {"samples": np.clip(2 * heaviest["samples"], -2048, 2047)})
+    assert (heavier["class_index"] == 3).all()
+    assert (heavier["knock_centibar"] >= program.run(heaviest)["knock_centibar"]).all()
 
     # The many quiet cycles must not hide how far off the others are.
     errors = np.abs(result["knock_centibar"] - 100 * true_bar)

@@ -15,7 +15,7 @@ from crankwise.codegen.stages.ratios import Logarithm
 from crankwise.codegen.stages.retiming import RunningSum
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.section import Window
-from crankwise.trainer.features.channel import Channel, Feature, Inputs, Span, feature, log_feature
+from crankwise.trainer.features.channel import Channel, Feature, Inputs, Span, log_feature
 from crankwise.trainer.features.feature_set import FeatureSet, Round
 
 RATE_HZ = 32_000  # holds the first four modes of a car engine's chamber
@@ -25,6 +25,9 @@ NARROWEST_BAND_HZ = math.ceil(RATE_HZ * (MOST_FRAMES + 1) / (2 * STEPS))  # a bi
 LOWEST_HZ = 1000  # the first mode of a bore of half a metre
 NARROWEST_WINDOW_DEG = 5
 HANN_RMS = math.sqrt(3 / 8)
+# Of the ADC's full scale, added to each band's RMS. In plain decibels, the noise of the quiet bands
+# would count as much as knock does.
+FLOOR_SHARE = 1 / 700
 
 # What cross-validation tries. The first of each is the plain choice.
 # Frames tell knock from a valve that strikes in the window, whose ringing dies sooner.
@@ -73,28 +76,21 @@ class Knock(FeatureSet):
         ]
 
     def add_features(self, inputs: Inputs) -> list[Feature]:
-        """Alone, the bands are amplitudes: in decibels, the quiet ones' noise would count as much.
+        return [channel.named(band) for channel in inputs.channels for band in self._bands(channel)]
 
-        Beside other sets they are decibels, since heavy knock lies so far out in amplitude that it
-        would throw the other estimates, such as CA50.
-        """
-        return [
-            channel.named(band)
-            for channel in inputs.channels
-            for band in self._bands(channel, in_decibels=inputs.has_other_sets)
-        ]
-
-    def _bands(self, channel: Channel, in_decibels: bool) -> list[Feature]:
+    def _bands(self, channel: Channel) -> list[Feature]:
+        """In decibels, since heavy knock lies so far out in amplitude that it would be refused."""
         frames = self.knock_frames or FRAME_COUNTS[0]
         length = 2 * STEPS // (frames + 1)  # they overlap by half
         bin_hz = RATE_HZ / length
         window = self._window(channel)
         edges = self._band_edges(bin_hz)
         sums = channel.add(RunningSum, "sums", channel.adc, start=window.start, stop=window.stop)
+        peak = channel.graph.bounds(channel.adc).peak
         spectrum = add_spectrum_in_time(
             channel.graph,
             sums,
-            peak=channel.graph.bounds(channel.adc).peak,
+            peak=peak,
             step_at_1_rpm=6 * channel.samples_a_degree / RATE_HZ,
             length=length,
             frames=frames,
@@ -112,21 +108,19 @@ class Knock(FeatureSet):
             pieces=1,
             shift=shift,
         )
-        if in_decibels:
-            bands = channel.add(Logarithm, "log_knock_bands", bands)
 
         # So that each is the band's RMS over its frame.
         taper_rms = HANN_RMS if frames > 1 else 1.0
         scale = 2 ** (shift / 2) / spectrum.gain * math.sqrt(2) / length / taper_rms
+        floor = round(FLOOR_SHARE * peak / scale)
+        levels = channel.add(Logarithm, "log_knock_bands", bands, offset=floor)
+
         features = []
         for column, (frame, (first, end)) in enumerate(product(range(frames), pairwise(edges))):
             name = f"ringing_{first * bin_hz:.0f}_{end * bin_hz:.0f}_hz"
             if frames > 1:
                 name += f"_frame_{frame + 1}"
-            if in_decibels:
-                band = log_feature(bands, column, name, scale, group="ringing")
-            else:
-                band = feature(bands, column, name, "counts", scale, group="ringing")
+            band = log_feature(levels, column, name, scale, group="ringing")
             features.append(replace(band, on_curve=True))
         return features
 

@@ -10,7 +10,7 @@ from crankwise.codegen.lowering.builder import Builder, Tensor
 from crankwise.trainer.labelling.columns import Column
 from crankwise.trainer.targets.tables import INTERVALS, REACH, add_table, knots
 
-# A label that scatters by a share of itself is noisy, so a small, smooth network does best. More
+# A label that scatters by a share of itself is noisy, so a small network does best. More
 # features hold more noise, and more decay than they need would flatten the heaviest cycles.
 NOISY_HIDDEN_UNITS = (16, 8)
 WEIGHT_DECAY_A_FEATURE = 1 / 6
@@ -72,11 +72,7 @@ class LogScale(Scale):
         if kind != "mlp":
             return {}
         weight_decay = min(WEIGHT_DECAY_A_FEATURE * feature_count, MOST_WEIGHT_DECAY)
-        return {
-            "hidden_layer_sizes": NOISY_HIDDEN_UNITS,
-            "activation": "tanh",
-            "alpha": weight_decay,
-        }
+        return {"hidden_layer_sizes": NOISY_HIDDEN_UNITS, "alpha": weight_decay}
 
     def telling(self, estimates: Floats) -> np.ndarray:
         """Most cycles are quiet and next to exact, and would hide the errors of the rest."""
