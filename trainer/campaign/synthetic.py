@@ -46,7 +46,7 @@ def synthetic_by_cylinder(
 def _of_cylinder(
     plan: PressurePlan, data: Dataset, task: Task, front: FrontEnd, cycles: Examples, cylinder: int
 ) -> Synthetic:
-    signal = data.signal
+    signal = front.signal  # which has the crank only where the features read it
     limits = tuple(plan.settings.ca50_limits_deg)
     wanted = Wanted(task.trained_range(SYNTHETIC_QUANTITY), limits, task.training.seed)
     span = task.features.span(signal.samples)
