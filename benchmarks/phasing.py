@@ -30,7 +30,6 @@ NO_BASELINE = {"[target]": "[report]\nablation = false\nbaseline = false\n[targe
 PLAIN_SEGMENTS = {"[features]": "[features]\nsegment_deg = 3.6\nenvelopes = false"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
 FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax_rpm"}
-TIMED_KERNELS = ("engine", "ring", "resample", "crank", "teeth", "teeth_follow", "teeth_search")
 OUTCOMES = {
     "harmless": "Changed nothing",
     "caught": "Caught by `verify`",
@@ -221,18 +220,32 @@ def planted_faults() -> str:
     crankwise("simulate", "hcci", small, "--runs", 16, "--cycles", 10)
     spectral = variant(small, "spectral", NO_BASELINE | {'"phasing"': '"spectral"'})
     phasing = variant(small, "plain", NO_BASELINE | PLAIN_SEGMENTS)
-    write_recipe(Production(runs=14, cycles=10, **FOUR), WORK / "small-four")
-    with_crank = {'"phasing"': '["phasing", "crank"]'}
-    timed = variant(WORK / "small-four", "crank", NO_BASELINE | PLAIN_SEGMENTS | with_crank)
-    for study in (phasing, spectral, timed):
+    for study in (phasing, spectral):
         crankwise("build", study, "--jobs", 1)
 
     plantings = [
         Planting("`phasing`: its pass over the samples", phasing, 12, ("sweep",)),
         Planting("`phasing`: anywhere", phasing, 16),
         Planting("`spectral`: anywhere", spectral, 8),
-        Planting("Four cylinders, with `crank`: the timed front end", timed, 10, TIMED_KERNELS),
     ]
+    return _outcome_table(plantings)
+
+
+def planted_timed_faults() -> str:
+    """Some runs have a fuel cut, without which the firmware has no code to learn the wheel."""
+    write_recipe(Production(runs=12, cycles=22, fuel_cuts=0.3, **FOUR), WORK / "small-four")
+    with_crank = {'"phasing"': '["phasing", "crank"]'}
+    timed = variant(WORK / "small-four", "crank", NO_BASELINE | PLAIN_SEGMENTS | with_crank)
+    crankwise("build", timed, "--jobs", 1)
+    plantings = [
+        Planting("The tooth decoder", timed, 9, ("teeth", "teeth_follow", "teeth_search")),
+        Planting("Crank speed and the wheel's errors", timed, 4, ("crank",)),
+        Planting("Poll, the ring and resampling", timed, 6, ("engine", "ring", "resample")),
+    ]
+    return _outcome_table(plantings)
+
+
+def _outcome_table(plantings: list[Planting]) -> str:
     rows = []
     for title, study, count, kernels in plantings:
         counts = Counter(outcomes(study, WORK / f"{study.name}-mutated", count, kernels))
@@ -240,4 +253,11 @@ def planted_faults() -> str:
     return markdown(["Planted in", "Faults", *OUTCOMES.values()], rows)
 
 
-FIGURES = [planted_faults, phasing_seeds, unplugged_run, four_cylinders, sensor_faults]
+FIGURES = [
+    planted_faults,
+    planted_timed_faults,
+    phasing_seeds,
+    unplugged_run,
+    four_cylinders,
+    sensor_faults,
+]

@@ -17,6 +17,7 @@ from crankwise.codegen.ir.interpreter import Interpreter, is_whole
 from crankwise.codegen.ir.names import ANGLE, CLASS_INDEX, CYLINDER, FEATURES, RPM, SAMPLES, STATUS
 from crankwise.codegen.program import Program
 from crankwise.sim import hostile
+from crankwise.sim.random_streams import random_streams
 from crankwise.sim.replay import Replay, expected_verdicts, replay_of
 from crankwise.sim.streams import hostile_streams, turning
 from crankwise.sim.targets.host import Host
@@ -24,6 +25,7 @@ from crankwise.sim.targets.machine import UNWRITTEN, Machine
 from crankwise.sim.vectors import save_vectors
 
 EMULATED_STREAMS = 4  # recordings; the host replays them all
+RANDOM_STREAMS = 40  # on the host alone, since they try code that is the same on every CPU
 RECALIBRATED = 6  # records of each group, under each hostile calibration
 TYPICAL_ROWS = 16  # of each batch's features, about which the hostile ones stray
 EXAMPLE_ROWS = 8  # of each batch, for other calibrations and for the vectors
@@ -201,6 +203,8 @@ class Checker:
         assert signal
         for name, stream in hostile_streams(timed, len(signal.channels)):
             self._replay(f"hostile stream ({name})", stream, emulated=True)
+        for name, stream in random_streams(timed, len(signal.channels), RANDOM_STREAMS, seed=0):
+            self._replay(f"hostile stream ({name})", stream, emulated=False)
         counts = None
         if timed.sampling:
             counts = hostile.hostile_records(signal)[1][SAMPLES][-1].reshape(signal.samples, -1)

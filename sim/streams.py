@@ -94,6 +94,7 @@ def hostile_streams(timed: Timed, channels: int) -> Named:
     swinging_rpm = timed.highest_rpm / (1 + CRANKING_SWING)
     yield "a swinging speed", turning(timed, swinging_rpm, 3, quiet, CRANKING_SWING, 1.0)
     yield from _tooth_faults(timed, turning(timed, rpm, 5, quiet), rng)
+    yield from _resynchronising(timed, turning(timed, rpm, 9, quiet))
     yield from _pauses(timed, turning(timed, rpm, 4, quiet), rng)
     if timed.sampling:
         yield from _lost_samples(timed, turning(timed, rpm, 4, quiet), rng)
@@ -123,6 +124,23 @@ def _tooth_faults(timed: Timed, steady: Stream, rng: np.random.Generator) -> Nam
     wrong = np.isin(numbers, [spots[0], timed.teeth_per_cycle])
     yield "wrong marks", replace(steady, marks=steady.marks ^ wrong)
     yield "marks that stop", replace(steady, marks=steady.marks & (numbers <= len(teeth) // 4))
+
+
+def _resynchronising(timed: Timed, steady: Stream) -> Named:
+    """The decoder remembers which teeth were absent, and goes by that after it has lost the count.
+
+    They are absent in the cycles 2 to 4. A tooth is lost in that time, and another after it.
+    """
+    numbers = np.arange(len(steady.teeth))
+    cycles = numbers // timed.teeth_per_cycle
+    is_after_gap = timed.wheel.pitches_before[numbers % timed.wheel.teeth] > 1
+    after_gaps = np.flatnonzero(is_after_gap & (cycles >= 2) & (cycles <= 4))
+    if not len(after_gaps):
+        return
+    lost = np.array([3, 6]) * timed.teeth_per_cycle + timed.teeth_per_cycle // 4
+    for side, absent in (("before", after_gaps - 1), ("after", after_gaps)):
+        name = f"lost teeth, with and without those {side} the gap"
+        yield name, without_edges(steady, np.union1d(absent, lost))
 
 
 def _pauses(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:

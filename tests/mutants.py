@@ -6,14 +6,19 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from crankwise.codegen import Program
+from crankwise.codegen.acquisition.timed import timed_of
 from crankwise.codegen.ir.interpreter import Interpreter
+from crankwise.codegen.ir.names import ANGLE
 from crankwise.sim.checker import expected_values
+from crankwise.sim.random_streams import random_streams
+from crankwise.sim.replay import replay_of
 from crankwise.sim.targets.cpus import CPUS
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.emulator import TIME_LIMIT_S
@@ -27,6 +32,8 @@ FAULTS = {
     r"(?<= )[<>](?= )": {"<": ">", ">": "<"}.get,
     r"(?<= )[+-](?= )": {"+": "-", "-": "+"}.get,
 }
+TRIAL_STREAMS = 400  # ten times what `verify` has
+EMULATED_TRIAL_STREAMS = 20
 # Long enough for `verify` to report firmware that hangs on the emulator.
 VERIFY_SECONDS = 4 * TIME_LIMIT_S
 # The firmware runs inside `verify`, so a wild access or a division by zero ends that too.
@@ -62,9 +69,45 @@ def _chosen_faults(headers, count):
 
 
 def _changes_behaviour(study):
-    """On far more inputs than `verify` has: the recordings at random gains, with noise."""
+    """On far more inputs than `verify` has."""
     program = Program.load(study / "build/model.json")
     firmware = study / "build/firmware"
+    if timed_of(program.signal) and _changes_verdicts_of_streams(study, program, firmware):
+        return True
+    return _changes_values_of_records(study, program, firmware)
+
+
+@cache
+def _unseen_replays(model_file):
+    """Random streams of another seed than `verify`'s, half of them at another calibrated angle."""
+    program = Program.load(model_file)
+    timed = timed_of(program.signal)
+    widest = timed.sampling.max_angle_centideg if timed.sampling else 0
+    rng = np.random.default_rng(1)
+    replays = []
+    for _, stream in random_streams(timed, len(program.signal.channels), TRIAL_STREAMS, seed=1):
+        changes = None
+        if widest and rng.integers(2):
+            changes = {ANGLE: [int(rng.integers(-widest, widest + 1))]}
+        replays.append(replay_of(program, stream, rng, changes))
+    return replays
+
+
+def _changes_verdicts_of_streams(study, program, firmware):
+    replays = _unseen_replays(study / "build/model.json")
+    with Host(program, firmware) as host:
+        if any(_differs(host, replay) for replay in replays):
+            return True
+    ecu = Ecu(program, firmware, CPUS["cortex-m4"])
+    return any(_differs(ecu, replay) for replay in replays[:EMULATED_TRIAL_STREAMS])
+
+
+def _differs(machine, replay):
+    return not np.array_equal(machine.replayed(replay), replay.verdicts)
+
+
+def _changes_values_of_records(study, program, firmware):
+    """The recordings at random gains, with noise."""
     rng = np.random.default_rng(1)
     ecu = Ecu(program, firmware, CPUS["cortex-m4"], traced=True)
     with Host(program, firmware, traced=True) as host:
@@ -111,5 +154,7 @@ def outcomes(study, scratch, count, kernels=None):
         fault.path.write_text(text)
         if outcome != "caught":
             line = text.count("\n", 0, fault.start) + 1
-            print(f"{outcome}: {fault.replacement!r} at {fault.path.name}:{line}", file=sys.stderr)
+            code = text.splitlines()[line - 1].strip()
+            place = f"{fault.path.name}:{line}"
+            print(f"{outcome}: {fault.replacement!r} at {place}: {code}", file=sys.stderr)
         yield outcome
