@@ -1,5 +1,6 @@
 """The other three papers' recipes at full size: their models, and how long `compare` takes."""
 
+import sys
 import tempfile
 from functools import cache
 from itertools import islice
@@ -53,13 +54,10 @@ def _compared(folder: Path) -> Compared:
     )
     trained = [outcome for outcome in outcomes if outcome.program]
     its_prices = list(prices(config, [outcome.program for outcome in trained], jobs=1))
+    for outcome in outcomes:
+        if outcome.refusal:
+            print(f"{outcome.entry.name} was refused: {outcome.refusal}", file=sys.stderr)
     return Compared(trained, its_prices, (cpu_seconds() - started) / 60)
-
-
-def _rail_by_run() -> Path:
-    """Its random split would train every network a second time."""
-    changes = {"[compare]": "[compare]\nrandom_shares = []"}
-    return variant(_recipe("rail-pressure"), "by-run", changes)
 
 
 def _compare_time(what: str, folder: Path) -> str:
@@ -76,7 +74,7 @@ def compare_audio() -> str:
 
 
 def compare_rail() -> str:
-    return _compare_time("`rail-pressure`, without its random split,", _rail_by_run())
+    return _compare_time("`rail-pressure`", _recipe("rail-pressure"))
 
 
 def compare_cutoff() -> str:
@@ -105,7 +103,7 @@ def _network_cells(folder: Path, outcome: Outcome, price: Price) -> list[Any]:
 def networks() -> str:
     folders = {
         "cylinder-cutoff": variant(_recipe("cylinder-cutoff"), "networks", CUTOFF_NETWORKS),
-        "rail-pressure": _rail_by_run(),
+        "rail-pressure": _recipe("rail-pressure"),
     }
     rows = []
     for name, folder in folders.items():

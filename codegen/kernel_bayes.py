@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -75,14 +75,14 @@ class KernelNaiveBayes(ClassifierMixin, BaseEstimator):
         widths = self._kernel_widths(X, ranges)
         low = X.min(axis=0) - TAIL_BANDWIDTHS * widths
         high = X.max(axis=0) + TAIL_BANDWIDTHS * widths
-        log_sums = [
-            logsumexp(-0.5 * ((knot - X) / widths) ** 2, axis=0, b=weights[:, None])
+        sums = [
+            weights @ np.exp(-0.5 * ((knot - X) / widths) ** 2)
             for knot in np.linspace(low, high, self.knots)
         ]
-        log_area = np.log(weights.sum() * widths * np.sqrt(2 * np.pi))
-        log_floor = np.log(FLOOR / ranges)
-        log_values = np.logaddexp(np.array(log_sums) - log_area, log_floor)
-        log_values[[0, -1]] = log_floor
+        area = weights.sum() * widths * np.sqrt(2 * np.pi)
+        floor = FLOOR / ranges
+        log_values = np.log(np.array(sums) / area + floor)
+        log_values[[0, -1]] = np.log(floor)
         return _Density(low, high, log_values.T)
 
     def log_terms(self, X: Floats) -> Floats:

@@ -25,7 +25,7 @@ from crankwise.trainer.progress import Track, untracked
 from crankwise.trainer.search import choose_features
 from crankwise.trainer.sources import Source
 from crankwise.trainer.study import Study
-from crankwise.trainer.trained import fit_program
+from crankwise.trainer.trained import scores_without_checks
 from crankwise.trainer.training import check_parameters, train_on
 
 
@@ -103,7 +103,8 @@ def compare(
     estimates = dict.fromkeys(name for entry in entries for name in entry.model.estimates)
     # One reading of the recordings serves every entry.
     plans = plans.model_copy(update={"model": plans.model.changed(estimates=tuple(estimates))})
-    whole = replace(Study.open(plans, sources, track, jobs), track=untracked)
+    whole = Study.open(plans, sources, track, jobs)
+    whole = replace(whole, track=untracked, tries_selections=len(settings.selectors) > 1)
     outcomes = []
     for group, study in _groups(whole) if settings.by_folder else [("", whole)]:
         splits = [_at_random(study, share) for share in settings.random_shares]
@@ -172,5 +173,4 @@ def _scored_again(task: Task, split: Study) -> dict[str, Any]:
 
     As in the papers, no check may withhold a verdict.
     """
-    trained = fit_program(split, split.task(task.features, task.model), checked=False)
-    return trained.scores(split.data.test)
+    return scores_without_checks(split, split.task(task.features, task.model))

@@ -48,6 +48,8 @@ class Study:
     jobs: int = 1
     fold_units: Ints | None = None
     """What stays on one side of a fold, for each cycle. By default its run."""
+    tries_selections: bool = False
+    """Several selections of the same features will be trained, so work on all of them pays."""
     _remembered: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod

@@ -12,9 +12,9 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.assembly import assemble
 from crankwise.trainer.campaign.truth import answers_of, program_scores
 from crankwise.trainer.checks import Subject, run_on_every_cycle, with_checks
-from crankwise.trainer.features import build_front_end
+from crankwise.trainer.features import FrontEnd, build_front_end
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
-from crankwise.trainer.learning.fitting import by_cylinder, fit
+from crankwise.trainer.learning.fitting import Model, Preparation, by_cylinder, fit
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.learning.scores import deviation_of
 from crankwise.trainer.learning.task import CLASS, Answers, Task
@@ -62,8 +62,7 @@ class Trained:
 
     @property
     def training_means(self) -> dict[str, float]:
-        real = self.examples.real
-        return {name: float(np.nanmean(values)) for name, values in real.quantities.items()}
+        return _means_of(self.examples)
 
     def agreement(self, rows: np.ndarray | bool = True) -> float | None:
         """With the floating-point model's class, where there is a verdict."""
@@ -82,30 +81,45 @@ class Trained:
         return program_scores(self.program, truth, result, costs, self.training_means)
 
 
-def fit_program(
-    study: Study, task: Task, examples: Examples | None = None, checked: bool = True
-) -> Trained:
-    """Without `checked` the program gets no checks, which suits one that is only scored."""
-    if examples is None:
-        examples = study.training_examples(task)
-    cycles = study.cycles(task)
+@dataclass(frozen=True)
+class _Fitted:
+    """A program with no checks yet, and the floating-point models that it was lowered from."""
+
+    program: Program
+    front: FrontEnd
+    preparation: Preparation
+    models: dict[int | None, Model]
+    """By cylinder, or under None the one that serves them all."""
+
+    def inputs(self, cycles: Examples) -> dict[str, Ints]:
+        return {
+            FEATURES: cycles.features[:, self.preparation.columns],
+            CYLINDER: cycles.cylinders[:, None],
+        }
+
+    def float_classes(self, cycles: Examples) -> Ints:
+        classes = np.full(len(cycles), NO_CLASS)
+        for cylinder, model in self.models.items():
+            is_its_own = (cycles.cylinders == cylinder) | (cylinder is None)
+            prepared = self.preparation(cycles[is_its_own])
+            classes[is_its_own] = model.answer(prepared.features)[CLASS]
+        return classes
+
+
+def _fitted(study: Study, task: Task, examples: Examples) -> _Fitted:
     preparation = study.preparation(task, examples)
     selected = examples.with_columns(preparation.columns)
     out_of_fold = study.out_of_fold(task, examples) if task.model.estimates else {}
 
+    models = {}
     parts = {}
-    float_classes = np.full(len(cycles), NO_CLASS)
     for cylinder, rows in by_cylinder(task, examples):
         its_out_of_fold = {name: values[rows] for name, values in out_of_fold.items()}
         model = fit(replace(task, track=study.track), preparation(examples[rows]), its_out_of_fold)
+        models[cylinder] = model
         parts[cylinder] = ModelPart(task.model, selected.features[rows], preparation.transforms)
         for head in model.heads:
             head.lower(parts[cylinder])
-        if task.classes:
-            is_its_own = (cycles.cylinders == cylinder) | (cylinder is None)
-            float_classes[is_its_own] = model.answer(preparation(cycles[is_its_own]).features)[
-                CLASS
-            ]
 
     front = study.features.computed(task.features).front
     if len(preparation.columns) < len(front.features):
@@ -114,14 +128,43 @@ def fit_program(
     program = assemble(study.plans.name, study.data.classes, front, parts)
     highest_rpm = study.data.labelled.table["rpm"].max()
     program = program.model_copy(update={"origin": program.origin | {"highest_rpm": highest_rpm}})
+    return _Fitted(program, front, preparation, models)
 
-    inputs = {
-        FEATURES: cycles.features[:, preparation.columns],
-        CYLINDER: cycles.cylinders[:, None],
-    }
+
+def fit_program(
+    study: Study, task: Task, examples: Examples | None = None, checked: bool = True
+) -> Trained:
+    """Without `checked` the program gets no checks, which suits one that is only scored."""
+    if examples is None:
+        examples = study.training_examples(task)
+    fitted = _fitted(study, task, examples)
+    program = fitted.program
     notes: list[str] = []
     if checked and study.plans.checks:
-        program, notes = with_checks(Subject(study, task, program, front, selected, examples))
+        selected = examples.with_columns(fitted.preparation.columns)
+        subject = Subject(study, task, program, fitted.front, selected, examples)
+        program, notes = with_checks(subject)
     program = with_misfire_monitor(program)
+
+    cycles = study.cycles(task)
+    inputs = fitted.inputs(cycles)
     result = run_on_every_cycle(study, program, inputs)
+    float_classes = fitted.float_classes(cycles) if task.classes else np.full(len(cycles), NO_CLASS)
     return Trained(study, task, program, examples, inputs, result, float_classes, notes)
+
+
+def scores_without_checks(study: Study, task: Task) -> dict[str, Any]:
+    """Fit the task's model, and score its integer program on the test cycles.
+
+    With no checks there is no history, so the other cycles need not be run.
+    """
+    examples = study.training_examples(task)
+    fitted = _fitted(study, task, examples)
+    test = study.data.test
+    truth = study.cycles(task)[test]
+    result = fitted.program.run(fitted.inputs(truth), refused=study.data.refused[test])
+    return program_scores(fitted.program, truth, result, task.training.costs, _means_of(examples))
+
+
+def _means_of(examples: Examples) -> dict[str, float]:
+    return {name: float(np.nanmean(values)) for name, values in examples.real.quantities.items()}

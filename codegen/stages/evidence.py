@@ -40,8 +40,9 @@ class Evidence(StatefulStage):
 
     def step(self, state: Ints, *inputs: Ints) -> Ints:
         (values,) = inputs
-        changes = np.clip(values - self.allowances, -self.most_fall, self.most_rise)
-        return np.clip(state + changes, 0, self.ceiling)
+        # On so few values np.clip takes three times as long, and this runs for every record.
+        changes = np.minimum(np.maximum(values - self.allowances, -self.most_fall), self.most_rise)
+        return np.minimum(np.maximum(state + changes, 0), self.ceiling)
 
     def invariant(self, *inputs: Bounds) -> Bounds:
         return Bounds.each(0, self.ceiling, self.state_size)

@@ -16,8 +16,9 @@ def test_summed_costs_are_near_those_measured_whole_and_never_decide_a_close_bud
     campaign = campaign_of(quick_study)
     cached = Cache.of(campaign, provenance(campaign)["recordings"]).load()
     study = Study.open(campaign.plans, campaign.sources, earlier=cached)
-    kinds = ("ridge", "knn", "extra_trees")
-    programs = [fit_program(study, study.task().with_model(kind=kind)).program for kind in kinds]
+    tasks = [study.task().with_model(kind=kind) for kind in ("ridge", "knn", "extra_trees")]
+    tasks.append(tasks[0].with_parameters({"alpha": 2.0}))  # the same shape with other weights
+    programs = [fit_program(study, task).program for task in tasks]
     whole = list(compared_costs.prices(campaign.config, programs, jobs=1))
     assert not any(price.summed for price in whole)
 
@@ -30,6 +31,6 @@ def test_summed_costs_are_near_those_measured_whole_and_never_decide_a_close_bud
 
     target = campaign.config.target.model_copy(update={"max_flash_bytes": whole[1].flash_bytes})
     tight = campaign.config.model_copy(update={"target": target})
-    _, at_the_budget, far_past_it = compared_costs.prices(tight, programs, jobs=1)
+    _, at_the_budget, far_past_it, _ = compared_costs.prices(tight, programs, jobs=1)
     assert at_the_budget == whole[1]
     assert far_past_it.summed and not far_past_it.fits

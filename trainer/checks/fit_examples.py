@@ -10,6 +10,7 @@ from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.trainer.checks import faults
 from crankwise.trainer.checks.faults import Change, Scene
 from crankwise.trainer.checks.guard import Subject
+from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.features.channel import Span
 from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
 
@@ -31,6 +32,8 @@ LEAD_IN = 0.5  # times the span, on either side, for a filter to settle and for 
 TOO_EARLY_BY_DEG = (30, 4)  # than the trained range
 SPEED_JITTER = 0.04  # against angle, another speed is the same as other resonances
 TRIED_GAINS = (0.7, 1.0, 1.4)
+RECORDS_FOR_LASTING = 700  # at each of those gains
+RECORDS_FOR_POLARITY = 50
 BATCH = 500
 # Training knows knock if this share of its cycles rings by so much, which no sensor's noise does.
 KNOCKING_SHARE = 0.005
@@ -70,13 +73,35 @@ class FitExamples:
     labels: Ints
     runs: Ints
 
+    def with_columns(self, columns: Ints) -> "FitExamples":
+        return replace(self, features=self.features[:, columns])
+
+
+@dataclass(frozen=True)
+class ChangedRecords:
+    """The features of one cylinder's records after every change, which are slow to compute."""
+
+    by_kind: list[FitExamples]
+    by_gain: list[FitExamples]
+    """Real records in the order in which they were recorded, at each of `TRIED_GAINS`."""
+    count: int
+    """Of which each kind has its share."""
+
+    def with_columns(self, columns: Ints) -> "ChangedRecords":
+        return replace(
+            self,
+            by_kind=[examples.with_columns(columns) for examples in self.by_kind],
+            by_gain=[examples.with_columns(columns) for examples in self.by_gain],
+        )
+
 
 class SoundRecords:
     """One cylinder's sound records, real and synthetic, and their features after any change."""
 
-    def __init__(self, subject: Subject, cylinder: int) -> None:
+    def __init__(self, subject: Subject, cylinder: int, front: FrontEnd) -> None:
         data = subject.study.data
         self._subject = subject
+        self._front = front
         self._rng = np.random.default_rng(subject.task.training.seed)
         signal = subject.signal
         span = subject.task.features.span(signal.samples)
@@ -129,23 +154,26 @@ class SoundRecords:
     def knows_sample_rates(self) -> bool:
         return bool(self._subject.signal.sample_rate_hz or self._inputs[RPM].all())
 
-    def changed(self, kind: Kind) -> FitExamples:
+    def changed(self, kinds: list[Kind]) -> ChangedRecords:
+        by_kind = [self._of_kind(kind) for kind in kinds]
+        by_gain = [self.at_gain(gain, RECORDS_FOR_LASTING) for gain in TRIED_GAINS]
+        return ChangedRecords(by_kind, by_gain, self.changed_count)
+
+    def _of_kind(self, kind: Kind) -> FitExamples:
         rows = self._rng.integers(len(self._waves), size=int(kind.share * self.changed_count))
         features = self._features(rows, kind.change, SPEED_JITTER)
         return FitExamples(features, np.full(len(rows), kind.label), self.runs[rows])
 
-    def at_gain(self, gain: float, most: int) -> Ints:
-        """The features of real records, in the order in which they were recorded."""
-        return self._features(self.some_real(most), lambda waves, scene: gain * waves, 0.0)
-
-    def some_real(self, most: int) -> Ints:
-        return np.arange(0, self.real_count, 1 + self.real_count // most)
+    def at_gain(self, gain: float, most: int) -> FitExamples:
+        """Real records, in the order in which they were recorded."""
+        rows = np.arange(0, self.real_count, 1 + self.real_count // most)
+        features = self._features(rows, lambda waves, scene: gain * waves, 0.0)
+        return FitExamples(features, np.full(len(rows), SOUND), self.runs[rows])
 
     def _features(self, rows: Ints, change: Change, speed_jitter: float) -> Ints:
         batches = np.array_split(rows, 1 + len(rows) // BATCH)
-        front = self._subject.front
         return np.vstack(
-            [front.compute(self._changed(some, change, speed_jitter)) for some in batches]
+            [self._front.compute(self._changed(some, change, speed_jitter)) for some in batches]
         )
 
     def _changed(self, rows: Ints, change: Change, speed_jitter: float) -> dict[str, Any]:
@@ -168,15 +196,37 @@ class SoundRecords:
         }
 
 
-def fit_examples(subject: Subject, records: SoundRecords, trained: Examples) -> FitExamples:
+def changed_records(subject: Subject, cylinder: int) -> ChangedRecords:
+    """With the subject's own features.
+
+    Where a study tries several selections, all features are computed once, and each takes its own.
+    """
+    study = subject.study
+    task = subject.task
+    front = subject.front
+    if study.tries_selections and subject.signal.summarised:
+        front = study.features.computed(task.features).front
+    names = tuple(feature.name for feature in front.features)
+    columns = np.array([names.index(feature.name) for feature in subject.front.features])
+
+    records = SoundRecords(subject, cylinder, front)
+    kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
+    upright = records.at_gain(1, RECORDS_FOR_POLARITY).with_columns(columns)
+    mirrored = records.at_gain(-1, RECORDS_FOR_POLARITY).with_columns(columns)
+    if is_blind_to_polarity(upright.features, mirrored.features):
+        kinds = _without_waveforms(kinds)
+
+    plan = task.features.before_selection().model_dump_json()
+    key = ("changed records", plan, task.model.estimates, cylinder, names, tuple(kinds))
+    return study.once(key, lambda: records.changed(kinds)).with_columns(columns)
+
+
+def fit_examples(subject: Subject, changed: ChangedRecords, trained: Examples) -> FitExamples:
     """`trained` are the cylinder's training examples, which are all sound."""
     rng = np.random.default_rng(subject.task.training.seed)
-    kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
-    if is_blind_to_polarity(records.at_gain(1, 50), records.at_gain(-1, 50)):
-        kinds = _without_waveforms(kinds)
-    parts = [records.changed(kind) for kind in kinds]
+    parts = list(changed.by_kind)
 
-    most = records.changed_count // 2
+    most = changed.count // 2
     real = rng.permutation(np.flatnonzero(trained.is_real))[:most]
     synthetic = np.flatnonzero(~trained.is_real)
     chosen = [real, synthetic[: min(SYNTHETIC_EXAMPLES, most)]]
@@ -191,7 +241,7 @@ def fit_examples(subject: Subject, records: SoundRecords, trained: Examples) -> 
     # Features from different cycles fit together in no way that the engine knows. They teach the
     # check to doubt what no fault above resembles.
     if sound.features.shape[1] > 1:
-        rows = rng.integers(len(sound), size=int(SHUFFLED_SHARE * records.changed_count))
+        rows = rng.integers(len(sound), size=int(SHUFFLED_SHARE * changed.count))
         shuffled = rng.permuted(sound.features[rows], axis=0)
         parts.append(FitExamples(shuffled, np.full(len(rows), FOREIGN), sound.runs[rows]))
     return FitExamples(

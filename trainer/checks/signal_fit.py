@@ -30,9 +30,9 @@ from crankwise.trainer.checks.fit_examples import (
     FILTERED,
     FOREIGN,
     SOUND,
-    TRIED_GAINS,
+    ChangedRecords,
     FitExamples,
-    SoundRecords,
+    changed_records,
     fit_examples,
 )
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
@@ -77,7 +77,6 @@ LEAST_ALLOWANCE = -0.2
 LEAST_FOREIGN_ALLOWANCE = 1.0  # a loud valve is somewhat like interference, which is never faint
 LEAST_MEAN_FALL = 0.3  # a cycle
 ALLOWED_RUNS_SHARE = 0.97  # not the very worst run, which may be a faulty one
-RECORDS_FOR_LASTING = 700
 LEAST_CAUGHT = 0.3  # of its own faults; a check that catches fewer only promises what it cannot do
 
 
@@ -97,7 +96,8 @@ def signal_fit(subject: Subject) -> Guard:
         return Guard()
     task = subject.task
     names = tuple(feature.name for feature in subject.program.features)
-    key = ("signal fit", task.features.model_dump_json(), task.model.estimates, names)
+    plan = task.features.before_selection().model_dump_json()
+    key = ("signal fit", plan, task.model.estimates, names)
     if subject.signal.summarised:
         return subject.study.once(key, lambda: _guard(subject))
     return subject.study.once(key, lambda: _guard_on_bands(subject))
@@ -183,8 +183,8 @@ def _rule(name: str, source: str, limits: Parameter) -> Rule:
 
 def _fit(subject: Subject, cylinder: int) -> _Fitted:
     trained = subject.selected[subject.selected.cylinders == cylinder]
-    records = SoundRecords(subject, cylinder)
-    examples = fit_examples(subject, records, trained)
+    changed = changed_records(subject, cylinder)
+    examples = fit_examples(subject, changed, trained)
     scaler = scaler_by_curve(trained)
     X = np.clip(scaler.transform(examples.features), -FURTHEST, FURTHEST).astype(np.float32)
 
@@ -211,7 +211,7 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
     network.fit(X, examples.labels)
     doubter = _Doubter(network, priors)
     least = np.where(network.classes_[1:] == FOREIGN, LEAST_FOREIGN_ALLOWANCE, LEAST_ALLOWANCE)
-    allowances = np.maximum(_allowances(doubter, scaler, records), least)
+    allowances = np.maximum(_allowances(doubter, scaler, changed), least)
     foreign_doubts = doubter.doubts(X[examples.labels == FOREIGN])
     caught = float(np.mean((foreign_doubts > allowances + LASTING.most_rise).any(axis=1)))
     return _Fitted(_lowered(doubter, scaler, examples), limits_for_one, allowances, caught)
@@ -253,17 +253,15 @@ class _Doubter:
         return np.clip(X @ weights.T + biases, -MOST_DOUBT, MOST_DOUBT)
 
 
-def _allowances(doubter: _Doubter, scaler: StandardScaler, records: SoundRecords) -> Floats:
+def _allowances(doubter: _Doubter, scaler: StandardScaler, changed: ChangedRecords) -> Floats:
     """Under which evidence falls in nearly all training runs, at any gain that is tolerated."""
-    runs = records.runs[records.some_real(RECORDS_FOR_LASTING)]
     tried = np.arange(LEAST_ALLOWANCE, MOST_DOUBT, 0.1)
     enough = []
-    for gain in TRIED_GAINS:
-        features = records.at_gain(gain, RECORDS_FOR_LASTING)
-        doubts = doubter.doubts(np.clip(scaler.transform(features), -FURTHEST, FURTHEST))
+    for at_gain in changed.by_gain:
+        doubts = doubter.doubts(np.clip(scaler.transform(at_gain.features), -FURTHEST, FURTHEST))
         changes = np.clip(doubts[:, :, None] - tried, -LASTING.most_fall, LASTING.most_rise)
-        for run in np.unique(runs):
-            is_falling = changes[runs == run].mean(axis=0) < -LEAST_MEAN_FALL
+        for run in np.unique(at_gain.runs):
+            is_falling = changes[at_gain.runs == run].mean(axis=0) < -LEAST_MEAN_FALL
             is_falling[:, -1] = True  # where none is enough, the highest must do
             enough.append(tried[is_falling.argmax(axis=1)])
     return np.quantile(enough, ALLOWED_RUNS_SHARE, axis=0)

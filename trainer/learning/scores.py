@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.special import betaincinv
 
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.learning.examples import Examples
@@ -169,6 +169,15 @@ def _intervals(truth: Examples, answers: Answers, classes: Sequence[str]) -> dic
     return intervals
 
 
+def _binomial_interval(right: int, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's interval for the share of right answers."""
+    lower_tail, upper_tail = np.divide(INTERVAL_PERCENTILES, 100)
+    wrong = count - right
+    low = betaincinv(right, wrong + 1, lower_tail) if right else 0.0
+    high = betaincinv(right + 1, wrong, upper_tail) if wrong else 1.0
+    return low, high
+
+
 def _class_intervals(
     truth: Ints, verdicts: Ints, classes: Sequence[str], runs: Ints, draws: Ints
 ) -> dict[str, Any]:
@@ -179,7 +188,7 @@ def _class_intervals(
     rates = _rates(np.tensordot(draws, np.array(matrices), 1))
 
     # Runs that all score alike would otherwise give an interval of no width.
-    binomial = binomtest(int((truth == verdicts).sum()), len(truth)).proportion_ci()
+    exact_low, exact_high = _binomial_interval(int((truth == verdicts).sum()), len(truth))
     low, high = np.percentile(rates["accuracy"], INTERVAL_PERCENTILES)
 
     # A class that lies in a run or two would get an interval that is narrow for want of evidence.
@@ -190,7 +199,7 @@ def _class_intervals(
     }
     every_class_has_runs = all(count >= FEWEST_RUNS for count in run_counts if count)
     return {
-        "accuracy": [float(min(low, binomial.low)), float(max(high, binomial.high))],
+        "accuracy": [float(min(low, exact_low)), float(max(high, exact_high))],
         "macro_f1": _interval(rates["macro_f1"]) if every_class_has_runs else None,
         "f1": f1,
     }
