@@ -32,18 +32,17 @@ CW_INLINE int16_t cw_adc_one(int16_t count, const cw_adc *adc)
 #if CW_DSP
 CW_INLINE int32_t cw_adc_pair(int32_t pair, const cw_adc *adc)
 {
-    const int32_t centred = (adc->middle == 0) ? pair : cw_qsub16(pair, adc->middle * 0x10001);
-    int32_t clamped = centred;
+    int32_t clamped = (adc->middle == 0) ? pair : cw_qsub16(pair, adc->middle * 0x10001);
 
     switch (adc->bits) {
-    case 8u: CW_SSAT16(clamped, centred, 8); break;
-    case 9u: CW_SSAT16(clamped, centred, 9); break;
-    case 10u: CW_SSAT16(clamped, centred, 10); break;
-    case 11u: CW_SSAT16(clamped, centred, 11); break;
-    case 12u: CW_SSAT16(clamped, centred, 12); break;
-    case 13u: CW_SSAT16(clamped, centred, 13); break;
-    case 14u: CW_SSAT16(clamped, centred, 14); break;
-    case 15u: CW_SSAT16(clamped, centred, 15); break;
+    case 8u: CW_SSAT16(clamped, 8); break;
+    case 9u: CW_SSAT16(clamped, 9); break;
+    case 10u: CW_SSAT16(clamped, 10); break;
+    case 11u: CW_SSAT16(clamped, 11); break;
+    case 12u: CW_SSAT16(clamped, 12); break;
+    case 13u: CW_SSAT16(clamped, 13); break;
+    case 14u: CW_SSAT16(clamped, 14); break;
+    case 15u: CW_SSAT16(clamped, 15); break;
     default: break;
     }
     return clamped;

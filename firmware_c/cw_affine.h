@@ -15,7 +15,8 @@
 #include "cw_quad.h"
 #include "cw_target.h"
 
-#define CW_MOST_AT_ONCE 6u /* sums that fit the registers of a Cortex-M beside their operands */
+#define CW_MOST_AT_ONCE 6u         /* sums that fit the registers of a Cortex-M beside their operands */
+#define CW_FEWEST_LOOPED_BLOCKS 4u /* fewer do not pay for setting up a loop */
 
 typedef struct {
     const int8_t *weights8;      /* `weight_bits` says which of the three holds the weights */
@@ -266,44 +267,62 @@ CW_INLINE bool cw_is_usual_layer(const cw_affine *layer)
     return has_usual_words && (layer->block == 4u) && (layer->rows >= 8u) && (cw_affine_passes(layer) == 0u);
 }
 
-/* The whole blocks of such a layer, in a loop that keeps nothing but pointers. They just fit the registers beside the
- * sums and their operands. It gives the weights that follow.
- */
-CW_INLINE const int16_t *cw_usual_blocks(cw_target out, const int16_t *in, const cw_affine *layer)
-{
-    const int32_t *volatile end = &layer->bias32[layer->rows - (layer->rows % 4u)]; /* on the stack */
-    const int32_t *bias = layer->bias32;
-    const int16_t *weights = layer->weights16;
-    const int16_t *values = in;
-    cw_target target = out;
+/* Where the next block of such a layer lies. These just fit the registers beside its sums and their operands. */
+typedef struct {
+    const int32_t *bias;
+    const int16_t *weights;
+    cw_target target;
+} cw_next_block;
 
-    CW_OPAQUE(values);
-    CW_ROLLED
-    do {
-        int32_t sums[4];
-        bias = cw_load_four_words(sums, bias);
+CW_INLINE void cw_usual_block(cw_next_block *next, const int16_t *in, const cw_affine *layer)
+{
+    int32_t sums[4];
+
+    next->bias = cw_load_four_words(sums, next->bias);
+    CW_UNROLL_ALL
+    for (uint32_t column = 0u; column < layer->columns; column += 4u) {
+        const cw_quad quad = cw_quad_of_halves(&in[column], 1);
         CW_UNROLL_ALL
-        for (uint32_t column = 0u; column < layer->columns; column += 4u) {
-            const cw_quad quad = cw_quad_of_halves(&values[column], 1);
+        for (uint32_t row = 0u; row < 4u; row += 2u) {
+            int32_t pairs[4];
+            next->weights = cw_load_four(pairs, next->weights);
             CW_UNROLL_ALL
-            for (uint32_t row = 0u; row < 4u; row += 2u) {
-                int32_t pairs[4];
-                weights = cw_load_four(pairs, weights);
-                CW_UNROLL_ALL
-                for (uint32_t i = 0u; i < 4u; i++) {
-                    sums[row + (i / 2u)] = cw_smlad_in_place(quad.pairs[i % 2u], pairs[i], sums[row + (i / 2u)]);
-                }
+            for (uint32_t i = 0u; i < 4u; i++) {
+                sums[row + (i / 2u)] = cw_smlad_in_place(quad.pairs[i % 2u], pairs[i], sums[row + (i / 2u)]);
             }
         }
-        CW_UNROLL_ALL
-        for (uint32_t row = 0u; row < 4u; row++) {
-            const cw_sum sum = {.narrow = sums[row], .wide = 0};
-            cw_put(target, row, cw_affine_output(sum, layer->shift, layer));
+    }
+    CW_UNROLL_ALL
+    for (uint32_t row = 0u; row < 4u; row++) {
+        const cw_sum sum = {.narrow = sums[row], .wide = 0};
+        cw_put(next->target, row, cw_affine_output(sum, layer->shift, layer));
+    }
+    next->target = cw_skip(next->target, 4u);
+}
+
+/* The whole blocks of such a layer. It gives the weights that follow. */
+CW_INLINE const int16_t *cw_usual_blocks(cw_target out, const int16_t *in, const cw_affine *layer)
+{
+    const uint32_t blocks = layer->rows / 4u;
+    const int16_t *values = in;
+    cw_next_block next = {.bias = layer->bias32, .weights = layer->weights16, .target = out};
+
+    if (blocks < CW_FEWEST_LOOPED_BLOCKS) {
+        CW_UNROLL_THREE
+        for (uint32_t block = 0u; block < blocks; block++) {
+            cw_usual_block(&next, values, layer);
         }
-        target = cw_skip(target, 4u);
-        CW_OPAQUE(target.narrow);
-    } while (bias != end);
-    return weights;
+    } else {
+        const int32_t *volatile end = &layer->bias32[4u * blocks]; /* on the stack */
+
+        CW_OPAQUE(values);
+        CW_ROLLED
+        do {
+            cw_usual_block(&next, values, layer);
+            CW_OPAQUE(next.target.narrow);
+        } while (next.bias != end);
+    }
+    return next.weights;
 }
 #endif
 

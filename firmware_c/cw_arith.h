@@ -38,18 +38,21 @@ typedef char cw_needs_32_bit_int[(sizeof(int) >= 4u) ? 1 : -1];
 #if defined(__clang__)
 #define CW_UNROLL _Pragma("unroll 16")
 #define CW_UNROLL_FEW _Pragma("unroll 10")
+#define CW_UNROLL_FOUR _Pragma("unroll 4")
 #define CW_UNROLL_THREE _Pragma("unroll 3")
 #define CW_UNROLL_ALL _Pragma("unroll")
 #define CW_ROLLED _Pragma("nounroll")
 #elif defined(__GNUC__) && (__GNUC__ >= 8)
 #define CW_UNROLL _Pragma("GCC unroll 16")
 #define CW_UNROLL_FEW _Pragma("GCC unroll 10")
+#define CW_UNROLL_FOUR _Pragma("GCC unroll 4")
 #define CW_UNROLL_THREE _Pragma("GCC unroll 3")
 #define CW_UNROLL_ALL _Pragma("GCC unroll 128")
 #define CW_ROLLED
 #else
 #define CW_UNROLL
 #define CW_UNROLL_FEW
+#define CW_UNROLL_FOUR
 #define CW_UNROLL_THREE
 #define CW_UNROLL_ALL
 #define CW_ROLLED
@@ -145,6 +148,18 @@ CW_INLINE int32_t cw_add_absolute(int32_t sum, int32_t value)
 #else
     return sum + cw_absolute(value);
 #endif
+}
+
+/* sum + value, in one instruction where the CPU can multiply and add in 64 bits. */
+CW_INLINE int64_t cw_add_wide(int64_t sum, int32_t value)
+{
+#if CW_DSP
+    int64_t result = cw_smlal(value, 1, sum);
+#else
+    int64_t result = sum + value;
+    CW_OPAQUE(result); /* keeps the additions in order */
+#endif
+    return result;
 }
 
 CW_INLINE int32_t cw_larger(int32_t a, int32_t b)
@@ -260,6 +275,7 @@ CW_INLINE void cw_copy(int32_t *to, const int32_t *from, uint32_t count)
         CW_TOGETHER(first, second);
         to[i] = first;
         to[i + 1u] = second;
+        CW_RELOAD(); /* or the next load would come between the two stores */
     }
 #endif
     CW_UNROLL_FEW

@@ -12,8 +12,8 @@
 typedef int32_t __attribute__((may_alias)) cw_pair;
 typedef int32_t __attribute__((may_alias, aligned(2))) cw_unaligned_pair;
 
-/* Each half of a pair, saturated to a constant number of bits. */
-#define CW_SSAT16(result, pair, bits) __asm__ volatile("ssat16 %0, %1, %2" : "=r"(result) : "I"(bits), "r"(pair))
+/* Saturates each half of a pair, in place, to a constant number of bits. */
+#define CW_SSAT16(pair, bits) __asm__ volatile("ssat16 %0, %1, %0" : "+r"(pair) : "I"(bits))
 
 /* Loads eight pairs from a multiple of four bytes, and gives the address after them.
  *
@@ -197,6 +197,14 @@ CW_INLINE int64_t cw_smlald(int32_t a, int32_t b, int64_t sum)
 {
     int64_t result = sum;
     __asm__ volatile("smlald %Q0, %R0, %1, %2" : "+r"(result) : "r"(a), "r"(b));
+    return result;
+}
+
+/* sum + a * b, in 64 bits. */
+CW_INLINE int64_t cw_smlal(int32_t a, int32_t b, int64_t sum)
+{
+    int64_t result = sum;
+    __asm__ volatile("smlal %Q0, %R0, %1, %2" : "+r"(result) : "r"(a), "r"(b));
     return result;
 }
 

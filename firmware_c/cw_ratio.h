@@ -88,6 +88,31 @@ CW_INLINE int32_t cw_likely_safe_quotient(int32_t value, cw_reciprocal reciproca
     return quotient;
 }
 
+/* Replaces each value by cw_likely_safe_quotient. Where one instruction can load or store two, it takes two at once. */
+CW_INLINE void cw_divide_many(int32_t *values, uint32_t count, cw_reciprocal reciprocal, uint32_t safe, int32_t limit)
+{
+    uint32_t done = 0u;
+
+#if CW_DSP
+    done = count - (count % 2u);
+    CW_UNROLL
+    for (uint32_t i = 0u; i < done; i += 2u) {
+        int32_t first = values[i];
+        int32_t second = values[i + 1u];
+        CW_TOGETHER(first, second);
+        first = cw_likely_safe_quotient(first, reciprocal, safe, limit);
+        second = cw_likely_safe_quotient(second, reciprocal, safe, limit);
+        values[i] = first;
+        values[i + 1u] = second;
+        CW_RELOAD();
+    }
+#endif
+    CW_UNROLL_THREE
+    for (uint32_t i = done; i < count; i++) {
+        values[i] = cw_likely_safe_quotient(values[i], reciprocal, safe, limit);
+    }
+}
+
 /* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. */
 CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint32_t fraction, int32_t limit)
 {
@@ -95,12 +120,7 @@ CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint3
     const bool is_small = (fraction <= 27u) && (limit <= 0x4000000);
 
     if (is_small && (count >= CW_MANY_QUOTIENTS)) {
-        const uint32_t safe = cw_safe_dividend(divisor, fraction, limit);
-
-        CW_UNROLL_THREE
-        for (uint32_t i = 0u; i < count; i++) {
-            values[i] = cw_likely_safe_quotient(values[i], reciprocal, safe, limit);
-        }
+        cw_divide_many(values, count, reciprocal, cw_safe_dividend(divisor, fraction, limit), limit);
     } else {
         int32_t *value = values;
 

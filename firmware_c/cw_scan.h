@@ -159,7 +159,7 @@ CW_INLINE int32_t cw_scan_step(int32_t energy, cw_sample_pair from, cw_sample_pa
 #if CW_DSP
     if (scan->shift == 0u) {
         const int32_t steps = cw_qsub16(to.both, from.both);
-        result = ((number % 3u) == 0u) ? cw_smuad(steps, steps) : cw_smlad(steps, steps, sum);
+        result = ((number % 3u) == 0u) ? cw_smuad(steps, steps) : cw_smlad_in_place(steps, steps, sum);
     } else
 #endif
     {
@@ -196,13 +196,25 @@ CW_INLINE void cw_scan_moments(int32_t *measures, int32_t *recent, int64_t *tota
 }
 
 /* A resonance rings on, and a spike or an edge does not. */
+CW_INLINE int32_t cw_scan_excess(int32_t bends, int32_t bends_elsewhere, const cw_scan *scan)
+{
+    return (bends >> scan->ring_down) - bends_elsewhere;
+}
+
 CW_INLINE void cw_scan_ring_down(int32_t *measures, int32_t bends, int32_t bends_elsewhere, const cw_scan *scan)
 {
-    const int32_t excess = (bends >> scan->ring_down) - bends_elsewhere;
+    const int32_t excess = cw_scan_excess(bends, bends_elsewhere, scan);
 
     if (excess > measures[CW_SCAN_SPIKE]) {
         measures[CW_SCAN_SPIKE] = excess;
     }
+}
+
+CW_INLINE void cw_scan_remember(int32_t *recent, int32_t bends)
+{
+    recent[CW_SCAN_BENDS_3_BACK] = recent[CW_SCAN_BENDS_2_BACK];
+    recent[CW_SCAN_BENDS_2_BACK] = recent[CW_SCAN_BENDS_1_BACK];
+    recent[CW_SCAN_BENDS_1_BACK] = bends;
 }
 
 /* Takes in the energy of a block's bends. */
@@ -210,9 +222,7 @@ CW_INLINE void cw_scan_bends(int32_t *measures, int32_t *recent, int64_t *totals
 {
     totals[CW_SCAN_ALL_BENDS] += bends;
     cw_scan_ring_down(measures, recent[CW_SCAN_BENDS_2_BACK], bends, scan);
-    recent[CW_SCAN_BENDS_3_BACK] = recent[CW_SCAN_BENDS_2_BACK];
-    recent[CW_SCAN_BENDS_2_BACK] = recent[CW_SCAN_BENDS_1_BACK];
-    recent[CW_SCAN_BENDS_1_BACK] = bends;
+    cw_scan_remember(recent, bends);
 }
 
 #if CW_DSP

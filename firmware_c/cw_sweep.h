@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 #include "cw_adc.h"
+#include "cw_extremes.h"
 #include "cw_scan.h"
 #include "cw_segments.h"
 
@@ -68,8 +69,8 @@ CW_INLINE void cw_sweep_add(cw_sweeper *now, uint32_t number, bool is_aligned, c
     const int32_t bend = cw_bend_of(now->pair.both, both, now->bend_weights);
 
     now->bends = (number == 0u) ? cw_lower_square(bend) : cw_add_lower_square(now->bends, bend);
-    now->total = cw_smlad(both, now->sum_weights, now->total);
-    now->squares = (uint32_t)cw_smlad(both, both, (int32_t)now->squares);
+    now->total = cw_smlad_in_place(both, now->sum_weights, now->total);
+    now->squares = (uint32_t)cw_smlad_in_place(both, both, (int32_t)now->squares);
     now->pair = cw_sample_pair_of(both);
 }
 
@@ -119,6 +120,7 @@ CW_INLINE void cw_sweep_pair(cw_sweeper *now, uint32_t number, bool is_aligned, 
     cw_sweep_add(now, number, is_aligned, sweep);
     if (((number + 1u) % pairs_a_step) == 0u) {
         now->stairs += now->total;
+        CW_OPAQUE(now->stairs); /* or each step's total would wait on the stack */
     }
 }
 
@@ -235,39 +237,71 @@ CW_INLINE void cw_sweep_segments(int32_t *out, const int32_t *notes, const cw_sw
     cw_segments_from(out, stairs, (int64_t)squares, notes[CW_SWEEP_TOTAL], sweep->segments);
 }
 
+/* One of a block's notes. */
+CW_INLINE int32_t cw_sweep_note(const int32_t *notes, uint32_t block, uint32_t note)
+{
+    return notes[CW_SWEEP_FIRST_BLOCK + (block * CW_NOTES_A_BLOCK) + note];
+}
+
+/* What cw_scan_moments makes of all blocks. Gives the total of their steps. */
+CW_INLINE int64_t cw_sweep_moments(int32_t *measures, const int32_t *notes, const cw_scan *scan)
+{
+    cw_least quiet_moment = cw_least_from(CW_SCAN_LOUD);
+    cw_least quiet_stretch = cw_least_from(CW_SCAN_LOUD);
+    int32_t steps_before = CW_SCAN_LOUD;
+    int64_t total = 0;
+
+    CW_UNROLL_MANY
+    for (uint32_t block = 0u; block < scan->blocks; block++) {
+        int32_t first = cw_sweep_note(notes, block, CW_NOTE_FIRST_MOMENT);
+        int32_t second = cw_sweep_note(notes, block, CW_NOTE_SECOND_MOMENT);
+        CW_TOGETHER(first, second);
+        const int32_t steps = first + second;
+
+        cw_least_add(&quiet_moment, first);
+        cw_least_add(&quiet_moment, second);
+        cw_least_add(&quiet_stretch, steps_before + steps);
+        total = cw_add_wide(total, steps);
+        steps_before = steps;
+    }
+    measures[CW_SCAN_QUIET_MOMENT] = cw_least_value(quiet_moment);
+    measures[CW_SCAN_QUIET_STRETCH] = cw_least_value(quiet_stretch);
+    return total;
+}
+
+/* What cw_scan_bends makes of all blocks. Gives the total of their bends. */
+CW_INLINE int64_t cw_sweep_bends(int32_t *measures, int32_t *recent, const int32_t *notes, const cw_scan *scan)
+{
+    cw_most spike = cw_most_from_zero();
+    int64_t total = 0;
+
+    CW_UNROLL_MANY
+    for (uint32_t block = 0u; block < scan->blocks; block++) {
+        const int32_t bends = cw_sweep_note(notes, block, CW_NOTE_BENDS);
+
+        cw_most_add(&spike, cw_scan_excess(recent[CW_SCAN_BENDS_2_BACK], bends, scan));
+        cw_scan_remember(recent, bends);
+        total = cw_add_wide(total, bends);
+    }
+    measures[CW_SCAN_SPIKE] = cw_most_value(spike);
+    return total;
+}
+
 /* What cw_scan_finish gives. */
 CW_INLINE void cw_sweep_measures(int32_t *out, const int32_t *notes, const cw_sweep *sweep)
 {
     const cw_scan *scan = sweep->scan;
     const int32_t *last_three = &notes[CW_SWEEP_LAST_THREE];
-    const int32_t *blocks = &notes[CW_SWEEP_FIRST_BLOCK];
-    int32_t measures[CW_SCAN_MEASURES] = {0}; /* in registers, like the next two */
-    int32_t recent[CW_SCAN_RECENT] = {0};
+    int32_t recent[CW_SCAN_RECENT] = {0}; /* in registers, like the totals */
     int64_t totals[CW_SCAN_TOTALS];
 
-    cw_scan_begin(measures, recent, totals, scan);
-    CW_UNROLL_MANY
-    for (uint32_t block = 0u; block < scan->blocks; block++) {
-        int32_t first = blocks[(block * CW_NOTES_A_BLOCK) + CW_NOTE_FIRST_MOMENT];
-        int32_t second = blocks[(block * CW_NOTES_A_BLOCK) + CW_NOTE_SECOND_MOMENT];
-        CW_TOGETHER(first, second);
-        cw_scan_moments(measures, recent, totals, first, second);
-        CW_OPAQUE(measures[CW_SCAN_QUIET_MOMENT]); /* these keep the blocks in order */
-        CW_OPAQUE(measures[CW_SCAN_QUIET_STRETCH]);
-        CW_OPAQUE(totals[CW_SCAN_ALL_STEPS]);
-    }
-    CW_UNROLL_MANY
-    for (uint32_t block = 0u; block < scan->blocks; block++) {
-        cw_scan_bends(measures, recent, totals, blocks[(block * CW_NOTES_A_BLOCK) + CW_NOTE_BENDS], scan);
-        CW_OPAQUE(measures[CW_SCAN_SPIKE]);
-        CW_OPAQUE(totals[CW_SCAN_ALL_BENDS]);
-    }
+    totals[CW_SCAN_ALL_STEPS] = cw_sweep_moments(out, notes, scan);
+    totals[CW_SCAN_ALL_BENDS] = cw_sweep_bends(out, recent, notes, scan);
+    out[CW_SCAN_RAILED] = notes[CW_SWEEP_RAILED];
 
     /* As in cw_scan_left_over, one more bend ends at the window's last sample. */
     const int32_t last_bend = (last_three[0] - (2 * last_three[1])) + last_three[2];
-    cw_scan_ring_down(measures, last_bend * last_bend, recent[CW_SCAN_BENDS_3_BACK], scan);
-    measures[CW_SCAN_RAILED] = notes[CW_SWEEP_RAILED];
-    cw_copy(out, measures, CW_SCAN_MEASURES);
+    cw_scan_ring_down(out, last_bend * last_bend, recent[CW_SCAN_BENDS_3_BACK], scan);
     cw_scan_finish(out, recent, totals, scan);
 }
 
