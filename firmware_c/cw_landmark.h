@@ -59,11 +59,15 @@ typedef struct {
     int32_t least_clarity; /* of all rows */
 } cw_expectation;
 
-/* From the envelope's running sums, its sum after a point less twice that before it. What precedes a step counts
- * double, so that the first rise wins over a later beat of the ringing.
+/* The envelope's sum after a point less twice that before it. `from` is its running sum a reach before the point.
+ * What precedes a step counts double, so that the first rise wins over a later beat of the ringing.
  */
-CW_INLINE int32_t cw_landmark_step(int32_t before, int32_t at_point, int32_t after)
+CW_INLINE int32_t cw_landmark_step(const int32_t *from, const cw_landmark *how)
 {
+    const int32_t before = from[0];
+    const int32_t at_point = from[how->reach];
+    const int32_t after = from[2u * how->reach];
+
 #if CW_DSP
     int32_t three = 3;
     CW_OWN_REGISTER(three); /* so that one instruction multiplies and subtracts */
@@ -73,20 +77,32 @@ CW_INLINE int32_t cw_landmark_step(int32_t before, int32_t at_point, int32_t aft
 #endif
 }
 
+/* A step is several points wide. So every second point is tried, and then the neighbours of the best. */
 CW_INLINE int32_t cw_landmark_onset(const int32_t *sums, const cw_landmark *how)
 {
     int32_t highest_step = -INT32_MAX;
-    uint32_t onset = 0u;
+    uint32_t best = 1u;
 
-    CW_UNROLL_THREE
-    for (uint32_t point = 0u; point <= (how->points - (2u * how->reach)); point++) {
-        const int32_t *from = &sums[point];
-        const int32_t step = cw_landmark_step(from[0], from[how->reach], from[2u * how->reach]);
+    CW_UNROLL_FOUR
+    for (uint32_t point = 1u; point < (how->points - (2u * how->reach)); point += 2u) {
+        const int32_t step = cw_landmark_step(&sums[point], how);
         if (step > highest_step) {
             highest_step = step;
-            onset = point + how->reach;
-            CW_OPAQUE(onset); /* keeps this a branch, since it is seldom taken */
+            best = point;
+            CW_OPAQUE(best); /* keeps this a branch, since it is seldom taken */
         }
+    }
+
+    const int32_t earlier_step = cw_landmark_step(&sums[best - 1u], how);
+    const int32_t later_step = cw_landmark_step(&sums[best + 1u], how);
+    uint32_t onset = best + how->reach;
+
+    if (later_step > cw_larger(earlier_step, highest_step)) {
+        onset++;
+    } else if (earlier_step >= highest_step) {
+        onset--;
+    } else {
+        /* neither is better */
     }
     return (int32_t)onset;
 }
@@ -134,6 +150,7 @@ CW_INLINE uint32_t cw_landmark_gather(int32_t *running, uint32_t gathered, const
     last[CW_LANDMARK_LAST_STEP] = running[CW_LANDMARK_LAST_STEP];
     CW_ROLLED
     while (left >= CW_LANDMARK_AT_ONCE) {
+        CW_OPAQUE(place); /* or compilers would count in several ways at once */
         const int16_t *samples = &block[place];
         CW_OPAQUE(samples);
         CW_OPAQUE(sums);
@@ -197,7 +214,7 @@ CW_INLINE int32_t cw_expected(const int16_t *row, uint32_t column, int32_t past,
 
 CW_INLINE int32_t cw_level_within_reach(int32_t level)
 {
-    return cw_clamp32(level, -CW_FURTHEST_LEVEL, CW_FURTHEST_LEVEL);
+    return cw_clamp32(level, -CW_FURTHEST_LEVEL, CW_FURTHEST_LEVEL - 1); /* one instruction on a Cortex-M4 */
 }
 
 /* gain is the calibration's, in 4096ths. At a speed outside the table, such as 0, the levels are not judged. */

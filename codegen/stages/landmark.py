@@ -57,6 +57,14 @@ def octaves(values: Ints) -> Ints:
     return (length - 1) * OCTAVE + fraction + ((fraction * (256 - fraction) * 89) >> 16)
 
 
+def _highest_step(steps: Ints) -> Ints:
+    """The column of each row's, found among every second one and the neighbours of the best."""
+    tried = np.arange(1, steps.shape[1] - 1, 2)
+    best = tried[steps[:, tried].argmax(axis=1)]
+    neighbourhood = best[:, None] + np.array([-1, 0, 1])
+    return best - 1 + np.take_along_axis(steps, neighbourhood, axis=1).argmax(axis=1)
+
+
 class Landmark(Stage):
     """Where the envelope of a stretch of samples steps up, and its sums before and after.
 
@@ -131,7 +139,7 @@ class Landmark(Stage):
         places = np.arange(self.reach, self.points - self.reach + 1)
         after = sums[:, places + self.reach] - sums[:, places]
         before = sums[:, places] - sums[:, places - self.reach]
-        onset = places[(after - 2 * before).argmax(axis=1)]
+        onset = places[_highest_step(after - 2 * before)]
         floor = sums[:, self.floor_points]
         ringing = sums[:, -1] - sums[:, self.due]
         return np.column_stack([onset, floor, ringing, np.full(len(taken), self.sample_count)])
@@ -143,7 +151,7 @@ class Landmark(Stage):
         proof.require(len(inputs) == 1 and self.channel < self.channels, "one channel")
         proof.require(self.stop * self.channels <= len(inputs[0]), "a span in the record")
         proof.require(
-            2 * self.reach <= self.points and self.floor_points <= self.due <= self.points,
+            2 * self.reach + 2 <= self.points and self.floor_points <= self.due <= self.points,
             "enough points",
         )
         total = self.points * 2 ** (self.bits + self.order - 1)
@@ -248,7 +256,7 @@ class LandmarkDeviations(Stage):
         deviations = np.column_stack(
             [
                 measures[:, Measure.ONSET] * self.centideg_a_point - usual_angle,
-                np.clip(levels, -FURTHEST_LEVEL, FURTHEST_LEVEL),
+                np.clip(levels, -FURTHEST_LEVEL, FURTHEST_LEVEL - 1),
                 np.full(len(measures), USUAL_WEIGHT),
             ]
         )
@@ -272,7 +280,7 @@ class LandmarkDeviations(Stage):
         proof.fits("the table's speeds", len(self.expected) << self.rpm_shift, 32)
         proof.fits("a sum or a gain", max(measures.peak, gains.peak) + 1, 32)
         angle = measures[: Measure.ONSET + 1].peak * self.centideg_a_point + peak
-        level = (-FURTHEST_LEVEL, FURTHEST_LEVEL)
+        level = (-FURTHEST_LEVEL, FURTHEST_LEVEL - 1)
         return Bounds.of((-angle, angle), level, level, level, (0, FULL_WEIGHT))
 
     def emit(self, code: StageCode) -> None:

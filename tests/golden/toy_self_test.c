@@ -87,5 +87,5 @@ TOY_CODE_SECTION toy_status toy_self_test(toy_state *state)
     for (uint32_t i = 0u; i < 5u; i++) {
         state->history[i] = history[i];
     }
-    return (digest == 0x3DF0D8D8u) ? TOY_OK : TOY_SELF_TEST_FAILED;
+    return (digest == 0x80F3810Eu) ? TOY_OK : TOY_SELF_TEST_FAILED;
 }
