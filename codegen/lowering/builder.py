@@ -255,7 +255,7 @@ class Builder:
             return replace(words, scale=scale, offset=np.where(is_constant, x.offset, words.offset))
 
         if self.narrow_sums and self.options.shares_inputs and x.stage == FEATURES:
-            return self._in_shared_words(x)
+            return self.features_in_15_bits(x)
 
         centre, reach = centre_and_reach(x.typical)
         finest = self.steps(x.typical, reach, influence)
@@ -267,7 +267,7 @@ class Builder:
         doublings = np.ceil(np.log2(finest / np.abs(x.scale)))
         return self.rescale(x, centre, np.abs(x.scale) * 2**doublings)
 
-    def _in_shared_words(self, x: Tensor) -> Tensor:
+    def features_in_15_bits(self, x: Tensor) -> Tensor:
         """The features in 15 bits, by a stage that is the same whatever they mean to the model."""
         self.has_cut_bits = True
         typical = nearest(x.in_steps(x.typical)).astype(np.float64)

@@ -30,7 +30,7 @@ def test_the_demo_estimates_ca50_and_finds_the_late_burns(demo, tmp_path):
 
 def test_the_demo_decides_early_and_cheaply(demo):
     summary = json.loads((demo[0] / "build/summary.json").read_text())
-    assert summary["timing"]["instructions_max"] <= 8_500
+    assert summary["timing"]["instructions_max"] <= 7_000
     assert summary["memory"]["ram_bytes"] <= 1250
     program = Program.load(demo[0] / "build/model.json")
     last_deg = (program.front[0].stop - 3600) / 10

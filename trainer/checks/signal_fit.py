@@ -18,7 +18,7 @@ from crankwise.codegen.fixed import Floats, nearest
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import FEATURES
 from crankwise.codegen.ir.status import Status
-from crankwise.codegen.lowering.builder import Builder
+from crankwise.codegen.lowering.builder import HEADROOM, Builder, centre_and_reach
 from crankwise.codegen.lowering.fusion import fused_stages
 from crankwise.codegen.lowering.model import input_tensor
 from crankwise.codegen.lowering.options import Options
@@ -37,6 +37,7 @@ from crankwise.trainer.checks.fit_examples import (
 )
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
 from crankwise.trainer.checks.lasting import Lasting, odds_of_own_cylinder
+from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import scaler_by_curve
 
 DOUBT = "doubt"  # the stage that holds the record's doubts
@@ -58,7 +59,7 @@ BATCH = 400
 HELD_OUT_EVERY = 6  # of so many training runs, one shows how unseen runs fare
 
 # A doubt is the log of how much likelier a record is with a fault than from a sound engine.
-MOST_DOUBT = 12.0  # either way
+MOST_DOUBT = 16.0  # either way; a power of two, to which one instruction saturates
 LEAST_LIMIT_FOR_ONE = 4.5  # 90 times as likely
 MOST_LIMIT_FOR_ONE = 9.0  # 8,000 times
 SOUND_SHARE = 0.999  # of the unseen sound cycles pass each limit for one
@@ -214,7 +215,8 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
     allowances = np.maximum(_allowances(doubter, scaler, changed), least)
     foreign_doubts = doubter.doubts(X[examples.labels == FOREIGN])
     caught = float(np.mean((foreign_doubts > allowances + LASTING.most_rise).any(axis=1)))
-    return _Fitted(_lowered(doubter, scaler, examples), limits_for_one, allowances, caught)
+    stages = _lowered(doubter, scaler, examples, trained)
+    return _Fitted(stages, limits_for_one, allowances, caught)
 
 
 def _network(features: int, seed: int) -> MLPClassifier:
@@ -267,13 +269,30 @@ def _allowances(doubter: _Doubter, scaler: StandardScaler, changed: ChangedRecor
     return np.quantile(enough, ALLOWED_RUNS_SHARE, axis=0)
 
 
-def _lowered(doubter: _Doubter, scaler: StandardScaler, examples: FitExamples) -> list[Any]:
+def _suits_models_scaling(scaler: StandardScaler, examples: FitExamples, trained: Examples) -> bool:
+    """Whether the check can read the features as the model's networks have scaled them.
+
+    It can where no example saturates there, or lies far past where the check's own inputs would.
+    """
+    centre, reach = centre_and_reach(trained.features)
+    is_in_models_reach = np.abs(examples.features - centre) <= HEADROOM[16] * reach
+    is_in_own_reach = np.abs(scaler.transform(examples.features)) <= 2 * FURTHEST
+    return bool((is_in_models_reach & is_in_own_reach).all())
+
+
+def _lowered(
+    doubter: _Doubter, scaler: StandardScaler, examples: FitExamples, trained: Examples
+) -> list[Any]:
     network = doubter.network
     reach = FURTHEST * scaler.scale_
     typical = nearest(np.clip(examples.features[::5], scaler.mean_ - reach, scaler.mean_ + reach))
     builder = Builder(typical.shape[1], 16, Options(), narrow_sums=True)
-    x = input_tensor(typical).scaled(1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
-    x = builder.shift_to_15_bits(x, 0.0, FURTHEST, "fit_inputs")
+    if _suits_models_scaling(scaler, examples, trained):
+        x = builder.features_in_15_bits(input_tensor(trained.features))
+        x = replace(x, typical=typical.astype(np.float64))
+    else:
+        x = builder.shift_to_15_bits(input_tensor(typical), scaler.mean_, reach, "fit_inputs")
+    x = x.scaled(1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
     for layer in range(len(network.coefs_) - 1):
         influence = np.linalg.norm(network.coefs_[layer + 1], axis=1)
         x = builder.rectified(
@@ -281,7 +300,7 @@ def _lowered(doubter: _Doubter, scaler: StandardScaler, examples: FitExamples) -
         )
     weights, biases = doubter.last_layer()
     most = round(MOST_DOUBT * NAT)
-    builder.affine(x, weights, biases, np.full(len(biases), 1 / NAT), (-most, most), stem=DOUBT)
+    builder.affine(x, weights, biases, np.full(len(biases), 1 / NAT), (-most, most - 1), stem=DOUBT)
 
     *hidden, doubts = graph.renamed(fused_stages(builder.graph, results=[DOUBT]), "signal_")
     note = f"The doubts that this is the engine's signal, as log likelihood ratios times {NAT}."

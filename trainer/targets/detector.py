@@ -7,6 +7,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from crankwise.trainer.learning.conditioning import absorb, conditioning
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.fitting import scaler_by_curve
+from crankwise.trainer.learning.pruning import prune
+
+ITERATIONS = 200
+ITERATIONS_WITH_PRUNING = 120  # before it, and again after it
 
 
 def fitted_detector(
@@ -17,17 +21,30 @@ def fitted_detector(
     weight_decay: float,
     miss_cost: float,
     seed: int,
+    pruned_units: int | None = None,
 ) -> Pipeline:
-    """It predicts 1 for yes. A missed yes costs `miss_cost` times as much as a false one."""
+    """It predicts 1 for yes. A missed yes costs `miss_cost` times as much as a false one.
+
+    With ReLU, `pruned_units` may say how many of the hidden units are kept in the end.
+    """
     scaler = scaler_by_curve(examples)
     network = MLPClassifier(
-        (hidden_units,), activation, solver="lbfgs", alpha=weight_decay, random_state=seed
+        (hidden_units,),
+        activation,
+        solver="lbfgs",
+        alpha=weight_decay,
+        max_iter=ITERATIONS_WITH_PRUNING if pruned_units else ITERATIONS,
+        random_state=seed,
     )
     X = scaler.transform(examples.features)
     matrix = conditioning(X, examples.curves)
     if matrix is not None:
         X = X @ matrix
-    network.fit(X.astype(np.float32), is_yes.astype(np.int64))
+    X = X.astype(np.float32)
+    labels = is_yes.astype(np.int64)
+    network.fit(X, labels)
+    if pruned_units:
+        prune(network, (pruned_units,), ITERATIONS_WITH_PRUNING, X, labels)
     if matrix is not None:
         absorb(network, matrix)
     network.intercepts_[-1] += np.log(miss_cost)

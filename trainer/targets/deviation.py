@@ -13,9 +13,7 @@ from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.targets.tables import REACH, add_table, knots
 
-# Two deviations cover this share of the out-of-fold errors. The final model has seen more runs
-# than a fold's, so that it covers a little more.
-COVERAGE = 0.945
+COVERAGE = 0.955  # of the out-of-fold errors lie within two deviations, as of a normal distribution
 # Errors against the labels cannot show how far those are from the truth. The rig's TDC is known to
 # a tenth of a degree at best, and the heat that goes to the walls shifts a burn by a little more.
 LABEL_UNCERTAINTY = {"deg": 0.16}
@@ -73,13 +71,14 @@ class Deviation:
         causes = estimate
         if len(self.columns):
             # Scaling first leaves the other features out of the copy that joining makes.
-            causes = builder.join([estimate, builder.in_words(part.inputs.select(self.columns))])
+            features = builder.features_in_15_bits(part.inputs.select(self.columns))
+            causes = builder.join([estimate, features])
         exponent = builder.affine(
             causes,
             self.weights[None],
             self.bias,
             step=LOG_REACH / REACH,
-            limits=(-REACH, REACH),
+            limits=(-REACH, REACH - 1),  # to which one instruction saturates
             stem=f"{column.stem}_log_sd",
         )
         varying = self.typical * np.exp(knots(-LOG_REACH, LOG_REACH))

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from crankwise.codegen.fixed import INT16_MAX, Floats
+from crankwise.codegen.fixed import Floats
+from crankwise.codegen.lowering.builder import QUICK_LIMIT
 from crankwise.codegen.stages.estimate import NAT, FarPast
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.targets.detector import fitted_detector, log_odds_of
 
 FEWEST_FAR_PAST = 20  # examples, from which a detector learns to find them
-HIDDEN_UNITS = 12
+HIDDEN_UNITS = 24
+PRUNED_UNITS = 8  # with 4, it is unsure more often
 WEIGHT_DECAY = 5.0
 # About the end of the range the regressor is sure enough, and either answer will do.
 EITHER_ANSWER = (-0.25, 0.5)  # overshoots past the end
@@ -42,7 +44,9 @@ class FarPastDetector:
     def lower(self, part: ModelPart, name: str) -> str:
         """Add the stages, and give the one that holds the log odds."""
         odds = part.add_regressor(name, self.pipeline, TOLERANCE)
-        return part.builder.rescale(odds, 0.0, 1 / NAT, INT16_MAX, f"{name}_odds").stage
+        steps = part.builder.shift_to_15_bits(odds, 0.0, QUICK_LIMIT / NAT, f"{name}_odds")
+        assert steps.scale == 1 / NAT, "a network's output has a power of two for its step"
+        return steps.stage
 
     def as_input(self, position: int) -> FarPast:
         """For an estimate's stage that has those odds at this position among its inputs."""
@@ -70,6 +74,7 @@ def far_past_detector(
         weight_decay=WEIGHT_DECAY,
         miss_cost=1.0,
         seed=seed,
+        pruned_units=PRUNED_UNITS,
     )
     pipeline = log_odds_of(detector)
     is_within = (overshoots < WELL_WITHIN) & (overshoots > -width)

@@ -23,6 +23,7 @@ from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
 from crankwise.trainer.learning.fitting import scaler_by_curve
 from crankwise.trainer.learning.kinds import KINDS
 from crankwise.trainer.learning.model_part import ModelPart
+from crankwise.trainer.learning.pruning import fit_pruned_regressor
 from crankwise.trainer.learning.task import Answers, Head, Target, Task
 from crankwise.trainer.targets.deviation import Deviation
 from crankwise.trainer.targets.misfire import MISFIRED
@@ -40,7 +41,10 @@ OVERSHOOTING_EVERY = 3  # more of those examples would pull faint estimates towa
 # Synthetic cycles repeat the few real ones of a small campaign, so a network needs more restraint.
 FEW_REAL_CYCLES = 1000
 MLP_FOR_FEW_CYCLES = {"alpha": 6.0}
-REAL_WEIGHT = 3  # times that of a synthetic cycle, which only approximates the engine
+# The default network is pruned, for speed on the ECU. Several sets or sensors may need all of it.
+MOST_FEATURES_TO_PRUNE = 48
+PRUNED_UNITS = (24, 8)
+PRUNED_WEIGHT_DECAY = 1.0  # half the usual, since large errors then pull less against it
 LARGEST_EXACT_FLOAT32 = 2**24
 
 DECLARED_TARGETS: dict[str, type["QuantityTarget"]] = {}
@@ -131,7 +135,7 @@ class QuantityTarget(Target):
             # Those that are unlike any burn within the range cost the regressor no precision.
             is_distinct = far_above.says_past(examples.features)
             rows = np.union1d(rows, np.flatnonzero((late > high) & is_distinct))
-        pipeline = _fitted_regressor(task, examples, _favouring_real(examples, rows), taught, scale)
+        pipeline = _fitted_regressor(task, examples, rows, taught, scale)
 
         is_taught = taught == values
         estimates = out_of_fold[self.column.name]
@@ -173,12 +177,23 @@ class QuantityTarget(Target):
         return np.flatnonzero(self._is_misfire(examples))[: 1 + int(STAND_IN_SHARE * len(examples))]
 
 
-def _favouring_real(examples: Examples, rows: np.ndarray) -> np.ndarray:
-    """The rows with the real ones repeated, where those are too many to be learnt by heart."""
-    is_real = examples.is_real[rows]
-    if is_real.all() or is_real.sum() < FEW_REAL_CYCLES:
-        return rows
-    return np.repeat(rows, np.where(is_real, REAL_WEIGHT, 1))
+def _favouring_real(is_real: np.ndarray) -> Floats | None:
+    """Weights by which the real cycles count as much as all the synthetic ones together.
+
+    Those only approximate the engine. None where the real ones could be learnt by heart.
+    """
+    real_count = is_real.sum()
+    synthetic_count = len(is_real) - real_count
+    if not FEW_REAL_CYCLES <= real_count < synthetic_count:
+        return None
+    return np.where(is_real, synthetic_count / real_count, 1).astype(np.float32)
+
+
+def _is_pruned(task: Task, parameters: dict[str, Any], feature_count: int) -> bool:
+    """A network that the user or the tuning has shaped stays as it is."""
+    is_default_network = task.model.kind == "mlp" and parameters.keys() <= {"alpha", "max_iter"}
+    has_one_set = len(task.features.feature_sets) == 1
+    return is_default_network and has_one_set and feature_count <= MOST_FEATURES_TO_PRUNE
 
 
 def _fitted_regressor(
@@ -201,8 +216,15 @@ def _fitted_regressor(
         X = X @ matrix
     if np.abs(X).max() < LARGEST_EXACT_FLOAT32:
         X = X.astype(np.float32)  # which fits twice as fast
+    y = scale.learnt(values[rows]).astype(np.float32)
+    weights = _favouring_real(examples.is_real[rows])
+
     regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler())
-    regressor.fit(X, scale.learnt(values[rows]).astype(np.float32))
+    if _is_pruned(task, parameters, X.shape[1]):
+        weight_decay = parameters.get("alpha", PRUNED_WEIGHT_DECAY)
+        fit_pruned_regressor(regressor, PRUNED_UNITS, weight_decay, X, y, weights)
+    else:
+        regressor.fit(X, y, sample_weight=weights)
     if matrix is not None:
         absorb(regressor.regressor_, matrix)
     return Pipeline([("scale", scaler), ("model", regressor)])
