@@ -27,7 +27,7 @@ NARROWEST_WINDOW_DEG = 5
 HANN_RMS = math.sqrt(3 / 8)
 # Of the ADC's full scale, added to each band's RMS. In plain decibels, the noise of the quiet bands
 # would count as much as knock does.
-FLOOR_SHARE = 1 / 700
+FLOOR_SHARE = 1 / 250
 
 # What cross-validation tries. The first of each is the plain choice.
 # Frames tell knock from a valve that strikes in the window, whose ringing dies sooner.
