@@ -5,7 +5,7 @@ LINTED := build/lint
 # On Linux, the same library without 600 MB of GPU support.
 XGBOOST := "xgboost-cpu; sys_platform == 'linux'" "xgboost; sys_platform != 'linux'"
 
-.PHONY: demo test golden lint full
+.PHONY: demo test wheel golden lint lint-python lint-firmware full
 
 demo: .venv/installed
 	$(BIN)/crankwise demo
@@ -13,16 +13,24 @@ demo: .venv/installed
 test: .venv/installed-all
 	$(BIN)/pytest -n auto --dist worksteal
 
+# It downloads every dependency again, into an empty environment.
+wheel:
+	$(PYTHON) tests/try_wheel.py
+
 golden: .venv/installed
 	$(BIN)/python tests/handmade.py
 
-lint: .venv/installed-all
+lint: lint-python lint-firmware
+
+lint-python: .venv/installed-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p $(LINTED)/crankwise
 	for package in cli codegen firmware_c project sim trainer; do ln -sfn ../../../$$package $(LINTED)/crankwise/$$package; done
 	MYPYPATH=$(LINTED) $(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+lint-firmware: .venv/installed-all
 	$(BIN)/python tests/lint_firmware.py $(LINTED)/firmware
 
 # Full-size examples and benchmarks. Rewrites docs/figures.md.

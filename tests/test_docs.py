@@ -1,11 +1,7 @@
-"""The docs' commands and snippets, and the wheel in an empty environment."""
+"""The docs' commands, snippets and links."""
 
-import os
 import re
 import shlex
-import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -85,27 +81,3 @@ def test_every_key_is_documented_and_every_link_leads_somewhere():
             assert not anchor or anchor in [
                 re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
             ], path
-
-
-@pytest.mark.skipif(
-    not os.environ.get("CI"), reason="it downloads every dependency, so only CI runs it"
-)
-def test_the_wheel_runs_the_demo_in_an_empty_environment(tmp_path):
-    source = shutil.copytree(
-        ROOT,
-        tmp_path / "source",
-        ignore=shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "data"),
-    )
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-q", "-w", tmp_path, source)
-    home = tmp_path / "my énv"
-    run(sys.executable, "-m", "venv", home)
-    clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    for command in (
-        ["-m", "pip", "install", "-q", "--no-compile", *tmp_path.glob("*.whl")],
-        ["-m", "crankwise.cli", "demo", "a démo", "--runs", "12", "--cycles", "6"],
-        ["-c", "import importlib.util as u; assert not u.find_spec('torch')"],
-    ):
-        subprocess.run([home / "bin/python", *command], cwd=tmp_path, env=clean, check=True)
-    assert (tmp_path / "a démo/build/firmware/hcci.c").exists() and (
-        home / "bin/crankwise"
-    ).exists()
