@@ -16,7 +16,7 @@
 #include "cw_target.h"
 
 #define CW_MOST_AT_ONCE 6u         /* sums that fit the registers of a Cortex-M beside their operands */
-#define CW_FEWEST_LOOPED_BLOCKS 4u /* fewer do not pay for setting up a loop */
+#define CW_FEWEST_LOOPED_BLOCKS 7u /* fewer are written out: a loop has no register for its end */
 
 typedef struct {
     const int8_t *weights8;      /* `weight_bits` says which of the three holds the weights */
@@ -308,7 +308,7 @@ CW_INLINE const int16_t *cw_usual_blocks(cw_target out, const int16_t *in, const
     cw_next_block next = {.bias = layer->bias32, .weights = layer->weights16, .target = out};
 
     if (blocks < CW_FEWEST_LOOPED_BLOCKS) {
-        CW_UNROLL_THREE
+        CW_UNROLL_FEW
         for (uint32_t block = 0u; block < blocks; block++) {
             cw_usual_block(&next, values, layer);
         }
