@@ -5,6 +5,7 @@ had to learn such burns as well would lose its precision on the faint ones withi
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -17,8 +18,6 @@ from crankwise.trainer.learning.model_part import ModelPart
 from crankwise.trainer.targets.detector import fitted_detector, log_odds_of
 
 FEWEST_FAR_PAST = 20  # examples, from which a detector learns to find them
-HIDDEN_UNITS = 24
-PRUNED_UNITS = 8  # with 4, it is unsure more often
 WEIGHT_DECAY = 5.0
 # About the end of the range the regressor is sure enough, and either answer will do.
 EITHER_ANSWER = (-0.25, 0.5)  # overshoots past the end
@@ -30,6 +29,17 @@ TOLERANCE = 0.25  # of a logarithm of odds in integers, at the very worst
 NEARLY_ALL = 0.995
 MARGIN = 3.5  # these are logarithms of odds
 BOUND_FROM = (1.0, 5.0)
+
+
+class Size(NamedTuple):
+    hidden_units: int
+    pruned_units: int | None = None
+
+
+# The odds of a burn far too early add up over cycles. Pruned to 8 units, the detector leant that
+# way in a faint but sound run, which was then refused.
+BELOW = Size(hidden_units=12)
+ABOVE = Size(hidden_units=24, pruned_units=8)
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class FarPastDetector:
 
 
 def far_past_detector(
-    examples: Examples, overshoots: Floats, width: float, seed: int
+    examples: Examples, overshoots: Floats, width: float, size: Size, seed: int
 ) -> FarPastDetector | None:
     """None if too few examples lie far past the end.
 
@@ -69,12 +79,12 @@ def far_past_detector(
     detector = fitted_detector(
         examples[is_clear],
         is_past[is_clear],
-        hidden_units=HIDDEN_UNITS,
+        hidden_units=size.hidden_units,
         activation="relu",
         weight_decay=WEIGHT_DECAY,
         miss_cost=1.0,
         seed=seed,
-        pruned_units=PRUNED_UNITS,
+        pruned_units=size.pruned_units,
     )
     pipeline = log_odds_of(detector)
     is_within = (overshoots < WELL_WITHIN) & (overshoots > -width)

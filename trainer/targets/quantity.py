@@ -27,7 +27,7 @@ from crankwise.trainer.learning.pruning import fit_pruned_regressor
 from crankwise.trainer.learning.task import Answers, Head, Target, Task
 from crankwise.trainer.targets.deviation import Deviation
 from crankwise.trainer.targets.misfire import MISFIRED
-from crankwise.trainer.targets.past_range import FarPastDetector, far_past_detector
+from crankwise.trainer.targets.past_range import ABOVE, BELOW, FarPastDetector, far_past_detector
 from crankwise.trainer.targets.scales import Scale, scale_of
 
 # As shares of the span of the labels.
@@ -127,10 +127,11 @@ class QuantityTarget(Target):
             return QuantityHead(self.column, self.trained_range, pipeline)
 
         seed = task.training.seed
-        far_below = far_past_detector(examples, (low - or_latest) / overshoot, 1 / OVERSHOOT, seed)
+        width = 1 / OVERSHOOT
+        far_below = far_past_detector(examples, (low - or_latest) / overshoot, width, BELOW, seed)
         late = values.copy()
         late[stand_ins] = np.inf
-        far_above = far_past_detector(examples, (late - high) / overshoot, 1 / OVERSHOOT, seed)
+        far_above = far_past_detector(examples, (late - high) / overshoot, width, ABOVE, seed)
         if far_above:
             # Those that are unlike any burn within the range cost the regressor no precision.
             is_distinct = far_above.says_past(examples.features)
