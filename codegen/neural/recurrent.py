@@ -111,5 +111,6 @@ class Recurrent(Layer):
             lstm=cell.is_lstm,
             backwards=self.backwards,
             resets_first=cell.resets_first,
+            unbiased_gates=True,
         )
         return builder.tensor(stage, 1 / INT16_MAX, 0.0, self.typical(*x))

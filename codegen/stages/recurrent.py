@@ -1,12 +1,13 @@
 """Recurrent cells along a sequence, whose channels are innermost."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from crankwise.codegen.fixed import INT16_MAX, Ints, nearest, round_shift
+from crankwise.codegen.fixed import INT16_MAX, Floats, Ints, nearest, round_shift
 from crankwise.codegen.ir.ranges import Bounds, Proof
 from crankwise.codegen.stages.base import Stage, StageCode
 from crankwise.codegen.stages.dense import Affine, padded_to_four
@@ -16,39 +17,48 @@ GATE_UNIT = 2**13  # the sums that enter a gate are Q13
 GATE_LIMIT = 2**22  # far past where a gate saturates, and small enough to add and double
 MEMORY_LIMIT = 2**24  # of an LSTM's Q15 memory, as CW_MEMORY_LIMIT in cw_recurrent.h
 GATES_CODE_BYTES = 900
+RECORDS_AT_ONCE = 128  # in the reference, which keeps the gates in cache
 
-# From Q13 to Q15. Beyond +-16 the function is 0 or 1 to within its rounding.
-_LOGISTIC = Lookup(
-    name="logistic",
-    inputs=(),
-    tables=nearest(INT16_MAX * expit(np.linspace(-16, 16, 513)))[None],
-    first=-16 * GATE_UNIT,
-    shift=9,
-)
+# Beyond +-16 the logistic function is 0 or 1 to within its rounding.
+_KNOTS = np.linspace(-16, 16, 513)
 
 
-def _sigmoid(sums: Ints) -> Ints:
-    """From Q13 to Q15."""
-    return _LOGISTIC.reference(sums)
+class _Logistic:
+    """The gates' two functions, from one table. Both go from Q13 to Q15."""
+
+    def __init__(self, heights: Floats) -> None:
+        tables = nearest(INT16_MAX * heights)[None]
+        self.table = Lookup(
+            name="logistic", inputs=(), tables=tables, first=-16 * GATE_UNIT, shift=9
+        )
+
+    @cached_property
+    def _every_value(self) -> Ints:
+        """Looking a value up is far quicker than interpolating it."""
+        return self.table.reference(np.arange(self.table.first, self.table.last + 1))
+
+    def sigmoid(self, sums: Ints) -> Ints:
+        return self._every_value.take(sums - self.table.first, mode="clip")
+
+    def tanh(self, sums: Ints) -> Ints:
+        return 2 * self.sigmoid(2 * sums) - INT16_MAX
 
 
-def _tanh(sums: Ints) -> Ints:
-    """From Q13 to Q15."""
-    return 2 * _sigmoid(2 * sums) - INT16_MAX
+def _unbiased_heights() -> Floats:
+    """A chord cuts inside its curve, so each knot moves out by the mean distance between them."""
+    heights = expit(_KNOTS)
+    second_derivatives = heights * (1 - heights) * (1 - 2 * heights)
+    spacing = _KNOTS[1] - _KNOTS[0]
+    return heights - second_derivatives * spacing**2 / 12
+
+
+_ON_THE_CURVE = _Logistic(expit(_KNOTS))
+_UNBIASED = _Logistic(_unbiased_heights())
 
 
 def _gated(gate: Ints, values: Ints) -> Ints:
     """The values times a Q15 gate, in their own format."""
     return round_shift(gate * values, 15)
-
-
-def _lstm_step(from_input: Ints, from_state: Ints, memory: Ints) -> tuple[Ints, Ints]:
-    """The new state and the new memory."""
-    input_gate, output_gate, forget_gate, candidate = np.hsplit(from_input + from_state, 4)
-    kept = _gated(_sigmoid(forget_gate), memory)
-    added = _gated(_sigmoid(input_gate), _tanh(candidate))
-    memory = np.clip(kept + added, -MEMORY_LIMIT, MEMORY_LIMIT)
-    return _gated(_sigmoid(output_gate), _tanh(round_shift(memory, 2))), memory
 
 
 class Recurrent(Stage):
@@ -64,6 +74,12 @@ class Recurrent(Stage):
     backwards: bool
     resets_first: bool = False
     """A GRU resets the state before its candidate's weights, and not their sum after them."""
+    unbiased_gates: bool = False
+    """The gates' table errs as much one way as the other. A bias adds up in a long memory."""
+
+    @property
+    def _logistic(self) -> _Logistic:
+        return _UNBIASED if self.unbiased_gates else _ON_THE_CURVE
 
     @property
     def code_bytes(self) -> int:
@@ -88,8 +104,12 @@ class Recurrent(Stage):
         )
 
     def reference(self, *inputs: Ints) -> Ints:
-        records = len(inputs[0])
-        sequences = inputs[0].reshape(records, -1, self._step_width)
+        batches = np.array_split(inputs[0], 1 + len(inputs[0]) // RECORDS_AT_ONCE)
+        return np.vstack([self._states(batch) for batch in batches])
+
+    def _states(self, values: Ints) -> Ints:
+        records = len(values)
+        sequences = values.reshape(records, -1, self._step_width)
         steps = range(sequences.shape[1])
         states = np.zeros((records, len(steps), self.size), dtype=np.int64)
         state = np.zeros((records, self.size), dtype=np.int64)
@@ -97,23 +117,33 @@ class Recurrent(Stage):
         for step in reversed(steps) if self.backwards else steps:
             from_input = self.from_input.reference(sequences[:, step])
             if self.lstm:
-                state, memory = _lstm_step(from_input, self.from_state.reference(state), memory)
+                state, memory = self._lstm_step(from_input, state, memory)
             else:
                 state = self._gru_step(from_input, state)
             states[:, step] = state
         return states.reshape(records, -1)
 
+    def _lstm_step(self, from_input: Ints, state: Ints, memory: Ints) -> tuple[Ints, Ints]:
+        """The new state and the new memory."""
+        logistic = self._logistic
+        sums = from_input + self.from_state.reference(state)
+        input_gate, output_gate, forget_gate, candidate = np.hsplit(sums, 4)
+        kept = _gated(logistic.sigmoid(forget_gate), memory)
+        added = _gated(logistic.sigmoid(input_gate), logistic.tanh(candidate))
+        memory = np.clip(kept + added, -MEMORY_LIMIT, MEMORY_LIMIT)
+        return _gated(logistic.sigmoid(output_gate), logistic.tanh(round_shift(memory, 2))), memory
+
     def _gru_step(self, from_input: Ints, state: Ints) -> Ints:
         """The new state."""
         input_update, input_reset, input_candidate = np.hsplit(from_input, 3)
         state_update, state_reset, state_candidate = np.hsplit(self.from_state.reference(state), 3)
-        update = _sigmoid(input_update + state_update)
-        reset = _sigmoid(input_reset + state_reset)
+        update = self._logistic.sigmoid(input_update + state_update)
+        reset = self._logistic.sigmoid(input_reset + state_reset)
         if self.resets_first:
             recalled = self.from_state.reference(_gated(reset, state))[:, 2 * self.size :]
         else:
             recalled = _gated(reset, state_candidate)
-        candidate = _tanh(input_candidate + recalled)
+        candidate = self._logistic.tanh(input_candidate + recalled)
         return np.clip(candidate + _gated(update, state - candidate), -INT16_MAX, INT16_MAX)
 
     def _step_bounds(self, source: Bounds) -> Bounds:
@@ -154,7 +184,7 @@ class Recurrent(Stage):
             "from_input": "&" + self.from_input.declare(code, step_bounds, "input_"),
             "from_state": "&" + from_state.declare(code, self._state_bounds, "state_"),
             "from_reset": from_reset,
-            "logistic": "&" + _LOGISTIC.declare(code, count=1),
+            "logistic": "&" + self._logistic.table.declare(code, count=1),
             "steps": f"{code.size // self.size}u",
             "size": f"{self.size}u",
             "lstm": int(self.lstm),

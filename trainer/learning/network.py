@@ -18,7 +18,6 @@ VALIDATION_SHARE = 0.15  # of the training runs, on which it stops early
 ROWS_AT_ONCE = 256
 WARM_UP_SHARE = 0.1  # of all steps, in which the learning rate rises to its peak
 LARGEST_GRADIENT = 2.0
-FEWEST_EPOCHS = 15  # by default, so that a large data set is still seen often enough
 MOST_EPOCHS = 40  # by default, since a small one is then only learnt by heart
 USUAL_BATCH = 32  # rows, which the learning rates below are for
 # On features, a batch of this size takes hardly longer than a usual one.
@@ -33,12 +32,15 @@ class Pace(NamedTuple):
     learning_rate: float
     updates: int
     """How many batches it learns from, which sets the number of epochs."""
+    fewest_epochs: int = 15
+    """So that a large data set is still seen often enough."""
+    uses_soap: bool = False
+    """In place of AdamW. It pays where the gradient is slow to compute."""
 
 
 _FEED_FORWARD = Pace(learning_rate=5e-3, updates=6000)
 _ATTENTION = Pace(learning_rate=2e-3, updates=6000)
-_RECURRENT = Pace(learning_rate=1e-2, updates=2400)
-_BIDIRECTIONAL = Pace(learning_rate=5e-3, updates=6000)
+_RECURRENT = Pace(learning_rate=5e-3, updates=1500, fewest_epochs=10, uses_soap=True)
 PACES = {
     "dnn": _FEED_FORWARD,
     "cnn": _FEED_FORWARD,
@@ -46,7 +48,7 @@ PACES = {
     "hybrid": _ATTENTION,
     "gru": _RECURRENT,
     "lstm": _RECURRENT,
-    "bilstm": _BIDIRECTIONAL,
+    "bilstm": _RECURRENT,
 }
 
 
@@ -180,12 +182,22 @@ class Network(ClassifierMixin, BaseEstimator):
             default_rate *= math.sqrt(batch_size / USUAL_BATCH)  # as its gradient is less noisy
         # Even batches, since batch normalisation cannot take a last one of a single row.
         batch_count = max(1, row_count // batch_size)
-        default_epochs = min(max(math.ceil(pace.updates / batch_count), FEWEST_EPOCHS), MOST_EPOCHS)
+        epochs_for_updates = math.ceil(pace.updates / batch_count)
+        default_epochs = min(max(epochs_for_updates, pace.fewest_epochs), MOST_EPOCHS)
         return _Schedule(
             peak_rate=default_rate if self.learning_rate is None else self.learning_rate,
             batch_count=batch_count,
             epochs=default_epochs if self.epochs is None else self.epochs,
         )
+
+    def _optimiser(self, peak_rate: float) -> Any:
+        import torch
+
+        from crankwise.trainer.learning.soap import Soap
+
+        if PACES[self.architecture].uses_soap:
+            return Soap(self.module_, peak_rate)
+        return torch.optim.AdamW(self.module_.parameters(), peak_rate, fused=True)
 
     def _train(self, training: _Rows, validation: _Rows, schedule: _Schedule, track: Track) -> None:
         """Keep the weights of the epoch with the lowest validation loss."""
@@ -194,7 +206,7 @@ class Network(ClassifierMixin, BaseEstimator):
         module = self.module_
         weights = list(module.parameters())
         peak_rate, batch_count, epochs = schedule
-        optimiser = torch.optim.AdamW(weights, peak_rate, fused=True)
+        optimiser = self._optimiser(peak_rate)
         rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: _share_of_peak_rate((step + 0.5) / (epochs * batch_count))
         )
