@@ -1,5 +1,6 @@
 """Dense layers: a matrix times a vector, summed exactly."""
 
+import math
 from collections.abc import Hashable
 from typing import Literal
 
@@ -26,6 +27,8 @@ MINOR_SAMPLES_A_WEIGHT = 16
 QUADS_A_PASS = 8  # as CW_COLUMNS_A_PASS
 QUAD_CODE_BYTES = 24  # for four products of one row, on the Cortex-M that takes most
 OUTPUT_CODE_BYTES = 90  # for one row's bias, shift, saturation and table
+FEWEST_LOOPED_BLOCKS = 7  # as CW_FEWEST_LOOPED_BLOCKS
+WRITTEN_OUT_SHARE = 0.5  # of the code above, for a row on the CPUs that write the blocks out
 
 
 def padded_to_four(count: int) -> int:
@@ -204,7 +207,10 @@ class Affine(Dense):
     def code_bytes(self) -> int:
         block = max(ROWS_AT_ONCE.values())
         whole_blocks, left_over = divmod(len(self.bias), block)
-        return 200 + self.code_bytes_for(min(whole_blocks, 1) * block + left_over)
+        looped_rows = min(whole_blocks, 1) * block + left_over
+        written_out_rows = len(self.bias) if whole_blocks < FEWEST_LOOPED_BLOCKS else 0
+        sums = max(looped_rows, math.ceil(WRITTEN_OUT_SHARE * written_out_rows))
+        return 200 + self.code_bytes_for(sums)
 
     def rows(self, chosen: slice) -> "Affine":
         """The layer that gives only these of the outputs."""
