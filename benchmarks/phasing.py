@@ -118,12 +118,10 @@ def phasing_seeds() -> str:
     )
 
 
-def unplugged_run() -> str:
-    """The default campaign again, with only the ADC's own noise in its first training run."""
-    _, built, clean = _built(hcci(0))
-    test_files = [Path(file).name for file in built["test"]["files"]]
+def _with_a_run_unplugged(study: Path, test_files: list[str]) -> pl.DataFrame:
+    """The answers of a model whose first training run has only the ADC's own noise."""
     folder = shutil.copytree(
-        hcci(0), WORK / "unplugged", ignore=shutil.ignore_patterns("build"), dirs_exist_ok=True
+        study, WORK / "unplugged", ignore=shutil.ignore_patterns("build"), dirs_exist_ok=True
     )
     path = min(path for path in folder.glob("runs/*") if path.name not in test_files)
     channels = dict(np.load(path))
@@ -131,11 +129,24 @@ def unplugged_run() -> str:
     np.savez(path, **channels | {VIBRATION: noise.astype(np.float32)})
     crankwise("train", folder, "--jobs", 1)
     crankwise("generate", folder)
-    spoilt = _beside_truth(folder, folder, [folder / "runs" / name for name in test_files])
-    return (
-        f"Simulated: with the sensor unplugged in one training run of seed 0, the error is "
-        f"{_rms(spoilt):.3f}° RMS, against {_rms(clean):.3f}°."
-    )
+    return _beside_truth(folder, folder, [folder / "runs" / name for name in test_files])
+
+
+def unplugged_run() -> str:
+    """On several seeds, since any change to the training runs also sends the fit another way."""
+    errors = {}
+    for seed in range(5):
+        _, built, clean = _built(hcci(seed))
+        test_files = [Path(file).name for file in built["test"]["files"]]
+        spoilt = _with_a_run_unplugged(hcci(seed), test_files)
+        errors[str(seed)] = (_rms(clean), _rms(spoilt))
+    errors["Mean"] = np.mean(list(errors.values()), axis=0)
+    rows = [
+        [name, f"{clean:.3f}", f"{spoilt:.3f}", f"{100 * (spoilt / clean - 1):+.0f}"]
+        for name, (clean, spoilt) in errors.items()
+    ]
+    headings = ["Simulated, seed", "CA50, ° RMS", "With one training run unplugged", "Change, %"]
+    return markdown(headings, rows)
 
 
 def sensor_faults() -> str:
