@@ -7,7 +7,7 @@ does, the stage says how high it can go.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +111,15 @@ def _loop_limits(graph: FlowGraph, tally: Tally, rounds: Mapping[str, int]) -> I
             yield Constraint(closing(varying), max(stated_rounds, traced_rounds))
 
 
+def _never_entered(graph: FlowGraph, tally: Tally, idle: Collection[str]) -> Iterator[Constraint]:
+    functions = {tally.listing.function_at(block) for block in graph.blocks}
+    starts = [function.start for function in functions if function.name in idle]
+    for start, runs in tally.runs(sorted(starts)).items():
+        # The compiler may have merged it with an equal function that does run.
+        if not runs.any():
+            yield Constraint(Counter(graph.arriving[start]), 0)
+
+
 def _as_matrix(constraints: list[Constraint], edge_count: int) -> tuple[coo_array, list[int]]:
     entries = [
         (row, edge, weight)
@@ -131,19 +140,21 @@ def _most_cycles(listing: Listing, instruction: Instruction) -> int:
     return cycles
 
 
-def upper_bounds(tally: Tally, rounds: Mapping[str, int]) -> Work:
+def upper_bounds(tally: Tally, rounds: Mapping[str, int], idle: Collection[str] = ()) -> Work:
     """The most that the tallied calls can take, on any input.
 
     `rounds` has, by function, the most passes of the loops whose count depends on the data.
+    `idle` names functions that these calls cannot reach, such as another cylinder's stages.
     """
     listing = tally.listing
     graph = FlowGraph(listing, list(tally.calls))
     flows, flow_values = _as_matrix(list(_conservation(graph, tally)), len(graph.edges))
-    loops, loop_limits = _as_matrix(list(_loop_limits(graph, tally, rounds)), len(graph.edges))
+    limits = [*_loop_limits(graph, tally, rounds), *_never_entered(graph, tally, idle)]
+    limited, limit_values = _as_matrix(limits, len(graph.edges))
 
     def costliest(edge_costs: list[int]) -> int:
         solution = linprog(
-            -np.array(edge_costs), A_eq=flows, b_eq=flow_values, A_ub=loops, b_ub=loop_limits
+            -np.array(edge_costs), A_eq=flows, b_eq=flow_values, A_ub=limited, b_ub=limit_values
         )
         if not solution.success:
             raise FirmwareFault(f"its time cannot be bounded: {solution.message}")

@@ -152,7 +152,7 @@ class _Profiler:
     ) -> Iterator[_TracedCall]:
         """Trace a random sample of the calls, as large as the budget of basic blocks allows.
 
-        Each cylinder's model has loops of its own, so each cylinder gets a tally.
+        Each cylinder has a model of its own, so each cylinder gets a tally.
         """
         order = np.random.default_rng(0).permutation(len(calls))
         for done, number in enumerate(order):
@@ -167,9 +167,17 @@ class _Profiler:
     def bounds(self, tallies: dict[int, Tally]) -> list[Work]:
         """One for each cylinder. One that was not traced gets the costliest's."""
         rounds = {name: stage.most_rounds for name, stage in self.stage_of_function.items()}
-        bounds = [upper_bounds(tally, rounds) for tally in tallies.values()]
+        bounds = [
+            upper_bounds(tally, rounds, idle=self.functions_of_others(cylinder))
+            for cylinder, tally in tallies.items()
+        ]
         highest = Work(*np.max(bounds, axis=0).tolist())
         return bounds + [highest] * (self.program.cylinders - len(bounds))
+
+    def functions_of_others(self, cylinder: int) -> set[str]:
+        """Those of the stages that run only for another cylinder."""
+        stages = self.stage_of_function.items()
+        return {name for name, stage in stages if stage.only_for not in (None, cylinder)}
 
     def instructions_by_stage(self, traced: _TracedCall) -> dict[str, int]:
         """A helper's instructions go to the stage that called it."""
