@@ -246,8 +246,8 @@ CW_INLINE int32_t cw_sweep_note(const int32_t *notes, uint32_t block, uint32_t n
 /* What cw_scan_moments makes of all blocks. Gives the total of their steps. */
 CW_INLINE int64_t cw_sweep_moments(int32_t *measures, const int32_t *notes, const cw_scan *scan)
 {
-    cw_least quiet_moment = cw_least_from(CW_SCAN_LOUD);
-    cw_least quiet_stretch = cw_least_from(CW_SCAN_LOUD);
+    cw_running_least quiet_moment = cw_least_from(CW_SCAN_LOUD);
+    cw_running_least quiet_stretch = cw_least_from(CW_SCAN_LOUD);
     int32_t steps_before = CW_SCAN_LOUD;
     int64_t total = 0;
 
@@ -272,7 +272,7 @@ CW_INLINE int64_t cw_sweep_moments(int32_t *measures, const int32_t *notes, cons
 /* What cw_scan_bends makes of all blocks. Gives the total of their bends. */
 CW_INLINE int64_t cw_sweep_bends(int32_t *measures, int32_t *recent, const int32_t *notes, const cw_scan *scan)
 {
-    cw_most spike = cw_most_from_zero();
+    cw_running_most spike = cw_most_from_zero();
     int64_t total = 0;
 
     CW_UNROLL_MANY

@@ -151,3 +151,16 @@ def test_a_result_cannot_take_a_name_that_the_interface_uses(name):
 def test_a_changed_copy_has_its_own_identifier():
     program = handmade()
     assert program.identifier != program.model_copy(update={"can_id": 1}).identifier
+
+
+def test_no_two_kernels_define_the_same_name():
+    """Any of them may meet in one program."""
+    a_type = r"^\} (cw_\w+);"
+    a_function = r"^CW_(?:INLINE|SHARED|STAGE) .*?(cw_\w+)\("
+    a_macro = r"^#define (CW_\w+)"
+    kernel_of = {}
+    for kernel in (ROOT / "firmware_c").glob("*.h"):
+        for pattern in (a_type, a_function, a_macro):
+            for name in re.findall(pattern, kernel.read_text(), re.MULTILINE):
+                assert kernel_of.setdefault(name, kernel.name) == kernel.name, name
+    assert len(kernel_of) > 300
