@@ -2,30 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed import Stream, timed_of
 from crankwise.codegen.emit.sweep import sweep_of
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import Inputs, Parameters
 from crankwise.codegen.ir.interpreter import Interpreter, is_whole
-from crankwise.codegen.ir.names import ANGLE, CLASS_INDEX, CYLINDER, FEATURES, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.names import CLASS_INDEX, CYLINDER, FEATURES, RPM, SAMPLES, STATUS
+from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.sim import hostile
-from crankwise.sim.random_streams import random_streams
-from crankwise.sim.replay import Replay, expected_verdicts, replay_of
-from crankwise.sim.streams import hostile_streams, turning
+from crankwise.sim.outcome import Verification
+from crankwise.sim.stream_checker import StreamChecker
 from crankwise.sim.targets.host import Host
 from crankwise.sim.targets.machine import UNWRITTEN, Machine
 from crankwise.sim.vectors import save_vectors
 
 EMULATED_STREAMS = 4  # recordings; the host replays them all
-RANDOM_STREAMS = 40  # on the host alone, since they try code that is the same on every CPU
 RECALIBRATED = 6  # records of each group, under each hostile calibration
 TYPICAL_ROWS = 16  # of each batch's features, about which the hostile ones stray
 EXAMPLE_ROWS = 8  # of each batch, for other calibrations and for the vectors
@@ -42,44 +41,6 @@ class Batch:
     """Each record's true class. The emulated sample covers these and the verdicts."""
     stream: Stream | None = None
     """The recording that they come from, for a timed front end."""
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    machine: str
-    record: str
-    stage: str
-    index: int
-    expected: int
-    found: int
-
-    def __str__(self) -> str:
-        found = "nothing" if self.found == UNWRITTEN else self.found
-        return (
-            f"stage {self.stage!r}, {self.record}, index {self.index}: "
-            f"the reference gives {self.expected}, the C on {self.machine} gives {found}"
-        )
-
-
-@dataclass
-class Verification:
-    cpu: str
-    cycles: int = 0
-    """The given records, all of which ran on the host."""
-    hostile: int = 0
-    emulated: int = 0
-    streamed: int = 0
-    """Verdicts that came the whole way from time stamps, on the host."""
-    mismatches: int = 0
-    """Records on which any value differed on any machine."""
-    first: Mismatch | None = None
-    fault: str | None = None
-    edited: list[str] = field(default_factory=list)
-    """Files that differ from what the program generates, and so are not covered by its proof."""
-
-    @property
-    def passed(self) -> bool:
-        return not (self.mismatches or self.edited)
 
 
 def expected_values(reference: Interpreter, inputs: Inputs) -> dict[str, Ints]:
@@ -122,12 +83,15 @@ class Checker:
         self._ecu_reference = Interpreter(program)
 
     def check_all(self, batches: Iterable[Batch], firmware: Path) -> None:
+        streams = None
+        if timed_of(self.program.signal):
+            streams = StreamChecker(self.program, self.machines, self.outcome)
         for number, batch in enumerate(batches):
             self._init()
             self.outcome.cycles += self._check(batch, recorded=True)
-            if batch.stream:
+            if streams and batch.stream:
                 name = f"the recording with {batch.names[0]}"
-                self._replay(name, batch.stream, emulated=number < EMULATED_STREAMS)
+                streams.check(name, batch.stream, emulated=number < EMULATED_STREAMS)
         recorded = self._recorded_examples()
 
         # There is no init from here on, so the later records also show that `predict`, `self_test`
@@ -140,8 +104,10 @@ class Checker:
         self._check_self_test()
         self._check_calibrations([group for group in (recorded, made_up[0]) if group])
 
-        timed = timed_of(self.program.signal)
-        replay = self._check_hostile_streams(timed) if timed else None
+        replay = None
+        if streams:
+            streams.check_hostile()
+            replay = streams.short_replay()
         save_vectors(self.program, firmware, made_up, replay, recorded)
 
     def _init(self) -> None:
@@ -176,7 +142,8 @@ class Checker:
     def _check_self_test(self) -> None:
         for machine in self.machines:
             if machine.traced:
-                self._expect_ok(machine, "self_test", machine.self_test())
+                status = machine.self_test()
+                self.outcome.expect(machine.name, "self_test", "its status", status, Status.OK)
 
     def _check_calibrations(self, groups: list[Inputs]) -> None:
         for number, changes in enumerate(hostile.hostile_calibrations(self.program)):
@@ -187,55 +154,10 @@ class Checker:
 
     def _recalibrate(self, changes: Parameters) -> None:
         for machine in self.machines:
-            self._expect_ok(machine, "recalibrate", machine.recalibrate(changes))
+            status = machine.recalibrate(changes)
+            self.outcome.expect(machine.name, "recalibrate", "its status", status, Status.OK)
         self._host_reference.changes = changes
         self._ecu_reference.changes = changes
-
-    def _expect_ok(self, machine: Machine, function: str, status: int) -> None:
-        if status:
-            mismatch = Mismatch(machine.name, "its own", function, 0, 0, status)
-            self.outcome.first = self.outcome.first or mismatch
-            self.outcome.mismatches += 1
-
-    def _check_hostile_streams(self, timed: Timed) -> Replay:
-        """Also gives a short stream for the vectors."""
-        signal = self.program.signal
-        assert signal
-        for name, stream in hostile_streams(timed, len(signal.channels)):
-            self._replay(f"hostile stream ({name})", stream, emulated=True)
-        for name, stream in random_streams(timed, len(signal.channels), RANDOM_STREAMS, seed=0):
-            self._replay(f"hostile stream ({name})", stream, emulated=False)
-        counts = None
-        if timed.sampling:
-            counts = hostile.hostile_records(signal)[1][SAMPLES][-1].reshape(signal.samples, -1)
-        if timed.sampling and ANGLE in self.program.calibration:
-            limit = timed.sampling.max_angle_centideg
-            slowest = turning(timed, 1.001 * timed.lowest_rpm, 2, counts)
-            for angle in (-limit, limit):
-                self._replay(f"a stream at the angle {angle}", slowest, True, {ANGLE: [angle]})
-        rpm = max(0.7 * timed.highest_rpm, 1.01 * timed.lowest_rpm)
-        return replay_of(self.program, turning(timed, rpm, 2, counts))
-
-    def _replay(
-        self, name: str, stream: Stream, emulated: bool, changes: Parameters | None = None
-    ) -> None:
-        """Each machine gets the calls in another order."""
-        reference = expected_verdicts(self.program, stream, changes)
-        for machine in self.machines:
-            is_host = isinstance(machine, Host)
-            if machine.traced or not (emulated or is_host):
-                continue
-            replay = replay_of(self.program, stream, self._rng, changes, reference)
-            verdicts = machine.replayed(replay)
-            expected = replay.verdicts
-            if is_host:
-                self.outcome.streamed += len(expected)
-            if len(verdicts) != len(expected):
-                verdicts = np.array([[len(verdicts)]])
-                expected = np.array([[len(expected)]])
-            names = [f"verdict {number + 1} of {name}" for number in range(len(verdicts))]
-            differs = self._differences(machine, "timed", verdicts, expected, names)
-            self.outcome.mismatches += int(differs.sum())
 
     def _check(self, batch: Batch, recorded: bool) -> int:
         """Compare every machine with its reference, and give the number of records."""
@@ -290,25 +212,8 @@ class Checker:
             blocks = [self._block_sizes() for _ in names]
         differs = np.zeros(len(names), dtype=bool)
         for stage, values in machine.run(inputs, blocks).items():
-            differs |= self._differences(machine, stage, values, expected[stage], names)
+            differs |= self.outcome.differences(machine.name, stage, values, expected[stage], names)
         return differs
-
-    def _differences(
-        self, machine: Machine, stage: str, values: Ints, expected: Ints, names: Any
-    ) -> np.ndarray:
-        """For each row, whether it differs. The first difference of all is noted."""
-        differs = values != expected
-        if differs.any() and not self.outcome.first:
-            row, index = np.argwhere(differs)[0]
-            self.outcome.first = Mismatch(
-                machine.name,
-                str(names[row]),
-                stage,
-                int(index),
-                expected=int(expected[row, index]),
-                found=int(values[row, index]),
-            )
-        return differs.any(axis=1)
 
     def _block_sizes(self) -> np.ndarray:
         """A record cut at random, into anything from one block to single samples."""

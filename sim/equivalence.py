@@ -10,8 +10,9 @@ from typing import Any
 from crankwise.codegen.emit.firmware import firmware_files
 from crankwise.codegen.ir.names import CYLINDER, FEATURES
 from crankwise.codegen.program import Program
-from crankwise.sim.checker import Batch, Checker, Mismatch, Verification
+from crankwise.sim.checker import Batch, Checker
 from crankwise.sim.hostile import each_cylinder
+from crankwise.sim.outcome import Mismatch, Verification
 from crankwise.sim.targets.compiler import FirmwareFault, users_compiler
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu

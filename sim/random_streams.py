@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from crankwise.codegen.acquisition.timed import Stream, Timed
 from crankwise.codegen.acquisition.timed.crank import LEARNING_TURNS, SETTLING_TURNS
-from crankwise.codegen.fixed import Ints, nearest
+from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.sim.streams import (
     CRANKING_SWING,
     LONG_PAUSES,
@@ -32,10 +32,15 @@ MOST_TROUBLES = 5  # edges that one kind of fault hits in a stream
 NEAR_TEETH = 3  # on either side of a gap or a mark, where faults are hardest to tell apart
 GAP_RATIO = 1.7  # of an interval to the one before it
 MOST_LOSSES = 4  # of samples, in a stream
+COARSE_PITCH_TICKS = (3, 100)  # so that one tick is about the sixteenth in which limits count
+NEAR_STALL_EVERY = 10  # of so many limit streams, one turns so slowly that products near 32 bits
+STRETCH_SPREAD = 0.4  # of a factor's logarithm; the decoder's limits lie from 0.5 to 1.8
+FAR_STRETCHES = 3  # in a stream, on average, away from gaps and marks
 # Each stream draws one of each of these.
 SWINGS = (0.0, 0.05, 0.15, CRANKING_SWING)  # of the mean speed
 TOOTH_ERRORS = (0.0, 0.01, 0.04)  # RMS, in pitches
 ABSENT_SHARES = (0.0, 0.3, 1.0)  # of the teeth on one side of the gaps
+STRETCHED_SHARES = (0.03, 0.1, 0.3)  # of the intervals near gaps and marks
 
 
 def random_streams(timed: Timed, channels: int, count: int, seed: int) -> Named:
@@ -46,6 +51,43 @@ def random_streams(timed: Timed, channels: int, count: int, seed: int) -> Named:
             yield f"random fuel cut {number}", _in_fuel_cut(timed, counts, rng)
         else:
             yield f"random faults {number}", _with_faults(timed, counts, rng)
+
+
+def limit_streams(timed: Timed, count: int, seed: int) -> Named:
+    """Teeth alone, which meet each of the decoder's limits from both sides and to the tick.
+
+    A pitch has so few ticks that intervals often fall right on a limit, and each rounding counts.
+    In some streams it has nearly as many as a stall instead.
+    """
+    teeth_alone = timed.changed(sampling=None)
+    speeds = (timed.lowest_rpm, timed.highest_rpm)
+    stall_ticks = timed.schedule.stall_ticks
+    for number, rng in enumerate(np.random.default_rng(seed).spawn(count)):
+        stream = _ramping(teeth_alone, TURNS, speeds, None, rng)
+        for fault in (_runts, _absent_beside_gaps, _lost_teeth, _spikes, _wrong_marks, _late_start):
+            if rng.random() < FAULT_SHARE:
+                stream = fault(timed, stream, rng)
+
+        pitch_ticks = _log_uniform(*COARSE_PITCH_TICKS, rng)
+        if number % NEAR_STALL_EVERY == 0:
+            pitch_ticks = _log_uniform(stall_ticks / 8, stall_ticks, rng)
+        intervals = np.diff(stream.teeth, prepend=stream.teeth[0])
+        pitches = intervals / np.median(intervals) * _stretches(stream, rng)
+        intervals = nearest(pitches * pitch_ticks)
+        for first in _troubled_edges(stream, rng):
+            stalled = intervals[first : first + rng.integers(1, NEAR_TEETH + 1)]
+            stalled[:] = stall_ticks + rng.integers(-1, 2, len(stalled))
+        yield f"limits {number}", replace(stream, teeth=np.cumsum(intervals))
+
+
+def _stretches(stream: Stream, rng: Generator) -> Floats:
+    """A factor for each edge's interval. Most are 1, but fewer near gaps and marks."""
+    is_near = np.zeros(len(stream.teeth), dtype=bool)
+    near = _gaps_and_marks(stream)[:, None] + np.arange(-NEAR_TEETH, NEAR_TEETH + 1)
+    is_near[np.clip(near, 0, len(is_near) - 1)] = True
+    chances = np.where(is_near, rng.choice(STRETCHED_SHARES), FAR_STRETCHES / len(is_near))
+    factors = np.exp(rng.normal(0, STRETCH_SPREAD, len(chances)))
+    return np.where(rng.random(len(chances)) < chances, factors, 1)
 
 
 def _with_faults(timed: Timed, counts: np.ndarray, rng: Generator) -> Stream:
@@ -78,7 +120,7 @@ def _log_uniform(low: float, high: float, rng: Generator) -> int:
 
 
 def _ramping(
-    timed: Timed, turns: int, speeds: tuple[float, float], counts: np.ndarray, rng: Generator
+    timed: Timed, turns: int, speeds: tuple[float, float], counts: np.ndarray | None, rng: Generator
 ) -> Stream:
     """Ramps within the range `speeds`, with a swing in each turn, a wheel's errors and jitter."""
     wheel = timed.wheel
@@ -122,12 +164,17 @@ def _absent_beside_gaps(timed: Timed, stream: Stream, rng: Generator) -> Stream:
     return without_edges(stream, np.union1d(absent_before, absent_after))
 
 
-def _troubled_edges(stream: Stream, rng: Generator) -> Ints:
-    """One anywhere, and a few near gaps and marks."""
+def _gaps_and_marks(stream: Stream) -> Ints:
+    """The edges that end a gap, and the marked ones."""
     intervals = np.diff(stream.teeth)
     after_gaps = 2 + np.flatnonzero(intervals[1:] > GAP_RATIO * intervals[:-1])
+    return np.concatenate([after_gaps, np.flatnonzero(stream.marks)])
+
+
+def _troubled_edges(stream: Stream, rng: Generator) -> Ints:
+    """One anywhere, and a few near gaps and marks."""
     anywhere = rng.integers(len(stream.teeth))
-    places = np.concatenate([after_gaps, np.flatnonzero(stream.marks), [anywhere]])
+    places = np.append(_gaps_and_marks(stream), anywhere)
     near = rng.choice(places, rng.integers(1, MOST_TROUBLES))
     near += rng.integers(-NEAR_TEETH, NEAR_TEETH + 1, len(near))
     return np.unique(np.clip([*near, anywhere], 1, len(stream.teeth) - 2))

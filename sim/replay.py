@@ -1,13 +1,14 @@
 """A stream as the calls that an ECU would make, in an order that the firmware's contract allows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed import Sampling, Stream, Timed, timed_of
+from crankwise.codegen.acquisition.timed import Firing, Sampling, Stream, Timed, timed_of
 from crankwise.codegen.acquisition.timed.decoder import FUEL_CUT, STARTS_CYCLE
-from crankwise.codegen.acquisition.timed.engine import edge_flags
+from crankwise.codegen.acquisition.timed.engine import Engine, edge_flags
 from crankwise.codegen.fixed import Ints, nearest
 from crankwise.codegen.ir.graph import Parameters
 from crankwise.codegen.ir.names import ANGLE, CYLINDER, RPM
@@ -48,10 +49,26 @@ def expected_verdicts(
     program: Program, stream: Stream, calibration: Parameters | None = None
 ) -> Ints:
     """What `<name>_engine_poll` gives for a stream, in the form of `Replay.verdicts`."""
+    firings = list(reference_engine(program, stream, calibration).firings())
+    return verdicts_of(program, firings, calibration)
+
+
+def reference_engine(
+    program: Program, stream: Stream, calibration: Parameters | None = None
+) -> Engine:
+    """The front end just after `engine_init`, with the stream still to come."""
+    timed = timed_of(program.signal)
+    assert timed
+    angle_centideg = {**program.calibration, **(calibration or {})}.get(ANGLE, [0])[0]
+    return Engine(timed.schedule, stream, angle_centideg)
+
+
+def verdicts_of(
+    program: Program, firings: Sequence[Firing], calibration: Parameters | None = None
+) -> Ints:
+    """What the stages make of the front end's firings, in the form of `Replay.verdicts`."""
     timed = timed_of(program.signal)
     assert timed and program.signal
-    angle_centideg = {**program.calibration, **(calibration or {})}.get(ANGLE, [0])[0]
-    firings = list(timed.firings(stream, angle_centideg))
     inputs = timed.inputs_of(firings, len(program.signal.channels))
     refused = np.array([firing.status for firing in firings], dtype=np.int64)
     answers = program.answers(inputs, calibration, refused=refused)
@@ -91,6 +108,14 @@ def replay_of(
     if verdicts is None:
         verdicts = expected_verdicts(program, stream, calibration)
     return Replay(calls, counts, verdicts, calibration)
+
+
+def with_rare_polls(replay: Replay, most_merged: int, rng: np.random.Generator) -> Replay:
+    """Up to `most_merged` polls in a row become one, the last. That breaks the contract."""
+    polls = np.flatnonzero(replay.calls[:, 0] == POLL)
+    kept = np.cumsum(rng.integers(1, most_merged + 1, len(polls))) - 1
+    dropped = np.setdiff1d(polls[:-1], polls[kept[kept < len(polls)]])
+    return replace(replay, calls=np.delete(replay.calls, dropped, axis=0))
 
 
 def _tooth_calls(stream: Stream, made_at: Ints) -> _Calls:

@@ -99,7 +99,7 @@ def hostile_streams(timed: Timed, channels: int) -> Named:
     if timed.sampling:
         yield from _lost_samples(timed, turning(timed, rpm, 4, quiet), rng)
     if timed.crank:
-        yield "another wheel in fuel cut", _fuel_cut(timed, quiet, rng)
+        yield "another wheel in fuel cut", fuel_cut_stream(timed, LEARNING_TURNS, quiet, rng)
 
 
 def _tooth_faults(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:
@@ -165,13 +165,15 @@ def _lost_samples(timed: Timed, steady: Stream, rng: np.random.Generator) -> Nam
         yield f"up to {longest} lost samples", replace(steady, lost=lost)
 
 
-def _fuel_cut(timed: Timed, counts: np.ndarray, rng: np.random.Generator) -> Stream:
-    """Long enough to learn the wheel, and then to count misfires with it."""
+def fuel_cut_stream(
+    timed: Timed, learning_turns: int, counts: np.ndarray | None, rng: np.random.Generator
+) -> Stream:
+    """Another wheel, with the fuel cut for long enough to learn from so many turns, and then on."""
     assert timed.crank
     rpm = timed.highest_rpm
     if timed.crank.fuel_cut:
         rpm = min(rpm, (timed.crank.fuel_cut.lowest_rpm + timed.crank.fuel_cut.highest_rpm) // 2)
-    cut_turns = LEARNING_TURNS + SETTLING_TURNS + 3
+    cut_turns = learning_turns + SETTLING_TURNS + 3
     cycles = (cut_turns + SETTLING_TURNS) // timed.revolutions + 3
     steady = turning(timed, rpm, cycles, counts)
     numbers = np.arange(len(steady.teeth))

@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cffi
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.program import Program
+from crankwise.sim.decoder_trace import DecoderTrace
 from crankwise.sim.replay import Replay
 from crankwise.sim.targets.compiler import compile_c
 from crankwise.sim.targets.harness import harnessed
@@ -29,7 +30,18 @@ _FFI.cdef("""
     void harness__stream(const void *record, uint32_t rpm, const void *blocks, void *out);
     void harness__read(const void *record, uint32_t rpm, const void *blocks, void *out);
     uint32_t harness__replay(const void *samples, uint32_t count, const void *calls, void *out);
+    void harness__decode(const void *edges, uint32_t polls, const void *counts, void *out);
+    int32_t harness__restore_wheel(const void *words);
+    void harness__store_wheel(void *words);
 """)
+
+
+class StoredWheel(NamedTuple):
+    """A `<name>_wheel`."""
+
+    model_id: int
+    turns: int
+    corrections: np.ndarray
 
 
 def _pointer(array: Any) -> Any:
@@ -71,6 +83,24 @@ class Host(Machine):
         calls = _pointer(np.ascontiguousarray(replay.calls))
         count = self._library.harness__replay(samples, len(replay.calls), calls, _pointer(verdicts))
         return verdicts[:count]
+
+    def decoder_states(self, trace: DecoderTrace) -> np.ndarray:
+        """In the form of `DecoderTrace.states`."""
+        self.calibrate()
+        states = np.zeros_like(trace.states)
+        edges = _pointer(trace.edges)
+        counts = _pointer(trace.edges_before_polls)
+        self._library.harness__decode(edges, len(states), counts, _pointer(states))
+        return states
+
+    def restore_wheel(self, wheel: StoredWheel) -> int:
+        return self.hand_over("restore_wheel", np.hstack(wheel).astype(np.int32))
+
+    def stored_wheel(self, teeth: int) -> StoredWheel:
+        words = np.zeros(2 + teeth, dtype=np.int32)
+        self.hand_over("store_wheel", words)
+        model_id = int(words[0]) % 2**32
+        return StoredWheel(model_id, turns=int(words[1]), corrections=words[2:])
 
     def prepared(
         self, entry: str, record: np.ndarray, rpm: int = 0, blocks: Any = b""

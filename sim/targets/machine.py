@@ -93,6 +93,10 @@ class Machine(ABC):
     def replayed(self, replay: Replay) -> Ints:
         """In the form of `Replay.verdicts`."""
         self.calibrate(replay.calibration)
+        return self.played_on(replay)
+
+    def played_on(self, replay: Replay) -> Ints:
+        """The same with no `init` before it."""
         verdicts = self.play(replay).astype(np.int64).reshape(-1, 2 + self.reported)
         first_feature = STATUS_COLUMN + 1 + len(self.program.outputs)
         has_no_record = verdicts[:, 1] == 0  # its speed

@@ -52,13 +52,17 @@ class ToothDecoder:
         edges: Sequence[int],
         flags: Sequence[int],
     ) -> None:
-        """`rules` has one for each tooth of a cycle. No span has more than `most_teeth`."""
+        """`rules` has one for each tooth of a cycle. No span has more than `most_teeth`.
+
+        The caller may add to `edges` and `flags` between steps.
+        """
         self._rules = rules
         self._stall_ticks = stall_ticks
         self._most_teeth = most_teeth
         self._edges = edges
         self._flags = flags
         self._read = 0
+        self._teeth_before_stall = 0
 
         self.times: list[int] = []
         """Of every tooth so far, absent ones that were bridged included."""
@@ -72,15 +76,27 @@ class ToothDecoder:
         self.flags_seen = 0
         self.sync = Sync.LOST
 
-        self._teeth_before_stall = 0
-        self._pitch = 0
-        self._swing = 0
-        self._deviation = 0
-        self._marked_tooth = 0
-        self._is_resynchronising = False
-        self._has_guessed = False
-        self._absent_before = 0
-        self._absent_after = 0
+        # `cw_decoder` has the same fields, and explains them.
+        self.pitch = 0
+        self.swing = 0
+        self.deviation = 0
+        self.marked_tooth = 0
+        self.is_resynchronising = False
+        self.has_guessed = False
+        self.absent_before = 0
+        self.absent_after = 0
+
+    @property
+    def unread_edges(self) -> int:
+        return len(self._edges) - self._read
+
+    @property
+    def teeth_since_stall(self) -> int:
+        return len(self.times) - self._teeth_before_stall
+
+    @property
+    def last_time(self) -> int:
+        return self.times[-1] if self.times else 0
 
     def has_teeth(self, teeth: int) -> bool:
         """Whether the last so many teeth can be trusted."""
@@ -95,7 +111,7 @@ class ToothDecoder:
         is_marked = bool(self._flags[self._read] & STARTS_CYCLE)
         tooth = (self.count + 1) % len(self._rules)
         rule = self._rules[tooth]
-        if self._history > 0 and time - self.times[-1] > self._stall_ticks:
+        if self.teeth_since_stall > 0 and time - self.times[-1] > self._stall_ticks:
             self._stall()
         elif self.sync == Sync.LOST:
             self._search(time, is_marked)
@@ -109,16 +125,18 @@ class ToothDecoder:
         """The clock says that the wheel has stopped. False once there is nothing left to do."""
         if self._read < len(self._edges):
             self.sync = Sync.LOST
-        elif self._history > 0:
+        elif self.teeth_since_stall > 0:
             self._stall()
         else:
             return False
         return True
 
-    @property
-    def _history(self) -> int:
-        """The teeth since the wheel began to turn."""
-        return len(self.times) - self._teeth_before_stall
+    def drop_edges(self) -> None:
+        """The queue has overflowed, so that its edges are not all there."""
+        self._read = len(self._edges)
+        self.sync = Sync.LOST
+        self._teeth_before_stall = len(self.times)
+        self.is_resynchronising = False
 
     def _push(self, time: int) -> None:
         self.times.append(time)
@@ -136,36 +154,36 @@ class ToothDecoder:
         self.sync = Sync.LOST
         self.count += len(self._rules)
         self._teeth_before_stall = len(self.times)
-        self._swing = 0
-        self._is_resynchronising = False
+        self.swing = 0
+        self.is_resynchronising = False
 
     def _follow(self, tooth: int, rule: ToothRule, time: int, is_marked: bool) -> None:
         interval = time - self.times[-1]
         pitch = interval // rule.pitches
-        if self._pitch == 0:
-            self._pitch = pitch
+        if self.pitch == 0:
+            self.pitch = pitch
         if not self._fits(rule, pitch):
             self._bridge_before_gap(rule, interval)
             return
-        if is_marked != (tooth == self._marked_tooth):
+        if is_marked != (tooth == self.marked_tooth):
             self.sync = Sync.LOST
             return
 
         if rule.measures_swing:
-            self._swing = max(self._swing, self._deviation)
-            self._deviation = abs(pitch - self._pitch)
+            self.swing = max(self.swing, self.deviation)
+            self.deviation = abs(pitch - self.pitch)
         if rule.updates_pitch:
-            self._pitch = (self._pitch + pitch) // 2
+            self.pitch = (self.pitch + pitch) // 2
         if rule.next_gap_pitches:
-            self._absent_before &= ~rule.gap_bit
+            self.absent_before &= ~rule.gap_bit
         if tooth == 0:
             self.sync = Sync.CONFIRMED
             self.horizon = time
-            self._is_resynchronising = False
+            self.is_resynchronising = False
         self._take_edge()
 
     def _fits(self, rule: ToothRule, pitch: int) -> bool:
-        return rule.shortest * self._pitch <= SIXTEENTHS * pitch <= rule.longest * self._pitch
+        return rule.shortest * self.pitch <= SIXTEENTHS * pitch <= rule.longest * self.pitch
 
     def _sixteenths(self, ticks: int, pitch: int) -> int:
         return SIXTEENTHS * min(ticks, self._stall_ticks) // pitch
@@ -173,11 +191,11 @@ class ToothDecoder:
     def _bridge_before_gap(self, rule: ToothRule, interval: int) -> None:
         """An edge did not fit. The count survives only if the last tooth before a gap is absent."""
         pitch = interval // (rule.pitches + rule.next_gap_pitches)
-        was_absent = bool(self._absent_before & rule.gap_bit)
+        was_absent = bool(self.absent_before & rule.gap_bit)
         # A count that is one behind looks the same, unless the tooth stands alone between gaps.
         is_credible = self.sync == Sync.CONFIRMED or was_absent or rule.pitches > 1
         if rule.next_gap_pitches and is_credible and self._fits(rule, pitch):
-            self._absent_before |= rule.gap_bit
+            self.absent_before |= rule.gap_bit
             self.horizon = self.times[-1] + interval
             self._push(self.times[-1] + rule.pitches * pitch)
         else:
@@ -185,13 +203,13 @@ class ToothDecoder:
 
     def _cross_gap(self, tooth: int, rule: ToothRule, time: int, is_marked: bool) -> bool:
         interval = time - self.times[-1]
-        if is_marked != (tooth == 0) or self._pitch == 0 or self._history < rule.span_teeth:
+        if is_marked != (tooth == 0) or self.pitch == 0 or self.teeth_since_stall < rule.span_teeth:
             self.sync = Sync.LOST
             return True
 
-        swing = min(SWING_ONE * self._swing // self._pitch, SWING_ONE)
+        swing = min(SWING_ONE * self.swing // self.pitch, SWING_ONE)
         swing_slack = rule.swing_gain * swing // SWING_ONE
-        span = self._sixteenths(time - self.times[-rule.span_teeth], self._pitch)
+        span = self._sixteenths(time - self.times[-rule.span_teeth], self.pitch)
         if abs(span - SIXTEENTHS * (rule.span_pitches - 1)) + swing_slack <= PLAIN_GAP_SLACK:
             self.horizon = time
             self._leave_gap(tooth, rule, interval, Gap.WHOLE)
@@ -211,17 +229,17 @@ class ToothDecoder:
         if pitch_after == 0 or pitch_after > 2 * runt_pitch or 2 * runt_pitch > 3 * pitch_after:
             return Gap.WRONG
 
-        mean_pitch = (self._pitch + pitch_after + 1) // 2
+        mean_pitch = (self.pitch + pitch_after + 1) // 2
         span = self._sixteenths(second - self.times[-rule.span_teeth], mean_pitch)
         excess = span - SIXTEENTHS * rule.span_pitches
         # A spike among these edges, or a swing that has not been seen yet, makes the sides differ.
-        change = SWING_ONE * abs(pitch_after - self._pitch) // mean_pitch
+        change = SWING_ONE * abs(pitch_after - self.pitch) // mean_pitch
         slack += rule.span_pitches * SIDES_SLACK * change // SWING_ONE
-        last_gap = self._sixteenths(second - self.times[-1], min(self._pitch, pitch_after))
+        last_gap = self._sixteenths(second - self.times[-1], min(self.pitch, pitch_after))
         if last_gap + (GAP_SLACK + slack) // 2 < SIXTEENTHS * (rule.pitches + 1):
             return Gap.WRONG  # the first edge is a spike in the gap
 
-        self._pitch = pitch_after
+        self.pitch = pitch_after
         self.horizon = third
         may_be_whole = abs(excess) <= slack
         may_lack_tooth = abs(excess - SIXTEENTHS) <= slack
@@ -236,25 +254,25 @@ class ToothDecoder:
             self.sync = Sync.LOST
             return
 
-        was_absent = bool(self._absent_after & rule.gap_bit)
+        was_absent = bool(self.absent_after & rule.gap_bit)
         is_absent = gap == Gap.LACKS_TOOTH
         if gap == Gap.EITHER:
             # As last time, unless that was a guess which no later gap has borne out.
-            is_absent = was_absent != (self._is_resynchronising and self._has_guessed)
+            is_absent = was_absent != (self.is_resynchronising and self.has_guessed)
         is_expected = gap != Gap.EITHER and is_absent == was_absent
-        self._has_guessed = self._is_resynchronising and not is_expected
-        if self._has_guessed:
+        self.has_guessed = self.is_resynchronising and not is_expected
+        if self.has_guessed:
             self.sync = Sync.PROVISIONAL
         elif gap == Gap.WHOLE and not was_absent:
             self.sync = Sync.CONFIRMED
         else:
             self.sync = Sync.ASSUMED
-        if is_absent != was_absent and (gap == Gap.EITHER or not self._has_guessed):
-            self._absent_after ^= rule.gap_bit
-        self._is_resynchronising = False
-        self._swing //= 2
+        if is_absent != was_absent and (gap == Gap.EITHER or not self.has_guessed):
+            self.absent_after ^= rule.gap_bit
+        self.is_resynchronising = False
+        self.swing //= 2
         if tooth == 0:
-            self._marked_tooth = int(is_absent)
+            self.marked_tooth = int(is_absent)
         if is_absent:
             self._push(self.times[-1] + rule.pitches * (interval // (rule.pitches + 1)))
         else:
@@ -262,7 +280,7 @@ class ToothDecoder:
 
     def _search(self, time: int, is_marked: bool) -> None:
         """Out of synchronisation, only a mark can say where the wheel is."""
-        if is_marked and self._history >= HISTORY_TEETH and not self._is_resynchronising:
+        if is_marked and self.teeth_since_stall >= HISTORY_TEETH and not self.is_resynchronising:
             self._resynchronise()
             return
         if is_marked:
@@ -277,25 +295,25 @@ class ToothDecoder:
         if self.warm_up < 0 or 2 * tooth >= teeth:
             self.count += teeth
         self.warm_up = max(self.warm_up, 0)
-        self._deviation = 0
-        self._marked_tooth = 0
+        self.deviation = 0
+        self.marked_tooth = 0
 
     def _resynchronise(self) -> None:
         """Take the teeth before a mark for the end of a cycle. The usual checks then follow."""
-        lacks_last_tooth = self._absent_before & self._rules[-1].gap_bit
+        lacks_last_tooth = self.absent_before & self._rules[-1].gap_bit
         self._end_cycle(2 if lacks_last_tooth else 1)
         tooth = self.count % len(self._rules)
         pitches = self._rules[tooth - 1].pitches + self._rules[tooth - 2].pitches
-        self._pitch = (self.times[-2] - self.times[-4]) // pitches
+        self.pitch = (self.times[-2] - self.times[-4]) // pitches
         self.teeth_in_sync = self._teeth_that_fit_backwards(tooth)
         self.sync = Sync.PROVISIONAL
-        self._is_resynchronising = True
+        self.is_resynchronising = True
 
     def _teeth_that_fit_backwards(self, tooth: int) -> int:
         """The furthest tooth that fits is left out, since it may be a spike beside a true one."""
-        pitch = self._pitch
+        pitch = self.pitch
         fitting = 0
-        while fitting < min(self._most_teeth, self._history - 1) and pitch > 0:
+        while fitting < min(self._most_teeth, self.teeth_since_stall - 1) and pitch > 0:
             interval = self.times[-1 - fitting] - self.times[-2 - fitting]
             pitches = self._rules[(tooth - fitting) % len(self._rules)].pitches
             if abs(self._sixteenths(interval, pitch) - SIXTEENTHS * pitches) > BACKWARD_SLACK:
@@ -308,11 +326,11 @@ class ToothDecoder:
         self._end_cycle(1)
         if self._rules[0].span_pitches == 0:
             self.sync = Sync.CONFIRMED
-        elif self._history > 0:
+        elif self.teeth_since_stall > 0:
             self.sync = Sync.PROVISIONAL
         else:
             self.sync = Sync.ASSUMED
         self.teeth_in_sync = 0
         self.horizon = time
-        self._pitch = 0
-        self._is_resynchronising = False
+        self.pitch = 0
+        self.is_resynchronising = False
