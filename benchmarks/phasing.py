@@ -30,6 +30,7 @@ NO_BASELINE = {"[target]": "[report]\nablation = false\nbaseline = false\n[targe
 PLAIN_SEGMENTS = {"[features]": "[features]\nsegment_deg = 3.6\nenvelopes = false"}
 FOUR: dict[str, Any] = {"cylinders": 4, "sample_rate_hz": 50_000, "ramp": 1000, "misfires": 0.03}
 FOUR_BUDGETS = {"max_rpm": "max_share_of_cycle = 0.05\nmax_ram_bytes = 5000\nmax_rpm"}
+POLL_KERNELS = ("engine", "engine_adc", "firing", "ring", "resample")
 OUTCOMES = {
     "harmless": "Changed nothing",
     "caught": "Caught by `verify`",
@@ -251,7 +252,7 @@ def planted_timed_faults() -> str:
     plantings = [
         Planting("The tooth decoder", timed, 9, ("teeth", "teeth_follow", "teeth_search")),
         Planting("Crank speed and the wheel's errors", timed, 4, ("crank",)),
-        Planting("Poll, the ring and resampling", timed, 6, ("engine", "ring", "resample")),
+        Planting("Poll, the ring and resampling", timed, 6, POLL_KERNELS),
     ]
     return _outcome_table(plantings)
 

@@ -13,14 +13,13 @@
 #include "cw_teeth_follow.h"
 #include "cw_teeth_search.h"
 
-/* How many of the next edges should be ordinary teeth, and lie side by side in both rings. */
+/* While synchronised: how many of the next edges should be ordinary teeth, and lie side by side in both rings. */
 CW_INLINE uint32_t cw_ordinary_teeth_ahead(const cw_decoder *decoder)
 {
     const uint32_t edge_room = CW_EDGE_SLOTS - (decoder->edges.read % CW_EDGE_SLOTS);
     const uint32_t tooth_room = CW_TOOTH_SLOTS - (decoder->written % CW_TOOTH_SLOTS);
-    const uint32_t ordinary = (decoder->sync != CW_SYNC_LOST) ? CW_ORDINARY_RUNS[decoder->tooth] : 0u;
 
-    return cw_least(ordinary, cw_least(edge_room, tooth_room));
+    return cw_least(CW_ORDINARY_RUNS[decoder->tooth], cw_least(edge_room, tooth_room));
 }
 
 /* Most teeth lie far from any gap or mark, and close to their predicted time. For up to `most` such teeth this does

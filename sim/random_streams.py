@@ -1,7 +1,7 @@
 """Streams for a timed front end in which speeds and faults are drawn at random, and overlap.
 
 `streams` has one fault at a time on a steady wheel. Many of the decoder's decisions need two at
-once, such as a spike beside a gap while the speed swings.
+once, such as a spike beside a gap while the speed swings, or an interval right on a limit.
 """
 
 from dataclasses import replace
@@ -35,12 +35,14 @@ MOST_LOSSES = 4  # of samples, in a stream
 COARSE_PITCH_TICKS = (3, 100)  # so that one tick is about the sixteenth in which limits count
 NEAR_STALL_EVERY = 10  # of so many limit streams, one turns so slowly that products near 32 bits
 STRETCH_SPREAD = 0.4  # of a factor's logarithm; the decoder's limits lie from 0.5 to 1.8
+GAP_SPREAD = 0.12  # pitches: the slack of a gap varies by a few sixteenths
 FAR_STRETCHES = 3  # in a stream, on average, away from gaps and marks
 # Each stream draws one of each of these.
 SWINGS = (0.0, 0.05, 0.15, CRANKING_SWING)  # of the mean speed
 TOOTH_ERRORS = (0.0, 0.01, 0.04)  # RMS, in pitches
 ABSENT_SHARES = (0.0, 0.3, 1.0)  # of the teeth on one side of the gaps
-STRETCHED_SHARES = (0.03, 0.1, 0.3)  # of the intervals near gaps and marks
+STRETCHED_SHARES = (0.0, 0.1, 0.3)  # of the intervals near gaps and marks
+LENGTHENED_SHARES = (0.0, 0.3, 0.6)  # of the gaps
 
 
 def random_streams(timed: Timed, channels: int, count: int, seed: int) -> Named:
@@ -71,23 +73,30 @@ def limit_streams(timed: Timed, count: int, seed: int) -> Named:
         pitch_ticks = _log_uniform(*COARSE_PITCH_TICKS, rng)
         if number % NEAR_STALL_EVERY == 0:
             pitch_ticks = _log_uniform(stall_ticks / 8, stall_ticks, rng)
-        intervals = np.diff(stream.teeth, prepend=stream.teeth[0])
-        pitches = intervals / np.median(intervals) * _stretches(stream, rng)
-        intervals = nearest(pitches * pitch_ticks)
+        intervals = nearest(_distorted_intervals(stream, rng) * pitch_ticks)
         for first in _troubled_edges(stream, rng):
             stalled = intervals[first : first + rng.integers(1, NEAR_TEETH + 1)]
             stalled[:] = stall_ticks + rng.integers(-1, 2, len(stalled))
         yield f"limits {number}", replace(stream, teeth=np.cumsum(intervals))
 
 
-def _stretches(stream: Stream, rng: Generator) -> Floats:
-    """A factor for each edge's interval. Most are 1, but fewer near gaps and marks."""
-    is_near = np.zeros(len(stream.teeth), dtype=bool)
-    near = _gaps_and_marks(stream)[:, None] + np.arange(-NEAR_TEETH, NEAR_TEETH + 1)
-    is_near[np.clip(near, 0, len(is_near) - 1)] = True
-    chances = np.where(is_near, rng.choice(STRETCHED_SHARES), FAR_STRETCHES / len(is_near))
-    factors = np.exp(rng.normal(0, STRETCH_SPREAD, len(chances)))
-    return np.where(rng.random(len(chances)) < chances, factors, 1)
+def _distorted_intervals(stream: Stream, rng: Generator) -> Floats:
+    """Before each edge, in pitches. Some are stretched or shortened, mostly near gaps and marks."""
+    intervals = np.diff(stream.teeth, prepend=stream.teeth[0])
+    pitches = intervals / np.median(intervals)
+    places = _gaps_and_marks(stream)
+
+    chances = np.full(len(pitches), FAR_STRETCHES / len(pitches))
+    near = places[:, None] + np.arange(-NEAR_TEETH, NEAR_TEETH + 1)
+    chances[np.clip(near, 0, len(pitches) - 1)] = rng.choice(STRETCHED_SHARES)
+    stretched = np.flatnonzero(rng.random(len(pitches)) < chances)
+    pitches[stretched] *= np.exp(rng.normal(0, STRETCH_SPREAD, len(stretched)))
+
+    # The limits of a gap lie half a pitch from its whole length, and from that with a tooth absent.
+    lengthened = places[rng.random(len(places)) < rng.choice(LENGTHENED_SHARES)]
+    pitches[lengthened] += rng.integers(-1, 2, len(lengthened))
+    pitches[lengthened] += rng.normal(0.5, GAP_SPREAD, len(lengthened))
+    return np.maximum(pitches, 0)
 
 
 def _with_faults(timed: Timed, counts: np.ndarray, rng: Generator) -> Stream:

@@ -13,6 +13,7 @@ Named = Iterator[tuple[str, Stream]]
 
 NOISE_SAMPLES = 9001  # a prime, so that no two cycles see the same
 CRANKING_SWING = 0.35  # of the mean speed, twice a turn
+BACKWARD_MARGIN = 3  # teeth before a span; the decoder needs two that fit there
 # In ticks: about where a signed and where an unsigned difference of times turns over.
 LONG_PAUSES = (2**31 - 1000, 2**31 + 1000, 2**32 - 2**26)
 
@@ -95,6 +96,7 @@ def hostile_streams(timed: Timed, channels: int) -> Named:
     yield "a swinging speed", turning(timed, swinging_rpm, 3, quiet, CRANKING_SWING, 1.0)
     yield from _tooth_faults(timed, turning(timed, rpm, 5, quiet), rng)
     yield from _resynchronising(timed, turning(timed, rpm, 9, quiet))
+    yield from _backward_checks(timed, rpm, quiet)
     yield from _pauses(timed, turning(timed, rpm, 4, quiet), rng)
     if timed.sampling:
         yield from _lost_samples(timed, turning(timed, rpm, 4, quiet), rng)
@@ -141,6 +143,21 @@ def _resynchronising(timed: Timed, steady: Stream) -> Named:
     for side, absent in (("before", after_gaps - 1), ("after", after_gaps)):
         name = f"lost teeth, with and without those {side} the gap"
         yield name, without_edges(steady, np.union1d(absent, lost))
+
+
+def _backward_checks(timed: Timed, rpm: float, counts: np.ndarray) -> Named:
+    """A span that begins before a mark is trusted only if its teeth fit backwards from the mark.
+
+    In each cycle a tooth is lost, from just too early to matter to the span's first.
+    """
+    for span in timed.schedule.spans:
+        teeth_before_mark = span.teeth - 1 - timed.schedule.due_tooth(span)
+        if teeth_before_mark > 0 and span.opens_firing:
+            teeth_earlier = np.arange(BACKWARD_MARGIN + 1)
+            marks = (1 + teeth_earlier) * timed.teeth_per_cycle
+            steady = turning(timed, rpm, len(marks) + 1, counts)
+            lost = np.maximum(marks - teeth_before_mark - teeth_earlier, 1)
+            yield f"lost teeth before cylinder {span.cylinder}", without_edges(steady, lost)
 
 
 def _pauses(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:

@@ -9,8 +9,9 @@ import pytest
 from timed_programs import POWER_CYCLE, THREE_GAPS, Driven, crank_program, vibration_program
 
 from crankwise.codegen.ir.status import Status
-from crankwise.sim.equivalence import verify_batches
+from crankwise.sim.equivalence import Verification, verify_batches
 from crankwise.sim.replay import replay_of
+from crankwise.sim.stream_checker import StreamChecker
 from crankwise.sim.streams import (
     LONG_PAUSES,
     hostile_streams,
@@ -20,8 +21,9 @@ from crankwise.sim.streams import (
     with_teeth,
     without_edges,
 )
+from crankwise.sim.targets.host import Host
 from crankwise.trainer.features.crank import Crank
-from support import tool
+from support import edit, tool
 
 NOISE = np.random.default_rng(0).integers(-300, 300, (997, 1)).astype(np.int16)
 # Columns of what the driver prints.
@@ -123,6 +125,37 @@ def test_hostile_streams_and_random_faults_give_the_references_verdicts(released
         stream = with_spikes(stream, np.sort(rng.integers(1, stream.teeth[-1], seed % 4)))
         flipped = rng.random(len(stream.marks)) < 0.001
         firmware.verdicts(replace(stream, marks=stream.marks ^ flipped), seed)
+
+
+def test_no_record_is_made_of_two_cycles(tmp_path):
+    """The teeth stop between the halves of a window, and return just before a later mark."""
+    firmware = Firmware(crank_program(), tmp_path)
+    cycle = firmware.timed.teeth_per_cycle
+    stream = turning(firmware.timed, 2200, 6)
+    whole = firmware.verdicts(stream)[:, STATUS]
+    broken = firmware.verdicts(without_edges(stream, np.arange(2 * cycle + 30, 4 * cycle - 6)))
+    assert not whole.any()
+    assert broken[:, STATUS].tolist() == [Status.OK, Status.TOOTH_FAULT, Status.OK]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "right", "wrong"),
+    [
+        ("teeth_follow", "pitch_after + 1u) / 2u", "pitch_after) / 2u"),
+        ("teeth_search", "((tooth + TEETH_TEETH", "((tooth - TEETH_TEETH"),
+        ("ring", "age > HCCI_RING_TICKS", "age > HCCI_MEMORY_TICKS"),
+        ("engine", "wheel->turns <= TEETH_LEARNING_TURNS", "true"),
+    ],
+)
+def test_hostile_streams_find_a_fault_that_hardly_shows(
+    released, teeth, kernel, right, wrong, tmp_path
+):
+    program = released.program if kernel == "ring" else teeth.program
+    edit(program.save(tmp_path) / f"{program.name}_{kernel}.h", right, wrong)
+    outcome = Verification("none")
+    with Host(program, tmp_path, cc=[tool("gcc")]) as host:
+        StreamChecker(program, [host], outcome).check_hostile()
+    assert outcome.mismatches
 
 
 def test_firmware_for_three_gaps_verifies(tmp_path):

@@ -11,6 +11,7 @@ from crankwise.codegen.acquisition.timed.decoder import (
     FUEL_CUT,
     FUELLED,
     STARTS_CYCLE,
+    Sync,
     ToothDecoder,
 )
 from crankwise.codegen.acquisition.timed.schedule import SHARE_BITS, Schedule, Span, Task
@@ -85,11 +86,20 @@ class Engine:
         schedule = self._schedule
         has_stalled = self._has_stalled_at_end()
         due = schedule.due_tooth(schedule.spans[0])
+        # Cycles may pass uncounted while the synchronisation is lost. A firing that is open then
+        # would get its later spans from another cycle.
+        is_abandoned = False
         for span, teeth_to_next in cycle(zip(schedule.spans, schedule.teeth_to_next, strict=True)):
             while decoder.count < due:
+                if decoder.sync == Sync.LOST:
+                    is_abandoned = True
                 if not decoder.step() and not (has_stalled and decoder.give_up_waiting()):
                     return
             is_trusted = decoder.count == due and decoder.has_teeth(span.teeth)
+            if span.opens_firing:
+                is_abandoned = False
+            if is_abandoned and span.task != Task.TURN:
+                is_trusted = False
             yield span, decoder.times[-span.teeth :] if is_trusted else None
             due += teeth_to_next
 
