@@ -114,6 +114,7 @@ CW_INLINE void cw_adc_take(int16_t *frame, const int16_t *counts, uint32_t count
         left -= taken;
     }
 #endif
+    /* With several channels a round leaves one sample over, or `from` would step past the end of the block. */
     CW_ROLLED
     while (((CW_DSP == 0) || (stride > 1u)) && (left >= ((stride == 1u) ? 16u : 17u))) {
         CW_OPAQUE(to);

@@ -23,7 +23,7 @@ CW_INLINE int32_t cw_share(int32_t score, uint32_t shift, int32_t multiplier)
 }
 
 /* 2^15 * 2^(-gap / 2^fraction), with a cubic between the whole powers. fraction is 0 to 26. */
-static inline int32_t cw_odds(int32_t gap, uint32_t fraction)
+CW_CODE_SECTION static inline int32_t cw_odds(int32_t gap, uint32_t fraction)
 {
     const uint32_t whole = (uint32_t)gap >> fraction;
     const uint32_t rest = (uint32_t)gap & (((uint32_t)1u << fraction) - 1u);

@@ -208,7 +208,7 @@ CW_INLINE int64_t cw_smlal(int32_t a, int32_t b, int64_t sum)
     return result;
 }
 
-/* Of four bytes in memory, the first and third, and the second and fourth, each as a pair. */
+/* Bytes 0 and 2 of a word as a pair, or bytes 1 and 3 if it is `rotated`. */
 CW_INLINE int32_t cw_bytes(int32_t four, int32_t rotated)
 {
     int32_t result;
@@ -220,6 +220,7 @@ CW_INLINE int32_t cw_bytes(int32_t four, int32_t rotated)
     return result;
 }
 
+/* Of four bytes in memory, the first and third, and the second and fourth, each as a pair. */
 CW_INLINE int32_t cw_earlier_bytes(int32_t four)
 {
     return cw_bytes(four, (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) ? 1 : 0);

@@ -30,12 +30,12 @@ typedef struct {
     uint32_t deviation;       /* the last tooth's error, which counts once the next tooth has shown it to be no spike */
     uint32_t absent_before;   /* a bit for each gap that lacked the tooth before it last time */
     uint32_t absent_after;    /* and for each that lacked the tooth after it */
-    uint8_t sync;
+    uint8_t sync;             /* one of CW_SYNC_LOST and its like */
     uint8_t marked_tooth;     /* 1 if tooth 0 is absent, so that the mark comes with the next */
     uint8_t flags_seen;       /* of any edge since the last whole turn */
     uint8_t last_flags;       /* of the last edge, but for its mark */
     bool is_resynchronising;  /* the count has just been set by a mark, which has yet to pass the checks */
-    bool has_guessed;
+    bool has_guessed;         /* the last gap came straight after such a mark, and did not bear the count out */
     uint32_t times[CW_TOOTH_SLOTS];
     cw_edge_queue edges;
 } cw_decoder;

@@ -9,8 +9,8 @@
 #include "cw_fft.h"
 
 /* roots has the Q15 cosine and sine of each radix-th of a turn; scratch holds radix complex values. */
-static inline void cw_fft_prime_butterfly(int32_t *z, const cw_fft_pass *pass, uint32_t turn, const int16_t *roots,
-                                          int32_t *scratch)
+CW_CODE_SECTION static inline void cw_fft_prime_butterfly(int32_t *z, const cw_fft_pass *pass, uint32_t turn,
+                                                          const int16_t *roots, int32_t *scratch)
 {
     const uint32_t radix = pass->radix;
     const int32_t *twiddles = (turn == 0u) ? z : &pass->twiddles[2u * (radix - 1u) * (turn - 1u)];

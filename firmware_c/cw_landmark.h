@@ -217,7 +217,9 @@ CW_INLINE int32_t cw_level_within_reach(int32_t level)
     return cw_clamp32(level, -CW_FURTHEST_LEVEL, CW_FURTHEST_LEVEL - 1); /* one instruction on a Cortex-M4 */
 }
 
-/* gain is the calibration's, in 4096ths. At a speed outside the table, such as 0, the levels are not judged. */
+/* gain is the calibration's, in 4096ths. At a speed outside the table, such as 0, loudness and gain are not
+ * written.
+ */
 CW_INLINE void cw_landmark_deviations(int32_t *deviations, const int32_t *measures, int32_t rpm, int32_t gain,
                                       const cw_expectation *table)
 {

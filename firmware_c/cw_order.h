@@ -11,7 +11,8 @@
 #include "cw_arith.h"
 
 /* One stable pass on a byte of values that fit 16 bits. places has room for 256. */
-static inline void cw_order_pass(int32_t *to, const int32_t *from, uint32_t count, int32_t *places, uint32_t shift)
+CW_CODE_SECTION static inline void cw_order_pass(int32_t *to, const int32_t *from, uint32_t count, int32_t *places,
+                                                 uint32_t shift)
 {
     int32_t before = 0;
 

@@ -113,7 +113,9 @@ CW_INLINE void cw_divide_many(int32_t *values, uint32_t count, cw_reciprocal rec
     }
 }
 
-/* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. */
+/* Replaces each value by value / divisor, with `fraction` bits after the point, saturated to +-limit. count is 1 or
+ * more.
+ */
 CW_INLINE void cw_divide(int32_t *values, uint32_t count, int32_t divisor, uint32_t fraction, int32_t limit)
 {
     const cw_reciprocal reciprocal = cw_reciprocal_of(divisor, fraction);

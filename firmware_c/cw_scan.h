@@ -10,6 +10,7 @@
 #ifndef CW_SCAN_H
 #define CW_SCAN_H
 
+#include "cw_pairs.h"
 #include "cw_ratio.h"
 
 #define CW_SCAN_SPIKE 0u         /* how far a block's bends, rung down, exceed those two on, over the swing; Q6 */
@@ -18,7 +19,6 @@
 #define CW_SCAN_SWING 3u         /* the mean square of the steps; Q4 */
 #define CW_SCAN_QUIET_MOMENT 4u  /* the least sum of squared steps in a moment */
 #define CW_SCAN_QUIET_STRETCH 5u /* the least in a stretch */
-#define CW_SCAN_MEASURES 6u
 
 /* What is kept of the recent blocks. Only a dense scan has room for bends, here and in the totals. */
 #define CW_SCAN_STEPS_1_BACK 0u
@@ -47,71 +47,6 @@ typedef struct {
     int32_t per_step;   /* 1 / the number of squared steps, in Q24 */
     int32_t per_bend;   /* the same for the bends */
 } cw_scan;
-
-/* The samples that lie between the ends of the range. */
-typedef struct {
-    int32_t lowest;
-    uint32_t count;
-} cw_rails;
-
-CW_INLINE cw_rails cw_rails_at(int32_t one_end, int32_t other_end)
-{
-    cw_rails rails;
-
-    rails.lowest = cw_smaller(one_end, other_end) + 1;
-    rails.count = (uint32_t)cw_larger(cw_absolute(one_end - other_end) - 1, 0);
-    return rails;
-}
-
-/* Two neighbouring samples, in one register where the CPU has instructions for that. */
-typedef struct {
-    int32_t earlier;
-    int32_t later;
-    int32_t both;       /* only there */
-    int32_t bend_start; /* only elsewhere: earlier - 2 * later */
-} cw_sample_pair;
-
-#if CW_DSP
-CW_INLINE cw_sample_pair cw_sample_pair_of(int32_t both)
-{
-    const cw_sample_pair pair = {.earlier = cw_earlier_half(both), .later = cw_later_half(both), .both = both};
-
-    return pair;
-}
-#endif
-
-/* Of two samples that need not be neighbours. */
-CW_INLINE cw_sample_pair cw_sample_pair_from(int16_t earlier, int16_t later)
-{
-#if CW_DSP
-    return cw_sample_pair_of(cw_pair_of(earlier, later));
-#else
-    const cw_sample_pair pair = {.earlier = earlier, .later = later, .bend_start = earlier - (2 * later)};
-
-    return pair;
-#endif
-}
-
-CW_INLINE cw_sample_pair cw_sample_pair_at(const int16_t *x)
-{
-#if CW_DSP
-    return cw_sample_pair_of(*(const cw_pair *)x);
-#else
-    return cw_sample_pair_from(x[0], x[1]);
-#endif
-}
-
-/* count, plus one if the pair's later sample lies at an end of the range. */
-CW_INLINE int32_t cw_count_railed(int32_t count, cw_sample_pair pair, cw_rails rails)
-{
-    const int32_t height = pair.later - rails.lowest;
-
-#if CW_DSP
-    return cw_count_not_below(count, (uint32_t)height, rails.count);
-#else
-    return ((uint32_t)height >= rails.count) ? (count + 1) : count;
-#endif
-}
 
 /* sum + value^2, for a value that is first taken to 12-bit counts. */
 CW_INLINE int32_t cw_scan_square(int32_t sum, int32_t value, const cw_scan *scan)

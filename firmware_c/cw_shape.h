@@ -32,7 +32,7 @@ typedef struct {
 } cw_shape;
 
 /* sum / count, rounded, in 16-bit steps. */
-static inline int64_t cw_mean_of(int64_t sum, uint32_t count)
+CW_CODE_SECTION static inline int64_t cw_mean_of(int64_t sum, uint32_t count)
 {
     const int64_t raised = sum + (int64_t)(count / 2u);
     const uint64_t magnitude = (raised < 0) ? ((uint64_t)(-raised) + (count - 1u)) : (uint64_t)raised;

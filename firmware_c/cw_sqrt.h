@@ -11,7 +11,7 @@
 CW_INLINE int32_t cw_sqrt_inline(uint64_t value)
 {
     /* sqrt(i / 128) * 2^16 - 2^15, from i = 32. The zeros, like the masks, let an analyser see that all is in range. */
-    static const uint16_t roots[129] = {
+    static const uint16_t roots[129] CW_TABLE_SECTION = {
         0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u,
         0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u, 0u,
         0u, 508u, 1008u, 1502u, 1988u, 2467u, 2940u, 3407u, 3868u, 4323u, 4772u, 5217u,

@@ -10,10 +10,12 @@
 
 #include "cw_teeth_state.h"
 
+/* Slacks are in sixteenths of a pitch. */
 #define CW_GAP_SLACK 7u        /* under half a pitch, so that a tooth more or less shows */
 #define CW_PLAIN_GAP_SLACK 4u  /* a gap this near its length needs no look at the teeth after it */
 #define CW_SIDES_SLACK 4u      /* more for each pitch of a span, if the pitch changes by all of itself across it */
-#define CW_LOOKAHEAD_EDGES 3u
+
+#define CW_LOOKAHEAD_EDGES 3u  /* from a gap's end on, which give the pitch after it */
 #define CW_SWING_ONE 256u      /* the swing is a share of the pitch, in Q8 */
 
 /* What the length of a gap says about the first tooth after it. */
@@ -114,6 +116,7 @@ CW_INLINE cw_gap cw_measure_gap(cw_decoder *decoder, const cw_tooth_rule *rule, 
     return gap;
 }
 
+/* Takes or bridges the first tooth after a gap, and settles how far the count can now be trusted. */
 CW_INLINE void cw_leave_gap(cw_decoder *decoder, const cw_tooth_rule *rule, const cw_edge *edge, cw_gap gap)
 {
     const bool was_absent = (decoder->absent_after & rule->gap_bit) != 0u;

@@ -4,8 +4,8 @@
 
 #include "cw_teeth_state.h"
 
-#define CW_BACKWARD_SLACK 5u
-#define CW_HISTORY_TEETH 4u /* that give the pitch before a mark */
+#define CW_BACKWARD_SLACK 5u /* sixteenths of a pitch, by which an interval before a mark may be off */
+#define CW_HISTORY_TEETH 4u  /* that give the pitch before a mark */
 
 /* A whole cycle is passed over, so that each cylinder reports the fault. */
 CW_INLINE void cw_stall(cw_decoder *decoder)
@@ -34,7 +34,9 @@ CW_INLINE void cw_end_cycle(cw_decoder *decoder, uint32_t teeth_left)
     decoder->marked_tooth = 0u;
 }
 
-/* The furthest tooth that fits is left out, since it may be a spike beside a true one. */
+/* How many teeth, from the last one back, lie where the wheel has them. The furthest tooth that fits is left out, since
+ * it may be a spike beside a true one.
+ */
 CW_INLINE uint32_t cw_teeth_that_fit_backwards(const cw_decoder *decoder)
 {
     const uint32_t most = cw_least(CW_MOST_TEETH, cw_teeth_since_stall(decoder) - 1u);

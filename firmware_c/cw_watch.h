@@ -12,16 +12,17 @@
 #define CW_LONGEST 2   /* the most such probes in a row at one level */
 #define CW_SWING 3     /* the sum of the steps from probe to probe */
 #define CW_ROUGHNESS 4 /* the sum of the probes' second differences, and at the end that in 64ths of the swing */
-#define CW_LEVEL 5
-#define CW_STREAK 6
-#define CW_PROBED 7
+#define CW_LEVEL 5     /* the last probe's first sample */
+#define CW_STREAK 6    /* the still probes in a row that end with it */
+#define CW_PROBED 7    /* the probes so far */
+#define CW_WATCH_WORDS 8u
 
-/* `one` and `other` are the ends of the ADC's range. `inside` gets its lowest sample between them, and their number. */
-CW_INLINE void cw_watch_begin(int32_t *watch, int32_t *inside, int32_t one, int32_t other)
+/* `inside` gets the lowest sample between the ends of the ADC's range, and the number of such samples. */
+CW_INLINE void cw_watch_begin(int32_t *watch, int32_t *inside, int32_t one_end, int32_t other_end)
 {
-    cw_zero(watch, 8u);
-    inside[0] = ((one < other) ? one : other) + 1;
-    inside[1] = cw_clamp32(cw_absolute(one - other) - 1, 0, INT32_MAX);
+    cw_zero(watch, CW_WATCH_WORDS);
+    inside[0] = ((one_end < other_end) ? one_end : other_end) + 1;
+    inside[1] = cw_clamp32(cw_absolute(one_end - other_end) - 1, 0, INT32_MAX);
 }
 
 /* `places` rise, none has its probe in two frames, and the last one is past the record. */

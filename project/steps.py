@@ -22,9 +22,9 @@ from crankwise.project.outputs import Outputs, training_summary
 from crankwise.project.results import Benchmark, Build, Generation, Training, Verification
 from crankwise.project.staleness import current_program, has_recordings, provenance
 from crankwise.sim.equivalence import Batch, failures_of, verify_batches
+from crankwise.sim.host_latency import host_latency_us
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
-from crankwise.sim.timing import host_latency_us
 from crankwise.trainer.plans import baseline_plans
 
 if TYPE_CHECKING:

@@ -140,7 +140,7 @@ def _most_cycles(listing: Listing, instruction: Instruction) -> int:
     return cycles
 
 
-def upper_bounds(tally: Tally, rounds: Mapping[str, int], idle: Collection[str] = ()) -> Work:
+def upper_bounds(tally: Tally, rounds: Mapping[str, int], idle: Collection[str]) -> Work:
     """The most that the tallied calls can take, on any input.
 
     `rounds` has, by function, the most passes of the loops whose count depends on the data.

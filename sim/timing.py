@@ -1,6 +1,5 @@
-"""What firmware costs: instructions and memory on an emulated CPU, and latency on this machine."""
+"""What firmware costs: instructions and memory on an emulated CPU."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -23,7 +22,6 @@ from crankwise.sim.streams import turning
 from crankwise.sim.targets.cpus import cpu_named
 from crankwise.sim.targets.ecu import Ecu
 from crankwise.sim.targets.emulator import Trace
-from crankwise.sim.targets.host import Host
 from crankwise.sim.targets.listing import BlockCosts, Listing, Work
 from crankwise.sim.targets.machine import speed_words
 
@@ -31,9 +29,6 @@ CALLS = "calls and framing"  # stands beside the stages, for the code that belon
 BLOCK_SAMPLES = 256
 TRACE_BUDGET = 4_000_000  # basic blocks, which take a few seconds to trace
 MIN_TRACES = 4  # enough to show which loops depend on the data
-MIN_HOST_CALLS = 20
-MAX_HOST_CALLS = 2000
-HOST_SECONDS = 2
 NO_WORK = Work(instructions=0, clock_cycles=0)
 
 
@@ -107,7 +102,7 @@ class _TracedCall:
     costs: BlockCosts
 
 
-def _calls(inputs: Mapping[str, Any]) -> list[Call]:
+def calls_of(inputs: Mapping[str, Any]) -> list[Call]:
     records: np.ndarray
     if is_whole(inputs):
         entry = "run"
@@ -343,7 +338,7 @@ def measure(
     """
     ecu = Ecu(program, firmware, cpu_named(cpu, multiply_cycles))
     profiler = _Profiler(ecu, wait_states, block_samples)
-    calls = _calls(inputs)
+    calls = calls_of(inputs)
     cost, costliest = profiler.in_one_call(calls)
     waits = profiler.flash_waits(costliest)
     if SAMPLES in inputs:
@@ -359,26 +354,4 @@ def measure(
 def most_instructions(program: Program, firmware: Path, inputs: Mapping[str, Any], cpu: str) -> int:
     """What the costliest record takes in one call. It is far quicker than all of `measure`."""
     profiler = _Profiler(Ecu(program, firmware, cpu_named(cpu)), 0, BLOCK_SAMPLES)
-    return max(profiler.work_of(profiler.load(call)).instructions for call in _calls(inputs))
-
-
-def host_latency_us(
-    program: Program, firmware: Path, inputs: Mapping[str, Any]
-) -> dict[str, float]:
-    """Wall-clock time of one record, with the cost of the call from Python."""
-    times_us: list[float] = []
-    with Host(program, firmware) as host:
-        calls = [host.prepared(call.entry, call.record, call.speed_word) for call in _calls(inputs)]
-        deadline = time.perf_counter() + HOST_SECONDS
-        for number in range(MAX_HOST_CALLS):
-            if number >= MIN_HOST_CALLS and time.perf_counter() > deadline:
-                break
-            call = calls[number % len(calls)]
-            started = time.perf_counter_ns()
-            call()
-            times_us.append((time.perf_counter_ns() - started) / 1000)
-    return {
-        "median": float(np.median(times_us)),
-        "p99": float(np.percentile(times_us, 99)),
-        "worst": max(times_us),
-    }
+    return max(profiler.work_of(profiler.load(call)).instructions for call in calls_of(inputs))

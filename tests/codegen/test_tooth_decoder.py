@@ -8,7 +8,7 @@ import pytest
 from timed_programs import THREE_GAPS, vibration_program
 
 from crankwise.codegen.acquisition.timed.engine import Engine
-from crankwise.codegen.acquisition.timed.schedule import Task
+from crankwise.codegen.acquisition.timed.spans import Task
 from crankwise.sim.streams import turning, with_spikes, without_edges
 
 WHEELS = {"60-2": "60-2", "36-1": "36-1", "36-2-2-2": THREE_GAPS, "12-1": "12-1", "24": "24"}

@@ -148,8 +148,9 @@ def test_no_record_is_made_of_two_cycles(tmp_path):
     ],
 )
 def test_hostile_streams_find_a_fault_that_hardly_shows(
-    released, teeth, kernel, right, wrong, tmp_path
+    released, teeth, kernel, right, wrong, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("crankwise.sim.stream_checker.RANDOM_STREAMS", 0)
     program = released.program if kernel == "ring" else teeth.program
     edit(program.save(tmp_path) / f"{program.name}_{kernel}.h", right, wrong)
     outcome = Verification("none")

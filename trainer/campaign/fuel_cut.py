@@ -10,7 +10,7 @@ from crankwise.codegen.acquisition.timed import FuelCutProfile, Stream, Timed, t
 from crankwise.codegen.acquisition.timed.crank import SETTLING_TURNS, TURN_BITS
 from crankwise.codegen.acquisition.timed.decoder import FUELLED
 from crankwise.codegen.acquisition.timed.engine import Engine
-from crankwise.codegen.acquisition.timed.schedule import Task
+from crankwise.codegen.acquisition.timed.spans import Task
 from crankwise.codegen.fixed import Floats, nearest
 from crankwise.codegen.program import Signal
 from crankwise.trainer.cutting import Run

@@ -7,7 +7,7 @@ misfire still compresses its charge, though, and the exhaust stroke does not.
 import numpy as np
 
 from crankwise.codegen.acquisition.timed import CRANK_SPEED, Timed, timed_of
-from crankwise.codegen.acquisition.timed.schedule import WEIGHT_BITS, Task
+from crankwise.codegen.acquisition.timed.spans import WEIGHT_BITS, Task
 from crankwise.codegen.fixed import INT16_MAX, Floats, nearest
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Quantity

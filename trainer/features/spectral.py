@@ -7,7 +7,7 @@ import numpy as np
 from crankwise.codegen.fixed import Floats, shift_to_fit
 from crankwise.codegen.spectrum import add_spectrum
 from crankwise.codegen.stages.bins import MagnitudeSum, Peaks, highest_magnitudes
-from crankwise.codegen.stages.samples import Energy, Moments
+from crankwise.codegen.stages.energy import Energy, Moments
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.section import Bins
 from crankwise.trainer.features.channel import Channel, Feature, feature

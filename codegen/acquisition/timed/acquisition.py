@@ -9,12 +9,7 @@ import numpy as np
 from crankwise.codegen.acquisition.timed import crank, resampling, tables
 from crankwise.codegen.acquisition.timed.buffers import Buffers
 from crankwise.codegen.acquisition.timed.engine import Engine
-from crankwise.codegen.acquisition.timed.schedule import (
-    LONGEST_INTERVAL,
-    TURN_RATIO_BITS,
-    Schedule,
-    Task,
-)
+from crankwise.codegen.acquisition.timed.schedule import LONGEST_INTERVAL, TURN_RATIO_BITS, Schedule
 from crankwise.codegen.acquisition.timed.settings import (
     CRANK_SPEED,
     IS_MONITORED,
@@ -22,6 +17,7 @@ from crankwise.codegen.acquisition.timed.settings import (
     Sampling,
     TimedSettings,
 )
+from crankwise.codegen.acquisition.timed.spans import Task
 from crankwise.codegen.acquisition.timed.stream import Firing, Stream
 from crankwise.codegen.fixed import INT32_MAX
 from crankwise.codegen.ir.names import CYLINDER, RPM, SAMPLES

@@ -4,13 +4,8 @@ import math
 from dataclasses import dataclass
 
 from crankwise.codegen.acquisition.timed.decoder import HISTORY_TEETH, LOOKAHEAD_EDGES
-from crankwise.codegen.acquisition.timed.schedule import (
-    PIECE_SAMPLES,
-    SHARE_BITS,
-    Schedule,
-    Span,
-    Task,
-)
+from crankwise.codegen.acquisition.timed.schedule import PIECE_SAMPLES, Schedule
+from crankwise.codegen.acquisition.timed.spans import SHARE_BITS, Span, Task
 
 MOST_FED_AT_ONCE = 224  # samples: half of the usual window, and a tooth
 POLL_PERIOD_S = 0.005  # with no ADC, the queue holds the edges of at least this long

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from crankwise.codegen.acquisition.timed.decoder import FUEL_CUT, FUELLED
-from crankwise.codegen.acquisition.timed.schedule import TURN_RATIO_BITS, WEIGHT_BITS, Span
+from crankwise.codegen.acquisition.timed.schedule import TURN_RATIO_BITS
 from crankwise.codegen.acquisition.timed.settings import TimedSettings
+from crankwise.codegen.acquisition.timed.spans import WEIGHT_BITS, Span
 from crankwise.codegen.fixed import INT16_MAX, INT16_MIN, Ints, round_shift
 
 SPEED_BITS = 4  # a speed is rpm in Q4

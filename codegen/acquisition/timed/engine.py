@@ -14,13 +14,14 @@ from crankwise.codegen.acquisition.timed.decoder import (
     Sync,
     ToothDecoder,
 )
-from crankwise.codegen.acquisition.timed.schedule import SHARE_BITS, Schedule, Span, Task
+from crankwise.codegen.acquisition.timed.schedule import Schedule
 from crankwise.codegen.acquisition.timed.settings import (
     CRANK_SPEED,
     IS_MONITORED,
     ROUGHNESS,
     Sampling,
 )
+from crankwise.codegen.acquisition.timed.spans import SHARE_BITS, Span, Task
 from crankwise.codegen.acquisition.timed.stream import Firing, Stream
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.signal import MAX_RPM

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crankwise.codegen.acquisition.timed.schedule import SHARE_BITS, Piece
 from crankwise.codegen.acquisition.timed.settings import Sampling
+from crankwise.codegen.acquisition.timed.spans import SHARE_BITS, Piece
 from crankwise.codegen.acquisition.timed.stream import Stream
 from crankwise.codegen.fixed import INT16_MAX, Ints, nearest, round_shift
 

@@ -9,7 +9,8 @@ from crankwise.codegen.acquisition.timed import crank, resampling
 from crankwise.codegen.acquisition.timed.buffers import Buffers
 from crankwise.codegen.acquisition.timed.engine import delay_ticks
 from crankwise.codegen.acquisition.timed.pattern import ordinary_runs
-from crankwise.codegen.acquisition.timed.schedule import Schedule, Span, Task
+from crankwise.codegen.acquisition.timed.schedule import Schedule
+from crankwise.codegen.acquisition.timed.spans import Span, Task
 from crankwise.codegen.ir.names import ANGLE
 from crankwise.codegen.ir.stage_code import Constants
 
