@@ -118,19 +118,26 @@ class StreamChecker:
 
     def _check_late_polls(self) -> None:
         """Outside the contract, each verdict must be either right or POLLED_LATE."""
-        timed = self._timed
         stream = self._slowest_stream(LATE_CYCLES)
         firings = list(reference_engine(self._program, stream).firings())
-        # The queue of edges lasts for three blocks at the highest speed, and must not overflow.
-        most_blocks = max(3 * timed.highest_rpm // timed.lowest_rpm - 1, 1)
         punctual = replay_of(self._program, stream, verdicts=verdicts_of(self._program, firings))
-        verdicts = self._host.replayed(with_rare_polls(punctual, most_blocks, self._rng))
+        late = with_rare_polls(punctual, self._blocks_that_the_queue_lasts(stream), self._rng)
+        verdicts = self._host.replayed(late)
 
         is_late = verdicts[: len(firings), STATUS_COLUMN] == Status.POLLED_LATE
         for number in np.flatnonzero(is_late):
             firings[number] = Firing(firings[number].cylinder, Status.POLLED_LATE)
         expected = verdicts_of(self._program, firings)
         self._compare(self._host, "hostile stream (late polls)", verdicts, expected)
+
+    def _blocks_that_the_queue_lasts(self, stream: Stream) -> int:
+        """With polls no further apart, samples may be overwritten, but no edge is."""
+        sampling = self._timed.sampling
+        buffers = self._timed.buffers
+        assert sampling
+        queue_ticks = (buffers.poll_teeth - 1) * int(np.diff(stream.teeth).min())
+        wait_ticks = sampling.block_ticks + sampling.reach_ticks + buffers.most_shift_ticks
+        return max((queue_ticks - wait_ticks) // sampling.block_ticks, 1)
 
     def _check_stored_wheel(self) -> None:
         """A wheel is restored, learnt to its end if this firmware can, and stored."""

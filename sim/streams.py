@@ -7,12 +7,16 @@ import numpy as np
 
 from crankwise.codegen.acquisition.timed import Stream, Timed
 from crankwise.codegen.acquisition.timed.crank import LEARNING_TURNS, SETTLING_TURNS
+from crankwise.codegen.acquisition.timed.engine import Engine
+from crankwise.codegen.acquisition.timed.resampling import samples_needed
 from crankwise.codegen.fixed import Ints, nearest
 
 Named = Iterator[tuple[str, Stream]]
 
 NOISE_SAMPLES = 9001  # a prime, so that no two cycles see the same
 CRANKING_SWING = 0.35  # of the mean speed, twice a turn
+MOST_SAMPLES_PAST_END = 3  # of a window, so that most such losses just spare it
+HESITATIONS = 6  # in a stream, of which only the last is long enough to be a stall
 BACKWARD_MARGIN = 3  # teeth before a span; the decoder needs two that fit there
 # In ticks: about where a signed and where an unsigned difference of times turns over.
 LONG_PAUSES = (2**31 - 1000, 2**31 + 1000, 2**32 - 2**26)
@@ -100,6 +104,9 @@ def hostile_streams(timed: Timed, channels: int) -> Named:
     yield from _pauses(timed, turning(timed, rpm, 4, quiet), rng)
     if timed.sampling:
         yield from _lost_samples(timed, turning(timed, rpm, 4, quiet), rng)
+        yield from _stalls(timed, turning(timed, rpm, 3, quiet))
+        steady = turning(timed, rpm, 12, quiet)
+        yield "samples lost at the ends of windows", _losses_at_window_ends(timed, steady, rng)
     if timed.crank:
         yield "another wheel in fuel cut", fuel_cut_stream(timed, LEARNING_TURNS, quiet, rng)
 
@@ -166,12 +173,51 @@ def _pauses(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:
     for ticks in LONG_PAUSES:
         at = int(rng.integers(end // 4, end // 2))
         yield f"a pause of {ticks} ticks", paused(timed, steady, at, ticks)
-    if timed.sampling:
-        stall_samples = timed.schedule.stall_ticks // timed.sampling.ticks_per_sample
-        stopped = without_edges(steady, np.flatnonzero(steady.teeth > end // 3))
-        length = end // 3 // timed.sampling.ticks_per_sample + stall_samples
-        length += 3 * timed.sampling.block_samples
-        yield "teeth that stop", replace(stopped, repeated_to=length)
+
+
+def _stalls(timed: Timed, steady: Stream) -> Named:
+    """The ADC runs on, and is the clock by which poll sees that the teeth are overdue."""
+    sampling = timed.sampling
+    assert sampling
+    stall_ticks = timed.schedule.stall_ticks
+    stall_samples = stall_ticks // sampling.ticks_per_sample + 3 * sampling.block_samples
+    numbers = np.arange(len(steady.teeth))
+
+    # Poll comes at random, so the longest interval that is no stall gets several tries.
+    intervals = np.diff(steady.teeth, prepend=0)
+    hesitations = np.linspace(0, len(numbers), HESITATIONS + 2)[1:-1].astype(np.int64)
+    intervals[hesitations] = stall_ticks
+    intervals[hesitations[-1]] += 1
+    length = len(steady.counts) + HESITATIONS * stall_samples
+    hesitant = replace(steady, teeth=np.cumsum(intervals), repeated_to=length)
+    yield "intervals as long as a stall", hesitant
+
+    # After a runt, the decoder is waiting for the edges that let it measure the gap.
+    runt = timed.teeth_per_cycle + int(timed.wheel.pitches_before.argmax())
+    runts = steady.teeth.copy()
+    runts[runt] += np.diff(steady.teeth).min() * 3 // 8
+    last_edges = {"teeth that stop": len(numbers) // 2, "teeth that stop at a runt": runt}
+    for name, last_edge in last_edges.items():
+        stopped = without_edges(replace(steady, teeth=runts), numbers[last_edge + 1 :])
+        length = int(stopped.teeth[-1]) // sampling.ticks_per_sample + stall_samples
+        yield name, replace(stopped, repeated_to=length)
+
+
+def _losses_at_window_ends(timed: Timed, steady: Stream, rng: np.random.Generator) -> Stream:
+    """A window's last sample is lost, or one just after it, while it may still await poll."""
+    sampling = timed.sampling
+    assert sampling
+    lost = []
+    earliest = 0
+    for span, times in Engine(timed.schedule, steady).spans():
+        if not (times and span.speed_teeth):
+            continue  # only the window's last span measures the speed
+        origin, end = samples_needed(steady, sampling, times[0], times[-1])
+        if origin >= earliest:
+            first = end + int(rng.integers(MOST_SAMPLES_PAST_END + 1))
+            lost.append((first, first + 1))
+            earliest = first + 2 * timed.buffers.ring_samples  # the ring has forgotten it by then
+    return replace(steady, lost=tuple(lost))
 
 
 def _lost_samples(timed: Timed, steady: Stream, rng: np.random.Generator) -> Named:
