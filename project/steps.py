@@ -26,6 +26,7 @@ from crankwise.sim.host_latency import host_latency_us
 from crankwise.sim.hostile import hostile_records
 from crankwise.sim.targets.compiler import FirmwareFault
 from crankwise.trainer.plans import baseline_plans
+from crankwise.trainer.progress import one_step
 
 if TYPE_CHECKING:
     from crankwise.project.cache import Cache
@@ -187,7 +188,7 @@ def _bench(campaign: Campaign, program: Program, runs: list[Inputs]) -> Benchmar
     firmware = outputs.current_firmware(program)
     inputs = _records_to_time(program, runs)
     try:
-        for _ in campaign.track([config.target.cpu], "Timing", 1):
+        with one_step(campaign.track, "Timing"):
             costs = measured_costs(config, program, firmware, inputs)
             host_us = host_latency_us(program, firmware, inputs)
     except FirmwareFault as fault:

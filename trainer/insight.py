@@ -14,7 +14,8 @@ from crankwise.trainer.labelling.combustion import released_heat
 from crankwise.trainer.learning.fitting import groups_to_tell_apart
 from crankwise.trainer.learning.selection import ranks
 from crankwise.trainer.plans import Plans
-from crankwise.trainer.trained import Trained, fit_program
+from crankwise.trainer.progress import one_step
+from crankwise.trainer.trained import Trained, scores_without_checks
 
 RANKED_BY = ("anova", "kruskal", "forest")
 SHOWN_DEG = (-40, 70)
@@ -138,9 +139,9 @@ def _ablation(trained: Trained) -> list[dict[str, Any]]:
 
 def _baseline(trained: Trained, plans: Plans) -> dict[str, Any] | None:
     study = trained.study
-    for task in study.track([study.task(plans.features, plans.model)], "Baseline", 1):
+    task = study.task(plans.features, plans.model)
+    with one_step(study.track, "Baseline"):
         try:
-            baseline = fit_program(study, task, checked=False)
+            return scores_without_checks(study, task)
         except InputError:
             return None  # records that the paper's bins or window do not suit have no baseline
-    return baseline.scores(study.data.test)

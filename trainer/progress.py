@@ -1,6 +1,7 @@
 """How long work shows its progress, without knowing who watches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
@@ -10,3 +11,10 @@ Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
 def untracked(items: Iterable[Any], what: str, total: int) -> Iterable[Any]:
     """The `Track` that shows nothing."""
     return items
+
+
+@contextmanager
+def one_step(track: Track, what: str) -> Iterator[None]:
+    """Shows work that has no parts to count."""
+    for _ in track([what], what, 1):
+        yield

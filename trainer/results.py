@@ -11,7 +11,7 @@ from crankwise.trainer.learning.task import CLASS
 from crankwise.trainer.misfire_monitor import false_misfire_notes
 from crankwise.trainer.plans import Requirements
 from crankwise.trainer.speeds import repeats_trained_speeds, scores_with_speeds_held_out
-from crankwise.trainer.trained import Trained, fit_program
+from crankwise.trainer.trained import Trained, scores_without_checks
 
 NO_SKILL_ADVICE = "Record more runs, or try other features and models with `crankwise compare`."
 ONLY_TRAINED_SPEEDS = (
@@ -44,8 +44,8 @@ def results_of(trained: Trained) -> dict[str, Any]:
         "failures": _no_skill(test) + _unmet(study.plans.requirements, test) + trial.failures,
     }
     if not trained.examples.is_real.all():
-        without = fit_program(study, trained.task, trained.examples.real, checked=False)
-        results["without_augmentation"] = without.scores(data.test)
+        real = trained.examples.real
+        results["without_augmentation"] = scores_without_checks(study, trained.task, real)
     if repeats_trained_speeds(study, trained.examples):
         if trained.task.model.is_deep:
             results["notes"].append(ONLY_TRAINED_SPEEDS)  # four more fits would take minutes

@@ -131,16 +131,14 @@ def _fitted(study: Study, task: Task, examples: Examples) -> _Fitted:
     return _Fitted(program, front, preparation, models)
 
 
-def fit_program(
-    study: Study, task: Task, examples: Examples | None = None, checked: bool = True
-) -> Trained:
-    """Without `checked` the program gets no checks, which suits one that is only scored."""
+def fit_program(study: Study, task: Task, examples: Examples | None = None) -> Trained:
+    """The whole program, with its checks. `examples` are by default the task's training cycles."""
     if examples is None:
         examples = study.training_examples(task)
     fitted = _fitted(study, task, examples)
     program = fitted.program
     notes: list[str] = []
-    if checked and study.plans.checks:
+    if study.plans.checks:
         selected = examples.with_columns(fitted.preparation.columns)
         subject = Subject(study, task, program, fitted.front, selected, examples)
         program, notes = with_checks(subject)
@@ -153,12 +151,15 @@ def fit_program(
     return Trained(study, task, program, examples, inputs, result, float_classes, notes)
 
 
-def scores_without_checks(study: Study, task: Task) -> dict[str, Any]:
+def scores_without_checks(
+    study: Study, task: Task, examples: Examples | None = None
+) -> dict[str, Any]:
     """Fit the task's model, and score its integer program on the test cycles.
 
     With no checks there is no history, so the other cycles need not be run.
     """
-    examples = study.training_examples(task)
+    if examples is None:
+        examples = study.training_examples(task)
     fitted = _fitted(study, task, examples)
     test = study.data.test
     truth = study.cycles(task)[test]

@@ -15,7 +15,7 @@ from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.plan import ModelPlan
 from crankwise.trainer.learning.task import Task
 from crankwise.trainer.plans import Plans
-from crankwise.trainer.progress import Track, untracked
+from crankwise.trainer.progress import Track, one_step, untracked
 from crankwise.trainer.results import results_of
 from crankwise.trainer.search import Contender, choose_features, plain_features, rank_models
 from crankwise.trainer.sources import Source
@@ -92,13 +92,26 @@ def _best_model(
         if contender is best_by_kind[contender.task.model.kind]
     ]
 
-    best_of_all = None
     track = untracked if model.is_deep else study.track  # a network shows its epochs instead
-    for contender in track(shortlist, "Training", len(shortlist)):
+    with one_step(track, "Training"):
+        trained, fits = _first_that_fits(study, shortlist, examples, fits_budgets, has_fallback)
+    return replace(trained, merits_by_kind=merits), fits
+
+
+def _first_that_fits(
+    study: Study,
+    shortlist: list[Contender],
+    examples: Examples,
+    fits_budgets: FitsBudgets | None,
+    has_fallback: bool,
+) -> tuple[Trained, bool]:
+    """Or else the first of all, and False."""
+    best_of_all = None
+    for contender in shortlist:
         for trained in _ever_narrower(study, contender.task, examples):
-            trained = replace(trained, search=contender.search, merits_by_kind=merits)
-            has_rival = has_fallback or len(shortlist) > 1 or _has_wide_words(trained)
-            if not (has_rival or best_of_all):
+            trained = replace(trained, search=contender.search)
+            has_alternative = has_fallback or len(shortlist) > 1 or _has_wide_words(trained)
+            if not (has_alternative or best_of_all):
                 return trained, True  # measuring would compile it, which takes seconds
             if fits_budgets is None or fits_budgets(trained.program):
                 return trained, True

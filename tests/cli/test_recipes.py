@@ -1,6 +1,7 @@
 """The other three papers' studies, at a reduced size, and `explain`."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -57,7 +58,8 @@ def test_every_network_learns_and_ends_as_firmware(studies, recipe, kind, parame
     study = studies[recipe]
     task = study.task().with_model(kind=kind, parameters=parameters | {"epochs": 15})
     # The checks are the same whatever the network, and take half of the compiling.
-    trained = fit_program(study, task, checked=kind == "cnn")
+    study = replace(study, plans=study.plans.changed(checks=kind == "cnn"))
+    trained = fit_program(study, task)
     assert trained.agreement() >= 0.99
     assert trained.scores(study.data.train)["accuracy"] > LEAST_ACCURACY[recipe]
 
