@@ -80,6 +80,20 @@ def test_rounded_stamps_are_an_even_raster():
     assert clock("time", stamps).rate_hz == 51_200
 
 
+@pytest.mark.parametrize("seconds", [0.13, 1.03, 1.133])
+@pytest.mark.parametrize("digits", [3, 4, 5])
+def test_stamps_that_a_spreadsheet_cut_to_a_few_digits_give_the_rate(digits, seconds):
+    exact = np.arange(round(seconds * 50_000)) / 50_000
+    stamps = np.char.mod(f"%.{digits - 1}E", exact).astype(float)
+    assert clock("time", stamps).is_even
+    assert clock("time", stamps).rate_hz == pytest.approx(50_000, rel=3e-4)
+
+
+def test_samples_that_are_lost_among_rounded_stamps_show():
+    stamps = np.round(np.delete(np.arange(50_000), range(30_000, 30_200)) / 50_000, 3)
+    assert not clock("time", stamps).is_even
+
+
 @pytest.mark.parametrize("piece", [7, 10**6])
 def test_a_gap_is_found_in_any_piece(piece, monkeypatch):
     monkeypatch.setattr(channel, "PIECE_VALUES", piece)

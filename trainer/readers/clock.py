@@ -22,6 +22,10 @@ FEW_GAPS = 3
 MIN_STEPS_FOR_MEAN = 200
 # Stamps beyond this are dates. They count from the first, since float64 would blur them.
 MAX_START_S = 1e6
+# The mean step is itself a little off where the last stamp is rounded.
+SHARING_MARGIN = 1.1
+# Stamps that move by more than so many steps are too coarse for the last one to give the rate.
+COARSE_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -90,9 +94,33 @@ def _in_seconds(stamps: Channel, seconds_per_unit: float) -> Callable[[int, int]
     return seconds
 
 
-def _grain(steps: Floats) -> float:
+def _grain(steps: Floats, mean_step: float) -> float:
     """Stamps with few digits repeat and then jump by this much, yet stay near an even line."""
-    return float(np.percentile(steps, 99)) if (steps == 0).any() else 0.0
+    if not (steps == 0).any():
+        return 0.0
+    # With a fixed number of significant digits, the coarsest jumps come last and may be rare.
+    # The samples that share the stamp before or after such a jump account for it.
+    moves = np.flatnonzero(steps)
+    sharing = np.diff(moves, prepend=-1, append=len(steps))
+    most_sharing = np.maximum(sharing[:-1], sharing[1:])
+    is_rounding = (most_sharing > 1) & (steps[moves] <= SHARING_MARGIN * most_sharing * mean_step)
+    return float(steps[moves][is_rounding].max(initial=np.percentile(steps, 99)))
+
+
+def _step_between_moves(seconds: Callable[[int, int], Floats], length: int) -> float | None:
+    """The mean step of very coarse stamps, which are exact only at the moments when they move."""
+    last_start = max(length - PIECE_VALUES, 0)
+    early = seconds(0, min(length, PIECE_VALUES))
+    late = seconds(last_start, length)
+    early_moves = np.flatnonzero(np.diff(early))
+    late_moves = np.flatnonzero(np.diff(late))
+    if not (len(early_moves) and len(late_moves)):
+        return None
+    first = early_moves[0]
+    last = late_moves[-1]
+    samples = last_start + last - first
+    elapsed_s = late[last : last + 2].mean() - early[first : first + 2].mean()
+    return float(elapsed_s / samples) if samples > 0 else None
 
 
 def _first(flags: np.ndarray, offset: int) -> int | None:
@@ -120,12 +148,14 @@ def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
     backwards_at = None
     strays = False
     steady_steps = 0
+    coarsest_grain = 0.0
     for start, stop in pieces(length - 1):
         times = seconds(start, stop + 1)
         if not np.isfinite(times).all():
             return None
         steps = np.diff(times)
-        grain = 1.01 * _grain(steps)
+        grain = 1.01 * _grain(steps, mean_step)
+        coarsest_grain = max(coarsest_grain, grain)
         longest_step = max(JUMP_STEPS * max(usual_step, mean_step), grain)
         is_jump = (steps < 0) | (steps > longest_step)
         jumps += int(is_jump.sum())
@@ -137,9 +167,11 @@ def clock_from_stamps(stamps: Channel, seconds_per_unit: float) -> Clock | None:
         steady_steps += int(is_steady.sum())
 
     if jump_at is None and not strays:
-        is_short = length <= MIN_STEPS_FOR_MEAN and not _grain(early_steps)
+        is_short = length <= MIN_STEPS_FOR_MEAN and not coarsest_grain
         is_steady_throughout = steady_steps >= length - 3
         step = usual_step if is_short and is_steady_throughout else mean_step
+        if coarsest_grain > COARSE_STEPS * mean_step:
+            step = _step_between_moves(seconds, length) or step
         return Clock.even(length, rounded_rate(step), start_s)
     has_few_jumps = 0 < jumps <= FEW_GAPS + length // MIN_STEPS_BETWEEN_GAPS
     is_mostly_steady = usual_step > 0 and steady_steps + jumps >= STEADY_SHARE * (length - 1)
