@@ -18,11 +18,11 @@ def simulated(cylinders):
     return {name.split()[0]: values for name, values in run.channels.items()}
 
 
-def cut(channels, templates=None, cylinders=1):
+def cut(channels, templates=None, cylinders=1, **keys):
     pressures = ["pressure"] if cylinders == 1 else [f"pressure_{n}" for n in (1, 2, 3, 4)]
     data = {"files": "x", "signal": "vibration", "pressure": pressures, "samples_per_cycle": 7200}
     engine = {"firing_order": [1] if cylinders == 1 else [1, 3, 4, 2]}
-    plan = cutting_plan(Config.model_validate({"engine": engine, "data": data}))
+    plan = cutting_plan(Config.model_validate({"engine": engine, "data": data | keys}))
     source = Source("run", Path("run"), arrays=channels)
     return cut_run(plan, source, True, templates, predicting=templates is not None)
 
@@ -72,3 +72,14 @@ def test_four_cylinders_need_no_pressure_where_every_training_run_fired_as_state
     templates = learn_templates([trained.profiles])
     run = cut({"vibration": channels["vibration"]}, templates, cylinders=4)
     assert np.array_equal(run.signal, trained.signal)
+
+
+@pytest.mark.parametrize("high_deg", [[(100, 190)], [(20, 60), (200, 240), (380, 420), (470, 600)]])
+def test_a_cam_that_is_upside_down_is_not_taken_for_the_other_revolution(single, high_deg):
+    angles = np.arange(len(single["vibration"])) / 10 % 720
+    cam = sum(5.0 * ((angles >= start) & (angles < stop)) for start, stop in high_deg)
+    templates = learn_templates([cut(single | {"cam": cam}, cam="cam").profiles])
+    later = a_revolution_later({"vibration": single["vibration"], "cam": cam})
+    assert cut(later, templates, cam="cam").realigned
+    with pytest.raises(ValueError, match=r"upside down.*Check 'cam'"):
+        cut({"vibration": single["vibration"], "cam": 5 - cam}, templates, cam="cam")

@@ -34,9 +34,20 @@ def align(channels: Channels, clocked: Clocked, templates: Templates | None) -> 
         return _at_firing_tdc(channels, clocked, overview, templates)
     except Unclear as doubt:
         raise channels.error(
-            f"it is unclear which revolution fires: {doubt}. Check [data] tdc_deg and the sensor, "
-            "or record the pressure or a cam signal too, and name it under [data]."
+            f"it is unclear which revolution fires: {doubt}. {_way_out(channels)}"
         ) from None
+
+
+def _way_out(channels: Channels) -> str:
+    wanted = channels.plan.data.cam
+    if channels.cam:
+        return f"Check {channels.cam.name!r} and the cam's timing, or record the pressure too."
+    if wanted:
+        return f"Record the cam signal {wanted!r} too."
+    return (
+        "Check [data] tdc_deg and the sensor, or record the pressure or a cam signal too, and "
+        "name it under [data]."
+    )
 
 
 def firing_delays(plan: CuttingPlan, samples: int) -> dict[int, int]:

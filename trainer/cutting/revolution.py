@@ -113,6 +113,8 @@ class Evidence:
         for key, picture in pictures.items():
             score = likeness(picture, templates[key]) if key in templates else 0.0
             if abs(score) >= LIKENESS:
+                if key == "cam":
+                    _check_cam_polarity(picture, templates[key])
                 return score > 0
         return None
 
@@ -171,6 +173,20 @@ def likeness(picture: Floats, template: Any) -> float:
     if min(ours.std(), theirs.std()) < LEAST_CONTRAST:
         return 0.0
     return float(np.corrcoef(ours, theirs)[0, 1])
+
+
+def _check_cam_polarity(picture: Floats, template: Any) -> None:
+    """Upside down, a cam differs between the revolutions just as if they were exchanged.
+
+    What the two revolutions share tells these apart. A cam that is high for one whole turn has
+    nothing of the kind.
+    """
+    ours = picture + np.roll(picture, BINS // 2)
+    theirs = np.asarray(template) + np.roll(template, BINS // 2)
+    if min(ours.std(), theirs.std()) < LEAST_CONTRAST:
+        return
+    if np.corrcoef(ours, theirs)[0, 1] <= -LIKENESS:
+        raise Unclear("its cam signal is upside down against the training runs'")
 
 
 def learn_templates(profiles: Sequence[Mapping[str, Floats]]) -> dict[str, list[float]] | None:
