@@ -209,12 +209,13 @@ class Project:
     ) -> results.Explanation:
         """Weigh what drove one cycle's verdict: the features, or so many stretches of signal.
 
-        By default it takes the first cycle of the first test run.
+        `run` may also be a name from the `file` column of the labels. By default it takes the
+        first cycle of the first test run.
         """
         from crankwise.project import explanation
 
         with self._campaign() as campaign:
-            source = None if run is None else _sources(campaign, run)[0]
+            source = None if run is None else _source_to_explain(campaign, run)
             return explanation.explain(campaign, source, cycle, cylinder, stretches)
 
     def a2l(self, elf: PathLike, *, result: str | None = None) -> results.LinkedA2l:
@@ -350,6 +351,12 @@ def _sources(campaign: Campaign, runs: Runs) -> list[Source]:
     if not sources:
         raise InputError("no run was given. Give at least one.")
     return sources
+
+
+def _source_to_explain(campaign: Campaign, run: Runs) -> Source:
+    is_name = isinstance(run, str) and not _path(run).exists()
+    named = campaign.source_named(str(run)) if is_name else None
+    return named or _sources(campaign, run)[0]
 
 
 def _with_notes(result: results.Labelling | results.Prediction) -> "DataFrame":

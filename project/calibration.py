@@ -17,6 +17,7 @@ from crankwise.trainer.sources import Source
 
 MOST_RUNS = 24  # they are all in memory, and more would not make the fit better
 FEW_RUNS = 5  # a valve's angle scatters by about half a degree from run to run
+SOUND_DECIDED = 0.95  # of the cycles; a sound signal gives more
 
 
 def calibrate(campaign: Campaign, sources: list[Source], in_counts: bool) -> Calibration:
@@ -37,6 +38,11 @@ def calibrate(campaign: Campaign, sources: list[Source], in_counts: bool) -> Cal
         others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
         raise InputError(f"{sources[0].path}{others}: {error}") from None
     notes = notes_on({run.source.name: run.notes for run in runs}) + fit.notes
+    if fit.decided < SOUND_DECIDED:
+        notes.append(
+            f"Even so, {1 - fit.decided:.0%} of the cycles get no verdict, so the sensor may "
+            "differ in more than gain, polarity and angle. Check it with `crankwise evaluate`."
+        )
     if len(runs) <= FEW_RUNS:
         notes.append(
             "Valves move and change in loudness from run to run, and so few runs do not average "

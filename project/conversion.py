@@ -43,6 +43,7 @@ def convert(
         raise InputError(str(error) if names_the_file else f"{path}: {error}") from None
 
     document = _verified(program, rows, out, cpu)
+    document["notes"] = _notes_on_rows(program, rows)
     # Until now the flash was estimated, and for a Cortex-M.
     budget = options.get("flash_bytes")
     measured = document.get("memory", {}).get("flash_bytes", 0)
@@ -72,6 +73,17 @@ def _typical_rows(model: Any, recording: Recording) -> Floats:
             "Leave out labels and row numbers."
         )
     return rows
+
+
+def _notes_on_rows(program: Program, rows: Floats) -> list[str]:
+    """Agreement on rows that all get one class is no evidence."""
+    verdicts = set(program.predict(rows).tolist())
+    if not program.classes or len(verdicts) > 1:
+        return []
+    return [
+        f"The model calls every typical input {verdicts.pop()}, so the agreement says little. "
+        "Give inputs of every class, scaled as they were for training."
+    ]
 
 
 def _verified(program: Program, rows: Floats, out: Path, cpu: str) -> Document:

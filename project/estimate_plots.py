@@ -17,7 +17,7 @@ from crankwise.trainer.learning.scores import deviation_of
 from crankwise.trainer.targets import quantity_target
 
 CONDITIONS = {"rpm": "Speed, rpm", "imep_bar": "Load: net IMEP, bar"}
-BANDS = 6  # of speed or load, with equally many cycles in each
+BANDS = 6  # of speed or load, with about equally many cycles in each
 MOST_DEVIATIONS = 4
 PANEL_INCHES = (4.8, 3.3)
 
@@ -134,7 +134,10 @@ def _coverage(axes: Axes, errors: Floats, deviations: Floats) -> None:
 
 
 def _errors_against(axes: Axes, condition: Floats, errors: Floats) -> None:
-    bands = np.array_split(np.argsort(condition), min(BANDS, len(errors)))
+    # Cycles of one value stay together, so that no band lies between two steady runs.
+    edges = np.quantile(condition, np.arange(1, BANDS) / BANDS)
+    band_of = np.searchsorted(edges, condition)
+    bands = [band_of == band for band in np.unique(band_of)]
     centres = [condition[band].mean() for band in bands]
     rms = [np.sqrt(np.mean(errors[band] ** 2)) for band in bands]
     axes.axhline(0, color="black", linewidth=0.5)

@@ -10,6 +10,7 @@ from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.names import STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
+from crankwise.project.advice import notes_on_answers, notes_on_coverage
 from crankwise.project.calibration_file import load_calibration
 from crankwise.project.campaign import Campaign
 from crankwise.project.documents import data_frame, json_text
@@ -49,13 +50,14 @@ def evaluate(
             label_tables.append(labeller.label(run))
             prediction_tables.append(prediction_rows(program, run, results[-1]))
     judged = setup.judge()
-    notes += notes_on(run_notes) + judged.notes
+    notes += notes_on(run_notes) + judged.notes + notes_on_answers(program, results)
 
     labels = _in_the_programs_spelling(pl.concat(label_tables, how="diagonal"), program)
     result = {name: np.concatenate([part[name] for part in results]) for name in results[0]}
     scores = score(program, labels, result, campaign.plans.training.costs)
     is_scored = truth_for(program, labels).classes != NO_CLASS
     notes += _notes_on_unscored(labels, is_scored, result[STATUS])
+    notes += notes_on_coverage(program, scores["coverage"])
 
     trained = program.origin["results"]
     document = {

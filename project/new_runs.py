@@ -16,6 +16,7 @@ from crankwise.project.outputs import Outputs
 from crankwise.sim.equivalence import edited_files
 from crankwise.sim.targets.host import Host
 from crankwise.trainer.cutting import Run
+from crankwise.trainer.cutting.wheels.bench_wheel import BENCH_WHEEL, BenchWheel, ToothErrors
 from crankwise.trainer.sources import Source
 from crankwise.trainer.units import is_blank, same_unit
 
@@ -49,7 +50,7 @@ def read_new_run(
             f"{signal.samples}. Give it the columns that the training files have."
         )
 
-    notes = list(run.notes)
+    notes = [*run.notes, *_check_wheel(program, run)]
     if run.realigned:
         notes.append(
             "the engine fires one revolution away from [data] tdc_deg, so the cycles were "
@@ -78,6 +79,25 @@ def notes_on(notes_by_run: Mapping[str, Sequence[str]]) -> list[str]:
         others = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
         sentences.append(f"In {', '.join(names[:MOST_NAMED])}{others}, {note}.")
     return sentences
+
+
+def _check_wheel(program: Program, run: Run) -> list[str]:
+    """Refuses teeth that a model of the crank's speed would misread, and notes another wheel."""
+    if BENCH_WHEEL not in program.origin or run.teeth is None:
+        return []
+    bench = BenchWheel.model_validate(program.origin[BENCH_WHEEL])
+    errors = ToothErrors.of(run.teeth.crank)
+    if errors is None:
+        return []
+    refusal = bench.refusal(errors)
+    if refusal:
+        raise InputError(f"{run.source.path}: {refusal}")
+    if not bench.is_another_wheel(errors):
+        return []
+    return [
+        "the teeth err otherwise than the bench's, so this is another wheel. The answers are "
+        "those of an ECU that has not yet learnt it, and may err by many times their deviations"
+    ]
 
 
 def _channels_in_counts(run: Run, signal: Signal, in_counts: bool) -> np.ndarray:

@@ -12,6 +12,7 @@ from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir.names import CLASS_INDEX, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
+from crankwise.project.advice import notes_on_answers
 from crankwise.project.calibration_file import load_calibration
 from crankwise.project.campaign import Campaign
 from crankwise.project.documents import Document, csv_text, data_frame
@@ -38,6 +39,7 @@ def predict(
     program = current_program(campaign)
     setup = SetupCheck(campaign.plans.labelling)
     tables = []
+    results = []
     notes = []
     run_notes = {}
     refusals = []
@@ -52,7 +54,8 @@ def predict(
                 continue
             setup.add(run)
             run_notes[source.name] = run.notes
-            tables.append(prediction_rows(program, run, firmware.answer(run)))
+            results.append(firmware.answer(run))
+            tables.append(prediction_rows(program, run, results[-1]))
     if len(refusals) == len(sources):
         raise refusals[0]
     # The firmware needs no pressure, but a TDC that is wrong for it is wrong for the signal too.
@@ -60,7 +63,7 @@ def predict(
         judged = setup.judge()
     except InputError as doubt:
         raise InputError(f"{doubt} `predict` also takes the runs without their pressure.") from None
-    notes += notes_on(run_notes) + judged.notes
+    notes += notes_on(run_notes) + judged.notes + notes_on_answers(program, results)
 
     columns = max(tables, key=lambda table: table.width).columns
     table = pl.concat(tables, how="diagonal").select(columns)

@@ -10,6 +10,7 @@ from crankwise.trainer.assumptions import assumptions_of
 from crankwise.trainer.calibration import LEVELS, bench_levels
 from crankwise.trainer.campaign.feature_cache import FeatureCache
 from crankwise.trainer.config import SettingError
+from crankwise.trainer.cutting.wheels.bench_wheel import BENCH_WHEEL
 from crankwise.trainer.features import FeaturePlan
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.plan import ModelPlan
@@ -46,6 +47,8 @@ def train(
         LEVELS: bench_levels(study.data),
         "results": results_of(trained),
     }
+    if study.data.wheel:
+        origin[BENCH_WHEEL] = study.data.wheel.model_dump(mode="json")
     return replace(trained, program=trained.program.changed(assumptions=assumptions, origin=origin))
 
 

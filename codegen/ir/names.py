@@ -13,5 +13,7 @@ ANGLE = "angle_centideg"
 """The parameter that says how much later events come in the ECU's records than on the bench."""
 CLASS_INDEX = "class_index"
 """The field of the result that holds the class."""
+LANDMARK_ANGLE = "landmark_centideg"
+"""The readout that tells how late the landmark has been coming."""
 
 RESERVED = {SAMPLES, RPM, CYLINDER, FEATURES, STATUS, "model_id"}

@@ -54,7 +54,7 @@ class Entry:
         if not fits:
             raise InputError(
                 f"the network takes records of shape {tuple(sizes)}, and the typical inputs have "
-                f"{typical_shape}."
+                f"{typical_shape}. Give the inputs alone, with no labels or row numbers."
             )
         return cls(description, tuple(sizes), batch)
 

@@ -55,7 +55,8 @@ class Prediction(Result):
     notes: list[str]
 
     def screen(self) -> Screen:
-        headings = ["file"]
+        has_cylinders = any(run.cylinders for run in self.files)
+        headings = ["file", "cyl."] if has_cylinders else ["file"]
         if self.classes:
             headings += ["mostly", *self.classes]
         headings += [f"mean\n{estimate.title}" for estimate in self.estimates]
@@ -63,10 +64,12 @@ class Prediction(Result):
 
         rows = []
         for run in self.files:
-            if not run.cylinders:
-                rows.append(self._row(run.file, run))
+            if not has_cylinders:
+                rows.append([run.file, *self._cells(run)])
+            elif not run.cylinders:  # it could not be read
+                rows.append([run.file, "-", *self._cells(run)])
             for tally in run.cylinders:
-                rows.append(self._row(f"{run.file}, cylinder {tally.cylinder}", tally))
+                rows.append([run.file, tally.cylinder, *self._cells(tally)])
         return [
             Table(headings, rows),
             *_tdc_lines(self.tdc),
@@ -74,8 +77,8 @@ class Prediction(Result):
             Line("Verdicts", str(self.predictions)),
         ]
 
-    def _row(self, name: str, tally: Tally) -> list[Any]:
-        row: list[Any] = [name]
+    def _cells(self, tally: Tally) -> list[Any]:
+        row: list[Any] = []
         if self.classes:
             row += [tally.verdict or "none", *tally.counts.values()]
         row += [number(tally.means[estimate.name], ".2f") for estimate in self.estimates]

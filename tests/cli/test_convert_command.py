@@ -30,10 +30,18 @@ def test_a_model_file_becomes_verified_firmware(file, tmp_path):
         done["model"]["agreement_with_float"],
         done["classes"],
     ) == (0, 1, [0, 1, 2])
+    assert done["notes"] == []
     assert "v12" in (tmp_path / "c/wine.h").read_text()
     assert (
         convert(path, X).predict(FRESH) == model.predict(pd.DataFrame(FRESH, columns=FRAME.columns))
     ).mean() > 0.999
+
+
+def test_agreement_on_inputs_of_one_class_is_called_weak(tmp_path):
+    _, path = saved(tmp_path, "m.txt")
+    np.save(tmp_path / "x.npy", X[Y == 2])
+    done = document("convert", path, "--data", tmp_path / "x.npy", "--out", tmp_path / "c")
+    assert done["notes"][0].startswith("The model calls every typical input 2,")
 
 
 @pytest.mark.parametrize("file", ["m.json", "m.txt"])

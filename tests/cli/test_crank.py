@@ -9,6 +9,7 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.ir.status import Status
+from crankwise.project import Project
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
 from crankwise.sim.equivalence import Batch, verify_batches
@@ -58,6 +59,24 @@ def test_predict_needs_only_the_crank_and_names_the_cycles_without_a_burn(real, 
     assert (labels["label"] == "misfire").fill_null(False).to_list() == [False] * 5 + [True] * 5
     assert predictions["ca50"].null_count() == 5 and predictions["imep_bar"].null_count() == 0
     assert (predictions["peak_bar"] - labels["peak_bar"])[:5].abs().max() < 1.5
+
+
+def test_predict_knows_the_real_wheel_from_another_and_refuses_coarse_teeth(real):
+    def crank_of(path, step=1):
+        time, crank, _ = np.loadtxt(path)[::step].T
+        return {"time": time, "crank": crank}
+
+    unseen = real / "data/E15FULLLOAD3.txt"
+    runs = {
+        "same": crank_of(unseen),
+        "other": crank_of(shared("data/crank-wheel/E0-HALF-1.txt")),
+        "coarse": crank_of(unseen, step=6),
+    }
+    notes = Project.open(real).prediction(runs).notes
+    (refusal,) = [note for note in notes if "scatter" in note]
+    (another,) = [note for note in notes if "another wheel" in note]
+    assert refusal.startswith("No verdicts, since coarse:")
+    assert another.startswith("In other, the teeth")
 
 
 def test_false_misfires_that_would_set_the_monitors_fault_are_named(real):

@@ -41,6 +41,7 @@ def test_arrays_and_files_give_the_same_firmware(built_study, tmp_path, capfd):
     assert len(sources) > 5
     for source in sources:
         assert (firmware / source.name).read_text() == source.read_text()
+    assert project.explain("run_002", cycle=3).title.startswith("Why cycle 3 of run_002 ")
     assert capfd.readouterr() == ("", "")
 
     runs["run_003"]["vibration"][0] += 1

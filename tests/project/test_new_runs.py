@@ -1,6 +1,7 @@
 """`predict`, `evaluate` and `calibrate`: the firmware on runs that training never saw."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -81,6 +82,25 @@ def test_a_wrong_tdc_stops_evaluate_and_a_run_without_pressure_does(folder, late
         project.evaluate({"shifted": shifted})
     with pytest.raises(ValueError, match=r"bare: .*no channel 'pressure'"):
         project.evaluate({"bare": with_vibration(shifted, shifted[VIBRATION])})
+
+
+def test_a_shift_that_the_firmware_lets_through_is_named(folder, later):
+    project = Project.open(folder)
+    assert project.evaluate(later).notes == []
+    shifted = {name: run | {VIBRATION: np.roll(run[VIBRATION], 25)} for name, run in later.items()}
+    notes = " ".join(project.evaluate(shifted).notes)
+    shift_deg = float(re.search(r"landmark comes (\S+)° later", notes)[1])
+    assert shift_deg == pytest.approx(2.5, abs=0.5)
+    assert "of the errors in CA50 lie within two stated deviations" in notes
+
+
+def test_predict_says_why_there_are_no_verdicts_and_what_to_do(folder, later):
+    run = later["run_001"]
+    (note,) = Project.open(folder).prediction({"a": with_vibration(run, -run[VIBRATION])}).notes
+    assert note.startswith(
+        f"{CYCLES} of {CYCLES} get no decision, mostly since the signal"
+    )
+    assert "crankwise calibrate" in note
 
 
 def test_calibrate_undoes_a_reversed_weak_and_shifted_sensor(folder, later):

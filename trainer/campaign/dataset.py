@@ -22,6 +22,7 @@ from crankwise.trainer.campaign.truth import truth_of
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
+from crankwise.trainer.cutting.wheels.bench_wheel import BenchWheel, ToothErrors
 from crankwise.trainer.labelling.classes import class_names
 from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
@@ -46,6 +47,8 @@ class Dataset:
     signal: Signal
     landmark: Landmark | None
     """Where a steady mechanical event lies. The records hold its samples too."""
+    wheel: BenchWheel | None
+    """Where the features come from the crank's speed."""
     records: RecordStore
     classes: list[str]
     """Empty where the model only estimates."""
@@ -126,12 +129,15 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     rpm = []
     refused = []
     fuel_cuts = []
+    tooth_errors = []
     has_no_burn = train & (table["label"] == MISFIRE).fill_null(False).to_numpy()
     for run, pressure in track(waiting, "Digitising", len(waiting)):
         records = firmware_records(run, recorded_signal)
         rows = slice(store.row_count, store.row_count + run.count)
         if records.stream and CRANK_SPEED in records.inputs and has_no_burn[rows].any():
             fuel_cuts.append(teeth_in_fuel_cut(records.stream, run, has_no_burn[rows]))
+        if run.teeth and CRANK_SPEED in records.inputs and train[rows].any():
+            tooth_errors.append(ToothErrors.of(run.teeth.crank))
         store.append(run.source.name, records, pressure)
         rpm.append(records.inputs[RPM][:, 0])
         refused.append(records.refused)
@@ -140,6 +146,7 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
         labelled=labelled,
         signal=signal,
         landmark=landmark,
+        wheel=BenchWheel.of([errors for errors in tooth_errors if errors]),
         records=store,
         classes=classes,
         quantities=quantities,

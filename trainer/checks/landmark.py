@@ -9,6 +9,7 @@ from crankwise.codegen.fixed import INT32_MAX, INT32_MIN
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import RPM, SAMPLES, Inputs, Parameters
 from crankwise.codegen.ir.interpreter import Interpreter
+from crankwise.codegen.ir.names import LANDMARK_ANGLE
 from crankwise.codegen.ir.signal import Span
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Output, Parameter, Program, Quantity
@@ -80,7 +81,7 @@ def watching(choice: Choice, window: Span) -> Guard:
     )
     limits = _limits(choice)
     angle = Output(
-        field="landmark_centideg",
+        field=LANDMARK_ANGLE,
         stage=MEANS,
         index=Deviation.ANGLE.value,
         bits=16,

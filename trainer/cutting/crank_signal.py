@@ -1,7 +1,7 @@
 """Reads a recording's crank signal as crank angle, or says what wheel it would fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,11 @@ MIN_SURE_SHARE = 0.7
 MAX_SURE_ABSENT = 0.4
 # Wheels are built with up to so many teeth missing in a row. A longer gap hides a runt.
 MAX_USUAL_MISSING = 2
+# The level in the gaps is judged on so many of the first samples, which hold several turns.
+LEVEL_SAMPLES = 200_000
+# A signal is at one of its two levels within this share of its swing, in this share of the gaps.
+LEVEL_TOLERANCE = 0.2
+LEVEL_AGREEMENT = 0.9
 
 Detector = Callable[[Floats], Floats]
 """Gives the places of the rising edges in some samples."""
@@ -67,6 +72,7 @@ def read_crank(channels: Channels) -> CrankSignal:
         reading = _without_absent_teeth(crank, data.crank_edge)
         if reading:
             raise _misfit(channels, edges, reading)
+    crank = replace(crank, is_high_in_gaps=_is_high_in_gaps(read, clock, crank))
     return CrankSignal(crank, None, _notes(crank))
 
 
@@ -122,6 +128,24 @@ def _is_log(values: Floats, clock: Clock) -> bool:
     if not has_two_levels or len(values) < 2:
         return False
     return not clock.is_even or (values[1:] != values[:-1]).mean() >= LOGGED_SHARE
+
+
+def _is_high_in_gaps(read: Callable[[int, int], Floats], clock: Clock, crank: Crank) -> bool | None:
+    """None for a signal that is at neither end there, as an inductive sensor's is."""
+    values = read(0, min(clock.length, LEVEL_SAMPLES))
+    times = clock.times(0, len(values))
+    is_gap = np.round(np.diff(crank.edge_angles) / crank.wheel.pitch_deg) > 1
+    middles_s = ((crank.edges[:-1] + crank.edges[1:]) / 2)[is_gap]
+    rows = np.searchsorted(times, middles_s[middles_s < times[-1]], side="right") - 1
+    if not len(rows):
+        return None
+    low, high = np.percentile(values, [1, 99])
+    tolerance = LEVEL_TOLERANCE * (high - low)
+    if np.mean(values[rows] > high - tolerance) >= LEVEL_AGREEMENT:
+        return True
+    if np.mean(values[rows] < low + tolerance) >= LEVEL_AGREEMENT:
+        return False
+    return None
 
 
 def _by_index(channels: Channels, edges: Floats, recorded_s: tuple[float, float]) -> CrankSignal:

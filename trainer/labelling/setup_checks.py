@@ -203,9 +203,9 @@ def _check_unit(evidence: Sequence[SetupEvidence]) -> None:
     if odd:
         raise InputError(
             f"{_place(odd[0], evidence)}: its compression implies an intake pressure of "
-            f"{odd[0].intake_bar:.3g} bar, so the pressure is probably not in bar. "
-            f"{_extent(odd, evidence)}Set [data] bar_per_unit: 10 for MPa, 0.01 for kPa, or the "
-            f"sensor's bar a volt. {ADVICE}"
+            f"{odd[0].intake_bar:.3g} bar, so the pressure is probably not in bar, or not in the "
+            f"unit that it states. {_extent(odd, evidence)}Set [data] bar_per_unit: 1 for bar, "
+            f"10 for MPa, 0.01 for kPa, or the sensor's bar a volt. {ADVICE}"
         )
 
 

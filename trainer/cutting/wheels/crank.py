@@ -56,6 +56,8 @@ class Crank:
     edge_angles: Floats
     """The angle of the tooth that made each edge, or NaN where that is not known."""
     breaks: tuple[Break, ...] = ()
+    is_high_in_gaps: bool | None = None
+    """The signal's level there, where it has two levels as a Hall sensor's does."""
 
     def time_at(self, angles: Floats) -> Floats:
         """For rising angles. The curve is smooth, since the speed swings between coarse teeth."""
