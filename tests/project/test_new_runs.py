@@ -97,9 +97,7 @@ def test_a_shift_that_the_firmware_lets_through_is_named(folder, later):
 def test_predict_says_why_there_are_no_verdicts_and_what_to_do(folder, later):
     run = later["run_001"]
     (note,) = Project.open(folder).prediction({"a": with_vibration(run, -run[VIBRATION])}).notes
-    assert note.startswith(
-        f"{CYCLES} of {CYCLES} get no decision, mostly since the signal"
-    )
+    assert note.startswith(f"{CYCLES} of {CYCLES} get no decision, mostly since the signal")
     assert "crankwise calibrate" in note
 
 
