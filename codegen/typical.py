@@ -11,6 +11,7 @@ from scipy import sparse
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.feature_rows import feature_rows, named_columns
 from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir.names import numbered_names
 from crankwise.codegen.lowering.builder import centre_and_reach, extreme_rows
 
 INPUT_BITS = 26  # for half the typical range, which leaves 32 to 64 times that before int32_t ends
@@ -39,11 +40,7 @@ def input_names(estimator: Any, X: Any) -> InputNames:
     columns = [str(column) for column in getattr(X, "columns", [])]
     if columns and count in (None, len(columns)):
         return InputNames(columns, known_to_model=False)
-    return InputNames(_numbered(count) if count else None, known_to_model=False)
-
-
-def _numbered(count: int) -> list[str]:
-    return [f"x{column}" for column in range(count)]
+    return InputNames(numbered_names(count) if count else None, known_to_model=False)
 
 
 class TypicalInputs:
@@ -58,7 +55,7 @@ class TypicalInputs:
         self._X = X
         self._kept = _rows_to_keep(rows)
         self.named = naming.known_to_model
-        self.names = naming.names or _numbered(rows.shape[1])
+        self.names = naming.names or numbered_names(rows.shape[1])
         self.rows: Floats = rows[self._kept]
         """Shaped (row, input), in the model's order."""
 

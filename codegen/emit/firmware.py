@@ -12,7 +12,9 @@ from crankwise.codegen.emit.rendering import kernel_file, render
 from crankwise.codegen.emit.source import Source
 from crankwise.codegen.files import write_files
 from crankwise.codegen.ir.layout import HISTORY
+from crankwise.codegen.ir.names import numbered_names
 from crankwise.codegen.ir.program import ProgramData
+from crankwise.codegen.ir.record import Quantity
 from crankwise.codegen.ir.signal import AcquisitionCode
 from crankwise.codegen.ir.stage_code import Constants
 from crankwise.codegen.ir.status import Status
@@ -46,6 +48,14 @@ def _debounce_stage(program: ProgramData) -> Debounce | None:
     return next((stage for stage in program.monitors if isinstance(stage, Debounce)), None)
 
 
+def _shared_scale(program: ProgramData) -> Quantity | None:
+    """The first input, if the caller's inputs differ only in their number, as a waveform's do."""
+    first = program.features[0]
+    names = numbered_names(len(program.features))
+    alike = [first.model_copy(update={"name": name}) for name in names]
+    return first if not program.signal and list(program.features) == alike else None
+
+
 def firmware_files(program: ProgramData) -> dict[str, str]:
     """The text of every C file in the firmware folder. The overflow proof runs first."""
     source = Source(program)
@@ -60,6 +70,7 @@ def firmware_files(program: ProgramData) -> dict[str, str]:
         "class_names": c_text.constant_names(program.classes),
         "debounce": _debounce_stage(program),
         "frames": can.frames(program),
+        "shared_scale": _shared_scale(program),
     }
     name = program.name
     files = {

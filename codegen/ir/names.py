@@ -17,3 +17,8 @@ LANDMARK_ANGLE = "landmark_centideg"
 """The readout that tells how late the landmark has been coming."""
 
 RESERVED = {SAMPLES, RPM, CYLINDER, FEATURES, STATUS, "model_id"}
+
+
+def numbered_names(count: int) -> list[str]:
+    """For a converted model's inputs, where they have no names of their own."""
+    return [f"x{column}" for column in range(count)]

@@ -4,10 +4,13 @@ import json
 import re
 
 import cantools
+import numpy as np
+import pandas as pd
 import pytest
 from elftools.elf.elffile import ELFFile
+from sklearn.linear_model import LogisticRegression
 
-from crankwise.codegen import Program
+from crankwise.codegen import Program, convert
 from crankwise.codegen.emit.descriptions import Linked, a2l
 from crankwise.codegen.emit.firmware import firmware_files
 from crankwise.codegen.errors import InputError
@@ -146,6 +149,19 @@ def test_a_result_cannot_take_a_name_that_the_interface_uses(name):
     renamed = program.outputs[2].model_copy(update={"short_name": name})
     with pytest.raises(InputError, match=f"cannot call a result '{name}'"):
         program.changed(outputs=(*program.outputs[:2], renamed))
+
+
+def test_a_waveforms_inputs_get_one_scale_and_named_ones_a_row_each():
+    X = np.array([[-1.0] * 3, [1.0] * 3] * 5)
+    labels = [0, 1] * 5
+    numbered = convert(LogisticRegression().fit(X, labels), X, name="wave")
+    scale = numbered.features[0].scale
+    assert f"#define WAVE_INPUT_SCALE ({scale!r})" in firmware_files(numbered)["wave.h"]
+
+    table = pd.DataFrame(X, columns=["load", "speed", "heat"])
+    named = convert(LogisticRegression().fit(table, labels), table, name="wave")
+    header = firmware_files(named)["wave.h"]
+    assert "INPUT_SCALE" not in header and " speed\n" in header
 
 
 def test_a_changed_copy_has_its_own_identifier():
