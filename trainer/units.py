@@ -9,19 +9,17 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Quantity:
     name: str
-    base_unit: str
-    """The unit that crankwise computes in."""
     way_out: str = ""
     """What settles a unit that is not in the table."""
 
 
-TIME = Quantity("time", "s", 'Set [data] time_unit, or --time-unit, to "s", "ms", "us" or "ns".')
-PRESSURE = Quantity("pressure", "bar", "Set [data] bar_per_unit to the bar in one such unit.")
-SPEED = Quantity("speed", "rpm", "Convert it to rpm, or give [data] speed_rpm in its place.")
-ANGLE = Quantity("angle", "deg", "Convert it to degrees, and name its unit deg.")
-FREQUENCY = Quantity("frequency", "Hz", "Convert it to Hz, or remove it and set the rate.")
-ACCELERATION = Quantity("acceleration", "m/s²")
-VOLTAGE = Quantity("voltage", "V")
+TIME = Quantity("time", 'Set [data] time_unit, or --time-unit, to "s", "ms", "us" or "ns".')
+PRESSURE = Quantity("pressure", "Set [data] bar_per_unit to the bar in one such unit.")
+SPEED = Quantity("speed", "Convert it to rpm, or give [data] speed_rpm in its place.")
+ANGLE = Quantity("angle", "Convert it to degrees, and name its unit deg.")
+FREQUENCY = Quantity("frequency", "Convert it to Hz, or remove it and set the rate.")
+ACCELERATION = Quantity("acceleration")
+VOLTAGE = Quantity("voltage")
 
 _HERTZ = "hz hertz 1/s /s s-1"
 _SPELLINGS: dict[Quantity, dict[str, float]] = {

@@ -185,10 +185,9 @@ def test_even_teeth_are_counted_between_the_pulses():
 def test_a_run_carries_its_teeth_with_an_absent_one_marked():
     channels = recording(wheel={"positions": 60, "missing": [0, 58, 59]})
     teeth = cut(channels, wheel="60-2").teeth
-    is_absent = teeth.numbers % 58 == 0
-    assert np.array_equal(np.isnan(teeth.times_s), is_absent)
-    true_angles = np.interp(teeth.times_s[~is_absent], channels["time"], channels["angle"])
-    assert true_angles == pytest.approx(720 + teeth.angles[~is_absent], abs=0.1)
+    assert teeth.crank.unseen_positions == [0]
+    true_angles = np.interp(teeth.crank.edges, channels["time"], channels["angle"])
+    assert true_angles == pytest.approx(720 + teeth.crank.edge_angles - teeth.tdc_deg, abs=0.1)
 
 
 def test_a_log_with_a_row_for_each_tooth_needs_no_level():

@@ -85,8 +85,7 @@ def synthetic_cycles(
     plan: PressurePlan, signal: Signal, span: Span, real: RealCycles, wanted: Wanted
 ) -> Iterator[SyntheticBatch]:
     """Only the samples in `span` are changed, since the features take no others."""
-    burning = np.flatnonzero(np.isfinite(real.ca50))
-    if not len(burning):
+    if np.isnan(real.ca50).all():
         return
     rng = np.random.default_rng(wanted.seed)
     count = min(max(SYNTHETIC_PER_REAL * len(real.ca50), FEWEST_SYNTHETIC), MOST_SYNTHETIC)
@@ -115,6 +114,55 @@ def synthetic_cycles(
 
     backgrounds = Backgrounds(waves[:, changed] - signal.counts_at_zero - caused, real.runs)
     hosts = _quiet_hosts(speeds, caused.std(axis=1).sum(axis=1), count, rng)
+    burns = _drawn_burns(real, rpm, hosts, wanted, rng)
+    gain = MOST_GAIN ** rng.uniform(-1, 1, count)
+    tuning = rng.lognormal(0, TUNING_SCATTER, count)
+
+    for batch in _batches(count):
+        host = hosts[batch]
+        donor = burns.donors[batch]
+        ca50 = burns.ca50[batch]
+        stretch = burns.stretch[batch]
+        pressure = with_shifted_burn(
+            plan, real.pressure[donor], real.ca50[donor], ca50, stretch, burns.heat[batch]
+        )
+        vibration = response.to(pressure, speeds[host] * tuning[batch], angles[changed])
+        records = waves[host]
+        heard = (backgrounds.like(host, rng) + vibration) * gain[batch, None, None]
+        knocking = burns.knocks[batch]
+        heard[knocking] = with_ringing(
+            heard[knocking], angles[changed], ca50[knocking], rpm[host][knocking], rng
+        )
+        records[:, changed] = nearest(np.clip(heard + signal.counts_at_zero, *signal.limits))
+
+        inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}
+        inputs[SAMPLES] = records.reshape(len(batch), -1)
+        if crankshaft:
+            inputs[CRANK_SPEED] = crankshaft.speeds_with(pressure, host, rng)
+        yield SyntheticBatch(host, np.where(burns.is_misfire[batch], np.nan, ca50), inputs)
+
+
+@dataclass(frozen=True)
+class _Burns:
+    """Arrays have an entry for each synthetic cycle."""
+
+    donors: Ints
+    """The real cycle whose burn is shifted."""
+    ca50: Floats
+    stretch: Floats
+    """The duration over the donor's."""
+    heat: Floats
+    """Likewise, and next to none for a misfire."""
+    is_misfire: np.ndarray
+    knocks: np.ndarray
+
+
+def _drawn_burns(
+    real: RealCycles, rpm: Floats, hosts: Ints, wanted: Wanted, rng: np.random.Generator
+) -> _Burns:
+    """One for each host. `rpm` is that of each real cycle."""
+    count = len(hosts)
+    burning = np.flatnonzero(np.isfinite(real.ca50))
     chosen, ca50 = _choose_burns(real.ca50[burning], wanted, count, rng)
     donors = burning[chosen]
     is_misfire = rng.random(count) < MISFIRE_SHARE
@@ -130,33 +178,12 @@ def synthetic_cycles(
     lasts_as_at = np.where(keeps_duration, real.ca50[donors], ca50)
     stretch = trend.stretch(real.ca50[donors], lasts_as_at, rpm[hosts] / rpm[donors])
     stretch *= rng.lognormal(0, DURATION_SCATTER, count)
+
     heat = rng.lognormal(0, HEAT_SCATTER, count)
     heat[is_misfire] *= MISFIRE_HEAT * rng.random(is_misfire.sum())
-    burn_deg = np.where(is_misfire, np.nan, ca50)
-    knocks = (np.arange(count) >= (1 - KNOCKING_SHARE) * count) & (burn_deg < high)
-    gain = MOST_GAIN ** rng.uniform(-1, 1, count)
-    tuning = rng.lognormal(0, TUNING_SCATTER, count)
-
-    for batch in _batches(count):
-        host = hosts[batch]
-        donor = donors[batch]
-        pressure = with_shifted_burn(
-            plan, real.pressure[donor], real.ca50[donor], ca50[batch], stretch[batch], heat[batch]
-        )
-        vibration = response.to(pressure, speeds[host] * tuning[batch], angles[changed])
-        records = waves[host]
-        heard = (backgrounds.like(host, rng) + vibration) * gain[batch, None, None]
-        knocking = knocks[batch]
-        heard[knocking] = with_ringing(
-            heard[knocking], angles[changed], ca50[batch][knocking], rpm[host][knocking], rng
-        )
-        records[:, changed] = nearest(np.clip(heard + signal.counts_at_zero, *signal.limits))
-
-        inputs = {name: rows[host] for name, rows in real.inputs.items() if name != SAMPLES}
-        inputs[SAMPLES] = records.reshape(len(batch), -1)
-        if crankshaft:
-            inputs[CRANK_SPEED] = crankshaft.speeds_with(pressure, host, rng)
-        yield SyntheticBatch(host, burn_deg[batch], inputs)
+    is_among_last = np.arange(count) >= (1 - KNOCKING_SHARE) * count
+    knocks = is_among_last & ~is_misfire & (ca50 < high)
+    return _Burns(donors, ca50, stretch, heat, is_misfire, knocks)
 
 
 def _batches(count: int) -> list[Ints]:
@@ -207,6 +234,5 @@ def _choose_burns(
     any_donors = rng.integers(len(real_ca50), size=count)
     nudged_ca50 = real_ca50[any_donors] + NUDGE_DEG * rng.normal(size=count)
     is_spread = rng.random(count) < shares.sum()
-    return np.where(is_spread, near_donors, any_donors), np.where(
-        is_spread, spread_ca50, nudged_ca50
-    )
+    donors = np.where(is_spread, near_donors, any_donors)
+    return donors, np.where(is_spread, spread_ca50, nudged_ca50)

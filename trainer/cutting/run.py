@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from crankwise.codegen.acquisition.wheel import Wheel
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.trainer.cutting.wheels.crank import Crank
 from crankwise.trainer.sources import Source
@@ -31,50 +29,11 @@ class InTime:
 
 @dataclass(frozen=True)
 class Teeth:
-    """The trigger wheel through a whole recording, on the recording's own clock.
-
-    Angles are degrees after cylinder 1's firing TDC in cycle 1.
-    """
+    """The trigger wheel through a whole recording, on the recording's own clock."""
 
     crank: Crank
     tdc_deg: float
-    """The angle of that TDC in `crank`, which counts from a position 0 of the wheel."""
-
-    @property
-    def wheel(self) -> Wheel:
-        return self.crank.wheel
-
-    @property
-    def edges_s(self) -> Floats:
-        """Every edge as a comparator gives it, spurious ones and runts among them."""
-        return self.crank.edges
-
-    @property
-    def edge_angles(self) -> Floats:
-        """The angle of the tooth that made each edge, or NaN where that is not known."""
-        return self.crank.edge_angles - self.tdc_deg
-
-    @cached_property
-    def numbers(self) -> Ints:
-        """Every tooth that passed, as `Wheel` counts them, whether or not it gave an edge."""
-        positions = self.crank.angles[[0, -1]] / self.wheel.pitch_deg
-        first, last = self.wheel.tooth_at_or_before(np.round(positions, 6))
-        return np.arange(first, last + 1)
-
-    @property
-    def angles(self) -> Floats:
-        """Of each of those teeth."""
-        return self.wheel.angle_of(self.numbers) - self.tdc_deg
-
-    @cached_property
-    def times_s(self) -> Floats:
-        """Of each of those teeth, or NaN where it was absent, out of place or beside a fault."""
-        is_trusted = np.isin(self.crank.times, self.crank.edges)
-        positions = np.round(self.crank.angles[is_trusted] / self.wheel.pitch_deg)
-        trusted = self.wheel.tooth_at_or_before(positions)
-        times = np.full(len(self.numbers), np.nan)
-        times[trusted - self.numbers[0]] = self.crank.times[is_trusted]
-        return times
+    """The angle in `crank` of cylinder 1's firing TDC in cycle 1."""
 
 
 @dataclass(frozen=True)

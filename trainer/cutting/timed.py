@@ -114,7 +114,7 @@ def _teeth(
     angles = angles[angles < motion.angles[-1] + reach_deg]
     times = motion.time_at(angles)
     if recorded and ecu.shares_bench_wheel:
-        edges = recorded.edges_s
+        edges = recorded.crank.edges
         is_within = (edges >= motion.times[0]) & (edges <= motion.times[-1])
         is_before = angles < motion.angles[0] - SAME_TOOTH_DEG
         is_after = angles > motion.angles[-1] + SAME_TOOTH_DEG
