@@ -123,7 +123,8 @@ class _Draft:
 
     def engine(self) -> list[str]:
         if not self.has_pressure:
-            return []
+            firing_order = _todo("firing_order", [1, 3, 4, 2], "your engine's; [1] for a single")
+            return [firing_order] if self._roles.crank else []
         lines = [_todo(key, value, "your engine's") for key, value in EXAMPLE_ENGINE.items()]
         pressures = self._roles.pressure
         if len(pressures) > 1 and not self._roles.angle:
@@ -232,6 +233,9 @@ class _Draft:
         is_index = roles.wheel and roles.wheel.index in roles.cam
         if roles.cam and not is_index:
             lines.append(_line("cam", _reference(roles.cam[:1])))
+            if roles.crank and not roles.pressure:
+                remark = "where it rises after cylinder 1's firing TDC, if once a cycle"
+                lines.append(_todo("cam_deg", -200.0, remark))
         if roles.speed and not roles.crank:
             lines.append(_line("speed", _reference(roles.speed[:1])))
         elif roles.pressure and not roles.crank:

@@ -19,7 +19,8 @@ EMISSIONS_SHARE = 0.01
 
 def with_misfire_monitor(program: Program) -> Program:
     """Unchanged, unless the program names misfires and knows when they are to be counted."""
-    if MISFIRE not in program.classes or IS_MONITORED not in {port.name for port in program.ports}:
+    misfire_class = _misfire_class(program)
+    if misfire_class is None or IS_MONITORED not in {port.name for port in program.ports}:
         return program
     assert program.signal
     revolutions_a_firing = program.signal.cycle_deg // 360
@@ -29,7 +30,7 @@ def with_misfire_monitor(program: Program) -> Program:
         inputs=(STATUS, verdict.stage, IS_MONITORED, "misfire_limits"),
         per_cylinder=True,
         class_at=verdict.index,
-        misfire_class=program.classes.index(MISFIRE),
+        misfire_class=misfire_class,
         short_firings=SHORT_REVOLUTIONS // revolutions_a_firing,
         long_firings=LONG_REVOLUTIONS // revolutions_a_firing,
     )
@@ -59,9 +60,10 @@ def with_misfire_monitor(program: Program) -> Program:
 
 def false_misfire_notes(program: Program, test: dict[str, Any]) -> list[str]:
     """Says so if the monitor would fault a sound engine. `test` has the scores on the test runs."""
-    if not any(isinstance(stage, MisfireCounts) for stage in program.monitors):
+    monitor = next((stage for stage in program.monitors if isinstance(stage, MisfireCounts)), None)
+    if monitor is None:
         return []
-    misfire = program.classes.index(MISFIRE)
+    misfire = monitor.misfire_class
     burns = np.delete(test["confusion"], misfire, axis=0)  # a row for each true class
     false_misfires = burns[:, misfire].sum()
     if false_misfires <= EMISSIONS_SHARE * burns.sum():
@@ -71,6 +73,12 @@ def false_misfire_notes(program: Program, test: dict[str, Any]) -> list[str]:
         f"engine can exceed the misfire monitor's limit of {EMISSIONS_SHARE:.0%}. Record more runs "
         "with misfires, most of all at light load."
     ]
+
+
+def _misfire_class(program: Program) -> int | None:
+    """A user's own labels may spell it with capitals."""
+    names = [str(name).lower() for name in program.classes]
+    return names.index(MISFIRE) if MISFIRE in names else None
 
 
 def _limit(share: float, firings: int, cylinders: int) -> int:

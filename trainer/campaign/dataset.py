@@ -130,7 +130,7 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     refused = []
     fuel_cuts = []
     tooth_errors = []
-    has_no_burn = train & (table["label"] == MISFIRE).fill_null(False).to_numpy()
+    has_no_burn = train & table["label"].str.to_lowercase().eq_missing(MISFIRE).to_numpy()
     for run, pressure in track(waiting, "Digitising", len(waiting)):
         records = firmware_records(run, recorded_signal)
         rows = slice(store.row_count, store.row_count + run.count)

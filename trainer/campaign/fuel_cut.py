@@ -54,7 +54,8 @@ def with_fuel_cut_profile(signal: Signal, streams: Iterable[Stream], notes: list
         notes.append(
             "The firmware cannot learn another engine's wheel, and counts misfires only once it is "
             f"told to assume the bench's. That takes {FEWEST_TURNS + SETTLING_TURNS + 2} turns in "
-            "a row without a burn in the training runs. Record a deceleration with the fuel cut."
+            "a row of the class misfire in the training runs. Record a deceleration with the fuel "
+            "cut."
         )
     crank = timed.crank.model_copy(update={"fuel_cut": profile})
     return signal.model_copy(update={"acquisition": timed.changed(crank=crank)})

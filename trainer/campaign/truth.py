@@ -30,13 +30,15 @@ def truth_of(
     for target in quantities:
         values |= target.labels(table)
     has_value = np.isfinite([*values.values()]).any(axis=0)
-    is_misfire = (table["label"] == MISFIRE).fill_null(False).to_numpy()
+    is_misfire = table["label"].eq_missing(MISFIRE).to_numpy()
 
     if classes and list(classes) != [FIRED, MISFIRE]:
         indices = {name: index for index, name in enumerate(classes)}
         class_indices = np.array([indices.get(label, NO_CLASS) for label in table["label"]])
     else:
-        is_usable = table["excluded"].is_null().to_numpy() & (has_value | is_misfire)
+        # Pressure gives a burn values and no label, while a user may have labelled it as fired.
+        is_fired = has_value | table["label"].eq_missing(FIRED).to_numpy()
+        is_usable = table["excluded"].is_null().to_numpy() & (is_fired | is_misfire)
         class_indices = np.where(is_usable, is_misfire if classes else 0, NO_CLASS)
 
     cylinders = np.ones(table.height, dtype=np.int64)

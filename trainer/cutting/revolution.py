@@ -71,8 +71,7 @@ class Evidence:
             return self._by_cam_angle(self.piece.cam, self.plan.data.cam_deg)
         if templates is None:
             # Any revolution does for the first picture, which the other runs will then follow.
-            has_picture = self.piece.cam is not None or self.piece.signals
-            return None if has_picture else self._by_speed()
+            return None if self.piece.signals else self._by_speed()
         verdict = self._by_pictures(templates)
         if verdict is None and _holds(templates, SPEED_DIP):
             verdict = self._by_speed()

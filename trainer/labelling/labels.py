@@ -86,6 +86,7 @@ def label_all(
         notes=[
             *notes.exclusion_notes(table),
             *notes.cutting_notes(runs),
+            *notes.revolution_notes(plan, runs[0]),
             *labeller.notes(),
             *setup.notes,
             *notes.unfinished_burn_notes(table),

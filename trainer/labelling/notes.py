@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from crankwise.trainer.labelling.measuring import UNFINISHED, MeasuredRun
+from crankwise.trainer.labelling.plan import LabelPlan
 
 MAX_CYCLES_LISTED = 6
 
@@ -30,6 +31,20 @@ def cutting_notes(runs: Sequence[MeasuredRun]) -> list[str]:
         others = f" and {len(names) - 1} more" if len(names) > 1 else ""
         notes.append(f"In {names[0]}{others}, {note}.")
     return notes
+
+
+def revolution_notes(plan: LabelPlan, first: MeasuredRun) -> list[str]:
+    """Without pressure, all runs follow the first, in which nothing may show the firing TDC."""
+    data = plan.cutting.data
+    is_settled = plan.cutting.engine.strokes == 2 or data.cam_deg is not None
+    goes_by_speed = plan.cylinders == 1 and not data.signal
+    if not plan.follows_first_run or is_settled or goes_by_speed:
+        return []
+    return [
+        f"Nothing tells which revolution fires, so the first TDC in {first.source.name} is taken "
+        "for the firing one, and every run may be a revolution off. Record the pressure, or set "
+        "[data] cam and cam_deg."
+    ]
 
 
 def unfinished_burn_notes(table: pl.DataFrame) -> list[str]:

@@ -16,7 +16,7 @@ def run_table(labels: pl.DataFrame) -> pl.DataFrame:
 
     cycles = pl.len().alias("cycles")
     excluded_cycles = (~is_usable).sum().alias("excluded_cycles")
-    is_misfire = pl.col("label") == MISFIRE
+    is_misfire = pl.col("label").str.to_lowercase() == MISFIRE
     misfires = is_misfire.sum().alias("misfires")
     means = pl.col(quantities).filter(is_usable).mean()
 

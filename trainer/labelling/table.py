@@ -181,14 +181,21 @@ class LabelTable:
     def notes(self) -> list[str]:
         """What was left out, once every run has had its entries."""
         unused = [place for place, row in self._rows.items() if row not in self._used_rows]
-        if not unused:
-            return self._notes
-        example = f"{unused[0].run}, cycle {unused[0].cycle}" if unused[0].cycle else unused[0].run
-        return [
-            *self._notes,
-            f"{len(unused)} rows of {self.path.name} match no whole cycle, such as {example}. "
-            "Check that its cycle 1 is each recording's first whole cycle.",
-        ]
+        of_this_engine = [place for place in unused if (place.cylinder or 1) <= self._cylinders]
+        notes = list(self._notes)
+        if len(of_this_engine) < len(unused):
+            notes.append(
+                f"{len(unused) - len(of_this_engine)} rows of {self.path.name} are left out, since "
+                f"their cylinder is past the {self._cylinders} of [engine] firing_order."
+            )
+        if of_this_engine:
+            first = of_this_engine[0]
+            example = f"{first.run}, cycle {first.cycle}" if first.cycle else first.run
+            notes.append(
+                f"{len(of_this_engine)} rows of {self.path.name} match no whole cycle, such as "
+                f"{example}. Check that its cycle 1 is each recording's first whole cycle."
+            )
+        return notes
 
 
 def _has_entries(line: Line, text: TableText, run_by_cell: dict[str, str]) -> bool:
