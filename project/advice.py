@@ -15,7 +15,10 @@ NOTABLE_SHARE = 0.1  # of the records; a sound signal gives a tenth of that
 NOTABLE_SHIFT_DEG = 1.0  # of the landmark: a few of an estimate's usual deviations
 CHANCE_SHIFT_DEG = 1.5  # of one run's valve, at three times its usual scatter
 LEAST_COVERAGE = 0.75  # within two deviations; a few sound runs can fall to 0.85 by chance
-CALIBRATE = "If the sensor, its amplifier or the wheel has changed, run `crankwise calibrate`."
+CALIBRATE = (
+    "If the sensor, its amplifier or the wheel has changed, run `crankwise calibrate`, and give "
+    "its file as --calibration."
+)
 # Another gain, polarity or angle gives these.
 CURED_BY_CALIBRATION = (
     Status.FLAT_SIGNAL,

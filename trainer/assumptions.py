@@ -45,7 +45,7 @@ def _trained_ranges(trained: Trained) -> str:
         unit = f" {estimate.value.meaning.unit}".rstrip()
         assert estimate.bound
         sentences.append(
-            f"The trained range of {estimate.value.bus_name} is {low:.3g} to {high:.3g}{unit}, and "
+            f"The trained range of {estimate.name} is {low:.3g} to {high:.3g}{unit}, and "
             f"the recordings held {np.nanmin(recorded):.3g} to {np.nanmax(recorded):.3g}. Past "
             f"the range, the estimate stays at that end, and {estimate.bound.field} says so."
         )

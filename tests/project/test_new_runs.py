@@ -117,6 +117,7 @@ def test_calibrate_undoes_a_reversed_weak_and_shifted_sensor(folder, later):
     scored = project.evaluate(with_pressure, calibration=fitted)
     assert scored.rms["ca50"] < 0.6
     assert scored.no_decision < 0.02
+    assert scored.notes == []
 
 
 @pytest.mark.parametrize(
