@@ -7,12 +7,13 @@ from crankwise.codegen.errors import InputError
 from crankwise.codegen.files import write_files
 from crankwise.project.calibration_file import calibration_text
 from crankwise.project.campaign import Campaign
-from crankwise.project.new_runs import notes_on, read_new_run
+from crankwise.project.new_runs import read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.results import Calibration
 from crankwise.project.staleness import current_program
 from crankwise.trainer.acquisition import Records
 from crankwise.trainer.calibration import fit_trim
+from crankwise.trainer.labelling.notes import notes_on
 from crankwise.trainer.sources import Source
 
 MOST_RUNS = 24  # they are all in memory, and more would not make the fit better

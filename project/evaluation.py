@@ -16,7 +16,7 @@ from crankwise.project.campaign import Campaign
 from crankwise.project.documents import data_frame, json_text
 from crankwise.project.estimate_plots import estimate_panels
 from crankwise.project.estimates import estimates_of
-from crankwise.project.new_runs import generated_firmware, notes_on, read_new_run
+from crankwise.project.new_runs import generated_firmware, read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.prediction import prediction_rows
 from crankwise.project.results import Evaluation
@@ -24,6 +24,7 @@ from crankwise.project.staleness import current_program
 from crankwise.trainer.campaign.truth import answers_of, score, truth_for
 from crankwise.trainer.labelling.labeller import Labeller
 from crankwise.trainer.labelling.labels import SetupCheck
+from crankwise.trainer.labelling.notes import notes_on
 from crankwise.trainer.learning.examples import NO_CLASS
 from crankwise.trainer.sources import Source
 

@@ -1,6 +1,6 @@
 """Runs that training never saw: reading them, and running the generated firmware on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,6 @@ from crankwise.trainer.cutting.wheels.bench_wheel import BENCH_WHEEL, BenchWheel
 from crankwise.trainer.sources import Source
 from crankwise.trainer.units import is_blank, same_unit
 
-MOST_NAMED = 5  # runs in one note
 COUNT_UNITS = ("count", "counts", "cnt", "lsb", "digit", "digits", "adc counts")
 
 
@@ -66,19 +65,6 @@ def read_new_run(
                 "the training runs. If they are an ECU's ADC counts, give --counts"
             )
     return replace(run, notes=tuple(notes))
-
-
-def notes_on(notes_by_run: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each of the runs' notes once, with the runs that share it."""
-    names_by_note: dict[str, list[str]] = {}
-    for name, notes in notes_by_run.items():
-        for note in notes:
-            names_by_note.setdefault(note, []).append(name)
-    sentences = []
-    for note, names in names_by_note.items():
-        others = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-        sentences.append(f"In {', '.join(names[:MOST_NAMED])}{others}, {note}.")
-    return sentences
 
 
 def _check_wheel(program: Program, run: Run) -> list[str]:

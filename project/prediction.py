@@ -17,13 +17,14 @@ from crankwise.project.calibration_file import load_calibration
 from crankwise.project.campaign import Campaign
 from crankwise.project.documents import Document, csv_text, data_frame
 from crankwise.project.estimates import estimates_of
-from crankwise.project.new_runs import generated_firmware, notes_on, read_new_run
+from crankwise.project.new_runs import generated_firmware, read_new_run
 from crankwise.project.outputs import Outputs
 from crankwise.project.results import Prediction
 from crankwise.project.staleness import current_program
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.labelling.labels import SetupCheck
 from crankwise.trainer.labelling.measuring import places
+from crankwise.trainer.labelling.notes import notes_on
 from crankwise.trainer.sources import Source
 
 CONFIDENCE = "confidence"

@@ -85,7 +85,7 @@ def label_all(
         table=table,
         notes=[
             *notes.exclusion_notes(table),
-            *notes.cutting_notes(runs),
+            *notes.notes_on({run.source.name: run.cutting_notes for run in runs}),
             *notes.revolution_notes(plan, runs[0]),
             *labeller.notes(),
             *setup.notes,

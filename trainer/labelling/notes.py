@@ -1,6 +1,6 @@
 """What a user should know about the labels: the cycles that were left out or measured in part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -8,6 +8,7 @@ from crankwise.trainer.labelling.measuring import UNFINISHED, MeasuredRun
 from crankwise.trainer.labelling.plan import LabelPlan
 
 MAX_CYCLES_LISTED = 6
+MAX_RUNS_LISTED = 5
 
 
 def exclusion_notes(table: pl.DataFrame) -> list[str]:
@@ -20,17 +21,17 @@ def exclusion_notes(table: pl.DataFrame) -> list[str]:
     ]
 
 
-def cutting_notes(runs: Sequence[MeasuredRun]) -> list[str]:
-    """Each once, however many runs share it."""
+def notes_on(notes_by_run: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each of the runs' notes once, with the runs that share it."""
     names_by_note: dict[str, list[str]] = {}
-    for run in runs:
-        for note in run.cutting_notes:
-            names_by_note.setdefault(note, []).append(run.source.name)
-    notes = []
+    for name, notes in notes_by_run.items():
+        for note in notes:
+            names_by_note.setdefault(note, []).append(name)
+    sentences = []
     for note, names in names_by_note.items():
-        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        notes.append(f"In {names[0]}{others}, {note}.")
-    return notes
+        others = f" and {len(names) - MAX_RUNS_LISTED} more" if len(names) > MAX_RUNS_LISTED else ""
+        sentences.append(f"In {', '.join(names[:MAX_RUNS_LISTED])}{others}, {note}.")
+    return sentences
 
 
 def revolution_notes(plan: LabelPlan, first: MeasuredRun) -> list[str]:
