@@ -17,7 +17,7 @@ GATE_UNIT = 2**13  # the sums that enter a gate are Q13
 GATE_LIMIT = 2**22  # far past where a gate saturates, and small enough to add and double
 MEMORY_LIMIT = 2**24  # of an LSTM's Q15 memory, as CW_MEMORY_LIMIT in cw_recurrent.h
 GATES_CODE_BYTES = 900
-RECORDS_AT_ONCE = 128  # in the reference, which keeps the gates in cache
+RECORDS_AT_ONCE = 512  # in the reference: enough to outweigh the cost of NumPy's calls
 
 # Beyond +-16 the logistic function is 0 or 1 to within its rounding.
 _KNOTS = np.linspace(-16, 16, 513)

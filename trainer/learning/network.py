@@ -40,7 +40,7 @@ class Pace(NamedTuple):
 
 _FEED_FORWARD = Pace(learning_rate=5e-3, updates=6000)
 _ATTENTION = Pace(learning_rate=2e-3, updates=6000)
-_RECURRENT = Pace(learning_rate=5e-3, updates=1500, fewest_epochs=10, uses_soap=True)
+_RECURRENT = Pace(learning_rate=1e-2, updates=1500, fewest_epochs=10, uses_soap=True)
 PACES = {
     "dnn": _FEED_FORWARD,
     "cnn": _FEED_FORWARD,

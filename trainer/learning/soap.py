@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import nn
 
-MOMENTUM = 0.95
-MEMORY = 0.99  # the share of a mean square that each update keeps
+# With more momentum or less memory, an LSTM often stays on a plateau of its loss to the end.
+MOMENTUM = 0.85
+MEMORY = 0.998  # the share of a mean square that each update keeps
 # The axes move slowly, and following them closely would cost more than the updates themselves.
 UPDATES_BETWEEN_OBSERVATIONS = 2
 UPDATES_BETWEEN_AXES = 40
-AXES_MEMORY = MEMORY**UPDATES_BETWEEN_OBSERVATIONS
+AXES_MEMORY = 0.98  # the share that each observation keeps
 LONGEST_ROTATED_SIDE = 512  # the cost of the axes grows with the cube of a side
-WEIGHT_DECAY = 0.01  # as AdamW's
 SMALLEST_SCALE = 1e-8
 
 
@@ -90,7 +90,6 @@ class _Layer:
         correction = math.sqrt(1 - MEMORY**number) / (1 - MOMENTUM**number)
 
         for parameter, change in zip(self._parameters, changes, strict=True):
-            parameter.mul_(1 - rate * WEIGHT_DECAY)
             parameter.sub_(change.reshape(parameter.shape), alpha=rate * correction)
 
 
