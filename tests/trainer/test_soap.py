@@ -22,11 +22,11 @@ def loss_after_training(make_optimiser):
 
 
 def test_soap_beats_adam_on_correlated_inputs_and_is_adam_where_a_layer_is_too_wide(monkeypatch):
-    by_adam = loss_after_training(lambda line: torch.optim.AdamW(line.parameters(), 0.02))
+    by_adam = loss_after_training(lambda line: torch.optim.Adam(line.parameters(), 0.02))
     assert loss_after_training(lambda line: soap.Soap(line, 0.02)) < by_adam / 10
 
     monkeypatch.setattr(soap, "LONGEST_ROTATED_SIDE", 1)
     betas = (soap.MOMENTUM, soap.MEMORY)
-    by_adam = loss_after_training(lambda line: torch.optim.AdamW(line.parameters(), 0.02, betas))
+    by_adam = loss_after_training(lambda line: torch.optim.Adam(line.parameters(), 0.02, betas))
     unrotated = loss_after_training(lambda line: soap.Soap(line, 0.02))
     assert unrotated == pytest.approx(by_adam, rel=0.01)
