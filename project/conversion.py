@@ -77,8 +77,10 @@ def _typical_rows(model: Any, recording: Recording) -> Floats:
 
 def _notes_on_rows(program: Program, rows: Floats) -> list[str]:
     """Agreement on rows that all get one class is no evidence."""
+    if not program.classes:
+        return []
     verdicts = set(program.predict(rows).tolist())
-    if not program.classes or len(verdicts) > 1:
+    if len(verdicts) > 1:
         return []
     return [
         f"The model calls every typical input {verdicts.pop()}, so the agreement says little. "

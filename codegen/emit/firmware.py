@@ -50,10 +50,12 @@ def _debounce_stage(program: ProgramData) -> Debounce | None:
 
 def _shared_scale(program: ProgramData) -> Quantity | None:
     """The first input, if the caller's inputs differ only in their number, as a waveform's do."""
+    if program.signal:
+        return None
     first = program.features[0]
     names = numbered_names(len(program.features))
     alike = [first.model_copy(update={"name": name}) for name in names]
-    return first if not program.signal and list(program.features) == alike else None
+    return first if list(program.features) == alike else None
 
 
 def firmware_files(program: ProgramData) -> dict[str, str]:

@@ -80,18 +80,20 @@ def label_all(
     if not plan.by_limits:
         table = in_one_spelling(table)
 
+    cutting_notes_by_run = {run.source.name: run.cutting_notes for run in runs}
+    all_notes = [
+        *notes.exclusion_notes(table),
+        *notes.notes_on(cutting_notes_by_run),
+        *notes.revolution_notes(plan, runs[0]),
+        *labeller.notes(),
+        *setup.notes,
+        *notes.unfinished_burn_notes(table),
+        *notes.knock_notes(runs),
+    ]
     return Labelled(
         sources=sources,
         table=table,
-        notes=[
-            *notes.exclusion_notes(table),
-            *notes.notes_on({run.source.name: run.cutting_notes for run in runs}),
-            *notes.revolution_notes(plan, runs[0]),
-            *labeller.notes(),
-            *setup.notes,
-            *notes.unfinished_burn_notes(table),
-            *notes.knock_notes(runs),
-        ],
+        notes=all_notes,
         templates=learn_templates([run.profiles for run in runs]),
         setup=setup,
         mean_curves=pl.concat([run.mean_curves for run in runs], how="diagonal"),

@@ -76,15 +76,14 @@ class BenchWheel(Plan):
             return None
         pattern_deg = _column_medians(np.array([run.pattern_deg for run in runs]))
         distances_deg = [_spread(run.pattern_deg - pattern_deg) for run in runs]
+        jitters_deg = [run.jitter_deg for run in runs]
         levels = {run.is_high_in_gaps for run in runs}
+        shared_level = levels.pop() if len(levels) == 1 else None
         return cls(
-            pattern_deg=tuple(
-                None if np.isnan(error) else round(error, DECIMALS)
-                for error in pattern_deg.tolist()
-            ),
+            pattern_deg=tuple(_as_stored(error) for error in pattern_deg.tolist()),
             worst_distance_deg=round(max(distances_deg), DECIMALS),
-            worst_jitter_deg=round(max(run.jitter_deg for run in runs), DECIMALS),
-            is_high_in_gaps=levels.pop() if len(levels) == 1 else None,
+            worst_jitter_deg=round(max(jitters_deg), DECIMALS),
+            is_high_in_gaps=shared_level,
         )
 
     def refusal(self, errors: ToothErrors) -> str | None:
@@ -107,6 +106,11 @@ class BenchWheel(Plan):
         # A short recording shows its pattern less surely.
         usual_deg = max(self.worst_distance_deg, errors.jitter_deg / math.sqrt(errors.turns))
         return distance_deg > max(MARGIN * usual_deg, HARMLESS_DISTANCE_DEG)
+
+
+def _as_stored(error_deg: float) -> float | None:
+    """JSON has no NaN."""
+    return None if math.isnan(error_deg) else round(error_deg, DECIMALS)
 
 
 def _column_medians(rows: Floats) -> Floats:
