@@ -109,11 +109,10 @@ def add_spectrum(graph: Graph, samples: str, highest_bin: int) -> Spectrum:
 
 
 def add_tapered_spectrum(
-    graph: Graph, record: str, length: int, top_weight: int = INT16_MAX
+    graph: Graph, record: str, length: int, hop: int, top_weight: int = INT16_MAX
 ) -> Spectrum:
-    """Of a stored record, in Hann-windowed pieces of even `length` that overlap by half."""
+    """Of a stored record, in Hann-windowed pieces of even `length` that start `hop` apart."""
     source = graph.bounds(record)
-    hop = length // 2
     pieces = (len(source) - length) // hop + 1
     tapered = graph.unused("taper")
     fft = Fft(name=graph.unused("fft"), inputs=(tapered,), length=length, pieces=pieces)
@@ -124,7 +123,7 @@ def add_tapered_spectrum(
     graph.add(
         Taper(name=tapered, inputs=(record,), samples=order, weights=hann, pieces=pieces, hop=hop)
     )
-    return Spectrum(graph.add(fft), length, fft, np.full(hop + 1, float(top_weight)))
+    return Spectrum(graph.add(fft), length, fft, np.full(length // 2 + 1, float(top_weight)))
 
 
 def add_spectrum_in_time(
@@ -134,13 +133,14 @@ def add_spectrum_in_time(
     step_at_1_rpm: float,
     length: int,
     frames: int,
+    hop: int,
     lowest_bin: int,
 ) -> Spectrum:
     """Of frames of an even `length` of steps of time, so that a bin is one frequency at any speed.
 
-    Several frames are Hann-windowed and overlap by half. `sums` is the `RunningSum` of samples up
-    to `peak`, and a step has `step_at_1_rpm` of them for each rpm. Only the bins from `lowest_bin`
-    up are right.
+    Several frames are Hann-windowed and start `hop` steps apart. `sums` is the `RunningSum` of
+    samples up to `peak`, and a step has `step_at_1_rpm` of them for each rpm. Only the bins from
+    `lowest_bin` up are right.
     """
     retimed = graph.unused("retime")
     fft = Fft(name=graph.unused("fft"), inputs=(retimed,), length=length)
@@ -159,8 +159,8 @@ def add_spectrum_in_time(
         graph.add(retime(places=places, gain=gain))
         spectrum = Spectrum(graph.add(fft), length, fft, np.full(length // 2 + 1, float(gain)))
     else:
-        graph.add(retime(places=np.arange((frames + 1) * length // 2), gain=1))
-        spectrum = add_tapered_spectrum(graph, retimed, length, top_weight=min(gain, INT16_MAX))
+        graph.add(retime(places=np.arange((frames - 1) * hop + length), gain=1))
+        spectrum = add_tapered_spectrum(graph, retimed, length, hop, top_weight=min(gain, INT16_MAX))
 
     # Retiming takes the mean over a step, and then the change from one step to the next.
     turns_a_step = np.maximum(np.arange(length // 2 + 1), lowest_bin) / length

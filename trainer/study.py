@@ -10,6 +10,7 @@ import numpy as np
 from crankwise.codegen.fixed import Ints
 from crankwise.trainer.campaign.dataset import Dataset, load_dataset
 from crankwise.trainer.campaign.feature_cache import FeatureCache, front_end_key
+from crankwise.trainer.campaign.knock_copies import knock_copies
 from crankwise.trainer.campaign.synthetic import Synthetic, synthetic_by_cylinder
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.features import FeaturePlan, build_front_end
@@ -149,9 +150,9 @@ class Study:
         """All training cycles, and synthetic ones where those help."""
         cycles = self._in_fold_units(self.cycles(task))
         examples = self._with_synthetic(task, cycles[self.data.train & (self.data.refused == 0)])
-        if examples.is_real.all():
-            return examples
-        return self._without_misleading_burns(task, examples)
+        if not examples.is_real.all():
+            examples = self._without_misleading_burns(task, examples)
+        return joined([examples, *knock_copies(self.data, task, cycles)])
 
     def _with_synthetic(self, task: Task, real: Examples) -> Examples:
         return joined([real, *(each.examples for each in self.synthetic(task).values())])

@@ -59,7 +59,7 @@ class BandEnergies(FeatureSet):
         length = self._transform_length(channel.samples)
         edges = self._band_edges(length)
         all_bins = Span(edges[0], edges[-1])
-        spectrum = add_tapered_spectrum(channel.graph, channel.record, length)
+        spectrum = add_tapered_spectrum(channel.graph, channel.record, length, hop=length // 2)
         pieces = spectrum.fft.pieces
 
         peak = channel.graph.bounds(spectrum.name).peak

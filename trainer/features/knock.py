@@ -18,10 +18,14 @@ from crankwise.trainer.config.section import Window
 from crankwise.trainer.features.channel import Channel, Feature, Inputs, Span, log_feature
 from crankwise.trainer.features.feature_set import FeatureSet, Round
 
+KNOCK_BAR = "knock_bar"
+
 RATE_HZ = 32_000  # holds the first four modes of a car engine's chamber
-STEPS = 192  # 6 ms, in which knock dies away
-MOST_FRAMES = 3  # shorter frames could not tell the chamber's ringing from the block's own
-NARROWEST_BAND_HZ = math.ceil(RATE_HZ * (MOST_FRAMES + 1) / (2 * STEPS))  # a bin of such a frame
+LONE_FRAME_STEPS = 192  # 6 ms, in which knock dies away
+FRAME_STEPS = 96  # a shorter frame could not tell the chamber's ringing from the block's own
+HOP_STEPS = 32  # 1 ms, so that knock is loudest near the middle of one frame
+MOST_FRAMES = 4  # which cover those 6 ms
+NARROWEST_BAND_HZ = math.ceil(RATE_HZ / FRAME_STEPS)  # a frame's bin
 LOWEST_HZ = 1000  # the first mode of a bore of half a metre
 NARROWEST_WINDOW_DEG = 5
 HANN_RMS = math.sqrt(3 / 8)
@@ -49,7 +53,7 @@ Hertz = Annotated[float, Field(ge=LOWEST_HZ, le=RATE_HZ // 2)]
 
 class Knock(FeatureSet):
     name: ClassVar[str] = "knock"
-    default_estimates = ("knock_bar",)
+    default_estimates = (KNOCK_BAR,)
     wants_speed = True
     needs_speed = True
 
@@ -57,6 +61,10 @@ class Knock(FeatureSet):
     knock_window_deg: Window | None = None
     knock_band_hz: Annotated[tuple[Hertz, Hertz], AfterValidator(_rising)] | None = None
     knock_bands: Annotated[int, Field(ge=1, le=48)] | None = None
+
+    @property
+    def lowest_hz(self) -> float:
+        return (self.knock_band_hz or BANDS_HZ[0])[0]
 
     def default_window_deg(self, firing_gap_deg: float) -> tuple[float, float]:
         return (-5.0, 55.0)
@@ -81,7 +89,7 @@ class Knock(FeatureSet):
     def _bands(self, channel: Channel) -> list[Feature]:
         """In decibels, since heavy knock lies so far out in amplitude that it would be refused."""
         frames = self.knock_frames or FRAME_COUNTS[0]
-        length = 2 * STEPS // (frames + 1)  # they overlap by half
+        length = LONE_FRAME_STEPS if frames == 1 else FRAME_STEPS
         bin_hz = RATE_HZ / length
         window = self._window(channel)
         edges = self._band_edges(bin_hz)
@@ -94,6 +102,7 @@ class Knock(FeatureSet):
             step_at_1_rpm=6 * channel.samples_a_degree / RATE_HZ,
             length=length,
             frames=frames,
+            hop=HOP_STEPS,
             lowest_bin=edges[0],
         )
         bins = spectrum.of_every_piece(spectrum.bins(edges[0], edges[-1] - 1))

@@ -190,6 +190,13 @@ def _favouring_real(is_real: np.ndarray) -> Floats | None:
     return np.where(is_real, synthetic_count / real_count, 1).astype(np.float32)
 
 
+def _product(weights: Floats | None, other_weights: Floats | None) -> Floats | None:
+    """None stands for equal weights."""
+    if weights is None or other_weights is None:
+        return other_weights if weights is None else weights
+    return weights * other_weights
+
+
 def _is_pruned(task: Task, parameters: dict[str, Any], feature_count: int) -> bool:
     """A network that the user or the tuning has shaped stays as it is."""
     is_default_network = task.model.kind == "mlp" and parameters.keys() <= {"alpha", "max_iter"}
@@ -218,7 +225,7 @@ def _fitted_regressor(
     if np.abs(X).max() < LARGEST_EXACT_FLOAT32:
         X = X.astype(np.float32)  # which fits twice as fast
     y = scale.learnt(values[rows]).astype(np.float32)
-    weights = _favouring_real(examples.is_real[rows])
+    weights = _product(_favouring_real(examples.is_real[rows]), scale.weights(values[rows]))
 
     regressor = TransformedTargetRegressor(estimator, transformer=StandardScaler())
     if _is_pruned(task, parameters, X.shape[1]):

@@ -13,10 +13,11 @@ from crankwise.trainer.targets.tables import INTERVALS, REACH, add_table, knots
 # A label that scatters by a share of itself is noisy, so a small network does best. More
 # features hold more noise, and more decay than they need would flatten the heaviest cycles.
 NOISY_HIDDEN_UNITS = (16, 8)
-WEIGHT_DECAY_A_FEATURE = 1 / 6
-MOST_WEIGHT_DECAY = 8.0
+WEIGHT_DECAY_A_FEATURE = 1 / 2
+MOST_WEIGHT_DECAY = 24.0
 # Below this share of the knee, a cycle is quiet.
 QUIET_SHARE = 0.3
+QUIET_WEIGHT = 0.15  # beside a cycle that rings; the quiet are many, and easy to estimate
 FEWEST_TELLING = 40  # estimates that set the deviation, even if some of them are quiet
 
 
@@ -44,6 +45,10 @@ class Scale:
     def default_parameters(self, kind: str, feature_count: int) -> dict[str, Any]:
         """Where a kind's own defaults do not suit this scale."""
         return {}
+
+    def weights(self, values: Floats) -> Floats | None:
+        """How much a cycle with each of these values counts in the fit, unless all count alike."""
+        return None
 
     def telling(self, estimates: Floats) -> np.ndarray:
         """Whether the error of each estimate helps to set the standard deviation."""
@@ -73,6 +78,10 @@ class LogScale(Scale):
             return {}
         weight_decay = min(WEIGHT_DECAY_A_FEATURE * feature_count, MOST_WEIGHT_DECAY)
         return {"hidden_layer_sizes": NOISY_HIDDEN_UNITS, "alpha": weight_decay}
+
+    def weights(self, values: Floats) -> Floats:
+        weights = np.where(values > QUIET_SHARE * self.knee, 1, QUIET_WEIGHT)
+        return (weights / weights.mean()).astype(np.float32)
 
     def telling(self, estimates: Floats) -> np.ndarray:
         """Most cycles are quiet and next to exact, and would hide the errors of the rest."""
