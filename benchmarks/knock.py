@@ -1,5 +1,6 @@
 """Knock from vibration beside a knock chip, and what knock does to CA50. All of it is simulated."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -7,16 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from benchmarks.common import WORK, markdown, recorded_inputs, variant
+from benchmarks.common import WORK, markdown, variant
 from benchmarks.knock_chip import FIRST_DEG, LAST_DEG, SAMPLES_A_DEGREE, Firings, KnockChip
+from crankwise.codegen import Program
 from crankwise.project import Project
 from crankwise.sim.engines.block import KNOCK_SENSOR
 from crankwise.sim.engines.hcci import SAMPLES
 from crankwise.sim.engines.production import Production
 from crankwise.sim.engines.recipe import write_recipe
+from tests.support import recorded
 
 LIMIT_BAR = 1.0
 FALSE_ALARMS = 0.01
+# Misses are rare. On a campaign's own test runs alone, chance moves their ratio by a quarter.
+LATER_CAMPAIGNS = 2
 
 
 class Campaign(NamedTuple):
@@ -24,7 +29,6 @@ class Campaign(NamedTuple):
     test_share: float
 
 
-# Misses are rare, so it takes many unseen runs to count them beside the chip.
 CAMPAIGNS = {
     "one-cylinder": Campaign(Production(runs=200, cycles=40, knock=0.3), test_share=0.5),
     # Here three valves of other cylinders strike within 12 degrees of each firing TDC.
@@ -35,11 +39,25 @@ CAMPAIGNS = {
     "five-other-cylinders": Campaign(
         Production(runs=60, cycles=30, knock=0.3, cylinders=5, seed=12), test_share=0.33
     ),
+    # No run of these two engines had a part in shaping the features.
+    "five-unseen-cylinders": Campaign(
+        Production(runs=75, cycles=36, knock=0.3, cylinders=5, seed=31), test_share=0.33
+    ),
+    "four-cylinders": Campaign(
+        Production(runs=75, cycles=36, knock=0.3, cylinders=4, seed=32), test_share=0.33
+    ),
     "knocking": Campaign(Production(runs=48, cycles=40, knock=0.3), test_share=0.33),
     "never-knocking": Campaign(
         Production(runs=32, cycles=30, block=KNOCK_SENSOR, seed=1), test_share=0.33
     ),
 }
+BESIDE_A_CHIP = (
+    "one-cylinder",
+    "four-cylinders",
+    "five-cylinders",
+    "five-other-cylinders",
+    "five-unseen-cylinders",
+)
 QUICK_REPORT = {"[target]": "[report]\nablation = false\nbaseline = false\n[target]"}
 KNOCK_ALONE = {
     '["phasing", "knock"]': '"knock"',
@@ -72,9 +90,27 @@ def _labels(folder: Path) -> pl.DataFrame:
     return pl.read_csv(folder / "build/labels.csv", infer_schema_length=None)
 
 
+@cache
+def _later(campaign: str, number: int) -> Path:
+    """As many other runs of the campaign's engine, labelled."""
+    folder = WORK / f"knock-{campaign}-later-{number}"
+    if not (folder / "truth.csv").exists():
+        write_recipe(replace(CAMPAIGNS[campaign].engine, campaign=number), folder)
+    Project.open(folder).label(jobs=1)
+    return folder
+
+
+def _is_unseen(labels: pl.DataFrame) -> np.ndarray:
+    """A study that was only labelled has no split, and no training has seen any of it."""
+    if "split" not in labels.columns:
+        return np.ones(len(labels), dtype=bool)
+    return labels["split"].ne_missing("train").to_numpy()
+
+
 def _answers(firmware: Path, labelled: Path) -> pl.DataFrame:
-    """What the C says of another study's test runs, beside their labels, which end in `_true`."""
-    labels = _labels(labelled).filter(split="test")
+    """What the C says of a study's unseen runs, beside their labels, which end in `_true`."""
+    labels = _labels(labelled)
+    labels = labels.filter(_is_unseen(labels))
     files = [labelled / name for name in labels["file"].unique(maintain_order=True)]
     Project.open(firmware).predict(files)
     answers = pl.read_csv(firmware / "build/predictions.csv", infer_schema_length=None)
@@ -82,53 +118,76 @@ def _answers(firmware: Path, labelled: Path) -> pl.DataFrame:
     return answers.hstack(labels.select(pl.col("ca50", "knock_bar").name.suffix("_true")))
 
 
-def _chip_margins(folder: Path) -> np.ndarray:
-    """For the test cycles, from a chip that is tuned on the training cycles of each cylinder."""
-    labels = _labels(folder)
-    _, inputs = recorded_inputs(folder)
+def _firings(firmware: Path, study: Path) -> tuple[Firings, np.ndarray]:
+    """A study's cycles in the counts that the firmware gets, and the cylinder of each."""
+    program = Program.load(firmware / "build/model.json")
     first, last = (SAMPLES // 2 + SAMPLES_A_DEGREE * angle for angle in (FIRST_DEG, LAST_DEG))
-    counts = inputs["samples"][:, first:last].astype(np.float64)
-    rpm = inputs["rpm"][:, 0]
-    cylinders = inputs["cylinder"][:, 0]
+    counts = []
+    rpm = []
+    cylinders = []
+    for _, records in recorded(study, program):
+        counts.append(records.inputs["samples"][:, first:last].astype(np.float64))
+        rpm.append(records.inputs["rpm"][:, 0])
+        cylinders.append(records.inputs["cylinder"][:, 0])
+    return Firings(np.concatenate(counts), np.concatenate(rpm)), np.concatenate(cylinders)
+
+
+def _tuned_chips(firmware: Path) -> dict[int, KnockChip]:
+    """One for each cylinder, from the cycles on which the firmware was trained."""
+    labels = _labels(firmware)
     knocks = labels["knock_bar"].to_numpy() > LIMIT_BAR
-    margins = np.zeros(len(labels))
+    firings, cylinders = _firings(firmware, firmware)
+    chips = {}
     for cylinder in np.unique(cylinders):
+        rows = (cylinders == cylinder) & ~_is_unseen(labels)
+        chips[cylinder] = KnockChip.tuned(firings.at(rows), knocks[rows])
+    return chips
+
+
+def _chip_margins(chips: dict[int, KnockChip], firmware: Path, study: Path) -> np.ndarray:
+    """For the cycles of a study's unseen runs."""
+    firings, cylinders = _firings(firmware, study)
+    margins = np.zeros(len(cylinders))
+    for cylinder, chip in chips.items():
         rows = cylinders == cylinder
-        trained = rows & (labels["split"] == "train").to_numpy()
-        chip = KnockChip.tuned(Firings(counts[trained], rpm[trained]), knocks[trained])
-        margins[rows] = chip.margins(Firings(counts[rows], rpm[rows]))
-    return margins[(labels["split"] == "test").to_numpy()]
+        margins[rows] = chip.margins(firings.at(rows))
+    return margins[_is_unseen(_labels(study))]
 
 
-def _missed(scores: np.ndarray, knocks: np.ndarray) -> str:
+def _missed(scores: np.ndarray, knocks: np.ndarray) -> int:
     """With the threshold at which FALSE_ALARMS of the other cycles pass it."""
     is_missed = scores[knocks] <= np.quantile(scores[~knocks], 1 - FALSE_ALARMS)
-    return f"{is_missed.sum()} ({is_missed.mean():.1%})"
+    return int(is_missed.sum())
 
 
 def _beside_a_chip(campaign: str) -> dict[str, object]:
     folder = _generated(campaign, knock_alone=True)
-    answers = _answers(folder, folder)
+    studies = [folder, *(_later(campaign, number + 1) for number in range(LATER_CAMPAIGNS))]
+    answers = pl.concat([_answers(folder, study) for study in studies], how="vertical_relaxed")
     knocks = answers["knock_bar_true"].to_numpy() > LIMIT_BAR
     estimates = answers["knock_bar"]
     # So that a knocking cycle with no decision counts as a miss.
     scores = estimates.fill_null(-np.inf).to_numpy()
     errors = (estimates - answers["knock_bar_true"]).drop_nulls().to_numpy()
+    chips = _tuned_chips(folder)
+    margins = np.concatenate([_chip_margins(chips, folder, study) for study in studies])
+    our_misses = _missed(scores, knocks)
+    chip_misses = _missed(margins, knocks)
     timing = Project.open(folder).bench().timing
     return {
         "Simulated cylinders": CAMPAIGNS[campaign].engine.cylinders,
         "Knocking": f"{knocks.sum():,} of {len(knocks):,}",
-        "crankwise misses": _missed(scores, knocks),
+        "crankwise misses": f"{our_misses} ({our_misses / knocks.sum():.1%})",
         "Of those, no decision": estimates.filter(knocks).null_count(),
-        "The chip misses": _missed(_chip_margins(folder), knocks),
+        "The chip misses": f"{chip_misses} ({chip_misses / knocks.sum():.1%})",
+        "Ratio": f"{our_misses / chip_misses:.2f}",
         "Error, bar RMS": f"{_rms(errors):.2f}",
         "Instructions": f"{timing.instructions_max:,}",
     }
 
 
 def knock_beside_a_chip() -> str:
-    campaigns = ("one-cylinder", "five-cylinders", "five-other-cylinders")
-    return _table([_beside_a_chip(campaign) for campaign in campaigns])
+    return _table([_beside_a_chip(campaign) for campaign in BESIDE_A_CHIP])
 
 
 def _ca50_in_knock(title: str, trained_on: str) -> dict[str, object]:

@@ -26,11 +26,12 @@ STOPS_DEG = (20, 25, 35, 45, 55)
 
 
 class Firings(NamedTuple):
-    """One cylinder's."""
-
     counts: Floats
     """Shaped (firing, sample), from FIRST_DEG to LAST_DEG."""
     rpm: Floats
+
+    def at(self, rows: np.ndarray) -> "Firings":
+        return Firings(self.counts[rows], self.rpm[rows])
 
 
 @dataclass(frozen=True)

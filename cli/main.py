@@ -125,6 +125,9 @@ def simulate(
     wheel: Annotated[
         str | None, typer.Option(help="As in crankwise.toml; 60-2 by default.")
     ] = None,
+    campaign: Annotated[
+        int | None, typer.Option(help="As many other runs of the same engine.")
+    ] = None,
     wheel_seed: Annotated[
         int | None, typer.Option(help="Another wheel on the same engine.")
     ] = None,
@@ -156,6 +159,7 @@ def simulate(
             fuel_cuts=fuel_cuts,
             road_nm=road_nm,
             wheel=wheel,
+            campaign=campaign,
             wheel_seed=wheel_seed,
             tooth_error_deg=tooth_error_deg,
             lost_teeth=lost_teeth,

@@ -160,7 +160,8 @@ def add_spectrum_in_time(
         spectrum = Spectrum(graph.add(fft), length, fft, np.full(length // 2 + 1, float(gain)))
     else:
         graph.add(retime(places=np.arange((frames - 1) * hop + length), gain=1))
-        spectrum = add_tapered_spectrum(graph, retimed, length, hop, top_weight=min(gain, INT16_MAX))
+        top_weight = min(gain, INT16_MAX)
+        spectrum = add_tapered_spectrum(graph, retimed, length, hop, top_weight)
 
     # Retiming takes the mean over a step, and then the change from one step to the next.
     turns_a_step = np.maximum(np.arange(length // 2 + 1), lowest_bin) / length

@@ -43,6 +43,7 @@ LIMITS = {
     "lost_teeth": (0, 0.01),
     "fuel_cuts": (0, 1),
     "road_nm": (0, 20),
+    "campaign": (0, math.inf),
     "wheel_seed": (0, math.inf),
     "seed": (0, math.inf),
 }

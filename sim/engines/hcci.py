@@ -106,6 +106,8 @@ class Hcci:
     misfires: float = 0.0
     """The share of cycles."""
     seed: int = 0
+    campaign: int = 0
+    """Another value records as many other runs of the same engine."""
     knock: float = 0.0
     """The chance that a typical burn knocks. Faster ones are likelier to."""
     block: Block | None = None
@@ -122,8 +124,11 @@ class Hcci:
     def config(self, suffix: str) -> str:
         return CONFIG.format(suffix=suffix, **self.config_lines)
 
+    def campaign_rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.campaign] if self.campaign else self.seed)
+
     def simulate(self) -> Iterator[SimulatedRun]:
-        rng = np.random.default_rng(self.seed)
+        rng = self.campaign_rng()
         # A Latin hypercube, so that every campaign covers the whole envelope.
         speeds = rng.permutation(np.linspace(*SPEEDS_RPM, self.runs))
         fuels = rng.permutation(np.linspace(*FUEL_MG, self.runs))

@@ -165,11 +165,9 @@ class Production(hcci.Hcci):
         if self._is_the_rig:
             yield from super().simulate()
             return
-        rng = np.random.default_rng(self.seed)
-        speeds = rng.permutation(np.linspace(*hcci.SPEEDS_RPM, self.runs))
-        fuels = rng.permutation(np.linspace(*hcci.FUEL_MG, self.runs))
-        phasings = np.column_stack([self.phasings(rng) for _ in range(self.cylinders)])
-        paths = self._paths(rng)
+        rng = self.campaign_rng()
+        speeds, fuels, phasings = self._operating_points(rng)
+        paths = self._paths()
         for run, run_rng in enumerate(rng.spawn(self.runs)):
             direction = run_rng.choice([-1, 1])
             is_cut = math.ceil((run + 1) * self.fuel_cuts) > math.ceil(run * self.fuel_cuts)
@@ -182,8 +180,18 @@ class Production(hcci.Hcci):
             )
             yield self._run(f"run_{run + 1:03}", point, paths, run_rng)
 
-    def _paths(self, rng: np.random.Generator) -> Floats:
+    def _operating_points(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        """Each run's speed, its fuel, and its cylinders' mean CA50."""
+        speeds = rng.permutation(np.linspace(*hcci.SPEEDS_RPM, self.runs))
+        fuels = rng.permutation(np.linspace(*hcci.FUEL_MG, self.runs))
+        phasings = np.column_stack([self.phasings(rng) for _ in range(self.cylinders)])
+        return speeds, fuels, phasings
+
+    def _paths(self) -> Floats:
         """How strongly each cylinder rings each mode at the sensor, shaped (cylinder, mode)."""
+        # Every campaign has the same engine, which is drawn after the first one's points.
+        rng = np.random.default_rng(self.seed)
+        self._operating_points(rng)
         distances = np.arange(self.cylinders)[:, None]
         mode_numbers = np.arange(self.heard_block.mode_count) + 1
         shapes = np.cos(MODE_PHASE_STEP * distances * mode_numbers)
