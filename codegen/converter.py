@@ -14,6 +14,7 @@ from crankwise.codegen.lowering.builder import FeaturesTooFine
 from crankwise.codegen.lowering.model import (
     Lowered,
     final_estimator,
+    first_estimator,
     input_tensor,
     lower_model,
     model_name,
@@ -31,7 +32,7 @@ class Converter:
     def __init__(self, model: Any, X: Any, name: str) -> None:
         self._name = name
         self._estimator = open_model(model, np.shape(X)[1:])
-        self._typical = TypicalInputs(self._estimator, X)
+        self._typical = TypicalInputs(first_estimator(self._estimator), X)
         self._scales, self._offsets = self._typical.scales_and_offsets()
         self._refuse_missing_values()
 

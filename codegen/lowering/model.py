@@ -25,7 +25,7 @@ from crankwise.codegen.lowering.agreement import Agreement, Judge, Library
 from crankwise.codegen.lowering.builder import Builder, TooNarrow
 from crankwise.codegen.lowering.fusion import fused_stages
 from crankwise.codegen.lowering.options import Options
-from crankwise.codegen.lowering.registry import lower, lowering_for
+from crankwise.codegen.lowering.registry import lower, lowering_for, refuse_unless
 from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.program import Output, Quantity
 from crankwise.codegen.stages.linear import Join
@@ -92,8 +92,7 @@ def lower_model(
     """
     options = options or Options()
     _check_choices(options)
-    if not hasattr(estimator, "predict"):
-        raise InputError(f"this {type(estimator).__name__} predicts nothing. End it with a model.")
+    _check_predicts(estimator)
     if library is None:
         library = Library(lambda: estimator.predict(x.typical), estimator.predict)
 
@@ -116,12 +115,23 @@ def lower_model(
     return lowered
 
 
+def first_estimator(estimator: Any) -> Any:
+    """What reads the inputs, and so knows their names even where a pipeline around it does not."""
+    if hasattr(estimator, "named_steps") and pipelines.active_steps(estimator):
+        return first_estimator(pipelines.active_steps(estimator)[0])
+    if hasattr(estimator, "best_estimator_"):
+        return first_estimator(estimator.best_estimator_)
+    return estimator
+
+
 def final_estimator(estimator: Any) -> Any:
-    """The model inside any pipelines and searches."""
+    """The model inside any pipelines, searches and recursive feature eliminations."""
     if hasattr(estimator, "named_steps"):
         return final_estimator(estimator.steps[-1][1])
     if hasattr(estimator, "best_estimator_"):
         return final_estimator(estimator.best_estimator_)
+    if type(estimator).__name__ in pipelines.ELIMINATORS:
+        return final_estimator(estimator.estimator_)
     return estimator
 
 
@@ -147,6 +157,14 @@ def _check_choices(options: Options) -> None:
         if given not in allowed:
             hint = suggestion(str(given), map(str, allowed))
             raise InputError(f"{key} cannot be {given!r}. {hint}")
+
+
+def _check_predicts(estimator: Any) -> None:
+    final = final_estimator(estimator)
+    if type(final).__name__ in pipelines.SEARCHES:  # it has kept no best estimator
+        refuse_unless(final, "refit", final.refit, True)
+    if not hasattr(estimator, "predict"):
+        raise InputError(f"this {type(estimator).__name__} predicts nothing. End it with a model.")
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from crankwise.codegen.lowering.builder import Builder
-from crankwise.codegen.lowering.registry import lower, lowers, refuse_unless
+from crankwise.codegen.lowering.registry import (
+    lower,
+    lower_transform,
+    lowers,
+    lowers_transform,
+    refuse_unless,
+)
 from crankwise.codegen.lowering.tensor import Scores, Tensor
 
 SELECTORS = (
     "GenericUnivariateSelect",
-    "RFE",
-    "RFECV",
     "SelectFdr",
     "SelectFpr",
     "SelectFromModel",
@@ -22,14 +26,27 @@ SELECTORS = (
     "SequentialFeatureSelector",
     "VarianceThreshold",
 )
+ELIMINATORS = ("RFE", "RFECV")  # selectors that hold a model, and so can also predict
 SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
+
+
+def active_steps(model: Any) -> list[Any]:
+    """A pipeline's estimators, without the steps that are switched off."""
+    return [step for _, step in model.steps if step not in (None, "passthrough")]
 
 
 @lowers("sklearn", "Pipeline")
 def pipeline(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
-    for _, step in model.steps:
-        if step not in (None, "passthrough"):
-            x = lower(builder, x, step)
+    *transformers, predictor = active_steps(model)
+    for transformer in transformers:
+        x = lower_transform(builder, x, transformer)
+    return lower(builder, x, predictor)
+
+
+@lowers_transform("sklearn", "Pipeline")
+def transforming_pipeline(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    for transformer in active_steps(model):
+        x = lower_transform(builder, x, transformer)
     return x
 
 
@@ -79,9 +96,23 @@ def principal_components(builder: Builder, x: Tensor, pca: Any) -> Tensor:
     return builder.dense(x, weights, -weights @ pca.mean_)
 
 
+@lowers_transform("sklearn", "LinearDiscriminantAnalysis")
+def discriminant_axes(builder: Builder, x: Tensor, lda: Any) -> Tensor:
+    weights = lda.scalings_[:, : lda._max_components].T.astype(np.float64)
+    # Only this solver centres its inputs.
+    bias = -weights @ lda.xbar_ if lda.solver == "svd" else 0.0
+    return builder.dense(x, weights, bias)
+
+
 @lowers("sklearn", *SELECTORS)
+@lowers_transform("sklearn", *ELIMINATORS)
 def selector(builder: Builder, x: Tensor, model: Any) -> Tensor:
     return x.select(model.get_support(indices=True))
+
+
+@lowers("sklearn", *ELIMINATORS)
+def model_on_selection(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
+    return lower(builder, selector(builder, x, model), model.estimator_)
 
 
 @lowers("sklearn", "SimpleImputer")
@@ -106,15 +137,19 @@ def by_column(builder: Builder, x: Tensor, model: Any) -> Tensor:
     for name, step, _ in model.transformers_:
         columns = np.array(model._transformer_to_input_indices[name], dtype=np.int64)
         if len(columns) and step != "drop":
-            part = lower(builder, x.select(columns), step)
+            part = lower_transform(builder, x.select(columns), step)
             parts.append(part.scaled(factors.get(name, 1.0)))
     return builder.join(parts)
 
 
 @lowers("sklearn", *SEARCHES)
 def search(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
-    refuse_unless(model, "refit", hasattr(model, "best_estimator_"), True)
     return lower(builder, x, model.best_estimator_)
+
+
+@lowers_transform("sklearn", *SEARCHES)
+def transforming_search(builder: Builder, x: Tensor, model: Any) -> Tensor:
+    return lower_transform(builder, x, model.best_estimator_)
 
 
 @lowers("sklearn", "TransformedTargetRegressor")

@@ -20,6 +20,7 @@ class Lowering:
 
 
 _LOWERINGS: dict[tuple[str, str], Lowering] = {}
+_TRANSFORM_LOWERINGS: dict[tuple[str, str], LoweringFunction] = {}
 
 
 def lowers(
@@ -30,6 +31,19 @@ def lowers(
     def register(function: LoweringFunction) -> LoweringFunction:
         for estimator in estimators:
             _LOWERINGS[library, estimator] = Lowering(function, is_network)
+        return function
+
+    return register
+
+
+def lowers_transform(
+    library: str, *estimators: str
+) -> Callable[[LoweringFunction], LoweringFunction]:
+    """Register `transform` for classes that also predict, which is what their `lowers` does."""
+
+    def register(function: LoweringFunction) -> LoweringFunction:
+        for estimator in estimators:
+            _TRANSFORM_LOWERINGS[library, estimator] = function
         return function
 
     return register
@@ -52,6 +66,12 @@ def lowering_for(estimator: Any) -> Lowering:
 def lower(builder: Builder, x: Tensor, estimator: Any) -> Any:
     """Add the stages of one estimator that reads x, and give its `Tensor` or `Scores`."""
     return lowering_for(estimator).function(builder, x, estimator)
+
+
+def lower_transform(builder: Builder, x: Tensor, transformer: Any) -> Any:
+    """Add the stages of a step that feeds another one, and give its `Tensor`."""
+    function = _TRANSFORM_LOWERINGS.get(library_and_class(transformer), lower)
+    return function(builder, x, transformer)
 
 
 def refuse_unless(estimator: Any, setting: str, value: Any, *allowed: Any) -> None:
