@@ -54,6 +54,7 @@ class Converter:
             )
 
     def program(self, options: Options) -> Program:
+        options.check_demands()
         return self._assembled(self._lowered(options))
 
     def _assembled(self, lowered: Lowered) -> Program:

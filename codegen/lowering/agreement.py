@@ -77,7 +77,8 @@ class Judge:
         )
 
     @cached_property
-    def _tolerances(self) -> list[float]:
+    def tolerances(self) -> list[float]:
+        """For each of a regressor's outputs, how far it may stray and still agree."""
         given = self._tolerance
         if not isinstance(given, tuple):
             given = (given,) * self.expected.shape[1]
@@ -113,7 +114,7 @@ class Judge:
             return np.array([self._labels[index] for index in indices.tolist()]) == expected[:, 0]
 
         agrees = np.ones(len(expected), dtype=bool)
-        for output, wanted, tolerance in zip(outputs, expected.T, self._tolerances, strict=True):
+        for output, wanted, tolerance in zip(outputs, expected.T, self.tolerances, strict=True):
             steps = values[output.stage][:, output.index]
             estimates = steps * output.meaning.scale + output.meaning.offset
             agrees &= np.abs(estimates - wanted) <= tolerance

@@ -170,6 +170,7 @@ def support_vectors(builder: Builder, x: Tensor, model: Any) -> Scores | Tensor:
 def neighbours(builder: Builder, x: Tensor, model: Any) -> Scores:
     refuse_unless(model, "metric", model.effective_metric_, "euclidean", "l2")
     refuse_unless(model, "weights", model.weights or "uniform", "uniform", "distance")
+    refuse_unless(model, "outputs", len(model.classes_) if model.outputs_2d_ else 1, 1)
     k = int(model.n_neighbors)
     if k > MAX_NEIGHBOURS:
         raise InputError(f"n_neighbors={k} cannot be converted. Use at most {MAX_NEIGHBOURS}.")

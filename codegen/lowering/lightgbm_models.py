@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.ensembles import Comparison, TreeSum
 from crankwise.codegen.lowering.m2cgen_adapter import lightgbm_tree
@@ -36,6 +37,11 @@ class LightGBM:
         objectives = CLASSIFYING_OBJECTIVES + REGRESSING_OBJECTIVES
         refuse_unless(self, "objective", self.objective, *objectives)
         refuse_unless(self, "reg_sqrt", "sqrt" in self.settings, False)
+        # It splits even an ordered category by its code, which is not the value in the column.
+        if booster.pandas_categorical:
+            raise InputError(
+                "LightGBM with categorical columns cannot be converted. Fit it on plain numbers."
+            )
 
     @property
     def sigmoid_slope(self) -> float:

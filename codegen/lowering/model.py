@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.errors import InputError, suggestion
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Ints
 from crankwise.codegen.ir import graph
 from crankwise.codegen.lowering import (  # noqa: F401 (they register themselves)
@@ -40,12 +40,6 @@ ENOUGH_FOR_WEIGHTS = Agreement(rows=0.998, blends=0.995)
 
 BLENDS = 4000  # enough to show one disagreement in 2000
 NETWORK_BLENDS = 1000  # each costs a pass through the whole network
-
-CHOICES: dict[str, tuple[Any, ...]] = {
-    "backend": ("crankwise", "emlearn"),
-    "trees": ("auto", "inline", "table"),
-    "weight_bits": (None, 8, 16),
-}
 
 
 @dataclass(frozen=True)
@@ -91,7 +85,7 @@ def lower_model(
     The result is judged by `library`, by default the estimator's `predict`.
     """
     options = options or Options()
-    _check_choices(options)
+    options.check_choices()
     _check_predicts(estimator)
     if library is None:
         library = Library(lambda: estimator.predict(x.typical), estimator.predict)
@@ -151,14 +145,6 @@ def verdict_outputs(stage: str) -> tuple[Output, ...]:
     )
 
 
-def _check_choices(options: Options) -> None:
-    for key, allowed in CHOICES.items():
-        given = getattr(options, key)
-        if given not in allowed:
-            hint = suggestion(str(given), map(str, allowed))
-            raise InputError(f"{key} cannot be {given!r}. {hint}")
-
-
 def _check_predicts(estimator: Any) -> None:
     final = final_estimator(estimator)
     if type(final).__name__ in pipelines.SEARCHES:  # it has kept no best estimator
@@ -205,13 +191,19 @@ class _WidthSearch:
         if best_share < options.min_agreement:
             but_for_ties = self.judge.agreement(best.stages, best.outputs, forgive_ties=True)
             if min(but_for_ties) < options.min_agreement:
-                raise InputError(
-                    f"in integers, this {self._name} agrees with itself on only {best_share:.1%} "
-                    f"of typical inputs, and {100 * options.min_agreement:g}% is required. "
-                    "Scale its features, regularise it, or leave wild outliers out of the typical "
-                    "inputs."
-                )
+                raise self._disagreement(best_share, options)
         return best
+
+    def _disagreement(self, share: float, options: Options) -> InputError:
+        message = (
+            f"in integers, this {self._name} agrees with itself on only {share:.1%} of typical "
+            f"inputs, and {100 * options.min_agreement:g}% is required. Scale its features, "
+            "regularise it, or leave wild outliers out of the typical inputs."
+        )
+        if not len(self.classes):
+            tolerances = ", ".join(f"{tolerance:.3g}" for tolerance in self.judge.tolerances)
+            message += f" A value agrees within a tolerance of {tolerances}."
+        return InputError(message)
 
     def through_emlearn(self, bits: int, options: Options) -> Lowered:
         """Its hard vote is another model than the average, so a difference is only reported."""
@@ -245,17 +237,32 @@ class _WidthSearch:
 
     def _lowered(self, builder: Builder) -> Lowered:
         result = lower(builder, self.x, self.estimator)
+        self._check_result(builder, result)
 
         if isinstance(result, Tensor):
             outputs = _value_outputs(result)
-        elif self.judge.expected.shape[1] > 1:
-            raise InputError(
-                f"{self._name} with several outputs cannot be converted. Fit one for each."
-            )
         else:
             outputs = verdict_outputs(_add_verdict(builder, result, self.classes))
         stages = fused_stages(builder.graph, results={output.stage for output in outputs})
         return Lowered(stages, outputs, builder.bits)
+
+    def _check_result(self, builder: Builder, result: Tensor | Scores) -> None:
+        """A regressor must give values, and a classifier one score for each of its classes."""
+        is_classifier = len(self.classes) > 0
+        if isinstance(result, Scores) != is_classifier:
+            other_kind = "regressor" if is_classifier else "classifier"
+            raise InputError(
+                f"this {self._name} has the objective of a {other_kind}. Fit it as a "
+                f"{other_kind}, or convert its booster."
+            )
+        if not is_classifier:
+            return
+        if self.judge.expected.shape[1] > 1:
+            raise InputError(
+                f"{self._name} with several outputs cannot be converted. Fit one for each."
+            )
+        if len(self.classes) == 1 and builder.width(result.stage) > 1:
+            raise InputError(f"this {self._name} has seen only one class. Fit it on two or more.")
 
 
 def _value_outputs(values: Tensor) -> tuple[Output, ...]:

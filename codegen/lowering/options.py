@@ -1,6 +1,15 @@
 """The choices that a caller has in lowering a model."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from crankwise.codegen.errors import InputError, suggestion
+
+CHOICES: dict[str, tuple[Any, ...]] = {
+    "backend": ("crankwise", "emlearn"),
+    "trees": ("auto", "inline", "table"),
+    "weight_bits": (None, 8, 16),
+}
 
 
 @dataclass(frozen=True)
@@ -32,3 +41,21 @@ class Options:
 
     If the integer program is scored itself, wide words are not worth a row in a thousand.
     """
+
+    def check_choices(self) -> None:
+        for key, allowed in CHOICES.items():
+            given = getattr(self, key)
+            if given not in allowed:
+                hint = suggestion(str(given), map(str, allowed))
+                raise InputError(f"{key} cannot be {given!r}. {hint}")
+
+    def check_demands(self) -> None:
+        """Refuse what a user may ask for, but no program could meet."""
+        if not 0 <= self.min_agreement <= 1:
+            raise InputError(
+                f"min_agreement cannot be {self.min_agreement}. Give a share from 0 to 1."
+            )
+        tolerances = self.tolerance if isinstance(self.tolerance, tuple) else (self.tolerance,)
+        for tolerance in tolerances:
+            if tolerance is not None and not tolerance > 0:
+                raise InputError(f"tolerance cannot be {tolerance}. Give one above 0, or none.")

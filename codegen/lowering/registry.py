@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.tensor import Scores, Tensor
@@ -56,11 +58,16 @@ def library_and_class(estimator: Any) -> tuple[str, str]:
 
 
 def lowering_for(estimator: Any) -> Lowering:
-    key = library_and_class(estimator)
-    if key not in _LOWERINGS:
-        known = ", ".join(sorted({name for library, name in _LOWERINGS}))
-        raise InputError(f"{type(estimator).__name__} cannot be converted. These can: {known}.")
-    return _LOWERINGS[key]
+    library, name = library_and_class(estimator)
+    if (library, name) in _LOWERINGS:
+        return _LOWERINGS[library, name]
+
+    library_of = {known_name: known_library for known_library, known_name in _LOWERINGS}
+    if name in library_of:
+        raise InputError(
+            f"the {name} of {library} cannot be converted. Use that of {library_of[name]}."
+        )
+    raise InputError(f"{name} cannot be converted. These can: {', '.join(sorted(library_of))}.")
 
 
 def lower(builder: Builder, x: Tensor, estimator: Any) -> Any:
@@ -76,6 +83,8 @@ def lower_transform(builder: Builder, x: Tensor, transformer: Any) -> Any:
 
 def refuse_unless(estimator: Any, setting: str, value: Any, *allowed: Any) -> None:
     """Refuse an estimator by the name of a setting, unless that has an allowed value."""
+    if isinstance(value, np.generic):  # as from a search over an array of settings
+        value = value.item()
     if any(type(value) is type(option) and value == option for option in allowed):
         return
     options = " or ".join(map(repr, allowed))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.ensembles import Comparison, FloatTree, TreeSum
 from crankwise.codegen.lowering.m2cgen_adapter import xgboost_tree
@@ -97,4 +98,9 @@ def native_booster(builder: Builder, x: Tensor, model: XGBoost) -> Scores | Tens
 def estimator(builder: Builder, x: Tensor, model: Any) -> Scores | Tensor:
     if model.missing is not None and not np.isnan(model.missing):
         refuse_unless(model, "missing", model.missing, "nan")
+    # Even if no tree splits on them, its `predict` insists on categories there.
+    if "c" in (model.get_booster().feature_types or ()):
+        raise InputError(
+            "XGBoost with categorical columns cannot be converted. Fit it on plain numbers."
+        )
     return native_booster(builder, x, XGBoost.of_estimator(model.get_booster()))

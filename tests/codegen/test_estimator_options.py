@@ -1,15 +1,20 @@
 """Estimators in their less usual roles convert rightly, or are refused with the cause."""
 
+import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
 from crankwise.codegen import convert
 from crankwise.codegen.errors import InputError
@@ -18,6 +23,7 @@ from zoo import bundled, fitted
 X, Y, FRESH = bundled("iris")
 LDA = LinearDiscriminantAnalysis
 TREE = DecisionTreeClassifier(max_depth=3)
+SMALL = {"n_estimators": 2, "n_jobs": 1}
 
 TWO_ROLES = {
     "LDA projects": make_pipeline(LDA(), TREE),
@@ -48,3 +54,54 @@ def test_a_search_that_kept_no_model_is_refused():
     search = GridSearchCV(TREE, {"max_depth": [1]}, cv=2, refit=False).fit(X, Y)
     with pytest.raises(InputError, match="refit=False"):
         convert(search, X)
+
+
+def test_a_setting_from_a_numpy_array_counts_as_its_value():
+    search = GridSearchCV(SVC(), {"kernel": np.array(["linear"])}, cv=2).fit(X, Y)
+    assert (convert(search, X).predict(X) == search.predict(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "cause"),
+    [
+        (XGBRegressor(objective="binary:logistic", **SMALL), Y == 1, "objective of a classifier"),
+        (XGBClassifier(objective="reg:squarederror", **SMALL), Y == 1, "objective of a regressor"),
+        (LGBMRegressor(objective="binary", verbose=-1, **SMALL), Y, "objective of a classifier"),
+        (LGBMClassifier(verbose=-1, **SMALL), 0 * Y, "only one class"),
+        (KNeighborsClassifier(), np.column_stack([Y, Y]), "outputs=2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_model_that_gives_neither_one_class_nor_a_value_is_refused(model, labels, cause):
+    with pytest.raises(InputError, match=cause):
+        convert(fitted(model, X, labels), X)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LGBMClassifier(verbose=-1, **SMALL), XGBClassifier(enable_categorical=True, **SMALL)],
+    ids=["LightGBM", "XGBoost"],
+)
+def test_categorical_columns_are_refused_even_without_categorical_splits(model):
+    frame = pd.DataFrame({"load": Y, "gear": pd.Categorical(np.ones_like(Y), ordered=True)})
+    with pytest.raises(InputError, match="categorical columns"):
+        convert(fitted(model, frame, Y), frame)
+
+
+def test_a_namesake_from_another_library_is_refused_with_that_library():
+    namesake = type("Pipeline", (Pipeline,), {"__module__": "imblearn.pipeline"})
+    with pytest.raises(InputError, match=r"Pipeline of imblearn .* Use that of sklearn"):
+        convert(namesake([("ridge", Ridge())]).fit(X, Y), X)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"min_agreement": 99.5}, "a share from 0 to 1"),
+        ({"tolerance": 0}, "tolerance cannot be 0"),
+        ({"tolerance": 1e-15}, "within a tolerance of 1e-15"),
+    ],
+)
+def test_a_demand_that_cannot_be_met_is_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        convert(Ridge().fit(X, Y), X, **options)
