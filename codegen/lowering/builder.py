@@ -198,6 +198,8 @@ class Builder:
     def steps(self, typical: Floats, reach: Floats, influence: Floats | None) -> Floats:
         """A step for each column. One with little influence trades precision for headroom."""
         if influence is not None:
+            # Its rounding may grow to a quarter of what the strongest column's does to the result,
+            # and its step at most 1024-fold.
             size = np.abs(typical).max(axis=0) + np.ptp(typical, axis=0)
             strongest = (np.minimum(reach, size) * influence).max()
             harmless_reach = 0.25 * strongest / np.maximum(influence, 1e-300)

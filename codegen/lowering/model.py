@@ -298,4 +298,5 @@ def _add_verdict(builder: Builder, scores: Scores, classes: Ints) -> str:
     # Probabilities level off, and then no longer tell the classes apart. The scores still do.
     by_score = decide("best_score", scores)
     by_probability = decide("best_probability", scores.probabilities)
+    # Each holds a class and a confidence: take the class of the first, the confidence of the other.
     return builder.add(Join, "verdict", by_score, by_probability, columns=np.array([0, 3]))

@@ -112,7 +112,7 @@ def selector(builder: Builder, x: Tensor, model: Any) -> Tensor:
 
 @lowers("sklearn", *ELIMINATORS)
 def model_on_selection(builder: Builder, x: Tensor, model: Any) -> Tensor | Scores:
-    return lower(builder, selector(builder, x, model), model.estimator_)
+    return lower(builder, lower_transform(builder, x, model), model.estimator_)
 
 
 @lowers("sklearn", "SimpleImputer")

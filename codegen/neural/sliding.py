@@ -116,9 +116,9 @@ class Linear(Layer):
         if self.groups > 1 or not source.scale.all():
             return None
         # Windows of one record overlap, so it takes more of them to tell as much.
-        records = source.typical[
-            :: 1 + len(source.typical) * self.window.places // (8 * MOST_VECTORS)
-        ]
+        most_windows = 8 * MOST_VECTORS
+        window_count = len(source.typical) * self.window.places
+        records = source.typical[:: 1 + window_count // most_windows]
         return self.window.slid(source.in_steps(records)).reshape(-1, self.weights[0].size)
 
     def _by_weight(self, by_input: Floats) -> Floats:
