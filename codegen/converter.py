@@ -42,7 +42,8 @@ class Converter:
         def predict_typical() -> Any:
             return self._estimator.predict(self._typical.as_given())
 
-        self._library = Library(cache(predict_typical), predict)
+        takes_whole_numbers = getattr(self._estimator, "takes_whole_numbers", False)
+        self._library = Library(cache(predict_typical), predict, takes_whole_numbers)
 
     def _refuse_missing_values(self) -> None:
         model = final_estimator(self._estimator)

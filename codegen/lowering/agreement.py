@@ -26,6 +26,8 @@ class Library:
     """On the typical rows, in the very form in which the user gave them."""
     predict: Callable[[Floats], Any]
     """On other rows, shaped (row, input)."""
+    takes_whole_numbers: bool = False
+    """It would cut off an input's fraction, so blends must have none."""
 
 
 class Agreement(NamedTuple):
@@ -63,6 +65,8 @@ class Judge:
         self._rows = nearest(np.clip(x.in_steps(x.typical), INT32_MIN, INT32_MAX))
         first, second = self._rows[rng.integers(len(self._rows), size=(2, blend_count))]
         self._blends = nearest(first + (second - first) * rng.random((blend_count, 1)))
+        if library.takes_whole_numbers:
+            self._blends = nearest(x.in_steps(np.round(self._blends * x.scale + x.offset)))
 
     @cached_property
     def expected(self) -> np.ndarray:

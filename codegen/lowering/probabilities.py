@@ -1,4 +1,4 @@
-"""The confidence of classifiers that score each class against the rest, with no softmax."""
+"""The confidence of classifiers whose probabilities are not the softmax of their scores."""
 
 import math
 from dataclasses import replace
@@ -8,12 +8,20 @@ from scipy.special import expit
 
 from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, nearest
 from crankwise.codegen.lowering.builder import SCORE_LIMIT, Builder
-from crankwise.codegen.lowering.tensor import Scores
+from crankwise.codegen.lowering.tensor import Scores, Tensor
 from crankwise.codegen.stages.lookup import Lookup
 from crankwise.codegen.stages.mix import Mix
 
 REACH_DOUBLINGS = 16  # of the odds; past this the logistic function is level to 15 bits
 KNOTS_A_DOUBLING = 4  # straight lines between them stay within 0.0004 of it
+WHOLE_SHARE = 2**24  # steps; finer than the 16-bit activations that a share is made of
+
+
+def as_shares(builder: Builder, x: Tensor, weights: Floats, bias: Floats) -> Scores:
+    """A last linear layer whose outputs are probabilities already."""
+    limits = (-SCORE_LIMIT, SCORE_LIMIT)
+    shares = builder.affine(x, weights, bias, 1 / WHOLE_SHARE, limits, stem="scores")
+    return Scores(shares.stage, "share", WHOLE_SHARE)
 
 
 def _knot_places(scores: Scores) -> tuple[Floats, dict[str, int]]:

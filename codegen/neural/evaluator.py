@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from onnx.helper import tensor_dtype_to_np_dtype
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 from onnx.reference.ops import op_max_pool
@@ -83,15 +82,14 @@ def run_node(node: Any, inputs: list[Any], opsets: dict[str, int]) -> list[np.nd
     return [np.asarray(output) for output in outputs]
 
 
-def run_graph(model: Any, entry: Any, batches: list[np.ndarray]) -> list[np.ndarray]:
-    """The graph's one output for each batch, which is first cast to the type of its `entry`."""
+def run_graph(model: Any, input_name: str, batches: list[np.ndarray]) -> list[np.ndarray]:
+    """The graph's one output for each batch."""
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     opsets[""] = max(opsets[""], OLDEST_SOUND_OPSET)
-    dtype = tensor_dtype_to_np_dtype(entry.type.tensor_type.elem_type)
     try:
         evaluator: Any = ReferenceEvaluator(model.graph, opsets=opsets, new_ops=CORRECTED_OPERATORS)
         with np.errstate(all="ignore"):  # its sigmoid overflows, harmlessly
-            feeds = ({entry.name: batch.astype(dtype)} for batch in batches)
+            feeds = ({input_name: batch} for batch in batches)
             return [np.asarray(evaluator.run(None, feed)[0]) for feed in feeds]
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")

@@ -42,7 +42,34 @@ class Sum(Layer):
         return np.maximum(total, 0) if self.relu else total
 
     def lower(self, builder: Builder, *x: Tensor) -> Tensor:
-        return mixed(builder, list(x), common_step(self.typical(*x)), self.relu)
+        typical = self.typical(*x)
+        limits = (0 if self.relu else -INT16_MAX, INT16_MAX)
+        return replace(mixed(builder, list(x), common_step(typical), limits), typical=typical)
+
+
+@dataclass(eq=False)
+class Clipped(Layer):
+    """Between two bounds, which have 0 between them and may be infinite."""
+
+    low: float
+    high: float
+
+    def forward(self, *x: Floats) -> Floats:
+        return np.clip(x[0], self.low, self.high)
+
+    def lower(self, builder: Builder, *x: Tensor) -> Tensor:
+        typical = self.typical(*x)
+        (source,) = x
+        bounds = builder.graph.bounds(source.stage)[source.columns]
+        ends = np.array([bounds.low, bounds.high], dtype=float) * source.scale + source.offset
+        if self.low <= ends.min() and ends.max() <= self.high:
+            return replace(source, typical=typical)  # it saturates before it gets that far
+
+        # No value passes the bounds, so headroom beyond them would only cost precision.
+        step = min(common_step(typical), max(-self.low, self.high) / INT16_MAX)
+        limits = np.clip(np.array([self.low, self.high]) / step, -INT16_MAX, INT16_MAX)
+        low, high = nearest(limits).tolist()
+        return replace(mixed(builder, [source], step, limits=(low, high)), typical=typical)
 
 
 @dataclass(eq=False)
@@ -160,7 +187,7 @@ class Normalised(Layer):
             source = by_channel(builder, x[0])
         else:
             step = common_step(x[0].typical) * INT16_MAX / limit
-            source = mixed(builder, [x[0]], step, limit=limit)
+            source = mixed(builder, [x[0]], step, limits=(-limit, limit))
 
         epsilon = min(round(self.epsilon * self.group**3 / source.scale[0] ** 2), 2**60)
         stage = builder.add(
@@ -183,7 +210,7 @@ class Softmax(Layer):
         scores = self._with_masks_raised(builder, x[0].scaled(1.0, -centres.repeat(self.group)))
 
         step = math.log(2) / 2**SOFTMAX_FRACTION
-        source = mixed(builder, [scores], step, limit=SOFTMAX_LIMIT)
+        source = mixed(builder, [scores], step, limits=(-SOFTMAX_LIMIT, SOFTMAX_LIMIT))
         stage = builder.add(
             tensors.Softmax, "softmax", source.stage, size=self.group, fraction=SOFTMAX_FRACTION
         )

@@ -1,32 +1,30 @@
 """An ONNX model as an estimator that can be converted."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.fixed import Floats
 from crankwise.codegen.lowering.builder import Builder
-from crankwise.codegen.lowering.probabilities import logistic_of_each
+from crankwise.codegen.lowering.probabilities import as_shares, logistic_of_each
 from crankwise.codegen.lowering.registry import lowers
 from crankwise.codegen.lowering.tensor import Scores, Tensor
+from crankwise.codegen.neural.endings import are_probabilities, without_ending
 from crankwise.codegen.neural.graph import Layer, View, evaluate, in_order
-from crankwise.codegen.neural.layers import Softmax, Squash
-from crankwise.codegen.neural.operators.elementwise import SIGMOID
+from crankwise.codegen.neural.scaling import scaling_rows
 from crankwise.codegen.neural.simplify import simplify
 from crankwise.codegen.neural.sliding import Linear
 
 INSTALL = 'Install them with: pip install "crankwise[deep]"'
 VALUES_AT_ONCE = 4_000_000  # of one layer's output, which bounds the memory
-# The typical rows that set the activations' scales: evenly spread ones, and the most extreme.
+# Of the evenly spread typical rows that set the activations' scales.
 FEWEST_SCALING_ROWS = 64
 MOST_SCALING_ROWS = 1000
-EXTREME_ROWS = 8
 ESTIMATOR_EXPORTERS = ("skl2onnx", "onnxmltools")
-
-Ending = Literal["softmax", "sigmoid", "linear"]
 
 
 def load_onnx(path: Path) -> Any:
@@ -53,18 +51,6 @@ def _is_exported_estimator(model: Any) -> bool:
     return has_classic_operators or model.producer_name.lower() in ESTIMATOR_EXPORTERS
 
 
-def _without_ending(output: View) -> tuple[View, Ending]:
-    """The scores that go into a last softmax over all classes, or into a last sigmoid."""
-    last = output.layer
-    if not output.is_unscaled:
-        return output, "linear"
-    if isinstance(last, Squash) and last.squashing is SIGMOID:
-        return last.inputs[0].select(output.columns), "sigmoid"
-    if isinstance(last, Softmax) and 1 < last.group == last.size == len(output.columns):
-        return last.inputs[0].select(output.columns), "softmax"
-    return output, "linear"
-
-
 class OnnxNetwork:
     """Several outputs are the scores of classes from 0. One is a value, unless it is a sigmoid."""
 
@@ -86,12 +72,17 @@ class OnnxNetwork:
                 "file from `save_model`."
             ) from None
 
-        scores, self._ending = _without_ending(output)
+        scores, self._ending = without_ending(output)
         if self._ending != "linear" or len(scores.columns) > 1:
             self.classes_ = np.arange(max(len(scores.columns), 2))
         self._output = Layer([scores], len(scores.columns))
         simplify(self._output)
         self._layers = in_order(self._output.inputs, known=[self._source])
+
+    @property
+    def takes_whole_numbers(self) -> bool:
+        """Its input has an integer type, as for raw ADC counts."""
+        return self._entry.dtype.kind in "iu"
 
     @property
     def _rows_at_once(self) -> int:
@@ -121,9 +112,10 @@ class OnnxNetwork:
         entry = self._entry
         fixed_size = 1 if entry.batch is None else entry.batch
         batches = self._in_batches(X, fixed_size or self._batch_size)
+        batches = [rows.astype(entry.dtype) for rows in batches]
         # Where the size is fixed, the last batch is filled up with its own rows.
         feeds = [np.resize(rows, entry.shape_for(fixed_size or len(rows))) for rows in batches]
-        results = run_graph(self._model, entry.description, feeds)
+        results = run_graph(self._model, entry.name, feeds)
 
         outputs = []
         for rows, result in zip(batches, results, strict=True):
@@ -143,10 +135,7 @@ class OnnxNetwork:
 
     def _with_fewer_typical_rows(self, x: Tensor) -> Tensor:
         count = int(np.clip(self._rows_at_once, FEWEST_SCALING_ROWS, MOST_SCALING_ROWS))
-        spread = np.arange(0, len(x.typical), 1 + len(x.typical) // count)
-        distances = np.abs(x.typical - x.typical.mean(axis=0)).max(axis=1)
-        rows = np.union1d(spread, distances.argsort()[-EXTREME_ROWS:])
-        return Tensor(x.stage, x.columns, x.scale, x.offset, x.typical[rows])
+        return replace(x, typical=x.typical[scaling_rows(x.typical, count)])
 
     def lower(self, builder: Builder, x: Tensor) -> Scores | Tensor:
         (scores,) = self._output.inputs
@@ -170,6 +159,9 @@ class OnnxNetwork:
             return builder.value(last_inputs, weights, bias)
         if self._ending == "sigmoid" and len(bias) > 1:
             return logistic_of_each(builder, builder.log_odds(last_inputs, weights, bias))
+        typical_scores = last_inputs.typical @ weights.T + bias
+        if self._ending == "linear" and are_probabilities(scores, typical_scores):
+            return as_shares(builder, last_inputs, weights, bias)
         return builder.scores(last_inputs, weights, bias)
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx.helper import get_attribute_value
+from onnx.helper import get_attribute_value, tensor_dtype_to_np_dtype
 from onnx.numpy_helper import to_array
 
 from crankwise.codegen.errors import InputError
+from crankwise.codegen.neural.endings import is_one_softmax
 from crankwise.codegen.neural.evaluator import run_node
 from crankwise.codegen.neural.graph import Layer, View
-from crankwise.codegen.neural.layers import Softmax
 from crankwise.codegen.neural.loops import read_loop
 from crankwise.codegen.neural.operators import MOVES, OPERATORS, Unsupported
 from crankwise.codegen.neural.values import Value, distinct_rows
@@ -20,13 +20,21 @@ OLDEST_OPSET = 13
 STANDARD_DOMAINS = ("", "ai.onnx")
 OPEN = 0  # the size of an axis that the graph leaves open
 
+USUAL_WAY_OUT = "Build the network from the layers that the documentation lists."
+BEFORE_QUANTISING = "Export the floating-point network: crankwise quantises it itself."
+WAYS_OUT = {
+    "ArgMax": "End the network with one score a class: crankwise picks the highest.",
+    "DynamicQuantizeLinear": BEFORE_QUANTISING,
+    "QuantizeLinear": BEFORE_QUANTISING,
+}
+
 
 @dataclass(frozen=True)
 class Entry:
     """The graph's one input."""
 
-    description: Any
-    """ONNX's `ValueInfoProto`."""
+    name: str
+    dtype: np.dtype
     record_shape: tuple[int, ...]
     batch: int | None
     """The records that it takes at once: a number, OPEN, or None where it has no axis for them."""
@@ -35,7 +43,8 @@ class Entry:
     def of(cls, graph: Any, typical_shape: tuple[int, ...]) -> "Entry":
         """The sizes that the graph leaves open come from a typical record's shape."""
         description = _only_input(graph)
-        sizes = [max(axis.dim_value, OPEN) for axis in description.type.tensor_type.shape.dim]
+        tensor_type = description.type.tensor_type
+        sizes = [max(axis.dim_value, OPEN) for axis in tensor_type.shape.dim]
         batch = sizes.pop(0) if len(sizes) > 1 else None
 
         if len(sizes) == len(typical_shape):
@@ -56,7 +65,8 @@ class Entry:
                 f"the network takes records of shape {tuple(sizes)}, and the typical inputs have "
                 f"{typical_shape}. Give the inputs alone, with no labels or row numbers."
             )
-        return cls(description, tuple(sizes), batch)
+        dtype = tensor_dtype_to_np_dtype(tensor_type.elem_type)
+        return cls(description.name, dtype, tuple(sizes), batch)
 
     def shape_for(self, records: int) -> tuple[int, ...]:
         return self.record_shape if self.batch is None else (records, *self.record_shape)
@@ -87,10 +97,33 @@ def _constants(graph: Any) -> dict[str, Any]:
     return {tensor.name: to_array(tensor) for tensor in graph.initializer}
 
 
+def _label(node: Any) -> str:
+    return f"the node {node.name or node.output[0]!r} ({node.op_type})"
+
+
+def _last_computed(graph: Any) -> str:
+    """The name of the value from which the graph's output is only picked or rearranged."""
+    sources = {
+        output: node.input[0]
+        for node in graph.node
+        if node.op_type in MOVES
+        for output in node.output
+    }
+    name = graph.output[0].name
+    while name in sources:
+        name = sources[name]
+    return name
+
+
+def _has_nan(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).any())
+
+
 class _Reader:
     def __init__(self, model: Any) -> None:
         self._opsets = {opset.domain: opset.version for opset in model.opset_import}
-        self._output_name = model.graph.output[0].name
+        self._last_computed = _last_computed(model.graph)
+        self.ends_in_log_softmax = False
 
     def read_nodes(self, nodes: list[Any], values: dict[str, Any]) -> None:
         """Add each node's outputs to `values`: a `Value`, or an array where it is constant."""
@@ -101,11 +134,9 @@ class _Reader:
                 if isinstance(error, InputError):
                     raise
                 setting = str(error).partition("\n")[0]
-                raise InputError(
-                    f"the node {node.name or node.output[0]!r} ({node.op_type})"
-                    f"{f' with {setting}' if setting else ''} cannot be converted. "
-                    "Build the network from the layers that the documentation lists."
-                ) from None
+                culprit = f"{_label(node)} with {setting}" if setting else _label(node)
+                way_out = WAYS_OUT.get(node.op_type, USUAL_WAY_OUT)
+                raise InputError(f"{culprit} cannot be converted. {way_out}") from None
             for name, output in zip(node.output, outputs, strict=False):
                 if name and output is not None:
                     values[name] = output
@@ -128,36 +159,41 @@ class _Reader:
         if node.op_type in MOVES and not any(depends[1:]):
             moved = run_node(node, [inputs[0].places, *inputs[1:]], self._opsets)
             return [inputs[0].at(places) for places in moved]
-        if node.op_type == "LogSoftmax" and node.output[0] == self._output_name:
-            return [_final_log_softmax(*inputs, **attributes)]
+        if any(map(_has_nan, inputs)):
+            raise InputError(f"{_label(node)} has weights that are NaN. Train the network again.")
+        if node.op_type == "LogSoftmax" and node.output[0] == self._last_computed:
+            # Over all classes, it gives the same verdict and the same odds as a softmax.
+            self.ends_in_log_softmax = True
+            return [OPERATORS["Softmax"](*inputs, **attributes)]
         if node.op_type not in OPERATORS:
             raise Unsupported("")
         outputs = OPERATORS[node.op_type](*inputs, **attributes)
         return outputs if isinstance(outputs, tuple) else [outputs]
 
 
-def _final_log_softmax(x: Value, axis: int = -1) -> Value:
-    """Over all classes, it gives the same verdict and the same odds as a softmax."""
-    shares = OPERATORS["Softmax"](x, axis)
-    if isinstance(shares.layer, Softmax) and shares.layer.group != shares.layer.size:
-        raise Unsupported("an axis that does not hold all classes")
-    return shares
+def _check_opset_and_outputs(model: Any) -> None:
+    version = max((opset.version for opset in model.opset_import if opset.domain == ""), default=0)
+    if version < OLDEST_OPSET:
+        raise InputError(
+            f"the network has opset {version}. Export it at opset {OLDEST_OPSET} or later."
+        )
+    if len(model.graph.output) != 1:
+        names = ", ".join(repr(output.name) for output in model.graph.output)
+        raise InputError(
+            f"a network needs one output, and this one has {names or 'none'}. Export it with one."
+        )
 
 
 def read_graph(model: Any, entry: Entry, source: Layer) -> View:
     """One record's output, in terms of the layer `source`, which stands for its input."""
+    _check_opset_and_outputs(model)
     graph = model.graph
-    versions = [opset.version for opset in model.opset_import if opset.domain == ""]
-    if len(graph.output) != 1 or max(versions, default=0) < OLDEST_OPSET:
-        raise InputError(
-            f"a network needs one input, one output and opset {OLDEST_OPSET} or later. "
-            "Export it so."
-        )
 
     # Every record of a batch is the same one.
     columns = np.resize(np.arange(source.size), entry.shape_for(entry.batch or 1))
-    values = _constants(graph) | {entry.description.name: Value.of(source, columns)}
-    _Reader(model).read_nodes(graph.node, values)
+    values = _constants(graph) | {entry.name: Value.of(source, columns)}
+    reader = _Reader(model)
+    reader.read_nodes(graph.node, values)
 
     output = values.get(graph.output[0].name)
     if not isinstance(output, Value):
@@ -171,5 +207,9 @@ def read_graph(model: Any, entry: Entry, source: Layer) -> View:
     if len(shape) > 1:
         raise InputError(
             f"the network gives an output of shape {shape}. End it with one score a class."
+        )
+    if reader.ends_in_log_softmax and not is_one_softmax(records.view()):
+        raise InputError(
+            "the network's last LogSoftmax is not over all of its outputs. Check its axis."
         )
     return records.view()

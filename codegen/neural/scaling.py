@@ -5,13 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, nearest
+from crankwise.codegen.fixed import INT16_MAX, INT32_MAX, Floats, Ints, nearest
 from crankwise.codegen.lowering.builder import HEADROOM, SUM_LIMIT, Builder, TooNarrow
 from crankwise.codegen.lowering.tensor import Tensor
 from crankwise.codegen.stages.mix import Mix
 
 # A channel that the typical data hardly wakes keeps room for this share of the widest one's range.
 LEAST_SHARE = 1 / 16
+FARTHEST_ROWS = 8  # from the mean, which always count among the rows that set the scales
+# Half-ranges from an input's centre. A row that lies further out has used up half the headroom.
+OUTLYING = HEADROOM[16] / 2
+
+
+def scaling_rows(typical: Floats, count: int) -> Ints:
+    """The numbers of about `count` evenly spread rows, and of those that they would not cover."""
+    spread = np.arange(0, len(typical), 1 + len(typical) // count)
+    distances = np.abs(typical - typical.mean(axis=0)).max(axis=1)
+    rows = np.union1d(spread, distances.argsort()[-FARTHEST_ROWS:])
+
+    # Those distances are ruled by the input with the largest unit, so a rare peak in another input
+    # may still be missing.
+    low = typical[rows].min(axis=0)
+    high = typical[rows].max(axis=0)
+    from_centre = np.abs(typical - (low + high) / 2)
+    has_outlier = from_centre.max(axis=0) > OUTLYING * (high - low) / 2
+    outliers = np.unique(from_centre.argmax(axis=0)[has_outlier])
+    return np.union1d(rows, outliers[:count])  # no more, since each row takes memory in every layer
 
 
 def step_for_reach(reach: Any) -> Any:
@@ -50,13 +69,12 @@ def mixed(
     builder: Builder,
     parts: list[Tensor],
     step: Any,
-    relu: bool = False,
-    limit: int = INT16_MAX,
+    limits: tuple[int, int] = (-INT16_MAX, INT16_MAX),
     centre: Any = 0.0,
 ) -> Tensor:
-    """The sum of one or two tensors, about `centre` and in units of `step`.
+    """The sum of one or two tensors, about `centre`, in units of `step`, saturating at `limits`.
 
-    Both may be shorter than the tensors, and then repeat along them.
+    The centre and the step may be shorter than the tensors, and then repeat along them.
     """
     step = np.resize(step, len(parts[0]))
     centre = np.resize(centre, len(parts[0]))
@@ -81,11 +99,11 @@ def mixed(
         factors=nearest(np.ldexp(factors, shift)),
         bias=nearest(np.ldexp(bias, shift)),
         shift=shift,
-        low=0 if relu else -limit,
-        high=limit,
+        low=limits[0],
+        high=limits[1],
     )
     typical = np.sum([part.typical for part in parts], axis=0)
-    return builder.tensor(stage, step, centre, np.maximum(typical, 0) if relu else typical)
+    return builder.tensor(stage, step, centre, typical)
 
 
 def by_channel(

@@ -20,6 +20,7 @@ from crankwise.codegen.neural.values import Value, distinct_rows
 
 ONNX_FLOAT = 1
 ONNX_DOUBLE = 11
+NEAR_BOUND = 128.0  # of a clip; counted from further off, a value of 1 would have under 5 bits
 
 
 def _normal_share_by_tanh(x: Floats) -> Floats:
@@ -119,11 +120,21 @@ def parametric_relu(x: Value, slope: Any) -> Value:
 @operator("Clip")
 def clip(x: Value, low: Any = None, high: Any = None) -> Value:
     require_constants(low, high)
-    if low is not None and np.isfinite(low):
+    high = math.inf if high is None else high.item()
+    low = -math.inf if low is None else min(low.item(), high)
+
+    # ReLU is free after a linear layer. But its integers count from the bound, and so a distant
+    # bound would leave few bits for the values.
+    distant_low = low if low < -NEAR_BOUND else -math.inf
+    distant_high = high if high > NEAR_BOUND and low < high else math.inf
+    if low > distant_low:
         x = relu(x.scaled(1.0, -low)).scaled(1.0, low)
-    if high is not None and np.isfinite(high):
+    if high < distant_high:
         x = relu(x.scaled(-1.0, high)).scaled(-1.0, high)
-    return x
+    if math.isinf(distant_low) and math.isinf(distant_high):
+        return x
+    views, which = _distinct_elements(x)
+    return Value.of(layers.Clipped(views, _size(views), distant_low, distant_high), which)
 
 
 def _squashed(x: Value, squashing: Squashing) -> Value:
