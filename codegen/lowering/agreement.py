@@ -26,6 +26,8 @@ class Library:
     """On the typical rows, in the very form in which the user gave them."""
     predict: Callable[[Floats], Any]
     """On other rows, shaped (row, input)."""
+    takes_whole_numbers: bool = False
+    """It would cut off an input's fraction, so blends must have none."""
 
 
 class Agreement(NamedTuple):
@@ -63,6 +65,8 @@ class Judge:
         self._rows = nearest(np.clip(x.in_steps(x.typical), INT32_MIN, INT32_MAX))
         first, second = self._rows[rng.integers(len(self._rows), size=(2, blend_count))]
         self._blends = nearest(first + (second - first) * rng.random((blend_count, 1)))
+        if library.takes_whole_numbers:
+            self._blends = nearest(x.in_steps(np.round(self._blends * x.scale + x.offset)))
 
     @cached_property
     def expected(self) -> np.ndarray:
@@ -77,7 +81,8 @@ class Judge:
         )
 
     @cached_property
-    def _tolerances(self) -> list[float]:
+    def tolerances(self) -> list[float]:
+        """For each of a regressor's outputs, how far it may stray and still agree."""
         given = self._tolerance
         if not isinstance(given, tuple):
             given = (given,) * self.expected.shape[1]
@@ -113,7 +118,7 @@ class Judge:
             return np.array([self._labels[index] for index in indices.tolist()]) == expected[:, 0]
 
         agrees = np.ones(len(expected), dtype=bool)
-        for output, wanted, tolerance in zip(outputs, expected.T, self._tolerances, strict=True):
+        for output, wanted, tolerance in zip(outputs, expected.T, self.tolerances, strict=True):
             steps = values[output.stage][:, output.index]
             estimates = steps * output.meaning.scale + output.meaning.offset
             agrees &= np.abs(estimates - wanted) <= tolerance

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from crankwise.codegen.errors import InputError
 from crankwise.codegen.lowering.builder import Builder
 from crankwise.codegen.lowering.tensor import Scores, Tensor
@@ -20,6 +22,7 @@ class Lowering:
 
 
 _LOWERINGS: dict[tuple[str, str], Lowering] = {}
+_TRANSFORM_LOWERINGS: dict[tuple[str, str], LoweringFunction] = {}
 
 
 def lowers(
@@ -35,6 +38,19 @@ def lowers(
     return register
 
 
+def lowers_transform(
+    library: str, *estimators: str
+) -> Callable[[LoweringFunction], LoweringFunction]:
+    """Register `transform` for classes that also predict, which is what their `lowers` does."""
+
+    def register(function: LoweringFunction) -> LoweringFunction:
+        for estimator in estimators:
+            _TRANSFORM_LOWERINGS[library, estimator] = function
+        return function
+
+    return register
+
+
 def library_and_class(estimator: Any) -> tuple[str, str]:
     """Such as ("sklearn", "SVC"). It is the exact type, since a subclass may predict otherwise."""
     kind = type(estimator)
@@ -42,11 +58,16 @@ def library_and_class(estimator: Any) -> tuple[str, str]:
 
 
 def lowering_for(estimator: Any) -> Lowering:
-    key = library_and_class(estimator)
-    if key not in _LOWERINGS:
-        known = ", ".join(sorted({name for library, name in _LOWERINGS}))
-        raise InputError(f"{type(estimator).__name__} cannot be converted. These can: {known}.")
-    return _LOWERINGS[key]
+    library, name = library_and_class(estimator)
+    if (library, name) in _LOWERINGS:
+        return _LOWERINGS[library, name]
+
+    library_of = {known_name: known_library for known_library, known_name in _LOWERINGS}
+    if name in library_of:
+        raise InputError(
+            f"the {name} of {library} cannot be converted. Use that of {library_of[name]}."
+        )
+    raise InputError(f"{name} cannot be converted. These can: {', '.join(sorted(library_of))}.")
 
 
 def lower(builder: Builder, x: Tensor, estimator: Any) -> Any:
@@ -54,8 +75,16 @@ def lower(builder: Builder, x: Tensor, estimator: Any) -> Any:
     return lowering_for(estimator).function(builder, x, estimator)
 
 
+def lower_transform(builder: Builder, x: Tensor, transformer: Any) -> Any:
+    """Add the stages of a step that feeds another one, and give its `Tensor`."""
+    function = _TRANSFORM_LOWERINGS.get(library_and_class(transformer), lower)
+    return function(builder, x, transformer)
+
+
 def refuse_unless(estimator: Any, setting: str, value: Any, *allowed: Any) -> None:
     """Refuse an estimator by the name of a setting, unless that has an allowed value."""
+    if isinstance(value, np.generic):  # as from a search over an array of settings
+        value = value.item()
     if any(type(value) is type(option) and value == option for option in allowed):
         return
     options = " or ".join(map(repr, allowed))
