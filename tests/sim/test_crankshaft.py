@@ -95,3 +95,11 @@ def test_any_wheel_labels_as_it_was_simulated(wheel, tmp_path):
 def test_a_wheel_that_cannot_be_simulated_says_why(settings, cause):
     with pytest.raises(ValueError, match=cause):
         Production(**settings)
+
+
+@pytest.mark.parametrize("cylinders", [1, 3])
+def test_another_campaign_has_other_runs_of_the_same_engine(cylinders):
+    first = Production(runs=2, cycles=2, cylinders=cylinders)
+    later = Production(runs=2, cycles=2, cylinders=cylinders, campaign=1)
+    assert not np.allclose(*(next(each.simulate()).truth["ca50"] for each in (first, later)))
+    assert np.array_equal(first._paths(), later._paths())

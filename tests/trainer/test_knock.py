@@ -83,9 +83,11 @@ def test_a_quiet_band_reads_as_the_floor():
 def test_frames_tell_when_a_tone_sounds():
     seconds = (np.arange(7200) - 3550) / (60 * 1200)  # from the window's start
     late_tone = 400 * np.sin(2 * np.pi * 6170 * seconds) * (seconds > 0.003)
-    levels = band_levels(late_tone, 1200, 3)
-    assert np.linalg.norm(levels, axis=1) == pytest.approx([0, 200, 400 / np.sqrt(2)], abs=10)
-    assert np.argmax(levels[2]) == 3
+    levels = band_levels(late_tone, 1200, 4)
+    # Frames of 3 ms start each millisecond. This much of a Hann window's power hears the tone.
+    heard = np.array([0, 0.127, 0.873, 1])
+    assert np.linalg.norm(levels, axis=1) == pytest.approx(400 * np.sqrt(heard / 2), abs=10)
+    assert np.argmax(levels[3]) == 3
 
 
 @pytest.mark.parametrize(
