@@ -211,3 +211,16 @@ def test_an_untuned_model_falls_back_on_16_bit_words_to_fit_a_budget(windows, mo
     assert train_on(study, task).program.origin["word_bits"] == 32
     narrow = train_on(study, task, lambda program: program.origin["word_bits"] == 16)
     assert narrow.program.origin["word_bits"] == 16
+
+
+@pytest.mark.parametrize("spelling", ["misfire", "Misfire"])
+def test_a_table_that_marks_only_its_misfires_may_spell_them_in_any_case(windows, spelling):
+    is_weak = pl.col("Torque [Nm]") < 90
+    table = pl.read_csv(windows / "table.csv")
+    table.with_columns(label=pl.when(is_weak).then(pl.lit(spelling))).write_csv(
+        windows / "table.csv"
+    )
+    campaign = campaign_of(windows)
+    data = Study.open(campaign.plans, campaign.sources).data
+    assert data.classes == ["fired", "misfire"]
+    assert data.cycles.classes.tolist() == table.select(is_weak).to_series().to_list()

@@ -23,7 +23,7 @@ from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.cutting.wheels.bench_wheel import BenchWheel, ToothErrors
-from crankwise.trainer.labelling.classes import class_names
+from crankwise.trainer.labelling.classes import class_names, misfires_in
 from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.split import hold_out
@@ -130,7 +130,7 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     refused = []
     fuel_cuts = []
     tooth_errors = []
-    has_no_burn = train & table["label"].str.to_lowercase().eq_missing(MISFIRE).to_numpy()
+    has_no_burn = train & misfires_in(table)
     for run, pressure in track(waiting, "Digitising", len(waiting)):
         records = firmware_records(run, recorded_signal)
         rows = slice(store.row_count, store.row_count + run.count)
@@ -202,15 +202,16 @@ def _learnable_classes(
 ) -> list[str]:
     classes = class_names(plans.labelling, table)
     labels = training_labels["label"]
-    has_enough_misfires = (labels == MISFIRE).sum() >= FEWEST_MISFIRES
-    if not plans.model.needs_classes and set(classes) <= {MISFIRE}:
+    has_enough_misfires = misfires_in(training_labels).sum() >= FEWEST_MISFIRES
+    has_other_classes = any(name.lower() != MISFIRE for name in classes)
+    if not (plans.model.needs_classes or has_other_classes):
         if classes and not has_enough_misfires:
             notes.append(f"The firmware names no misfires: that needs {FEWEST_MISFIRES} to learn.")
         return [FIRED, MISFIRE] if has_enough_misfires else []
 
     if plans.labelling.by_limits and MISFIRE in classes and not has_enough_misfires:
         classes.remove(MISFIRE)
-        count = (table["label"] == MISFIRE).sum()
+        count = misfires_in(table).sum()
         notes.append(
             f"{count} misfires are left out: a class of their own needs {FEWEST_MISFIRES} to "
             "learn from."

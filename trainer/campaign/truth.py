@@ -12,6 +12,7 @@ from crankwise.codegen.ir.names import CLASS_INDEX, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.trainer.config.labels import MISFIRE
+from crankwise.trainer.labelling.classes import misfires_in
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.scores import DECIDED, Costs, deviation_of, scores
 from crankwise.trainer.learning.task import CLASS, Answers
@@ -30,7 +31,7 @@ def truth_of(
     for target in quantities:
         values |= target.labels(table)
     has_value = np.isfinite([*values.values()]).any(axis=0)
-    is_misfire = table["label"].eq_missing(MISFIRE).to_numpy()
+    is_misfire = misfires_in(table)
 
     if classes and list(classes) != [FIRED, MISFIRE]:
         indices = {name: index for index, name in enumerate(classes)}

@@ -12,6 +12,9 @@ from crankwise.trainer.labelling.plan import LabelPlan
 # Another fair choice of gamma moves CA50 by about this much.
 UNCERTAIN_DEG = 1.0
 
+# For each row of labels. A user's own labels keep their spelling.
+IS_MISFIRE = pl.col("label").str.to_lowercase().eq_missing(MISFIRE)
+
 
 def classify(labels: Labels, rows: pl.DataFrame, is_misfire: np.ndarray) -> list[str | None]:
     """Each cycle's class, from the columns of `labels.csv`.
@@ -42,6 +45,11 @@ def uncertain_cycles(labels: Labels, table: pl.DataFrame) -> int:
     """How many cycles lie so near a limit that a fair change of method could move them across."""
     distances = np.abs(table["ca50"].to_numpy()[:, None] - np.array(labels.ca50_limits_deg))
     return int((distances <= UNCERTAIN_DEG).any(axis=1).sum())
+
+
+def misfires_in(table: pl.DataFrame) -> np.ndarray:
+    """Which cycles are labelled as misfires."""
+    return table.select(IS_MISFIRE).to_series().to_numpy()
 
 
 def class_names(plan: LabelPlan, table: pl.DataFrame) -> list[str]:

@@ -5,10 +5,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run, SignalUse, cut_run
 from crankwise.trainer.cutting.revolution import Templates
-from crankwise.trainer.labelling.classes import classify
+from crankwise.trainer.labelling.classes import classify, misfires_in
 from crankwise.trainer.labelling.curves import CycleCurves
 from crankwise.trainer.labelling.measuring import DECIMALS, measure_piece
 from crankwise.trainer.labelling.plan import LabelPlan
@@ -76,8 +75,7 @@ class Labeller:
         rows = rows.with_columns(entries.select(table.quantities))
         if self.plan.by_limits:
             # A table's gap is a misfire only where it says so.
-            says_misfire = np.array([(label or "").lower() == MISFIRE for label in labels], bool)
-            is_misfire = np.isnan(ca50) & says_misfire
+            is_misfire = np.isnan(ca50) & misfires_in(rows)
             rows = _with_label(rows, classify(self.plan.labels, rows, is_misfire))
         return rows.select(pl.exclude("excluded"), "excluded")
 

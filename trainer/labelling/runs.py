@@ -3,7 +3,7 @@
 import polars as pl
 import polars.selectors as cs
 
-from crankwise.trainer.config.labels import MISFIRE
+from crankwise.trainer.labelling.classes import IS_MISFIRE
 
 DECIMALS = 4
 
@@ -16,8 +16,7 @@ def run_table(labels: pl.DataFrame) -> pl.DataFrame:
 
     cycles = pl.len().alias("cycles")
     excluded_cycles = (~is_usable).sum().alias("excluded_cycles")
-    is_misfire = pl.col("label").str.to_lowercase() == MISFIRE
-    misfires = is_misfire.sum().alias("misfires")
+    misfires = IS_MISFIRE.sum().alias("misfires")
     means = pl.col(quantities).filter(is_usable).mean()
 
     imep = pl.col("imep_bar").filter(is_usable)

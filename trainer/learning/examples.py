@@ -9,7 +9,7 @@ import numpy as np
 from crankwise.codegen.fixed import Floats, Ints
 
 NO_CLASS = -1
-SYNTHETIC_QUANTITY = "ca50"  # the only one that a synthetic cycle has
+SYNTHETIC_QUANTITY = "ca50"  # the only one that a cycle with a shifted burn has
 
 
 @dataclass(frozen=True)
