@@ -39,10 +39,10 @@ CAMPAIGNS = {
     "five-other-cylinders": Campaign(
         Production(runs=60, cycles=30, knock=0.3, cylinders=5, seed=12), test_share=0.33
     ),
-    # No run of these two engines had a part in shaping the features.
     "five-unseen-cylinders": Campaign(
         Production(runs=75, cycles=36, knock=0.3, cylinders=5, seed=31), test_share=0.33
     ),
+    # Here one valve strikes 30 degrees after each firing TDC.
     "four-cylinders": Campaign(
         Production(runs=75, cycles=36, knock=0.3, cylinders=4, seed=32), test_share=0.33
     ),

@@ -9,14 +9,14 @@ import numpy as np
 
 from crankwise.codegen.errors import InputError
 from crankwise.trainer.features import FeaturePlan
-from crankwise.trainer.features.feature_set import Round
+from crankwise.trainer.features.feature_set import FeatureSet, Round
 from crankwise.trainer.learning.examples import Examples
 from crankwise.trainer.learning.kinds import AUTO
 from crankwise.trainer.learning.task import Task
 from crankwise.trainer.learning.tuning import Search, search
 from crankwise.trainer.learning.validation import Validator, fold_numbers, merit
 from crankwise.trainer.progress import untracked
-from crankwise.trainer.study import CLEAR_GAIN, Study
+from crankwise.trainer.study import Study
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ def _open_options(plan: FeaturePlan, options: Round) -> list[dict[str, Any]]:
     return distinct
 
 
-def _rounds(study: Study, plan: FeaturePlan) -> list[list[dict[str, Any]]]:
+def _rounds(study: Study, plan: FeaturePlan) -> list[tuple[FeatureSet, Round]]:
     span = plan.span(study.data.signal.samples)
     return [
-        _open_options(plan, options)
+        (feature_set, _open_options(plan, options))
         for feature_set in plan.feature_sets
         for options in feature_set.choices(span.stop - span.start, plan.window_deg)
     ]
@@ -53,7 +53,7 @@ def _rounds(study: Study, plan: FeaturePlan) -> list[list[dict[str, Any]]]:
 
 def plain_features(study: Study, plan: FeaturePlan) -> FeaturePlan:
     """With the first option of each round, untried."""
-    for options in _rounds(study, plan):
+    for _, options in _rounds(study, plan):
         plan = plan.with_settings(options[0])
     return plan
 
@@ -68,7 +68,7 @@ def choose_features(study: Study, task: Task) -> FeaturePlan:
     # F1 turns on a handful of cycles near the limits, where an estimate's error uses them all.
     objective = "rms" if model.estimates else objective_of(study)
 
-    for options in _rounds(study, plan):
+    for feature_set, options in _rounds(study, plan):
         trials = [plan.with_settings(option) for option in options]
         merits = [0.0]
         if len(trials) > 1:
@@ -78,7 +78,8 @@ def choose_features(study: Study, task: Task) -> FeaturePlan:
                 scores = study.scores_as_learnt(trial_task, study.trial_examples(trial_task))
                 merits.append(merit(scores, objective))
         if model.estimates:
-            merits[0] *= 1 - CLEAR_GAIN  # a negated error; the first is the cheapest on the ECU
+            # A merit is a negated error, and the first option is the cheapest on the ECU.
+            merits[0] *= 1 - feature_set.clear_gain
         plan = trials[int(np.argmax(merits))]
     return plan
 

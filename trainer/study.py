@@ -35,7 +35,7 @@ CLOCK_CYCLES_AN_INSTRUCTION = 2  # about, in the bound on time
 QUICK_FOLDS = 5
 QUICK_FOLDS_WITH_SYNTHETIC = 3
 QUICK_MLP_ITERATIONS = 250
-CLEAR_GAIN = 0.15  # by which a costlier or odder choice must lower the error
+CLEAR_GAIN = 0.15  # by which leaving out synthetic burns must lower the error
 
 Value = TypeVar("Value")
 

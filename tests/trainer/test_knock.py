@@ -200,3 +200,27 @@ def test_knock_stands_beside_late_and_misfire_in_the_firmware(tmp_path):
     one_of_each = np.unique(result["class_index"], return_index=True)[1]
     some = {name: values[one_of_each] for name, values in inputs.items()}
     assert_equivalent(program, some, tmp_path / "firmware")
+
+
+def test_cross_validation_shuts_out_a_valve_that_rings_like_knock(tmp_path):
+    rng = np.random.default_rng(0)
+    runs = {}
+    for run in Hcci(runs=8, cycles=16, knock=0.5).simulate():
+        seconds = np.maximum(ANGLES - 27, 0) / (6 * run.truth["rpm"][:, None])
+        valve = np.sin(2 * np.pi * 6000 * seconds) * np.exp(-seconds / 0.001)
+        run.channels["vibration [m/s^2]"] += (rng.uniform(0, 150, (16, 1)) * valve).ravel()
+        runs[run.name] = run.channels
+    settings = {
+        "engine": {"bore_mm": 84, "stroke_mm": 90, "rod_mm": 159, "compression_ratio": 11.5},
+        "data": {
+            "signal": "vibration",
+            "pressure": "pressure",
+            "speed": "rpm",
+            "samples_per_cycle": 7200,
+        },
+        "features": {"set": "knock", "knock_band_hz": [4000, 14700], "knock_bands": 8},
+        "model": {"kind": "ridge"},
+        "firmware": {"checks": False},
+    }
+    summary = Project.from_arrays(settings, runs, folder=tmp_path).train(jobs=1).summary
+    assert summary["model"]["chosen_features"]["knock_window_deg"] == [-5, 25]

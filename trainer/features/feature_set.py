@@ -37,6 +37,8 @@ class FeatureSet(Section):
     default_kind: ClassVar[str] = "mlp"
     stand_in_kind: ClassVar[str] = "svm"
     """Judges the `choices` where the real kind is slow to fit, or is not yet known."""
+    clear_gain: ClassVar[float] = 0.15
+    """The share by which a costlier or odder choice must lower an estimate's error."""
     wants_speed: ClassVar[bool] = False
     """The speed joins the features, where the recordings have one."""
     needs_speed: ClassVar[bool] = False

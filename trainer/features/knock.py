@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import pairwise, product
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -54,6 +54,7 @@ Hertz = Annotated[float, Field(ge=LOWEST_HZ, le=RATE_HZ // 2)]
 class Knock(FeatureSet):
     name: ClassVar[str] = "knock"
     default_estimates = (KNOCK_BAR,)
+    clear_gain = 0.05  # most of the error cannot be heard, so no choice lowers it by much
     wants_speed = True
     needs_speed = True
 
@@ -73,12 +74,13 @@ class Knock(FeatureSet):
         return True
 
     def choices(self, samples: int, window_deg: tuple[float, float]) -> list[Round]:
-        windows: list[dict[str, Any]] = [
-            {"knock_window_deg": window} for window in _windows_within(window_deg)
+        # Together, since a window that shuts a valve out needs no frames to tell it from knock.
+        frames_and_windows: Round = [
+            {"knock_frames": count, "knock_window_deg": window}
+            for count, window in product(FRAME_COUNTS, _windows_within(window_deg))
         ]
         return [
-            [{"knock_frames": count} for count in FRAME_COUNTS],
-            windows,
+            frames_and_windows,
             [{"knock_band_hz": band_hz} for band_hz in BANDS_HZ],
             [{"knock_bands": count} for count in BAND_COUNTS],
         ]
