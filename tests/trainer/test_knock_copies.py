@@ -10,29 +10,34 @@ from crankwise.sim.engines.recipe import write_recipe
 from crankwise.trainer.augmentation.knock import choose_copies, high_passed
 from crankwise.trainer.campaign.knock_copies import knock_copies
 from crankwise.trainer.features.knock import FLOOR_SHARE
+from crankwise.trainer.labelling.columns import COLUMNS
 from crankwise.trainer.study import Study
+from crankwise.trainer.targets.scales import FEWEST_TELLING, scale_of
 from support import campaign_of, edit
 
 
-def copies_of(knock_bar, rpm):
-    return choose_copies(np.array(knock_bar), np.array(rpm), 0.3, np.random.default_rng(0))
+def copies_of(knock_bar, runs, rpm):
+    return choose_copies(np.array(knock_bar), runs, rpm, 0.3, np.random.default_rng(0))
 
 
-def test_a_copy_is_as_strong_as_recorded_knock_and_has_a_quiet_host_of_its_speed():
+def test_a_copy_is_as_strong_as_recorded_knock_and_has_a_quiet_host_of_its_run_and_speed():
     knock_bar = np.tile([0.1, 0.8, 4.0, 0.1, 2.0, 3.0, np.nan], 20)
     rpm = np.tile([1000, 1000, 1010, 2000, 2000, 3000, 1000], 20)
-    copies = copies_of(knock_bar, rpm)
+    runs = np.arange(len(rpm)) % 4
+    copies = copies_of(knock_bar, runs, rpm)
 
     strengths = np.round(copies.shares * knock_bar[copies.donors], 6)
     pairs = set(zip(knock_bar[copies.donors], strengths, strict=True))
     assert pairs == {(4.0, 0.8), (4.0, 2.0), (2.0, 0.8)}
     assert (knock_bar[copies.hosts] == 0.1).all()
+    assert (runs[copies.hosts] == runs[copies.donors]).all()
     assert rpm[copies.hosts] == pytest.approx(rpm[copies.donors], rel=0.02)
 
 
 @pytest.mark.parametrize("knock_bar", [[], [0.1, 0.2], [1.0, 5.0], [0.1, 2.0]])
 def test_copies_take_a_quiet_cycle_and_two_strengths_of_knock(knock_bar):
-    assert len(copies_of(knock_bar, [1500] * len(knock_bar)).hosts) == 0
+    ones = np.ones(len(knock_bar), dtype=int)
+    assert len(copies_of(knock_bar, runs=ones, rpm=1500 * ones).hosts) == 0
 
 
 def test_only_the_ringing_is_copied_at_any_speed():
@@ -91,3 +96,10 @@ def test_augment_turns_copies_off(study):
     task = study.task()
     plain = replace(task, features=task.features.changed(augment=False))
     assert knock_copies(study.data, plain, study.cycles(task)) == []
+
+
+def test_copies_leave_enough_real_cycles_to_set_the_deviation():
+    is_real = np.arange(200) < 100
+    estimates = np.where(is_real, 0.1, 1.5)
+    is_telling = scale_of(COLUMNS["knock_bar"]).telling(estimates, is_real)
+    assert is_telling[is_real].sum() == FEWEST_TELLING

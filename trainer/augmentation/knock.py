@@ -28,21 +28,28 @@ class Copies(NamedTuple):
 
 
 def choose_copies(
-    knock_bar: Floats, rpm: Ints, quiet_bar: float, rng: np.random.Generator
+    knock_bar: Floats, runs: Ints, rpm: Ints, quiet_bar: float, rng: np.random.Generator
 ) -> Copies:
-    """For one cylinder's cycles. Each copy is as strong as some recorded knock."""
-    ringing = np.flatnonzero(knock_bar > quiet_bar)
-    donors, models = rng.choice(ringing, (2, TRIES_A_RINGING_CYCLE * len(ringing)))
-    shares = knock_bar[models] / knock_bar[donors]
+    """For one cylinder's cycles. Each copy is as strong as some recorded knock.
 
+    Donor and host are of one run, so that no fold is tested on a cycle that it has learnt from.
+    """
     quiet = np.flatnonzero(knock_bar <= quiet_bar)
-    quiet = quiet[np.argsort(rpm[quiet], kind="stable")]
-    first = np.searchsorted(rpm[quiet], rpm[donors] * (1 - SPEED_TOLERANCE), side="left")
-    end = np.searchsorted(rpm[quiet], rpm[donors] * (1 + SPEED_TOLERANCE), side="right")
+    quiet = quiet[np.argsort(runs[quiet], kind="stable")]
+    ringing = np.flatnonzero(knock_bar > quiet_bar)
+    possible_donors = ringing[np.isin(runs[ringing], runs[quiet])]
+    tries = TRIES_A_RINGING_CYCLE * len(possible_donors)
 
-    is_usable = (shares <= LARGEST_SHARE) & (first < end)
-    hosts = quiet[rng.integers(first[is_usable], end[is_usable])]
-    return Copies(donors[is_usable], hosts, shares[is_usable])
+    donors = rng.choice(possible_donors, tries)
+    wanted_bar = rng.choice(knock_bar[ringing], tries)
+    shares = wanted_bar / knock_bar[donors]
+    first_of_run = np.searchsorted(runs[quiet], runs[donors], side="left")
+    end_of_run = np.searchsorted(runs[quiet], runs[donors], side="right")
+    hosts = quiet[rng.integers(first_of_run, end_of_run)]
+
+    has_like_speed = np.abs(rpm[hosts] - rpm[donors]) <= SPEED_TOLERANCE * rpm[donors]
+    is_usable = has_like_speed & (shares <= LARGEST_SHARE)
+    return Copies(donors[is_usable], hosts[is_usable], shares[is_usable])
 
 
 def high_passed(waves: np.ndarray, rates_hz: Floats, corner_hz: float) -> Floats:

@@ -30,7 +30,7 @@ def knock_copies(data: Dataset, task: Task, cycles: Examples) -> list[Examples]:
     assert knee
     front = build_front_end(task.features, data.signal)
     rng = np.random.default_rng(task.training.seed)
-    # A copy takes its other labels from its host, so a misfire can be none.
+    # A copy takes its other labels from its host. Without a CA50 it would count as a misfire.
     is_labelled = np.isfinite(list(cycles.quantities.values())).all(axis=0)
 
     examples = []
@@ -38,7 +38,8 @@ def knock_copies(data: Dataset, task: Task, cycles: Examples) -> list[Examples]:
         rows = data.training_sample(cylinder=cylinder)
         rows = rows[is_labelled[rows]]
         real = cycles[rows]
-        copies = choose_copies(real.quantities[KNOCK_BAR], real.rpm, QUIET_SHARE * knee, rng)
+        knock_bar = real.quantities[KNOCK_BAR]
+        copies = choose_copies(knock_bar, real.runs, real.rpm, QUIET_SHARE * knee, rng)
         if len(copies.hosts):
             inputs = data.records.inputs(rows)
             features = _features(task, front, inputs, copies, corner_hz)
@@ -48,12 +49,11 @@ def knock_copies(data: Dataset, task: Task, cycles: Examples) -> list[Examples]:
 
 def _labelled(real: Examples, copies: Copies) -> Examples:
     hosts = real[copies.hosts]
-    donors = real[copies.donors]
+    knock_bar = copies.shares * real.quantities[KNOCK_BAR][copies.donors]
     return replace(
         hosts,
         classes=np.full(len(hosts), NO_CLASS),
-        quantities=hosts.quantities | {KNOCK_BAR: copies.shares * donors.quantities[KNOCK_BAR]},
-        runs=donors.runs,  # or a fold would be tested on knock that it has heard
+        quantities=hosts.quantities | {KNOCK_BAR: knock_bar},
         is_real=np.zeros(len(hosts), dtype=bool),
     )
 

@@ -161,7 +161,7 @@ class QuantityTarget(Target):
         errors = np.abs(estimates - examples.quantities[self.column.name])
         # A bound is no estimate, so it has no error.
         rows = np.flatnonzero((estimates > low) & (estimates < high))
-        rows = rows[scale.telling(estimates[rows])]
+        rows = rows[scale.telling(estimates[rows], examples.is_real[rows])]
         learnt = scale.learnt(estimates[rows])
         return Deviation.fitted(examples[rows], learnt, errors[rows], span=high - low)
 

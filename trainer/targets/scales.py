@@ -18,7 +18,7 @@ MOST_WEIGHT_DECAY = 24.0
 # Below this share of the knee, a cycle is quiet.
 QUIET_SHARE = 0.3
 QUIET_WEIGHT = 0.15  # beside a cycle that rings; the quiet are many, and easy to estimate
-FEWEST_TELLING = 40  # estimates that set the deviation, even if some of them are quiet
+FEWEST_TELLING = 40  # real estimates that set the deviation, even if some of them are quiet
 
 
 class LoweredEstimate(NamedTuple):
@@ -50,7 +50,7 @@ class Scale:
         """How much a cycle with each of these values counts in the fit, unless all count alike."""
         return None
 
-    def telling(self, estimates: Floats) -> np.ndarray:
+    def telling(self, estimates: Floats, is_real: np.ndarray) -> np.ndarray:
         """Whether the error of each estimate helps to set the standard deviation."""
         return np.ones(len(estimates), dtype=bool)
 
@@ -83,11 +83,12 @@ class LogScale(Scale):
         weights = np.where(values > QUIET_SHARE * self.knee, 1, QUIET_WEIGHT)
         return (weights / weights.mean()).astype(np.float32)
 
-    def telling(self, estimates: Floats) -> np.ndarray:
+    def telling(self, estimates: Floats, is_real: np.ndarray) -> np.ndarray:
         """Most cycles are quiet and next to exact, and would hide the errors of the rest."""
         is_telling = estimates > QUIET_SHARE * self.knee
-        highest = np.argsort(np.nan_to_num(estimates), kind="stable")[-FEWEST_TELLING:]
-        is_telling[highest] = True
+        real = np.flatnonzero(is_real)
+        rising = np.argsort(np.nan_to_num(estimates[real]), kind="stable")
+        is_telling[real[rising[-FEWEST_TELLING:]]] = True
         return is_telling
 
     def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
