@@ -30,13 +30,13 @@ def knock_copies(data: Dataset, task: Task, cycles: Examples) -> list[Examples]:
     assert knee
     front = build_front_end(task.features, data.signal)
     rng = np.random.default_rng(task.training.seed)
-    # A copy takes its other labels from its host. Without a CA50 it would count as a misfire.
-    is_labelled = np.isfinite(list(cycles.quantities.values())).all(axis=0)
+    labels = np.column_stack(list(cycles.quantities.values()))
 
     examples = []
     for cylinder in np.unique(cycles.cylinders[data.train]).tolist():
         rows = data.training_sample(cylinder=cylinder)
-        rows = rows[is_labelled[rows]]
+        # A copy takes its other labels from its host. Without a CA50 it would count as a misfire.
+        rows = rows[np.isfinite(labels[rows]).all(axis=1)]
         real = cycles[rows]
         knock_bar = real.quantities[KNOCK_BAR]
         copies = choose_copies(knock_bar, real.runs, real.rpm, QUIET_SHARE * knee, rng)
@@ -69,10 +69,12 @@ def _features(
 
     features = []
     for first in range(0, len(copies.hosts), BATCH):
-        donors, hosts, shares = (values[first : first + BATCH] for values in copies)
+        batch = slice(first, first + BATCH)
+        donors = copies.donors[batch]
+        hosts = copies.hosts[batch]
         ringing = high_passed(records[donors, span], rates_hz[donors], corner_hz)
         mixed = records[hosts]
-        counts = mixed[:, span] + shares[:, None, None] * ringing
+        counts = mixed[:, span] + copies.shares[batch, None, None] * ringing
         mixed[:, span] = np.clip(np.rint(counts), *signal.limits)
         host_inputs = {name: values[hosts] for name, values in inputs.items()}
         features.append(front.compute(host_inputs | {SAMPLES: mixed.reshape(len(hosts), -1)}))
