@@ -7,7 +7,8 @@ from html import escape
 from typing import Any, Literal
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
@@ -53,13 +54,18 @@ class Table:
 
     def print(self, console: Console) -> None:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        grid.add_column(Text(self.headings[0]), justify="left", overflow="fold")
-        for heading in self.headings[1:]:
-            grid.add_column(Text(heading), justify="right", overflow="fold")
+        for column, heading in enumerate(self.headings):
+            justify: JustifyMethod = "right" if column else "left"
+            grid.add_column(Text(heading), justify=justify, min_width=self._longest_word(column))
         for row in self.rows:
             grid.add_row(*(Text(str(cell)) for cell in row))
-        console.print(grid, soft_wrap=False)
+        console.print(grid, soft_wrap=False, crop=False)
         console.print()
+
+    def _longest_word(self, column: int) -> int:
+        """A line that is too long for the terminal reads better than broken names and numbers."""
+        cells = [row[column] for row in (self.headings, *self.rows) if column < len(row)]
+        return max((cell_len(word) for cell in cells for word in str(cell).split()), default=0)
 
     def html(self) -> str:
         rows = [_html_row("th", self.headings), *(_html_row("td", row) for row in self.rows)]
