@@ -1,6 +1,7 @@
 """`predict`: the generated firmware's answers on new runs."""
 
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ def predict(
     results = []
     notes = []
     run_notes = {}
+    set_aside = []
     refusals = []
     with generated_firmware(campaign, program, load_calibration(calibration, program)) as firmware:
         for source in campaign.track(sources, "Predicting", len(sources)):
@@ -57,6 +59,7 @@ def predict(
             run_notes[source.name] = run.notes
             results.append(firmware.answer(run))
             tables.append(prediction_rows(program, run, results[-1]))
+            set_aside += _reasons_to_set_aside(run, results[-1])
     if len(refusals) == len(sources):
         raise refusals[0]
     # The firmware needs no pressure, but a TDC that is wrong for it is wrong for the signal too.
@@ -65,6 +68,7 @@ def predict(
     except InputError as doubt:
         raise InputError(f"{doubt} `predict` also takes the runs without their pressure.") from None
     notes += notes_on(run_notes) + judged.notes + notes_on_answers(program, results)
+    notes += _note_on_set_aside(set_aside)
 
     columns = max(tables, key=lambda table: table.width).columns
     table = pl.concat(tables, how="diagonal").select(columns)
@@ -82,6 +86,22 @@ def predict(
             "tdc": judged.tdc,
         }
     )
+
+
+def _reasons_to_set_aside(run: Run, result: dict[str, Ints]) -> list[str]:
+    """One for each verdict of the firmware on a record in which the recording is faulty."""
+    pairs = zip(result[STATUS], run.excluded, strict=True)
+    return [excluded for status, excluded in pairs if excluded and status == Status.OK]
+
+
+def _note_on_set_aside(reasons: list[str]) -> list[str]:
+    """Otherwise the ECU would seem to catch a fault that only the desk sees."""
+    if not reasons:
+        return []
+    return [
+        f"{len(reasons)} of the firmware's verdicts are set aside, mostly since {mode(reasons)}. "
+        "That shows in the whole recording; an ECU would have given them."
+    ]
 
 
 def prediction_rows(program: Program, run: Run, result: dict[str, Ints]) -> pl.DataFrame:

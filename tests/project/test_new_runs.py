@@ -101,6 +101,16 @@ def test_predict_says_why_there_are_no_verdicts_and_what_to_do(folder, later):
     assert "crankwise calibrate" in note
 
 
+def test_predict_tells_what_only_the_recording_shows_from_what_the_ecu_refuses(folder, later):
+    run = later["run_001"]
+    top = np.quantile(run[VIBRATION], 0.999)
+    clipped = with_vibration(run, np.minimum(run[VIBRATION], top))
+    prediction = Project.open(folder).prediction({"a": clipped})
+    count = (prediction.table["no_decision"] == "the signal 'vibration' is clipped").sum()
+    assert count > 0
+    assert prediction.notes[-1].startswith(f"{count} of the firmware's verdicts are set aside")
+
+
 def test_calibrate_undoes_a_reversed_weak_and_shifted_sensor(folder, later):
     project = Project.open(folder)
     remounted = {name: -0.4 * np.roll(run[VIBRATION], 60) for name, run in later.items()}
