@@ -12,6 +12,7 @@ MODULES = [
     "remounting",
     "crank",
     "knock",
+    "knock_faults",
     "trust",
     "studies",
     "recipes",

@@ -74,7 +74,7 @@ def _simulated(campaign: str) -> Path:
 
 
 @cache
-def _generated(campaign: str, knock_alone: bool = False) -> Path:
+def generated(campaign: str, knock_alone: bool = False) -> Path:
     test_share = CAMPAIGNS[campaign].test_share
     changes = QUICK_REPORT | {"[model]": f"[training]\ntest_share = {test_share}\n[model]"}
     if knock_alone:
@@ -161,7 +161,7 @@ def _missed(scores: np.ndarray, knocks: np.ndarray) -> int:
 
 
 def _beside_a_chip(campaign: str) -> dict[str, object]:
-    folder = _generated(campaign, knock_alone=True)
+    folder = generated(campaign, knock_alone=True)
     studies = [folder, *(_later(campaign, number + 1) for number in range(LATER_CAMPAIGNS))]
     answers = pl.concat([_answers(folder, study) for study in studies], how="vertical_relaxed")
     knocks = answers["knock_bar_true"].to_numpy() > LIMIT_BAR
@@ -191,7 +191,7 @@ def knock_beside_a_chip() -> str:
 
 
 def _ca50_in_knock(title: str, trained_on: str) -> dict[str, object]:
-    answers = _answers(_generated(trained_on), _generated("knocking"))
+    answers = _answers(generated(trained_on), generated("knocking"))
     knocking = answers.filter(pl.col("knock_bar_true") > LIMIT_BAR)
     decided = knocking.drop_nulls("ca50")
     errors = (decided["ca50"] - decided["ca50_true"]).abs().to_numpy()

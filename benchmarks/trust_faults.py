@@ -86,6 +86,17 @@ def filtered(kind: str, corner_hz: float, order: int) -> Fault:
     return lambda wave: lfilter(*butter(order, corner_hz, kind, fs=wave.rate_hz), wave.counts)
 
 
+def saturated(share: float) -> Fault:
+    """An amplifier that clips at this share of the typical firing's peak, before some noise."""
+
+    def fault(wave: Wave) -> Floats:
+        peaks = [np.abs(part).max() for part in np.array_split(wave.counts, len(wave.tdcs))]
+        top = share * np.median(peaks)
+        return np.clip(wave.counts, -top, top) + wave.white()
+
+    return fault
+
+
 def noise_below(corner_hz: float | None) -> Fault:
     """As loud as the engine was."""
 

@@ -7,11 +7,20 @@ from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.ir.names import CLASS_INDEX
+from crankwise.trainer.checks.faults import WIDEST_GAIN
+from crankwise.trainer.checks.gain import MOST_DEVIATIONS, widest_harmless_gain
+from crankwise.trainer.features.knock import KNOCK_BAR
 from crankwise.trainer.trained import Trained
 
 RECORDS_A_CLASS = 40
 TRIED_GAINS = (0.5, 0.7, 1.4, 2.0)
 BAND_SHARES = (0.02, 0.98)  # of the signal's power lie below the band's two ends
+
+HEAVY_KNOCK = (
+    "Knock that is far heavier than any in training gets no decision: it clips the ADC, or looks "
+    "unfamiliar. So never advance the burn on a cycle with no decision. Where the signal is "
+    "clipped, unfamiliar or implausible in single cycles, act as on knock."
+)
 
 
 def assumptions_of(trained: Trained) -> list[str]:
@@ -22,6 +31,9 @@ def assumptions_of(trained: Trained) -> list[str]:
         paragraphs.append(_analogue_path(trained, inputs))
         if trained.program.classes and not trained.program.estimates:
             paragraphs.append(_cost_of_gain(trained, inputs))
+        paragraphs.append(_need_for_calibration(trained))
+        if KNOCK_BAR in trained.task.model.estimates:
+            paragraphs.append(HEAVY_KNOCK)
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
@@ -41,6 +53,8 @@ def _trained_ranges(trained: Trained) -> str:
         sentences.append(f"Training ran from {rpm.min()} to {rpm.max()} rpm.")
     for estimate in trained.program.estimates:
         low, high = trained.task.trained_range(estimate.name)
+        if estimate.name == KNOCK_BAR:
+            low = max(low, 0)  # its scale has nothing below
         recorded = trained.examples.real.quantities[estimate.name]
         unit = f" {estimate.value.meaning.unit}".rstrip()
         assert estimate.bound
@@ -78,6 +92,17 @@ def _band_hz(waves: Ints, rates_hz: Floats) -> Floats:
     hertz = rates_hz[:, None] * frequencies[1:]
     ends = np.quantile(hertz.ravel(), BAND_SHARES, weights=shares.ravel(), method="inverted_cdf")
     return np.array([float(f"{end:.2g}") for end in ends])
+
+
+def _need_for_calibration(trained: Trained) -> str:
+    gain = widest_harmless_gain(trained.study.data, trained.program)
+    if gain == WIDEST_GAIN:
+        return ""
+    return (
+        f"Calibrate each sensor's gain, to within {gain:g} times the bench's. This model reads "
+        f"the signal's strength, so past that an estimate moves by over {MOST_DEVIATIONS:g} of "
+        "its deviations. The checks show only a larger error, and only once it has lasted."
+    )
 
 
 def _cost_of_gain(trained: Trained, inputs: dict[str, Ints]) -> str:

@@ -9,7 +9,7 @@ from crankwise.codegen.ir.graph import RPM, SAMPLES
 from crankwise.trainer.augmentation.knock import Copies, choose_copies, high_passed
 from crankwise.trainer.campaign.dataset import Dataset
 from crankwise.trainer.features import FrontEnd, build_front_end
-from crankwise.trainer.features.knock import KNOCK_BAR, Knock
+from crankwise.trainer.features.knock import KNOCK_BAR
 from crankwise.trainer.labelling.columns import COLUMNS
 from crankwise.trainer.labelling.filters import DEG_PER_S_AT_ONE_RPM
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
@@ -22,10 +22,10 @@ BATCH = 500  # records
 
 def knock_copies(data: Dataset, task: Task, cycles: Examples) -> list[Examples]:
     """From the training cycles, where the knock set estimates knock. `cycles` has every row."""
-    knock_sets = [each for each in task.features.feature_sets if isinstance(each, Knock)]
-    if not (task.features.augment and knock_sets and KNOCK_BAR in task.model.estimates):
+    lowest_hz = task.features.lowest_knock_hz
+    if not (task.features.augment and lowest_hz and KNOCK_BAR in task.model.estimates):
         return []
-    corner_hz = CORNER_SHARE * knock_sets[0].lowest_hz
+    corner_hz = CORNER_SHARE * lowest_hz
     knee = COLUMNS[KNOCK_BAR].knee
     assert knee
     front = build_front_end(task.features, data.signal)

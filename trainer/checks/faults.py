@@ -20,7 +20,9 @@ HIGH_PASS_SHARE = 0.9  # of the other filters; a low-pass shows in the landmark 
 DISTORTED_GAIN = -0.3  # at most, of one half of the wave against the other
 INTERFERENCE = (2.5, 20)  # times the record's own level
 RINGING = (0.4, 10)  # times the record's own level
-TOLERATED_GAINS = (0.5, 2.0)  # of another sensor and amplifier
+WIDEST_GAIN = 2.0  # times more or less, of another sensor and amplifier
+WRONG_GAINS = (1.2, 2.5)  # times the tolerated one, where an estimate needs a narrower one
+MUFFLING = (0.5, 1.5)  # a low-pass's corner, times the lowest pitch at which knock is heard
 TOLERATED_TUNING = 0.07  # by which another block's resonances may differ
 
 
@@ -37,6 +39,8 @@ class Scene:
     """Each record's sample at its burn, which stays in place when resonances move."""
     too_early: tuple[float, float] = (0, 0)
     """The first and last sample at which a burn is clearly before the trained range."""
+    tolerated_gain: float = WIDEST_GAIN
+    lowest_knock_hz: float = 0.0
 
     def log_uniform(self, low: float, high: float, count: int) -> Floats:
         """A column of values."""
@@ -142,17 +146,49 @@ def ringing(waves: Floats, scene: Scene) -> Floats:
 
 def other_filter(waves: Floats, scene: Scene) -> Floats:
     """A high-pass that the bench did not have, or the low-pass of a loose sensor."""
-    count, samples = waves.shape
-    length = fft.next_fast_len(samples + samples // 4, real=True)  # with room to die away
-    frequencies = (fft.rfftfreq(length) * scene.rates_hz[:, None]).astype(np.float32)
+    count = len(waves)
+    frequencies = _frequencies_hz(waves, scene)
     orders = scene.rng.integers(1, 3, (count, 1))
     high = _butterworth(frequencies, scene.log_uniform(*HIGH_PASS_HZ, count), orders, high=True)
     low = _butterworth(frequencies, scene.log_uniform(*LOW_PASS_HZ, count), orders, high=False)
     gains = np.where(scene.rng.random((count, 1)) < HIGH_PASS_SHARE, high, low)
     sound = other_sensor(waves, scene)
-    filtered = fft.irfft(fft.rfft(sound, length) * gains, length)[:, :samples]
     # As loud as before, or a sensor of low gain would pass for a filter.
-    return at_unit_level(filtered) * sound.std(axis=1, keepdims=True)
+    return at_unit_level(_filtered(sound, gains)) * sound.std(axis=1, keepdims=True)
+
+
+def muffled(waves: Floats, scene: Scene) -> Floats:
+    """A low-pass that lets the burn through, but too little of the knock."""
+    count = len(waves)
+    corners_hz = scene.lowest_knock_hz * scene.log_uniform(*MUFFLING, count)
+    orders = scene.rng.integers(1, 3, (count, 1))
+    gains = _butterworth(_frequencies_hz(waves, scene), corners_hz, orders, high=False)
+    return _filtered(waves, gains)
+
+
+def low_gain(waves: Floats, scene: Scene) -> Floats:
+    return waves / (scene.tolerated_gain * scene.log_uniform(*WRONG_GAINS, len(waves)))
+
+
+def high_gain(waves: Floats, scene: Scene) -> Floats:
+    return waves * scene.tolerated_gain * scene.log_uniform(*WRONG_GAINS, len(waves))
+
+
+def _padded_length(samples: int) -> int:
+    """With room for a filter to die away."""
+    return fft.next_fast_len(samples + samples // 4, real=True)
+
+
+def _frequencies_hz(waves: Floats, scene: Scene) -> Floats:
+    """At which `_filtered` takes each record's gains."""
+    frequencies = fft.rfftfreq(_padded_length(waves.shape[1]))
+    return (frequencies * scene.rates_hz[:, None]).astype(np.float32)
+
+
+def _filtered(waves: Floats, gains: np.ndarray) -> Floats:
+    samples = waves.shape[1]
+    length = _padded_length(samples)
+    return fft.irfft(fft.rfft(waves, length) * gains, length)[:, :samples]
 
 
 def burn_too_early(waves: Floats, scene: Scene) -> Floats:
@@ -168,7 +204,8 @@ def other_sensor(waves: Floats, scene: Scene) -> Floats:
     tuning = 1 + scene.rng.uniform(-TOLERATED_TUNING, TOLERATED_TUNING, (count, 1))
     burns = scene.burns[:, None].astype(np.float32)
     places = burns + (np.arange(samples, dtype=np.float32) - burns) * tuning.astype(np.float32)
-    return _taken_at(waves, places) * scene.log_uniform(*TOLERATED_GAINS, count)
+    gains = scene.log_uniform(1 / scene.tolerated_gain, scene.tolerated_gain, count)
+    return _taken_at(waves, places) * gains
 
 
 def _taken_at(waves: Floats, places: Floats) -> Floats:

@@ -18,6 +18,10 @@ SOUND = 0
 FOREIGN = 1
 DEFORMED = 2  # as loud as the engine and in its band, but of another waveform
 FILTERED = 3
+TOO_QUIET = 4
+TOO_LOUD = 5
+# A sharp, slow, weak or strong burn can sound like these, so they count only once they last.
+ONLY_IF_LASTING = (FILTERED, TOO_QUIET, TOO_LOUD)
 
 CHANGED_PER_REAL = 20
 FEWEST_CHANGED = 7000
@@ -62,6 +66,9 @@ KINDS = (
     Kind(faults.scrambled, DEFORMED, 0.06),
     Kind(faults.distorted, DEFORMED, 0.08),
     Kind(faults.other_filter, FILTERED, 0.30),
+    Kind(faults.muffled, TOO_QUIET, 0.15),
+    Kind(faults.low_gain, TOO_QUIET, 0.20),
+    Kind(faults.high_gain, TOO_LOUD, 0.20),
 )
 
 
@@ -83,7 +90,7 @@ class ChangedRecords:
 
     by_kind: list[FitExamples]
     by_gain: list[FitExamples]
-    """Real records in the order in which they were recorded, at each of `TRIED_GAINS`."""
+    """Real records in the order in which they were recorded, at each of some tolerated gains."""
     count: int
     """Of which each kind has its share."""
 
@@ -98,10 +105,13 @@ class ChangedRecords:
 class SoundRecords:
     """One cylinder's sound records, real and synthetic, and their features after any change."""
 
-    def __init__(self, subject: Subject, cylinder: int, front: FrontEnd) -> None:
+    def __init__(
+        self, subject: Subject, cylinder: int, front: FrontEnd, tolerated_gain: float
+    ) -> None:
         data = subject.study.data
         self._subject = subject
         self._front = front
+        self.tolerated_gain = tolerated_gain
         self._rng = np.random.default_rng(subject.task.training.seed)
         signal = subject.signal
         span = subject.task.features.span(signal.samples)
@@ -156,7 +166,8 @@ class SoundRecords:
 
     def changed(self, kinds: list[Kind]) -> ChangedRecords:
         by_kind = [self._of_kind(kind) for kind in kinds]
-        by_gain = [self.at_gain(gain, RECORDS_FOR_LASTING) for gain in TRIED_GAINS]
+        gains = np.clip(TRIED_GAINS, 1 / self.tolerated_gain, self.tolerated_gain).tolist()
+        by_gain = [self.at_gain(gain, RECORDS_FOR_LASTING) for gain in gains]
         return ChangedRecords(by_kind, by_gain, self.changed_count)
 
     def _of_kind(self, kind: Kind) -> FitExamples:
@@ -182,7 +193,15 @@ class SoundRecords:
         rates_hz = inputs[RPM][:, 0] * 6 * signal.samples / signal.cycle_deg
         if signal.sample_rate_hz:
             rates_hz = np.full(len(rows), signal.sample_rate_hz)
-        scene = Scene(self._rng, rates_hz, self._loudest, self._burns[rows], self._too_early)
+        scene = Scene(
+            self._rng,
+            rates_hz,
+            self._loudest,
+            self._burns[rows],
+            self._too_early,
+            self.tolerated_gain,
+            self._subject.task.features.lowest_knock_hz,
+        )
         sound = self._waves[rows].astype(np.float32) - signal.counts_at_zero
         waves = faults.on_some_channels(change, sound, scene)
 
@@ -196,7 +215,7 @@ class SoundRecords:
         }
 
 
-def changed_records(subject: Subject, cylinder: int) -> ChangedRecords:
+def changed_records(subject: Subject, cylinder: int, tolerated_gain: float) -> ChangedRecords:
     """With the subject's own features.
 
     Where a study tries several selections, all features are computed once, and each takes its own.
@@ -209,7 +228,7 @@ def changed_records(subject: Subject, cylinder: int) -> ChangedRecords:
     names = tuple(feature.name for feature in front.features)
     columns = np.array([names.index(feature.name) for feature in subject.front.features])
 
-    records = SoundRecords(subject, cylinder, front)
+    records = SoundRecords(subject, cylinder, front, tolerated_gain)
     kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
     upright = records.at_gain(1, RECORDS_FOR_POLARITY).with_columns(columns)
     mirrored = records.at_gain(-1, RECORDS_FOR_POLARITY).with_columns(columns)
@@ -217,7 +236,8 @@ def changed_records(subject: Subject, cylinder: int) -> ChangedRecords:
         kinds = _without_waveforms(kinds)
 
     plan = task.features.before_selection().model_dump_json()
-    key = ("changed records", plan, task.model.estimates, cylinder, names, tuple(kinds))
+    changes = (tolerated_gain, *kinds)
+    key = ("changed records", plan, task.model.estimates, cylinder, names, changes)
     return study.once(key, lambda: records.changed(kinds)).with_columns(columns)
 
 
@@ -255,6 +275,10 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
     if kind.change is faults.other_filter:
         # A filter shifts an estimate without a trace. A class may itself be a change of timbre.
         return bool(subject.task.model.estimates) and records.knows_sample_rates
+    if kind.change in (faults.low_gain, faults.high_gain):
+        return records.tolerated_gain < faults.WIDEST_GAIN
+    if kind.change is faults.muffled:
+        return bool(subject.task.model.estimates and subject.task.features.lowest_knock_hz)
     if kind.change is faults.burn_too_early:
         # Without synthetic burns the estimate would fold back, so such cycles must be refused.
         return SYNTHETIC_QUANTITY in subject.task.model.estimates and not records.has_synthetic

@@ -1,8 +1,8 @@
 """Does this look like this engine? A small network learns to tell its records from faulty ones.
 
-It gives up to three doubts: that the signal is foreign, such as noise or hum; that it is deformed,
-as by reversed wires; and that it has passed another filter. A strong doubt refuses its own cycle,
-and a faint one counts once it has lasted.
+It gives up to five doubts: that the signal is foreign, such as noise or hum; that it is deformed,
+as by reversed wires; that it has passed another filter; that it is too quiet; and that it is too
+loud. A strong doubt refuses its own cycle, and a faint one counts once it has lasted.
 """
 
 import warnings
@@ -27,14 +27,15 @@ from crankwise.codegen.stages.checks import Rule
 from crankwise.codegen.stages.estimate import NAT
 from crankwise.codegen.trimming import trimmed
 from crankwise.trainer.checks.fit_examples import (
-    FILTERED,
     FOREIGN,
+    ONLY_IF_LASTING,
     SOUND,
     ChangedRecords,
     FitExamples,
     changed_records,
     fit_examples,
 )
+from crankwise.trainer.checks.gain import widest_harmless_gain
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
 from crankwise.trainer.checks.lasting import Lasting, odds_of_own_cylinder
 from crankwise.trainer.learning.examples import Examples
@@ -98,13 +99,13 @@ def signal_fit(subject: Subject) -> Guard:
     task = subject.task
     names = tuple(feature.name for feature in subject.program.features)
     plan = task.features.before_selection().model_dump_json()
-    key = ("signal fit", plan, task.model.estimates, names)
-    if subject.signal.summarised:
-        return subject.study.once(key, lambda: _guard(subject))
-    return subject.study.once(key, lambda: _guard_on_bands(subject))
+    tolerated_gain = widest_harmless_gain(subject.study.data, subject.program)
+    key = ("signal fit", plan, task.model.estimates, names, tolerated_gain)
+    make_guard = _guard if subject.signal.summarised else _guard_on_bands
+    return subject.study.once(key, lambda: make_guard(subject, tolerated_gain))
 
 
-def _guard_on_bands(subject: Subject) -> Guard:
+def _guard_on_bands(subject: Subject, tolerated_gain: float) -> Guard:
     """A model of the samples themselves has no features to go by, so the check has its own."""
     study = subject.study
     start, stop = subject.task.features.span(subject.signal.samples)
@@ -119,7 +120,7 @@ def _guard_on_bands(subject: Subject) -> Guard:
     plan = subject.task.features.changed(sets=("bands",), settings={}).with_settings(BANDS)
     bands = study.features.computed(plan)
     trained = bands.cycles[study.data.train & (study.data.refused == 0)]
-    guard = _guard(replace(subject, front=bands.front, selected=trained))
+    guard = _guard(replace(subject, front=bands.front, selected=trained), tolerated_gain)
     if not guard.rules:
         return guard
     zero = subject.signal.counts_at_zero - subject.signal.middle
@@ -133,10 +134,10 @@ def _guard_on_bands(subject: Subject) -> Guard:
     return replace(guard, stages=stages)
 
 
-def _guard(subject: Subject) -> Guard:
+def _guard(subject: Subject, tolerated_gain: float) -> Guard:
     cylinders = np.unique(subject.selected.cylinders).tolist()
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        fitted = {cylinder: _fit(subject, cylinder) for cylinder in cylinders}
+        fitted = {cylinder: _fit(subject, cylinder, tolerated_gain) for cylinder in cylinders}
     caught = np.mean([each.caught for each in fitted.values()])
     if caught < LEAST_CAUGHT:
         note = (
@@ -182,9 +183,9 @@ def _rule(name: str, source: str, limits: Parameter) -> Rule:
     )
 
 
-def _fit(subject: Subject, cylinder: int) -> _Fitted:
+def _fit(subject: Subject, cylinder: int, tolerated_gain: float) -> _Fitted:
     trained = subject.selected[subject.selected.cylinders == cylinder]
-    changed = changed_records(subject, cylinder)
+    changed = changed_records(subject, cylinder, tolerated_gain)
     examples = fit_examples(subject, changed, trained)
     scaler = scaler_by_curve(trained)
     X = np.clip(scaler.transform(examples.features), -FURTHEST, FURTHEST).astype(np.float32)
@@ -203,8 +204,7 @@ def _fit(subject: Subject, cylinder: int) -> _Fitted:
         unseen_doubts = _Doubter(network, priors).doubts(X[is_unseen_sound])
         passes_sound = np.quantile(unseen_doubts, SOUND_SHARE, axis=0)
         limits_for_one = np.clip(passes_sound, LEAST_LIMIT_FOR_ONE, MOST_LIMIT_FOR_ONE)
-    # A sharp or a slow burn can sound filtered, so that doubt counts only once it lasts.
-    limits_for_one[network.classes_[1:] == FILTERED] = MOST_DOUBT
+    limits_for_one[np.isin(network.classes_[1:], ONLY_IF_LASTING)] = MOST_DOUBT
 
     network.set_params(
         warm_start=True, learning_rate_init=LEARNING_RATE / 5, max_iter=POLISHING_EPOCHS

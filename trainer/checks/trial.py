@@ -12,6 +12,7 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.checks import faults
 from crankwise.trainer.checks.faults import Change, Scene
 from crankwise.trainer.checks.fit_examples import is_blind_to_polarity
+from crankwise.trainer.checks.gain import widest_harmless_gain
 from crankwise.trainer.study import Study
 
 TRIED_RUNS = 5
@@ -26,6 +27,12 @@ FAULTS: dict[str, Change] = {
     "noise": faults.noise,
     "hum": faults.hum,
     REVERSED: lambda waves, scene: -waves,
+}
+# Tried where the model bears no more than this, so that they are clearly faults.
+NARROW_GAIN = 1.5
+GAIN_FAULTS: dict[str, Change] = {
+    "half the gain": lambda waves, scene: waves / 2,
+    "twice the gain": lambda waves, scene: waves * 2,
 }
 
 
@@ -55,7 +62,9 @@ def fault_trial(study: Study, program: Program) -> FaultTrial:
         changed = inputs | {SAMPLES: nearest(counts).astype(np.int16).reshape(len(runs), -1)}
         return graph.evaluate(stages, changed, [status, FEATURES], program.calibration, runs)
 
-    outcomes = {name: evaluated(change) for name, change in FAULTS.items()}
+    needs_its_gain = widest_harmless_gain(study.data, program) <= NARROW_GAIN
+    tried = FAULTS | GAIN_FAULTS if needs_its_gain else FAULTS
+    outcomes = {name: evaluated(change) for name, change in tried.items()}
     sound = evaluated(lambda waves, scene: waves)
     if is_blind_to_polarity(sound[FEATURES], outcomes[REVERSED][FEATURES]):
         del outcomes[REVERSED]

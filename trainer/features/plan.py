@@ -12,6 +12,7 @@ from crankwise.trainer.config.loading import sections_with
 from crankwise.trainer.config.section import Plan, explain_value
 from crankwise.trainer.features.channel import Span
 from crankwise.trainer.features.feature_set import FEATURE_SETS, FeatureSet
+from crankwise.trainer.features.knock import Knock
 
 COMBUSTION_WINDOW_DEG = (-10.0, 50.0)  # the HCCI paper's
 SET_FOR_CA50 = "phasing"
@@ -46,6 +47,12 @@ class FeaturePlan(Plan):
     @property
     def needs_signal(self) -> bool:
         return any(FEATURE_SETS[name].needs_signal for name in self.sets)
+
+    @property
+    def lowest_knock_hz(self) -> float:
+        """Where the bands of the knock set begin, or 0 without that set."""
+        knock_sets = [each for each in self.feature_sets if isinstance(each, Knock)]
+        return knock_sets[0].lowest_hz if knock_sets else 0.0
 
     def window(self, samples: int) -> Span:
         """The samples of a record whose angles lie in `window_deg`, end excluded."""

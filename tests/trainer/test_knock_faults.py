@@ -1,0 +1,87 @@
+"""A sensor that would hide knock gets no decision, on simulated runs that training never saw."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from crankwise.codegen import Program
+from crankwise.codegen.ir.status import Status
+from crankwise.codegen.stages.gain import UNIT_GAIN
+from crankwise.project import Project
+from crankwise.sim.engines.hcci import Hcci
+from crankwise.sim.engines.recipe import write_recipe
+from support import edit
+
+ENGINE = Hcci(runs=20, cycles=20, knock=0.3)
+RUNS = 6
+CYCLES = 40
+SETTLED = np.tile(np.arange(CYCLES) >= 24, RUNS)
+CHOSEN = (
+    "knock_frames = 1\nknock_window_deg = [-5, 55]\nknock_band_hz = [4000, 14700]\nknock_bands = 16"
+)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("knock")
+    config = write_recipe(ENGINE, folder)
+    edit(config, 'set = ["phasing", "knock"]', f'set = "knock"\n{CHOSEN}')
+    edit(config, 'classes = ["normal", "late", "very_late"]\nca50_limits_deg = [12, 20]\n', "")
+    summary = Project.open(config).train(jobs=1).summary
+    return Program.load(folder / "build/model.json"), summary
+
+
+@pytest.fixture(scope="module")
+def decided(trained):
+    """The share of the settled cycles that get a verdict, after a change to each run's signal."""
+    program, _ = trained
+    runs = list(replace(ENGINE, runs=RUNS, cycles=CYCLES, campaign=1).simulate())
+    rpm = np.concatenate([run.truth["rpm"] for run in runs]).round().astype(int)
+
+    def share(change, calibration=None):
+        waves = [
+            change(run.channels["vibration [m/s^2]"], 60 * run.truth["rpm"].mean()) for run in runs
+        ]
+        counts = program.signal.counts(np.reshape(waves, (RUNS * CYCLES, -1, 1)))
+        inputs = {"samples": counts, "rpm": rpm[:, None]}
+        result = program.run(inputs, calibration, runs=np.repeat(range(RUNS), CYCLES))
+        return np.mean(result["status"][SETTLED] == Status.OK)
+
+    return share
+
+
+@pytest.mark.parametrize("gain", [0.9, 1.0, 1.1])
+def test_a_sound_sensor_keeps_its_verdicts(decided, gain):
+    assert decided(lambda wave, rate_hz: gain * wave) > 0.97
+
+
+@pytest.mark.parametrize("gain", [0.5, 2.0])
+def test_a_wrong_gain_is_refused_until_it_is_calibrated(decided, gain):
+    def amplified(wave, rate_hz):
+        return gain * wave
+
+    assert decided(amplified) < 0.05
+    assert decided(amplified, {"gain": (round(UNIT_GAIN / gain),)}) > 0.9
+
+
+@pytest.mark.parametrize(("corner_hz", "order"), [(5000, 1), (8000, 2), (7000, 4)])
+def test_a_muffled_sensor_is_refused(decided, corner_hz, order):
+    def muffled(wave, rate_hz):
+        return signal.lfilter(*signal.butter(order, corner_hz, fs=rate_hz), wave)
+
+    assert decided(muffled) < 0.05
+
+
+def test_training_tries_the_gain_and_the_guide_asks_for_it(trained):
+    program, summary = trained
+    assert summary["faults_passed"]["half the gain"] < 0.05
+    guide = " ".join(program.assumptions)
+    assert "to within 1.2 times the bench's" in guide and "act as on knock" in guide
+    assert "knock_bar is 0 to" in guide
+
+
+def test_ca50_alone_needs_no_exact_gain(demo):
+    program = Program.load(demo[0] / "build/model.json")
+    assert "Calibrate each sensor's gain" not in " ".join(program.assumptions)
