@@ -100,7 +100,7 @@ def _note_on_set_aside(reasons: list[str]) -> list[str]:
         return []
     return [
         f"{len(reasons)} of the firmware's verdicts are set aside, mostly since {mode(reasons)}. "
-        "That shows in the whole recording; an ECU would have given them."
+        "An ECU, which sees only its own window, would have given them."
     ]
 
 

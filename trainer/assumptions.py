@@ -8,7 +8,7 @@ from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
 from crankwise.codegen.ir.names import CLASS_INDEX
 from crankwise.trainer.checks.faults import WIDEST_GAIN
-from crankwise.trainer.checks.gain import MOST_DEVIATIONS, widest_harmless_gain
+from crankwise.trainer.checks.gain import MOST_DEVIATIONS
 from crankwise.trainer.features.knock import KNOCK_BAR
 from crankwise.trainer.trained import Trained
 
@@ -17,7 +17,7 @@ TRIED_GAINS = (0.5, 0.7, 1.4, 2.0)
 BAND_SHARES = (0.02, 0.98)  # of the signal's power lie below the band's two ends
 
 HEAVY_KNOCK = (
-    "Knock that is far heavier than any in training gets no decision: it clips the ADC, or looks "
+    "Knock that is far heavier than in training may get no decision: it clips the ADC, or looks "
     "unfamiliar. So never advance the burn on a cycle with no decision. Where the signal is "
     "clipped, unfamiliar or implausible in single cycles, act as on knock."
 )
@@ -32,7 +32,7 @@ def assumptions_of(trained: Trained) -> list[str]:
         if trained.program.classes and not trained.program.estimates:
             paragraphs.append(_cost_of_gain(trained, inputs))
         paragraphs.append(_need_for_calibration(trained))
-        if KNOCK_BAR in trained.task.model.estimates:
+        if KNOCK_BAR in trained.task.model.estimates and trained.program.checks:
             paragraphs.append(HEAVY_KNOCK)
     return [paragraph for paragraph in paragraphs if paragraph]
 
@@ -95,13 +95,13 @@ def _band_hz(waves: Ints, rates_hz: Floats) -> Floats:
 
 
 def _need_for_calibration(trained: Trained) -> str:
-    gain = widest_harmless_gain(trained.study.data, trained.program)
+    gain = trained.tolerated_gain
     if gain == WIDEST_GAIN:
         return ""
     return (
-        f"Calibrate each sensor's gain, to within {gain:g} times the bench's. This model reads "
-        f"the signal's strength, so past that an estimate moves by over {MOST_DEVIATIONS:g} of "
-        "its deviations. The checks show only a larger error, and only once it has lasted."
+        f"Calibrate each sensor's gain, to between {1 / gain:.2f} and {gain:g} times the bench's. "
+        f"Past that, an estimate moves by about {MOST_DEVIATIONS:g} of its deviations or more, "
+        "and the status can still be OK."
     )
 
 

@@ -24,7 +24,7 @@ def results_of(trained: Trained) -> dict[str, Any]:
     study = trained.study
     data = study.data
     test = _test(trained)
-    trial = fault_trial(study, trained.program)
+    trial = fault_trial(study, trained.program, trained.tolerated_gain)
     results: dict[str, Any] = {
         "simulated": study.plans.simulated,
         "records": "windows" if data.signal.sample_rate_hz else "cycles",

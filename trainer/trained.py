@@ -12,6 +12,7 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.assembly import assemble
 from crankwise.trainer.campaign.truth import answers_of, program_scores
 from crankwise.trainer.checks import Subject, run_on_every_cycle, with_checks
+from crankwise.trainer.checks.gain import tolerated_gain_of
 from crankwise.trainer.features import FrontEnd, build_front_end
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
 from crankwise.trainer.learning.fitting import Model, Preparation, by_cylinder, fit
@@ -39,6 +40,8 @@ class Trained:
     """What the program gives, with its checks and their history."""
     float_classes: Ints
     """The floating-point model's verdicts, or NO_CLASS."""
+    tolerated_gain: float
+    """How many times more or less than the bench's gain its estimates bear."""
     notes: list[str]
     search: Search | None = None
     merits_by_kind: dict[str, float] = field(default_factory=dict)
@@ -137,10 +140,11 @@ def fit_program(study: Study, task: Task, examples: Examples | None = None) -> T
         examples = study.training_examples(task)
     fitted = _fitted(study, task, examples)
     program = fitted.program
+    tolerated_gain = tolerated_gain_of(study.data, program)
     notes: list[str] = []
     if study.plans.checks:
         selected = examples.with_columns(fitted.preparation.columns)
-        subject = Subject(study, task, program, fitted.front, selected, examples)
+        subject = Subject(study, task, program, fitted.front, selected, examples, tolerated_gain)
         program, notes = with_checks(subject)
     program = with_misfire_monitor(program)
 
@@ -148,7 +152,9 @@ def fit_program(study: Study, task: Task, examples: Examples | None = None) -> T
     inputs = fitted.inputs(cycles)
     result = run_on_every_cycle(study, program, inputs)
     float_classes = fitted.float_classes(cycles) if task.classes else np.full(len(cycles), NO_CLASS)
-    return Trained(study, task, program, examples, inputs, result, float_classes, notes)
+    return Trained(
+        study, task, program, examples, inputs, result, float_classes, tolerated_gain, notes
+    )
 
 
 def scores_without_checks(

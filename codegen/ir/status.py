@@ -61,7 +61,7 @@ class Status(IntEnum):
     UNFAMILIAR_SIGNAL = (
         17,
         "the signal does not look like this engine",
-        "Hold. If it lasts, go open loop. Check the wiring, its polarity and gain, and the cam.",
+        "Hold. If it lasts, go open loop. Check the wiring, polarity, gain and cam signal.",
     )
     LANDMARK_MISSING = (
         18,

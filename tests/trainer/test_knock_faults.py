@@ -12,6 +12,7 @@ from crankwise.codegen.stages.gain import UNIT_GAIN
 from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
+from crankwise.trainer.checks.gain import _deviations_moved
 from support import edit
 
 ENGINE = Hcci(runs=20, cycles=20, knock=0.3)
@@ -76,12 +77,20 @@ def test_a_muffled_sensor_is_refused(decided, corner_hz, order):
 
 def test_training_tries_the_gain_and_the_guide_asks_for_it(trained):
     program, summary = trained
-    assert summary["faults_passed"]["half the gain"] < 0.05
+    assert summary["faults_passed"]["too low a gain"] < 0.05
     guide = " ".join(program.assumptions)
-    assert "to within 1.2 times the bench's" in guide and "act as on knock" in guide
+    assert "between 0.83 and 1.2 times the bench's" in guide and "act as on knock" in guide
     assert "knock_bar is 0 to" in guide
 
 
 def test_ca50_alone_needs_no_exact_gain(demo):
     program = Program.load(demo[0] / "build/model.json")
     assert "Calibrate each sensor's gain" not in " ".join(program.assumptions)
+
+
+def test_a_cycle_that_turns_into_a_misfire_has_not_moved_its_estimate(demo):
+    (ca50,) = Program.load(demo[0] / "build/model.json").estimates
+    value = ca50.value.model_copy(update={"absent": -32768})
+    usual = {"ca50_centideg": np.array([500, 500]), "ca50_sd_centideg": np.array([50, 50])}
+    other = {"ca50_centideg": np.array([600, -32768])}
+    assert _deviations_moved(replace(ca50, value=value), usual, [other]) == pytest.approx(2)

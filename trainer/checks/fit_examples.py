@@ -105,13 +105,10 @@ class ChangedRecords:
 class SoundRecords:
     """One cylinder's sound records, real and synthetic, and their features after any change."""
 
-    def __init__(
-        self, subject: Subject, cylinder: int, front: FrontEnd, tolerated_gain: float
-    ) -> None:
+    def __init__(self, subject: Subject, cylinder: int, front: FrontEnd) -> None:
         data = subject.study.data
         self._subject = subject
         self._front = front
-        self.tolerated_gain = tolerated_gain
         self._rng = np.random.default_rng(subject.task.training.seed)
         signal = subject.signal
         span = subject.task.features.span(signal.samples)
@@ -166,7 +163,8 @@ class SoundRecords:
 
     def changed(self, kinds: list[Kind]) -> ChangedRecords:
         by_kind = [self._of_kind(kind) for kind in kinds]
-        gains = np.clip(TRIED_GAINS, 1 / self.tolerated_gain, self.tolerated_gain).tolist()
+        tolerated = self._subject.tolerated_gain
+        gains = np.clip(TRIED_GAINS, 1 / tolerated, tolerated).tolist()
         by_gain = [self.at_gain(gain, RECORDS_FOR_LASTING) for gain in gains]
         return ChangedRecords(by_kind, by_gain, self.changed_count)
 
@@ -199,8 +197,8 @@ class SoundRecords:
             self._loudest,
             self._burns[rows],
             self._too_early,
-            self.tolerated_gain,
-            self._subject.task.features.lowest_knock_hz,
+            tolerated_gain=self._subject.tolerated_gain,
+            lowest_knock_hz=self._subject.task.features.lowest_knock_hz,
         )
         sound = self._waves[rows].astype(np.float32) - signal.counts_at_zero
         waves = faults.on_some_channels(change, sound, scene)
@@ -215,7 +213,7 @@ class SoundRecords:
         }
 
 
-def changed_records(subject: Subject, cylinder: int, tolerated_gain: float) -> ChangedRecords:
+def changed_records(subject: Subject, cylinder: int) -> ChangedRecords:
     """With the subject's own features.
 
     Where a study tries several selections, all features are computed once, and each takes its own.
@@ -228,7 +226,7 @@ def changed_records(subject: Subject, cylinder: int, tolerated_gain: float) -> C
     names = tuple(feature.name for feature in front.features)
     columns = np.array([names.index(feature.name) for feature in subject.front.features])
 
-    records = SoundRecords(subject, cylinder, front, tolerated_gain)
+    records = SoundRecords(subject, cylinder, front)
     kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
     upright = records.at_gain(1, RECORDS_FOR_POLARITY).with_columns(columns)
     mirrored = records.at_gain(-1, RECORDS_FOR_POLARITY).with_columns(columns)
@@ -236,7 +234,7 @@ def changed_records(subject: Subject, cylinder: int, tolerated_gain: float) -> C
         kinds = _without_waveforms(kinds)
 
     plan = task.features.before_selection().model_dump_json()
-    changes = (tolerated_gain, *kinds)
+    changes = (subject.tolerated_gain, *kinds)
     key = ("changed records", plan, task.model.estimates, cylinder, names, changes)
     return study.once(key, lambda: records.changed(kinds)).with_columns(columns)
 
@@ -276,7 +274,7 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
         # A filter shifts an estimate without a trace. A class may itself be a change of timbre.
         return bool(subject.task.model.estimates) and records.knows_sample_rates
     if kind.change in (faults.low_gain, faults.high_gain):
-        return records.tolerated_gain < faults.WIDEST_GAIN
+        return subject.tolerated_gain < faults.WIDEST_GAIN
     if kind.change is faults.muffled:
         return bool(subject.task.model.estimates and subject.task.features.lowest_knock_hz)
     if kind.change is faults.burn_too_early:

@@ -28,6 +28,8 @@ class Subject:
     """The training examples with the program's own features, synthetic ones included."""
     examples: Examples
     """The same before any selection of features."""
+    tolerated_gain: float
+    """How many times more or less than the bench's gain its estimates bear."""
 
     @property
     def signal(self) -> Signal:

@@ -35,7 +35,6 @@ from crankwise.trainer.checks.fit_examples import (
     changed_records,
     fit_examples,
 )
-from crankwise.trainer.checks.gain import widest_harmless_gain
 from crankwise.trainer.checks.guard import Guard, Subject, limit_parameter
 from crankwise.trainer.checks.lasting import Lasting, odds_of_own_cylinder
 from crankwise.trainer.learning.examples import Examples
@@ -99,13 +98,13 @@ def signal_fit(subject: Subject) -> Guard:
     task = subject.task
     names = tuple(feature.name for feature in subject.program.features)
     plan = task.features.before_selection().model_dump_json()
-    tolerated_gain = widest_harmless_gain(subject.study.data, subject.program)
-    key = ("signal fit", plan, task.model.estimates, names, tolerated_gain)
-    make_guard = _guard if subject.signal.summarised else _guard_on_bands
-    return subject.study.once(key, lambda: make_guard(subject, tolerated_gain))
+    key = ("signal fit", plan, task.model.estimates, names, subject.tolerated_gain)
+    if subject.signal.summarised:
+        return subject.study.once(key, lambda: _guard(subject))
+    return subject.study.once(key, lambda: _guard_on_bands(subject))
 
 
-def _guard_on_bands(subject: Subject, tolerated_gain: float) -> Guard:
+def _guard_on_bands(subject: Subject) -> Guard:
     """A model of the samples themselves has no features to go by, so the check has its own."""
     study = subject.study
     start, stop = subject.task.features.span(subject.signal.samples)
@@ -120,7 +119,7 @@ def _guard_on_bands(subject: Subject, tolerated_gain: float) -> Guard:
     plan = subject.task.features.changed(sets=("bands",), settings={}).with_settings(BANDS)
     bands = study.features.computed(plan)
     trained = bands.cycles[study.data.train & (study.data.refused == 0)]
-    guard = _guard(replace(subject, front=bands.front, selected=trained), tolerated_gain)
+    guard = _guard(replace(subject, front=bands.front, selected=trained))
     if not guard.rules:
         return guard
     zero = subject.signal.counts_at_zero - subject.signal.middle
@@ -134,10 +133,10 @@ def _guard_on_bands(subject: Subject, tolerated_gain: float) -> Guard:
     return replace(guard, stages=stages)
 
 
-def _guard(subject: Subject, tolerated_gain: float) -> Guard:
+def _guard(subject: Subject) -> Guard:
     cylinders = np.unique(subject.selected.cylinders).tolist()
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        fitted = {cylinder: _fit(subject, cylinder, tolerated_gain) for cylinder in cylinders}
+        fitted = {cylinder: _fit(subject, cylinder) for cylinder in cylinders}
     caught = np.mean([each.caught for each in fitted.values()])
     if caught < LEAST_CAUGHT:
         note = (
@@ -183,9 +182,9 @@ def _rule(name: str, source: str, limits: Parameter) -> Rule:
     )
 
 
-def _fit(subject: Subject, cylinder: int, tolerated_gain: float) -> _Fitted:
+def _fit(subject: Subject, cylinder: int) -> _Fitted:
     trained = subject.selected[subject.selected.cylinders == cylinder]
-    changed = changed_records(subject, cylinder, tolerated_gain)
+    changed = changed_records(subject, cylinder)
     examples = fit_examples(subject, changed, trained)
     scaler = scaler_by_curve(trained)
     X = np.clip(scaler.transform(examples.features), -FURTHEST, FURTHEST).astype(np.float32)

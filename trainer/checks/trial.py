@@ -12,7 +12,6 @@ from crankwise.codegen.program import Program
 from crankwise.trainer.checks import faults
 from crankwise.trainer.checks.faults import Change, Scene
 from crankwise.trainer.checks.fit_examples import is_blind_to_polarity
-from crankwise.trainer.checks.gain import widest_harmless_gain
 from crankwise.trainer.study import Study
 
 TRIED_RUNS = 5
@@ -28,12 +27,7 @@ FAULTS: dict[str, Change] = {
     "hum": faults.hum,
     REVERSED: lambda waves, scene: -waves,
 }
-# Tried where the model bears no more than this, so that they are clearly faults.
-NARROW_GAIN = 1.5
-GAIN_FAULTS: dict[str, Change] = {
-    "half the gain": lambda waves, scene: waves / 2,
-    "twice the gain": lambda waves, scene: waves * 2,
-}
+CLEARLY_WRONG_GAIN = 1.7  # times the tolerated one
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,7 @@ class FaultTrial:
     failures: list[str] = field(default_factory=list)
 
 
-def fault_trial(study: Study, program: Program) -> FaultTrial:
+def fault_trial(study: Study, program: Program, tolerated_gain: float) -> FaultTrial:
     """Inject each fault into every channel of some training runs."""
     signal = program.signal
     if not (signal and signal.channels and program.checks):
@@ -62,8 +56,7 @@ def fault_trial(study: Study, program: Program) -> FaultTrial:
         changed = inputs | {SAMPLES: nearest(counts).astype(np.int16).reshape(len(runs), -1)}
         return graph.evaluate(stages, changed, [status, FEATURES], program.calibration, runs)
 
-    needs_its_gain = widest_harmless_gain(study.data, program) <= NARROW_GAIN
-    tried = FAULTS | GAIN_FAULTS if needs_its_gain else FAULTS
+    tried = FAULTS | _gain_faults(tolerated_gain)
     outcomes = {name: evaluated(change) for name, change in tried.items()}
     sound = evaluated(lambda waves, scene: waves)
     if is_blind_to_polarity(sound[FEATURES], outcomes[REVERSED][FEATURES]):
@@ -72,6 +65,16 @@ def fault_trial(study: Study, program: Program) -> FaultTrial:
         name: float(np.mean(each[status][is_counted] == 0)) for name, each in outcomes.items()
     }
     return FaultTrial(passed, _notes(passed), _failures(passed))
+
+
+def _gain_faults(tolerated_gain: float) -> dict[str, Change]:
+    if tolerated_gain == faults.WIDEST_GAIN:
+        return {}
+    factor = CLEARLY_WRONG_GAIN * tolerated_gain
+    return {
+        "too low a gain": lambda waves, scene: waves / factor,
+        "too high a gain": lambda waves, scene: waves * factor,
+    }
 
 
 def _sequences(study: Study) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
