@@ -26,30 +26,28 @@ LATER_CAMPAIGNS = 2
 
 class Campaign(NamedTuple):
     engine: Production
-    test_share: float
+    test_share: float = 0.33
 
+
+ONE_CYLINDER = Production(runs=200, cycles=40, knock=0.3)
+# One valve strikes 30 degrees after each firing TDC.
+FOUR_CYLINDERS = Production(runs=75, cycles=36, knock=0.3, cylinders=4, seed=32)
+# Three valves of other cylinders strike within 12 degrees of each firing TDC.
+FIVE_CYLINDERS = Production(runs=75, cycles=36, knock=0.3, cylinders=5)
+# Each seed has other paths from the cylinders to the sensor, and some suit a chip better.
+FIVE_OTHER_CYLINDERS = replace(FIVE_CYLINDERS, runs=60, cycles=30, seed=12)
+FIVE_UNSEEN_CYLINDERS = replace(FIVE_CYLINDERS, seed=31)
+KNOCKING = replace(ONE_CYLINDER, runs=48)
+NEVER_KNOCKING = Production(runs=32, cycles=30, block=KNOCK_SENSOR, seed=1)
 
 CAMPAIGNS = {
-    "one-cylinder": Campaign(Production(runs=200, cycles=40, knock=0.3), test_share=0.5),
-    # Here three valves of other cylinders strike within 12 degrees of each firing TDC.
-    "five-cylinders": Campaign(
-        Production(runs=75, cycles=36, knock=0.3, cylinders=5), test_share=0.33
-    ),
-    # Each seed has other paths from the cylinders to the sensor, and some suit a chip better.
-    "five-other-cylinders": Campaign(
-        Production(runs=60, cycles=30, knock=0.3, cylinders=5, seed=12), test_share=0.33
-    ),
-    "five-unseen-cylinders": Campaign(
-        Production(runs=75, cycles=36, knock=0.3, cylinders=5, seed=31), test_share=0.33
-    ),
-    # Here one valve strikes 30 degrees after each firing TDC.
-    "four-cylinders": Campaign(
-        Production(runs=75, cycles=36, knock=0.3, cylinders=4, seed=32), test_share=0.33
-    ),
-    "knocking": Campaign(Production(runs=48, cycles=40, knock=0.3), test_share=0.33),
-    "never-knocking": Campaign(
-        Production(runs=32, cycles=30, block=KNOCK_SENSOR, seed=1), test_share=0.33
-    ),
+    "one-cylinder": Campaign(ONE_CYLINDER, test_share=0.5),
+    "five-cylinders": Campaign(FIVE_CYLINDERS),
+    "five-other-cylinders": Campaign(FIVE_OTHER_CYLINDERS),
+    "five-unseen-cylinders": Campaign(FIVE_UNSEEN_CYLINDERS),
+    "four-cylinders": Campaign(FOUR_CYLINDERS),
+    "knocking": Campaign(KNOCKING),
+    "never-knocking": Campaign(NEVER_KNOCKING),
 }
 BESIDE_A_CHIP = (
     "one-cylinder",

@@ -91,7 +91,7 @@ def hidden_knock() -> str:
     columns = []
     for firmware in FIRMWARES.values():
         columns.append([_cell(firmware, case) for case in CASES.values()])
-        _unseen.cache_clear()  # they take a gigabyte
+        _unseen.cache_clear()  # the next firmware has other runs
     headings = ["Simulated: knock hidden (cycles decided), %", *FIRMWARES]
     return markdown(headings, zip(CASES, *columns, strict=True))
 

@@ -40,7 +40,9 @@ class Scene:
     too_early: tuple[float, float] = (0, 0)
     """The first and last sample at which a burn is clearly before the trained range."""
     tolerated_gain: float = WIDEST_GAIN
+    """How many times more or less than the bench's gain is no fault."""
     lowest_knock_hz: float = 0.0
+    """Where the bands of the knock set begin, or 0 without that set."""
 
     def log_uniform(self, low: float, high: float, count: int) -> Floats:
         """A column of values."""

@@ -50,9 +50,12 @@ BLIND_LARGEST_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Kind:
+    """One way to change a sound record, and what the check is to call the result."""
+
     change: Change
     label: int
     share: float
+    """How many such records are made, as a share of `ChangedRecords.count`."""
 
 
 KINDS = (

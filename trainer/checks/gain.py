@@ -3,7 +3,6 @@
 import numpy as np
 
 from crankwise.codegen.fixed import Ints
-from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.fields import Estimate
 from crankwise.codegen.program import Program
 from crankwise.codegen.stages.gain import UNIT_GAIN
@@ -21,19 +20,19 @@ Fields = dict[str, Ints]
 
 
 def tolerated_gain_of(data: Dataset, program: Program) -> float:
-    """Times more or less than the bench's. CA50 has no say, since the waveform's shape gives it."""
+    """Times more or less than the bench's, for a program that has no checks yet.
+
+    CA50 has no say, since the waveform's shape gives it.
+    """
     estimates = [each for each in program.estimates if each.name != SYNTHETIC_QUANTITY]
     channels = len(data.signal.channels)
     if not (estimates and channels):
         return WIDEST_GAIN
     inputs = data.records.inputs(data.training_sample(TRIED_RECORDS))
-    names = [output.stage for output in program.outputs]
-    stages = graph.needed(program.stages, names)
 
     def fields_at(gain: float) -> Fields:
-        calibration = {**program.calibration, GAIN: (round(gain * UNIT_GAIN),) * channels}
-        values = graph.evaluate(stages, inputs, names, calibration)
-        return {each.field: values[each.stage][:, each.index] for each in program.outputs}
+        gains = (round(gain * UNIT_GAIN),) * channels
+        return program.run(inputs, {GAIN: gains})
 
     usual = fields_at(1)
     others = [fields_at(1 / WIDEST_GAIN), fields_at(WIDEST_GAIN)]
