@@ -9,10 +9,18 @@ import polars as pl
 from benchmarks.common import ROOT, WORK, MissingData, markdown
 from crankwise.codegen.errors import InputError
 from crankwise.project import Project
-from tests.pressures import ANGLES, CRANK_ENGINE, Cylinder, fair_cylinder, labelled, ringing
+from tests.pressures import (
+    ANGLES,
+    CRANK_ENGINE,
+    Cylinder,
+    fair_cylinder,
+    fair_diesel,
+    labelled,
+    ringing,
+)
 
 TDC_ENGINES = 200
-# The method was developed on the engines of seeds 2 to 4, and never on these.
+# The method was developed on engines of other seeds, and never on these.
 KNOWN_ANSWERS_SEED = 5
 KNOWN_ANSWERS_ENGINES = 1000
 NOISE_BAR = 0.02
@@ -82,16 +90,16 @@ def _errors(cylinder: Cylinder, rng: np.random.Generator) -> list[float]:
 
 
 def known_answers() -> str:
-    rng = np.random.default_rng(KNOWN_ANSWERS_SEED)
-    errors = np.abs([_errors(fair_cylinder(rng), rng) for _ in range(KNOWN_ANSWERS_ENGINES)])
-    rows = []
-    for title, percentile in (("Median", 50), ("99 % within", 99), ("Largest", 100)):
-        sizes = np.percentile(errors, percentile, axis=0)
-        rows.append([title, *(f"{size:.2g}" for size in sizes)])
     aims = list(AIMS.values())
-    rows.append(["Aim", *aims])
-    rows.append(["Engines past the aim", *np.sum(errors > aims, axis=0)])
-    return markdown(["Error", *AIMS], rows)
+    rows = [["Any", "Aim", *aims]]
+    for burn, random_engine in (("Single", fair_cylinder), ("Diesel", fair_diesel)):
+        rng = np.random.default_rng(KNOWN_ANSWERS_SEED)
+        errors = np.abs([_errors(random_engine(rng), rng) for _ in range(KNOWN_ANSWERS_ENGINES)])
+        for title, percentile in (("Median", 50), ("99 % within", 99), ("Largest", 100)):
+            sizes = np.percentile(errors, percentile, axis=0)
+            rows.append([burn, title, *(f"{size:.2g}" for size in sizes)])
+        rows.append([burn, "Engines past the aim", *np.sum(errors > aims, axis=0)])
+    return markdown(["Burn", "Error", *AIMS], rows)
 
 
 def _tdc_outcomes(error_deg: float) -> list[str]:

@@ -12,6 +12,7 @@ from crankwise.trainer.sources import sources_of_arrays
 
 ANGLES = np.arange(3600) * 0.2 - 360
 FINE_ANGLES = np.arange(7200) * 0.1 - 360
+SPIKE_LEAD = 0.35  # of the main burn's duration, before its CA50
 CRANK_ENGINE = """
 [engine]
 bore_mm = 68
@@ -48,6 +49,9 @@ class Cylinder:
     """The heat that the burn releases, over the swept volume."""
     ca50: float = 9.0
     duration_deg: float = 45.0
+    premixed_share: float = 0.0
+    """Of the fuel, which burns in a spike as the main burn gets going, like a diesel's."""
+    premixed_ms: float = 1.0
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -65,10 +69,13 @@ class Cylinder:
         return np.pi / 4 * self.bore_mm**2 * self.stroke_mm / 1000
 
     def burnt(self, angles):
-        """A Wiebe function."""
+        """Two Wiebe functions. `ca50` and `duration_deg` are those of the main one."""
         halfway = (np.log(2) / 5) ** (1 / 3)
-        progress = np.maximum((angles - self.ca50) / self.duration_deg + halfway, 0)
-        return 1 - np.exp(-5 * progress**3)
+        main = _wiebe((angles - self.ca50) / self.duration_deg + halfway)
+        spike_starts_deg = self.ca50 - SPIKE_LEAD * self.duration_deg
+        spike_deg = 6 * self.rpm * self.premixed_ms / 1000
+        premixed = _wiebe((angles - spike_starts_deg) / spike_deg)
+        return (1 - self.premixed_share) * main + self.premixed_share * premixed
 
     def pressure(self, angles=ANGLES):
         """One cycle in bar, at even steps from -360°."""
@@ -119,6 +126,10 @@ class Cylinder:
         return pressure
 
 
+def _wiebe(progress):
+    return 1 - np.exp(-5 * np.maximum(progress, 0) ** 3)
+
+
 def ringing(cylinder, hertz, amplitude_bar=2.0, start_deg=12.0, angles=FINE_ANGLES):
     """Knock that starts suddenly, and fades in a millisecond."""
     seconds = np.maximum(angles - start_deg, 0) / (6 * cylinder.rpm)
@@ -154,3 +165,9 @@ def fair_cylinder(rng):
         ca50=rng.uniform(-5, 30),
         duration_deg=rng.uniform(15, 75),
     )
+
+
+def fair_diesel(rng):
+    """Such an engine, whose burn starts with a premixed spike."""
+    cylinder = fair_cylinder(rng)
+    return cylinder.but(premixed_share=rng.uniform(0.05, 0.4), premixed_ms=rng.uniform(1, 2))

@@ -58,6 +58,29 @@ def test_a_sudden_onset_does_not_bend_a_slow_late_burn(start_deg):
     assert found["max_rise_bar_deg"] == pytest.approx(np.diff(pressure).max() / 0.1, rel=0.1)
 
 
+@pytest.mark.parametrize("step_deg", [0.1, 1.0])
+@pytest.mark.parametrize(
+    "burn",
+    [
+        {"ca50": 14, "duration_deg": 50, "premixed_share": 0.3},
+        {"ca50": 22, "duration_deg": 40, "premixed_share": 0.15},
+    ],
+)
+def test_a_shoulder_or_a_second_hump_does_not_move_the_peak(burn, step_deg):
+    diesel = Cylinder(rpm=1200, compression_ratio=16, **burn)
+    pressure = diesel.pressure(FINE_ANGLES)
+    recorded = slice(None, None, round(step_deg / 0.1))
+    found = figures(diesel, pressure[recorded], FINE_ANGLES[recorded])
+    assert found["peak_deg"] == pytest.approx(FINE_ANGLES[pressure.argmax()], abs=0.3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_peak_is_found_between_the_teeth_of_a_wheel():
+    pressure = ENGINE.pressure(FINE_ANGLES)
+    found = figures(ENGINE, pressure[::60], FINE_ANGLES[::60])
+    assert found["peak_deg"] == pytest.approx(FINE_ANGLES[pressure.argmax()], abs=0.3)
+
+
 def test_a_burn_of_under_a_millisecond_keeps_its_slope_in_a_wide_bore():
     cylinder = Cylinder(rpm=3800, bore_mm=122, ca50=20, duration_deg=16)
     pressure = cylinder.pressure(FINE_ANGLES)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from crankwise.codegen.fixed import Floats
 from crankwise.trainer.labelling import combustion, filters
 from crankwise.trainer.labelling.burn import find_burn
 from crankwise.trainer.labelling.columns import COLUMNS
+from crankwise.trainer.labelling.peak import peak_deg
 from crankwise.trainer.labelling.plan import PressurePlan
 
 # The columns that come from the pressure: all but the speed.
@@ -21,12 +21,6 @@ KNOCK_WINDOW_DEG = (-40.0, 70.0)
 # The steepest rise and the peak lie in here, clear of the valves' noise. It reaches well beyond
 # the knock window, so that the filters have settled there.
 NEAR_TDC_DEG = (-90.0, 110.0)
-# The angle of the peak comes from a polynomial through the samples within this share of its height.
-PEAK_TOP_SHARE = 0.15
-PEAK_TOP_REACH_DEG = 14.0
-PEAK_DEGREE = 4  # a cubic cannot follow a top that a late burn makes lopsided
-LEAST_HALF_WIDTH = 2  # samples, which just determine that polynomial
-PEAK_TRIALS = np.linspace(-0.5, 0.5, 501)  # where its top is sought, in half widths
 
 
 @dataclass(frozen=True)
@@ -96,39 +90,11 @@ def indicate(
         "imep_gross_bar": gross_imep,
         "pmep_bar": net_imep - gross_imep,
         "peak_bar": pegged.max(axis=1),
-        "peak_deg": _peak_deg(smooth_bar, near_angles),
+        "peak_deg": peak_deg(near_bar, smooth_bar, near_angles),
         "max_rise_bar_deg": np.diff(smooth_bar).max(axis=1) / step_deg,
         "knock_bar": knock,
     }
     return Indicated(columns, burn.is_unfinished, pegged, heat, no_knock_reason)
-
-
-def _peak_deg(smooth_bar: Floats, angles: Floats) -> Floats:
-    """Where each cycle peaks. The top is so flat that noise would move its highest sample."""
-    step_deg = angles[1] - angles[0]
-    reach = max(round(PEAK_TOP_REACH_DEG / step_deg), LEAST_HALF_WIDTH)
-    offsets = np.arange(-reach, reach + 1)
-    highest = smooth_bar.argmax(axis=1)
-    neighbours = np.clip(highest[:, None] + offsets, 0, len(angles) - 1)
-    top = np.take_along_axis(smooth_bar, neighbours, axis=1)
-
-    # The fit reaches equally far either way: to the first sample that lies too far down.
-    depth = top[:, [reach]] - top
-    is_too_low = depth > PEAK_TOP_SHARE * np.ptp(smooth_bar, axis=1, keepdims=True)
-    half_widths = np.where(is_too_low, np.abs(offsets), reach).min(axis=1)
-    half_widths = np.maximum(half_widths, LEAST_HALF_WIDTH)
-
-    vertices = np.zeros(len(top))
-    for half_width in np.unique(half_widths):
-        rows = half_widths == half_width
-        is_fitted = np.abs(offsets) <= half_width
-        # Samples count less towards the ends, where the polynomial fits worst.
-        weights = np.sqrt(1 - (offsets[is_fitted] / (half_width + 1)) ** 2)
-        places = offsets[is_fitted] / half_width
-        coefficients = polynomial.polyfit(places, top[rows][:, is_fitted].T, PEAK_DEGREE, w=weights)
-        heights = polynomial.polyval(PEAK_TRIALS, coefficients)
-        vertices[rows] = half_width * PEAK_TRIALS[heights.argmax(axis=1)]
-    return angles[highest] + vertices * step_deg
 
 
 def _knock_bar(
