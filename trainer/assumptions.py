@@ -3,23 +3,21 @@
 import numpy as np
 from scipy.signal import periodogram
 
-from crankwise.codegen.fixed import Floats, Ints, nearest
-from crankwise.codegen.ir import graph
-from crankwise.codegen.ir.graph import CYLINDER, FEATURES, RPM, SAMPLES
-from crankwise.codegen.ir.names import CLASS_INDEX
+from crankwise.codegen.fixed import Floats, Ints
+from crankwise.codegen.ir.graph import RPM, SAMPLES
+from crankwise.trainer.campaign.knock_coverage import knock_limit_bar
 from crankwise.trainer.checks.faults import WIDEST_GAIN
-from crankwise.trainer.checks.gain import MOST_DEVIATIONS
-from crankwise.trainer.features.knock import KNOCK_BAR
+from crankwise.trainer.checks.gain import changed_verdicts, some_of_each_class
+from crankwise.trainer.targets.scales import scale_of
 from crankwise.trainer.trained import Trained
 
-RECORDS_A_CLASS = 40
 TRIED_GAINS = (0.5, 0.7, 1.4, 2.0)
 BAND_SHARES = (0.02, 0.98)  # of the signal's power lie below the band's two ends
 
 HEAVY_KNOCK = (
     "Knock that is far heavier than in training may get no decision: it clips the ADC, or looks "
     "unfamiliar. So never advance the burn on a cycle with no decision. Where the signal is "
-    "clipped, unfamiliar or implausible in single cycles, act as on knock."
+    "clipped, unfamiliar or implausible in single cycles, do not merely hold: act as on knock."
 )
 
 
@@ -27,23 +25,15 @@ def assumptions_of(trained: Trained) -> list[str]:
     """They come from the training cycles alone, since they become part of the firmware."""
     paragraphs = [_trained_ranges(trained)]
     if trained.study.data.signal.channels:
-        inputs = trained.study.data.records.inputs(_some_of_each_class(trained))
+        inputs = trained.study.data.records.inputs(some_of_each_class(trained.study.data))
         paragraphs.append(_analogue_path(trained, inputs))
-        if trained.program.classes and not trained.program.estimates:
-            paragraphs.append(_cost_of_gain(trained, inputs))
-        paragraphs.append(_need_for_calibration(trained))
-        if KNOCK_BAR in trained.task.model.estimates and trained.program.checks:
+        if trained.tolerated_gain < WIDEST_GAIN:
+            paragraphs.append(_need_for_calibration(trained.tolerated_gain))
+        elif trained.program.classes and not trained.program.estimates:
+            paragraphs.append(_cost_of_gain(trained))
+        if knock_limit_bar(trained.study.plans) is not None and trained.program.checks:
             paragraphs.append(HEAVY_KNOCK)
     return [paragraph for paragraph in paragraphs if paragraph]
-
-
-def _some_of_each_class(trained: Trained) -> Ints:
-    data = trained.study.data
-    chosen = []
-    for index in np.unique(data.cycles.classes[data.train]):
-        rows = np.flatnonzero(data.train & (data.cycles.classes == index))
-        chosen.append(rows[:: 1 + (len(rows) - 1) // RECORDS_A_CLASS])
-    return np.sort(np.concatenate(chosen))
 
 
 def _trained_ranges(trained: Trained) -> str:
@@ -51,10 +41,11 @@ def _trained_ranges(trained: Trained) -> str:
     rpm = trained.examples.real.rpm
     if rpm.all():
         sentences.append(f"Training ran from {rpm.min()} to {rpm.max()} rpm.")
+    columns = {each.column.name: each.column for each in trained.study.data.quantities}
     for estimate in trained.program.estimates:
         low, high = trained.task.trained_range(estimate.name)
-        if estimate.name == KNOCK_BAR:
-            low = max(low, 0)  # its scale has nothing below
+        scale = scale_of(columns[estimate.name])
+        low = float(scale.restored(scale.learnt(np.array(low))))  # a log scale has nothing below 0
         recorded = trained.examples.real.quantities[estimate.name]
         unit = f" {estimate.value.meaning.unit}".rstrip()
         assert estimate.bound
@@ -94,30 +85,18 @@ def _band_hz(waves: Ints, rates_hz: Floats) -> Floats:
     return np.array([float(f"{end:.2g}") for end in ends])
 
 
-def _need_for_calibration(trained: Trained) -> str:
-    gain = trained.tolerated_gain
-    if gain == WIDEST_GAIN:
-        return ""
+def _need_for_calibration(gain: float) -> str:
     return (
         f"Calibrate each sensor's gain, to between {1 / gain:.2f} and {gain:g} times the bench's. "
-        f"Past that, an estimate moves by about {MOST_DEVIATIONS:g} of its deviations or more, "
-        "and the status can still be OK."
+        "Past that, its answers move by more than their usual error, and the status can still be "
+        "OK."
     )
 
 
-def _cost_of_gain(trained: Trained, inputs: dict[str, Ints]) -> str:
+def _cost_of_gain(trained: Trained) -> str:
     """A classifier may lean on loudness, and the checks cannot see a small change in that."""
-    program = trained.program
-    signal = trained.study.data.signal
-
-    def classes_at(gain: float) -> Ints:
-        waves = (inputs[SAMPLES] - signal.counts_at_zero) * gain + signal.counts_at_zero
-        changed = inputs | {SAMPLES: nearest(np.clip(waves, *signal.limits))}
-        features = graph.evaluate(program.front, changed, [FEATURES, CYLINDER], program.calibration)
-        return program.run(features)[CLASS_INDEX]
-
-    usual = classes_at(1.0)
-    costs = [f"{np.mean(classes_at(gain) != usual):.0%} at {gain:g}" for gain in TRIED_GAINS]
+    shares = changed_verdicts(trained.study.data, trained.program, TRIED_GAINS)
+    costs = [f"{share:.0%} at {gain:g}" for share, gain in zip(shares, TRIED_GAINS, strict=True)]
     return (
         "Calibrate the gain. Where it is off and the checks do not notice, this share of the "
         f"verdicts changes, on as many training records of each class: {', '.join(costs)} times "

@@ -15,6 +15,7 @@ from crankwise.trainer.config import Config, SettingError
 from crankwise.trainer.config.learning import Compare, Features
 from crankwise.trainer.config.section import Plan
 from crankwise.trainer.features import FeaturePlan, feature_plan
+from crankwise.trainer.learning.fitting import groups_to_tell_apart
 from crankwise.trainer.learning.kinds import AUTO
 from crankwise.trainer.learning.papers import CANDIDATES
 from crankwise.trainer.learning.plan import ModelPlan, model_plan
@@ -128,9 +129,9 @@ def _groups(study: Study) -> Iterator[tuple[str, Study]]:
         test = is_used & data.test
         if not has_test_files:
             used = data.cycles[is_used]
-            test[is_used] = hold_out(
-                used.runs, used.classes, training.test_share, training.seed
-            ).test
+            groups = groups_to_tell_apart(used)
+            split = hold_out(used.runs, used.classes, training.test_share, training.seed, groups)
+            test[is_used] = split.test
         yield folder, study.with_split(is_used & ~test, test)
 
 

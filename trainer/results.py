@@ -13,6 +13,10 @@ from crankwise.trainer.plans import Requirements
 from crankwise.trainer.speeds import repeats_trained_speeds, scores_with_speeds_held_out
 from crankwise.trainer.trained import Trained, scores_without_checks
 
+# An integer estimate may stray from floating point by this share of its trained range.
+MOST_STRAY = 0.02
+MOST_STRAYING_SHARE = 0.05  # of the cycles, since one on a tree's threshold may take either side
+
 NO_SKILL_ADVICE = "Record more runs, or try other features and models with `crankwise compare`."
 ONLY_TRAINED_SPEEDS = (
     "The test runs repeat the trained speeds, so the scores say nothing about other speeds. "
@@ -41,7 +45,10 @@ def results_of(trained: Trained) -> dict[str, Any]:
         + trained.notes
         + trial.notes
         + false_misfire_notes(trained.program, test),
-        "failures": _no_skill(test) + _unmet(study.plans.requirements, test) + trial.failures,
+        "failures": _strays_from_float(trained)
+        + _no_skill(test)
+        + _unmet(study.plans.requirements, test)
+        + trial.failures,
     }
     if not trained.examples.is_real.all():
         real = trained.examples.real
@@ -82,7 +89,7 @@ def _test(trained: Trained) -> dict[str, Any]:
     files = data.labelled.table["file"].filter(data.test).unique(maintain_order=True)
     test = {"held_out": data.held_out, "files": files.to_list(), **trained.scores(data.test)}
     if CLASS in trained.answers:
-        is_right = trained.float_classes == data.cycles.classes
+        is_right = trained.float_answers[CLASS] == data.cycles.classes
         test["float_accuracy"] = float(np.mean(is_right[data.test]))
         test["agreement_with_float"] = trained.agreement(data.test)
     return test
@@ -100,6 +107,22 @@ def _tuning(trained: Trained) -> dict[str, Any]:
         "scores": trial.scores,
         "merit": trial.merit,
     }
+
+
+def _strays_from_float(trained: Trained) -> list[str]:
+    """The C can equal its reference bit for bit, and both still be unlike the fitted model."""
+    failures = []
+    for name, estimates in trained.estimates.items():
+        low, high = trained.task.trained_range(name)
+        gaps = np.abs(estimates - trained.float_answers[name])
+        is_astray = gaps[np.isfinite(gaps)] > MOST_STRAY * (high - low)
+        if is_astray.any() and is_astray.mean() > MOST_STRAYING_SHARE:
+            failures.append(
+                f"the integer estimate of {name} strays from the floating-point model's in "
+                f"{is_astray.mean():.0%} of the cycles, by up to {np.nanmax(gaps):.3g}. "
+                "Try another [model] kind."
+            )
+    return failures
 
 
 def _no_skill(test: dict[str, Any]) -> list[str]:

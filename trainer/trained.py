@@ -38,10 +38,10 @@ class Trained:
     """The model's: the selected features, and the cylinder."""
     result: dict[str, Ints]
     """What the program gives, with its checks and their history."""
-    float_classes: Ints
-    """The floating-point model's verdicts, or NO_CLASS."""
+    float_answers: Answers
+    """The floating-point model's, with NO_CLASS and NaN where it has none."""
     tolerated_gain: float
-    """How many times more or less than the bench's gain its estimates bear."""
+    """How many times more or less than the bench's gain its answers bear."""
     notes: list[str]
     search: Search | None = None
     merits_by_kind: dict[str, float] = field(default_factory=dict)
@@ -72,10 +72,11 @@ class Trained:
         if not self.program.classes:
             return None
         verdicts = self.answers[CLASS]
-        is_decided = rows & (self.float_classes != NO_CLASS) & (verdicts != NO_CLASS)
+        float_verdicts = self.float_answers[CLASS]
+        is_decided = rows & (float_verdicts != NO_CLASS) & (verdicts != NO_CLASS)
         if not is_decided.any():
             return None
-        return float(np.mean((self.float_classes == verdicts)[is_decided]))
+        return float(np.mean((float_verdicts == verdicts)[is_decided]))
 
     def scores(self, rows: np.ndarray) -> dict[str, Any]:
         truth = self.study.cycles(self.task)[rows]
@@ -100,13 +101,16 @@ class _Fitted:
             CYLINDER: cycles.cylinders[:, None],
         }
 
-    def float_classes(self, cycles: Examples) -> Ints:
-        classes = np.full(len(cycles), NO_CLASS)
+    def float_answers(self, cycles: Examples) -> Answers:
+        answers: Answers = {name: np.full(len(cycles), np.nan) for name in cycles.quantities}
+        answers[CLASS] = np.full(len(cycles), NO_CLASS)
         for cylinder, model in self.models.items():
             is_its_own = (cycles.cylinders == cylinder) | (cylinder is None)
             prepared = self.preparation(cycles[is_its_own])
-            classes[is_its_own] = model.answer(prepared.features)[CLASS]
-        return classes
+            for name, values in model.answer(prepared.features).items():
+                if name in answers:
+                    answers[name][is_its_own] = values
+        return answers
 
 
 def _fitted(study: Study, task: Task, examples: Examples) -> _Fitted:
@@ -140,7 +144,7 @@ def fit_program(study: Study, task: Task, examples: Examples | None = None) -> T
         examples = study.training_examples(task)
     fitted = _fitted(study, task, examples)
     program = fitted.program
-    tolerated_gain = tolerated_gain_of(study.data, program)
+    tolerated_gain = tolerated_gain_of(study, task, program)
     notes: list[str] = []
     if study.plans.checks:
         selected = examples.with_columns(fitted.preparation.columns)
@@ -151,9 +155,9 @@ def fit_program(study: Study, task: Task, examples: Examples | None = None) -> T
     cycles = study.cycles(task)
     inputs = fitted.inputs(cycles)
     result = run_on_every_cycle(study, program, inputs)
-    float_classes = fitted.float_classes(cycles) if task.classes else np.full(len(cycles), NO_CLASS)
+    float_answers = fitted.float_answers(cycles)
     return Trained(
-        study, task, program, examples, inputs, result, float_classes, tolerated_gain, notes
+        study, task, program, examples, inputs, result, float_answers, tolerated_gain, notes
     )
 
 

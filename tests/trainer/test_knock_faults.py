@@ -1,5 +1,6 @@
 """A sensor that would hide knock gets no decision, on simulated runs that training never saw."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 from scipy import signal
 
 from crankwise.codegen import Program
+from crankwise.codegen.errors import InputError
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.stages.gain import UNIT_GAIN
 from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
+from crankwise.trainer.campaign.knock_coverage import check_knock_coverage
 from crankwise.trainer.checks.gain import _deviations_moved
 from support import edit
 
@@ -24,20 +27,32 @@ CHOSEN = (
 )
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("knock")
+def knock_alone(folder):
     config = write_recipe(ENGINE, folder)
     edit(config, 'set = ["phasing", "knock"]', f'set = "knock"\n{CHOSEN}')
     edit(config, 'classes = ["normal", "late", "very_late"]\nca50_limits_deg = [12, 20]\n', "")
+    return config
+
+
+def train(config):
     summary = Project.open(config).train(jobs=1).summary
-    return Program.load(folder / "build/model.json"), summary
+    return Program.load(config.parent / "build/model.json"), summary
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return train(knock_alone(tmp_path_factory.mktemp("knock")))
 
 
 @pytest.fixture(scope="module")
 def decided(trained):
-    """The share of the settled cycles that get a verdict, after a change to each run's signal."""
     program, _ = trained
+    return decided_by(program)
+
+
+def decided_by(program):
+    """The share of the settled cycles that get a verdict, after a change to each run's signal."""
+    channels = len(program.signal.channels)
     runs = list(replace(ENGINE, runs=RUNS, cycles=CYCLES, campaign=1).simulate())
     rpm = np.concatenate([run.truth["rpm"] for run in runs]).round().astype(int)
 
@@ -45,7 +60,7 @@ def decided(trained):
         waves = [
             change(run.channels["vibration [m/s^2]"], 60 * run.truth["rpm"].mean()) for run in runs
         ]
-        counts = program.signal.counts(np.reshape(waves, (RUNS * CYCLES, -1, 1)))
+        counts = program.signal.counts(np.reshape(waves, (RUNS * CYCLES, -1, channels)))
         inputs = {"samples": counts, "rpm": rpm[:, None]}
         result = program.run(inputs, calibration, runs=np.repeat(range(RUNS), CYCLES))
         return np.mean(result["status"][SETTLED] == Status.OK)
@@ -73,6 +88,62 @@ def test_a_muffled_sensor_is_refused(decided, corner_hz, order):
         return signal.lfilter(*signal.butter(order, corner_hz, fs=rate_hz), wave)
 
     assert decided(muffled) < 0.05
+
+
+def test_a_classifier_of_knock_refuses_a_wrong_gain_too(tmp_path):
+    config = knock_alone(tmp_path)
+    edit(config, 'kind = "mlp"', 'kind = "logistic"')
+    program, _ = train(config)
+    decided = decided_by(program)
+    assert not program.estimates
+    assert decided(lambda wave, rate_hz: wave) > 0.95
+    assert decided(lambda wave, rate_hz: wave / 2) < 0.05
+    assert "act as on knock" in " ".join(program.assumptions)
+
+
+def second_sensor(wave):
+    """Further away, and with noise of its own."""
+    noise = np.random.default_rng(len(wave)).normal(0, 0.3, len(wave))
+    return 0.6 * signal.lfilter([0.5], [1, -0.5], np.roll(wave, 2)) + noise
+
+
+def test_a_wrong_gain_on_both_channels_is_refused(tmp_path):
+    config = write_recipe(ENGINE, tmp_path)
+    edit(config, 'set = ["phasing", "knock"]', f'set = ["phasing", "knock"]\n{CHOSEN}')
+    edit(config, 'signal = "vibration"', 'signal = ["vibration", "second"]')
+    for path in tmp_path.glob("runs/*.npz"):
+        channels = dict(np.load(path))
+        np.savez(path, second=second_sensor(channels["vibration"]), **channels)
+    program, _ = train(config)
+    decided = decided_by(program)
+
+    def both_at(gain):
+        return lambda wave, rate_hz: gain * np.column_stack([wave, second_sensor(wave)])
+
+    assert decided(both_at(1)) > 0.95
+    assert decided(both_at(0.5)) < 0.05
+
+
+@pytest.mark.parametrize("key", ["limits", "estimate"])
+def test_knock_is_not_learnt_from_runs_that_never_knock(tmp_path, key):
+    config = write_recipe(Hcci(runs=10, cycles=6, knock=1e-9), tmp_path)
+    if key == "estimate":
+        edit(config, "limits = [{", "# limits = [{")
+    with pytest.raises(InputError, match=r"knock_bar is above .* in 0 of the training cycles"):
+        train(config)
+
+
+@pytest.mark.parametrize(("knocking", "note"), [(5, "in 5 of the .* cylinder 2"), (40, "^$")])
+def test_scarce_knock_is_noted_by_cylinder(knocking, note):
+    knock_bar = 2.0 * np.concatenate([np.ones(50), np.arange(50) < knocking])
+    notes = check_knock_coverage(knock_bar, np.repeat([1, 2], 50), limit_bar=1)
+    assert re.search(note, "".join(notes))
+
+
+def test_each_cylinder_must_knock_in_training():
+    knock_bar = np.repeat([2.0, 0.9], 50)
+    with pytest.raises(InputError, match="in 0 of the training cycles of cylinder 2"):
+        check_knock_coverage(knock_bar, np.repeat([1, 2], 50), limit_bar=1)
 
 
 def test_training_tries_the_gain_and_the_guide_asks_for_it(trained):

@@ -4,6 +4,7 @@ import pytest
 
 from crankwise.codegen import Program
 from crankwise.codegen.errors import InputError
+from crankwise.trainer.learning.fitting import groups_to_tell_apart
 from crankwise.trainer.learning.scores import scores
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.learning.task import CLASS
@@ -20,6 +21,18 @@ def test_whole_runs_are_held_out_with_every_class():
     assert not split.in_blocks and not set(runs[split.test]) & set(runs[~split.test])
     assert set(classes[split.test]) == set(classes[~split.test]) == {0, 1, 2}
     assert split.test.mean() == pytest.approx(0.2, abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_classes_every_stretch_of_the_quantity_is_held_out(seed):
+    # Loads in the order that the split's own seed draws, as the simulator's are.
+    loads = np.random.default_rng(seed).permutation(25)
+    cycles = examples_of(
+        np.zeros(250, dtype=int), np.repeat(range(25), 10), imep_bar=loads.repeat(10)
+    )
+    split = hold_out(cycles.runs, cycles.classes, 0.2, seed, groups_to_tell_apart(cycles))
+    held_fifths = cycles.quantities["imep_bar"][split.test] // 5
+    assert len(set(held_fifths)) >= 4 and split.test.mean() == 0.2
 
 
 def test_a_class_in_one_run_is_held_out_as_a_block():

@@ -15,6 +15,7 @@ from crankwise.codegen.stages.landmark import Landmark
 from crankwise.trainer.acquisition import firmware_records, fitted_signal, with_acquisition
 from crankwise.trainer.augmentation.pressure import pressure_curves
 from crankwise.trainer.campaign.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
+from crankwise.trainer.campaign.knock_coverage import check_knock_coverage, knock_limit_bar
 from crankwise.trainer.campaign.landmark_place import place_landmark, serving
 from crankwise.trainer.campaign.record_store import RecordStore, Spool
 from crankwise.trainer.campaign.screening import implausible_cycles
@@ -23,9 +24,11 @@ from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.cutting.wheels.bench_wheel import BenchWheel, ToothErrors
+from crankwise.trainer.features.knock import KNOCK_BAR
 from crankwise.trainer.labelling.classes import class_names, misfires_in
 from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
+from crankwise.trainer.learning.fitting import groups_to_tell_apart
 from crankwise.trainer.learning.split import hold_out
 from crankwise.trainer.plans import Plans
 from crankwise.trainer.polarity import REVERSED, reversed_runs
@@ -115,6 +118,11 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     notes += _notes_on_screening(table, reasons)
     excluded = table["excluded"].fill_null(pl.Series(reasons.tolist(), dtype=pl.String))
     labelled = replace(labelled, table=table.with_columns(excluded))
+
+    limit_bar = knock_limit_bar(plans)
+    if limit_bar is not None:
+        knock_bar = table[KNOCK_BAR].cast(float).to_numpy()
+        notes += check_knock_coverage(knock_bar[train], cycles.cylinders[train], limit_bar)
 
     speeds = table["rpm"].cast(float).to_numpy()[train]
     signal = fitted_signal(plans.acquisition, plans.counts_at_zero, survey, train, notes)
@@ -243,7 +251,9 @@ def _split(
     held_out = "the test files"
     if is_used.any() and not in_test_files.any():
         used = cycles[is_used]
-        split = hold_out(used.runs, used.classes, plans.training.test_share, plans.training.seed)
+        training = plans.training
+        groups = groups_to_tell_apart(used)
+        split = hold_out(used.runs, used.classes, training.test_share, training.seed, groups)
         test[is_used] = split.test
         held_out = "unseen runs"
         if split.in_blocks:

@@ -4,7 +4,7 @@ Each function takes waves shaped (record, sample), in counts about zero, and giv
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
@@ -54,6 +54,8 @@ class Scene:
 
 
 Change = Callable[[Floats, Scene], Floats]
+Strike = Callable[[Change, Floats, Scene], Floats]
+"""Applies a change to waves shaped (record, sample, channel)."""
 
 
 def _butterworth(
@@ -88,6 +90,18 @@ def on_some_channels(change: Change, waves: Floats, scene: Scene) -> Floats:
     changed = np.stack([change(waves[:, :, each], scene) for each in range(channels)], axis=2)
     is_struck = (struck == np.arange(channels)) | (struck < 0)
     return np.where(is_struck[:, None, :], changed, waves)
+
+
+def on_channels_alike(change: Change, waves: Floats, scene: Scene) -> Floats:
+    """Change all channels of each record by the same amount, as a common amplifier would."""
+    if waves.shape[2] == 1:
+        return on_some_channels(change, waves, scene)
+    seed = scene.rng.integers(2**32)
+    changed = [
+        change(waves[:, :, channel], replace(scene, rng=np.random.default_rng(seed)))
+        for channel in range(waves.shape[2])
+    ]
+    return np.stack(changed, axis=2)
 
 
 def dead(waves: Floats, scene: Scene) -> Floats:

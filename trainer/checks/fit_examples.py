@@ -7,8 +7,9 @@ import numpy as np
 
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir.graph import RPM, SAMPLES
+from crankwise.trainer.campaign.knock_coverage import KNOCKING_BAR
 from crankwise.trainer.checks import faults
-from crankwise.trainer.checks.faults import Change, Scene
+from crankwise.trainer.checks.faults import Change, Scene, Strike
 from crankwise.trainer.checks.guard import Subject
 from crankwise.trainer.features import FrontEnd
 from crankwise.trainer.features.channel import Span
@@ -39,9 +40,7 @@ TRIED_GAINS = (0.7, 1.0, 1.4)
 RECORDS_FOR_LASTING = 700  # at each of those gains
 RECORDS_FOR_POLARITY = 50
 BATCH = 500
-# Training knows knock if this share of its cycles rings by so much, which no sensor's noise does.
-KNOCKING_SHARE = 0.005
-KNOCKING_BAR = 0.5
+KNOCKING_SHARE = 0.005  # training knows knock if so many of its cycles ring
 # Of a feature's own scatter, reversal changes no more than this in features that are blind to it.
 # Rounding alone moves a quiet band by a tenth.
 BLIND_MEAN_SHARE = 0.05
@@ -56,6 +55,7 @@ class Kind:
     label: int
     share: float
     """How many such records are made, as a share of `ChangedRecords.count`."""
+    strike: Strike = faults.on_some_channels
 
 
 KINDS = (
@@ -72,6 +72,13 @@ KINDS = (
     Kind(faults.muffled, TOO_QUIET, 0.15),
     Kind(faults.low_gain, TOO_QUIET, 0.20),
     Kind(faults.high_gain, TOO_LOUD, 0.20),
+)
+# One channel's fault shows beside the others. That is so easy to learn that the check would learn
+# nothing else, so it also gets examples with no such clue.
+KINDS_FOR_SEVERAL_CHANNELS = (
+    Kind(faults.muffled, TOO_QUIET, 0.15, faults.on_channels_alike),
+    Kind(faults.low_gain, TOO_QUIET, 0.30, faults.on_channels_alike),
+    Kind(faults.high_gain, TOO_LOUD, 0.30, faults.on_channels_alike),
 )
 
 
@@ -173,22 +180,23 @@ class SoundRecords:
 
     def _of_kind(self, kind: Kind) -> FitExamples:
         rows = self._rng.integers(len(self._waves), size=int(kind.share * self.changed_count))
-        features = self._features(rows, kind.change, SPEED_JITTER)
+        features = self._features(rows, kind, SPEED_JITTER)
         return FitExamples(features, np.full(len(rows), kind.label), self.runs[rows])
 
     def at_gain(self, gain: float, most: int) -> FitExamples:
         """Real records, in the order in which they were recorded."""
         rows = np.arange(0, self.real_count, 1 + self.real_count // most)
-        features = self._features(rows, lambda waves, scene: gain * waves, 0.0)
+        amplified = Kind(lambda waves, scene: gain * waves, SOUND, 1.0, faults.on_channels_alike)
+        features = self._features(rows, amplified, 0.0)
         return FitExamples(features, np.full(len(rows), SOUND), self.runs[rows])
 
-    def _features(self, rows: Ints, change: Change, speed_jitter: float) -> Ints:
+    def _features(self, rows: Ints, kind: Kind, speed_jitter: float) -> Ints:
         batches = np.array_split(rows, 1 + len(rows) // BATCH)
         return np.vstack(
-            [self._front.compute(self._changed(some, change, speed_jitter)) for some in batches]
+            [self._front.compute(self._changed(some, kind, speed_jitter)) for some in batches]
         )
 
-    def _changed(self, rows: Ints, change: Change, speed_jitter: float) -> dict[str, Any]:
+    def _changed(self, rows: Ints, kind: Kind, speed_jitter: float) -> dict[str, Any]:
         signal = self._subject.signal
         inputs = {name: values[rows] for name, values in self._inputs.items()}
         rates_hz = inputs[RPM][:, 0] * 6 * signal.samples / signal.cycle_deg
@@ -204,7 +212,7 @@ class SoundRecords:
             lowest_knock_hz=self._subject.task.features.lowest_knock_hz,
         )
         sound = self._waves[rows].astype(np.float32) - signal.counts_at_zero
-        waves = faults.on_some_channels(change, sound, scene)
+        waves = kind.strike(kind.change, sound, scene)
 
         records = np.zeros((len(rows), signal.samples, waves.shape[2]), dtype=np.int16)
         counts = np.clip(waves + signal.counts_at_zero, *signal.limits)
@@ -230,7 +238,10 @@ def changed_records(subject: Subject, cylinder: int) -> ChangedRecords:
     columns = np.array([names.index(feature.name) for feature in subject.front.features])
 
     records = SoundRecords(subject, cylinder, front)
-    kinds = [kind for kind in KINDS if _applies(kind, subject, records)]
+    kinds = list(KINDS)
+    if len(subject.signal.channels) > 1:
+        kinds += KINDS_FOR_SEVERAL_CHANNELS
+    kinds = [kind for kind in kinds if _applies(kind, subject, records)]
     upright = records.at_gain(1, RECORDS_FOR_POLARITY).with_columns(columns)
     mirrored = records.at_gain(-1, RECORDS_FOR_POLARITY).with_columns(columns)
     if is_blind_to_polarity(upright.features, mirrored.features):
@@ -279,7 +290,7 @@ def _applies(kind: Kind, subject: Subject, records: SoundRecords) -> bool:
     if kind.change in (faults.low_gain, faults.high_gain):
         return subject.tolerated_gain < faults.WIDEST_GAIN
     if kind.change is faults.muffled:
-        return bool(subject.task.model.estimates and subject.task.features.lowest_knock_hz)
+        return bool(subject.task.features.lowest_knock_hz)
     if kind.change is faults.burn_too_early:
         # Without synthetic burns the estimate would fold back, so such cycles must be refused.
         return SYNTHETIC_QUANTITY in subject.task.model.estimates and not records.has_synthetic

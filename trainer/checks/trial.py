@@ -99,7 +99,8 @@ def _notes(passed: dict[str, float]) -> list[str]:
         return []
     return [
         "The checks miss some faults. "
-        f"There is still a verdict with {', '.join(missed)} of the cycles."
+        f"There is still a verdict with {', '.join(missed)} of the cycles. "
+        "So check each sensor in another way too, such as with `crankwise calibrate`."
     ]
 
 

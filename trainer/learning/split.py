@@ -29,11 +29,16 @@ def progress_in_run(runs: Ints) -> Floats:
     return (places - run_starts[numbers]) / lengths[numbers]
 
 
-def hold_out(runs: Ints, classes: Ints, share: float, seed: int) -> Split:
+def hold_out(
+    runs: Ints, classes: Ints, share: float, seed: int, groups: Ints | None = None
+) -> Split:
     """Hold out about `share` of every class. Only labels are looked at.
 
-    `runs` and `classes` have an entry for each cycle, and a run's cycles are in order.
+    `runs` and `classes` have an entry for each cycle, and a run's cycles are in order. Where
+    there is only one class, `groups` can cut a quantity into stretches to hold out evenly.
     """
+    if groups is None:
+        groups = classes
     rng = np.random.default_rng(seed)
     _, runs, lengths = np.unique(runs, return_inverse=True, return_counts=True)
     progress = progress_in_run(runs)
@@ -42,7 +47,7 @@ def hold_out(runs: Ints, classes: Ints, share: float, seed: int) -> Split:
     while True:
         first_blocks = np.cumsum(block_counts) - block_counts
         blocks = first_blocks[runs] + (progress * block_counts[runs]).astype(np.int64)
-        test, unfair_classes = _best_choice(blocks, classes, share, rng)
+        test, unfair_classes = _best_choice(blocks, classes, groups, share, rng)
         to_cut = np.unique(runs[np.isin(classes, unfair_classes)])
         cannot_cut_more = (block_counts[to_cut] >= np.minimum(lengths[to_cut], MOST_BLOCKS)).all()
         if not unfair_classes or cannot_cut_more:
@@ -53,12 +58,11 @@ def hold_out(runs: Ints, classes: Ints, share: float, seed: int) -> Split:
 
 
 def _best_choice(
-    blocks: Ints, classes: Ints, share: float, rng: np.random.Generator
+    blocks: Ints, classes: Ints, groups: Ints, share: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[int]]:
     """The cycles of the best choice of whole blocks, and the classes that it splits unfairly."""
     _, blocks = np.unique(blocks, return_inverse=True)
-    counts = np.zeros((blocks.max() + 1, classes.max() + 1))
-    np.add.at(counts, (blocks, classes), 1)
+    counts = _counts(blocks, classes)
     class_sizes = np.maximum(counts.sum(axis=0), 1)
 
     # A block's stratum is the class of which it holds the largest part.
@@ -76,6 +80,20 @@ def _best_choice(
     too_many = held_shares > MOST_FAIR_SHARE
     # A class of one cycle belongs in training.
     is_unfair = np.where(is_splittable, too_few | too_many, held_shares > 0)
-    faults = UNFAIR_PENALTY * is_unfair + np.abs(held_shares - share) * is_splittable
-    best = faults.sum(axis=1).argmin()
+    unevenness = _unevenness(choices, _counts(blocks, groups), share)
+    best = (UNFAIR_PENALTY * is_unfair.sum(axis=1) + unevenness).argmin()
     return choices[best][blocks], np.flatnonzero(is_unfair[best] & is_splittable).tolist()
+
+
+def _counts(blocks: Ints, groups: Ints) -> Floats:
+    """Of cycles, shaped (block, group)."""
+    counts = np.zeros((blocks.max() + 1, groups.max() + 1))
+    np.add.at(counts, (blocks, groups), 1)
+    return counts
+
+
+def _unevenness(choices: np.ndarray, counts: Floats, share: float) -> Floats:
+    """For each choice of blocks, how far it is from holding out `share` of every group."""
+    sizes = np.maximum(counts.sum(axis=0), 1)
+    distances = np.abs(choices @ counts / sizes - share)
+    return (distances * (sizes > 1)).sum(axis=1)
