@@ -142,7 +142,7 @@ class Scores(Headline):
         text = f"{estimate.amount(error)} RMS from the labelled one"
         error_of_mean = self.rms_of_mean.get(estimate.name)
         if error_of_mean is not None:
-            text += f" (the mean: {estimate.amount(error_of_mean)})"
+            text += f" (guessing the mean: {estimate.amount(error_of_mean)})"
         coverage = self.coverage.get(estimate.name)
         if coverage is not None:
             text += f"; {coverage:.0%} within two deviations"

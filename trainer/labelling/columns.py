@@ -41,6 +41,12 @@ class Column:
     """For a quantity that is never negative: above this it scatters by a share of itself."""
 
     @property
+    def noun(self) -> str:
+        """The title within a sentence, such as "net IMEP"."""
+        starts_with_a_word = self.title[1:2].islower() and self.title != self.name
+        return self.title[0].lower() + self.title[1:] if starts_with_a_word else self.title
+
+    @property
     def unit(self) -> str:
         return self.fixed.unit
 

@@ -171,11 +171,11 @@ class ClassesByLimits(Target, Head):
     def _add_stretch(self, part: ModelPart, grading: Grading, name: str, absent: list[str]) -> str:
         """Add the limits to the calibration, and a stage that finds the estimate's stretch."""
         column = self.columns[grading.quantity]
-        meaning = f"the limits between the classes of {column.title}"
+        meaning = f"the limits between the classes of {column.noun}"
         if None in grading.classes:
             side = "up to" if grading.classes[0] else "above"
             its_class = grading.classes[0] or grading.classes[1]
-            meaning = f"the {column.title} {side} which a cycle is {its_class}"
+            meaning = f"the {column.noun} {side} which a cycle is {its_class}"
         limits = Parameter(
             name=f"{self._stem(grading)}_{column.fixed.name}",
             values=tuple(nearest(np.array(grading.limits) / column.step).tolist()),

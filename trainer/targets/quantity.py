@@ -310,14 +310,16 @@ def _outputs(column: Column, stage: BoundedEstimate) -> list[Output]:
         role="sd",
         index=stage.DEVIATION,
         absent=stage.ABSENT,
-        meaning=Quantity(name=f"the standard deviation of {column.title}", **in_unit),
+        meaning=Quantity(name=f"the standard deviation of {column.noun}", **in_unit),
         **shared,
     )
     bound = Output(
         field=f"{column.stem}_bound",
         role="bound",
         index=stage.BOUND,
-        meaning=Quantity(name=f"-1 or 1 where {column.title} may lie below or above it, else 0"),
+        meaning=Quantity(
+            name=f"-1 or 1 where {column.noun} may be below or above its range, else 0"
+        ),
         **shared,
     )
     return [value, deviation, bound]
