@@ -88,6 +88,95 @@ def test_a_burn_of_under_a_millisecond_keeps_its_slope_in_a_wide_bore():
     assert figures(cylinder, pressure)["max_rise_bar_deg"] == pytest.approx(steepest, rel=0.1)
 
 
+def test_a_wide_slow_diesel_keeps_the_slope_of_its_premixed_burn():
+    diesel = Cylinder(bore_mm=250, stroke_mm=320, rod_mm=640, rpm=600)
+    diesel = diesel.but(premixed_share=0.2, premixed_ms=2.2)
+    pressure = diesel.pressure(FINE_ANGLES)
+    steepest = np.diff(pressure).max() / 0.1
+    assert figures(diesel, pressure)["max_rise_bar_deg"] == pytest.approx(steepest, rel=0.1)
+
+
+def test_a_small_bores_second_mode_counts_as_knock():
+    cylinder = Cylinder(bore_mm=38, stroke_mm=42, rod_mm=80, rpm=8000)
+    ring = ringing(cylinder, 24400)
+    found = figures(cylinder, cylinder.pressure(FINE_ANGLES) + ring)
+    assert found["knock_bar"] == pytest.approx(np.abs(ring).max(), rel=0.1)
+
+
+@pytest.mark.parametrize("fuel_bar", [18.0, 0.0])
+@pytest.mark.parametrize("knock_bar", [0.0, 0.7])
+def test_the_ignitions_spike_is_no_knock(knock_bar, fuel_bar):
+    cylinder = ENGINE.but(fuel_bar=fuel_bar)
+    spike = 3 * np.exp(-(((FINE_ANGLES + 22) / 0.3) ** 2))
+    ring = ringing(cylinder, 6500, amplitude_bar=knock_bar)
+    found = figures(cylinder, cylinder.pressure(FINE_ANGLES) + spike + ring)
+    assert found["knock_bar"] == pytest.approx(knock_bar, abs=0.08)
+
+
+def test_ringing_counts_before_the_burn_too():
+    ring = ringing(ENGINE, 6500, start_deg=-30)
+    found = figures(ENGINE, ENGINE.pressure(FINE_ANGLES) + ring)
+    assert found["knock_bar"] == pytest.approx(np.abs(ring).max(), rel=0.1)
+
+
+def test_ringing_that_passes_a_filter_in_angle_does_not_move_the_peak():
+    cylinder = Cylinder(rpm=2000)
+    pressure = cylinder.pressure(FINE_ANGLES)
+    found = figures(cylinder, pressure + ringing(cylinder, 6500, start_deg=8), smoothing_deg=0.6)
+    assert found["peak_deg"] == pytest.approx(FINE_ANGLES[pressure.argmax()], abs=0.3)
+
+
+def run_of(pressures):
+    cycles = np.concatenate(pressures)
+    return {"run": {"p": cycles + np.random.default_rng(0).normal(0, 0.02, len(cycles))}}
+
+
+@pytest.mark.parametrize("ca50", [-55, -65, -75])
+def test_pre_ignition_before_the_window_is_never_a_late_burn(ca50):
+    cylinders = [ENGINE] * 4 + [ENGINE.but(ca50=ca50)] + [ENGINE] * 4
+    run = run_of([cylinder.pressure() for cylinder in cylinders])
+    table = labelled(ENGINE.settings(), run).table
+    assert table["excluded"].is_not_null().arg_true().to_list() == [4]
+    assert "starts too early" in table["excluded"][4]
+
+    earlier = ENGINE.settings(pegging_deg=[-145, -110], burn_window_deg=[-105, 90])
+    assert labelled(earlier, run).table["ca50"][4] == pytest.approx(ca50, abs=0.5)
+
+
+def test_a_step_in_load_is_no_pre_ignition_and_no_drift():
+    throttled = ENGINE.but(intake_bar=0.4, fuel_bar=7)
+    boosted = ENGINE.but(intake_bar=1.2, fuel_bar=21)
+    cylinders = (
+        [throttled] * 14 + [boosted] * 4 + [boosted.but(ca50=-15), boosted.but(fuel_bar=0.0)]
+    )
+    run = run_of([cylinder.pressure() for cylinder in cylinders])
+    assert labelled(ENGINE.settings(), run).table["excluded"].is_null().all()
+
+
+def test_every_second_cycle_may_misfire():
+    run = run_of([ENGINE.but(fuel_bar=30).pressure(), ENGINE.but(fuel_bar=0.0).pressure()] * 6)
+    assert labelled(ENGINE.settings(), run).table["label"].to_list() == [None, "misfire"] * 6
+
+
+@pytest.mark.parametrize(("rail_bar", "clipped"), [(76, [2, 5, 6]), (1000, [])])
+def test_clipped_crests_of_knock_are_left_out(rail_bar, clipped):
+    cylinder = Cylinder(rpm=900)
+    starts_deg = {2: 13.0, 5: 14.13, 6: 15.31}
+    cycles = [cylinder.pressure() for _ in range(8)]
+    for cycle, start_deg in starts_deg.items():
+        cycles[cycle] += ringing(cylinder, 6500, 35, start_deg, ANGLES)
+    run = run_of(cycles)
+    run["run"]["p"] = np.minimum(run["run"]["p"], rail_bar)
+    excluded = labelled(cylinder.settings(), run).table["excluded"]
+    assert excluded.is_not_null().arg_true().to_list() == clipped
+
+
+def test_copies_of_one_knocking_cycle_are_not_clipped():
+    cycle = ENGINE.pressure() + ringing(ENGINE, 6500, 5, angles=ANGLES)
+    table = labelled(ENGINE.settings(), {"run": {"p": np.tile(cycle, 6)}}).table
+    assert table["excluded"].is_null().all()
+
+
 def test_a_quiet_cycle_has_no_knock_and_its_burn_duration():
     found = figures(ENGINE, ENGINE.pressure(FINE_ANGLES))
     ca10, ca90 = np.interp([0.1, 0.9], ENGINE.burnt(FINE_ANGLES), FINE_ANGLES)

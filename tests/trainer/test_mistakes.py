@@ -74,7 +74,7 @@ def test_clipped_and_dead_vibration_is_not_trained_on(quick_study):
     vibration = channels["vibration"].reshape(12, -1)
     vibration[1], vibration[4] = np.clip(50 * vibration[1], -127, 127), 0
     replace_run(quick_study, channels)
-    assert sum("are left out" in note for note in document("train", quick_study)["notes"]) == 2
+    assert sum("left out, since" in note for note in document("train", quick_study)["notes"]) == 2
     found = pl.read_csv(quick_study / "build/labels.csv").drop_nulls("excluded")
     assert found["cycle", "split", "excluded"].rows() == [
         (2, "unused", "the signal 'vibration' is clipped"),

@@ -20,6 +20,8 @@ MIN_FLAT_SAMPLES = 3
 # ...and falls, within its own width, by so many steps of the ADC and this share of the range.
 MIN_FLANK_STEPS = 30
 MIN_FLANK_SHARE = 0.004
+# Ringing is too quick for a flat top, but chance does not end so many crests at one value.
+MIN_CUT_CRESTS = 3
 
 
 class Fault(NamedTuple):
@@ -54,19 +56,36 @@ def signal_faults(name: str, values: Floats, record_samples: float) -> Faults:
 
 
 def pressure_faults(cylinder: int, values: Floats) -> Faults:
-    """A flat top is clipping if its flanks are too steep for a peak that the ADC merely rounded."""
+    """Once the highest value has shown itself to be a rail, every sample on it is clipped."""
+    is_highest = values == values.max()
+    is_rail = False
+    if is_highest.sum() >= MIN_FLAT_SAMPLES:
+        adc_step = np.diff(np.unique(values)).min(initial=np.inf)
+        least_fall = max(MIN_FLANK_STEPS * adc_step, MIN_FLANK_SHARE * np.ptp(values))
+        is_rail = _has_cut_top(values, least_fall) or _has_cut_crests(values, least_fall)
+    return {Fault("the pressure is clipped", cylinder): is_highest & is_rail}
+
+
+def _has_cut_top(values: Floats, least_fall: float) -> bool:
+    """A flat top whose flanks are too steep for a peak that the ADC merely rounded."""
     peak = values.max()
     starts, ends = _stretches(values == peak, MIN_FLAT_SAMPLES)
-    if len(starts):
-        adc_step = np.diff(np.unique(values)).min(initial=np.inf)
-        widths = ends - starts
-        before = values[np.maximum(starts - widths, 0)]
-        after = values[np.minimum(ends + widths, len(values) - 1)]
-        least_fall = max(MIN_FLANK_STEPS * adc_step, MIN_FLANK_SHARE * np.ptp(values))
-        is_steep = peak - np.maximum(before, after) > least_fall
-        starts = starts[is_steep]
-        ends = ends[is_steep]
-    return {Fault("the pressure is clipped", cylinder): _marked(len(values), starts, ends)}
+    widths = ends - starts
+    before = values[np.maximum(starts - widths, 0)]
+    after = values[np.minimum(ends + widths, len(values) - 1)]
+    return bool((peak - np.maximum(before, after) > least_fall).any())
+
+
+def _has_cut_crests(values: Floats, least_fall: float) -> bool:
+    """Crests of knock that all end at the same value, where few other samples come near it."""
+    peak = values.max()
+    touches = np.flatnonzero(values == peak)
+    others = np.sort(values[values < peak])
+    # Copies of one cycle share their peak too, but then also the sample before it.
+    approaches = set(values[touches - 1]) - {peak}
+    if len(approaches) < MIN_CUT_CRESTS or len(others) < len(touches):
+        return False
+    return bool(peak - others[-len(touches)] > least_fall)
 
 
 def _at_a_rail(values: Floats) -> np.ndarray:

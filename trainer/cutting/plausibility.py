@@ -28,9 +28,10 @@ NEAR_BEST_SHARE = 0.92
 WHOLE_PERIOD_TOLERANCE = 3e-4
 # The stated cycle must repeat this well, as a share of the fitted period's likeness...
 MIN_SHARE_OF_FITTED = 0.8
-# ...or outright, where the fitted one spans so many cycles that it may be the best by chance.
-CHANCE_CYCLES = 2.5
+# ...or outright, where the fitted one spans several cycles: by chance, or as misfires take turns.
+CHANCE_CYCLES = 1.5
 MIN_STATED_LIKENESS = 0.5
+TOPLESS_PERCENTILE = 90
 # A period below this share of the stated cycle means that the cycle holds several.
 MIN_PERIOD_SHARE = 0.75
 
@@ -88,14 +89,16 @@ def check_period(plan: CuttingPlan, recording: Recording, pressure: Floats, samp
     if len(pressure) < samples:
         return
     check_shape(recording, pressure)
-    likeness = likeness_by_lag(pressure[: PERIOD_CYCLES * samples])
+    first_cycles = pressure[: PERIOD_CYCLES * samples]
+    likeness = likeness_by_lag(first_cycles)
     period = period_of(likeness)
     if not period or len(likeness) <= samples:
         return
-    if period < CHANCE_CYCLES * samples:
-        repeats = likeness[samples] >= MIN_SHARE_OF_FITTED * likeness[round(period)]
-    else:
-        repeats = likeness[samples] >= MIN_STATED_LIKENESS
+    repeats = likeness[samples] >= MIN_SHARE_OF_FITTED * likeness[round(period)]
+    if not repeats and period >= CHANCE_CYCLES * samples:
+        # Without their peaks, a fired cycle and a misfire look alike.
+        topless = np.minimum(first_cycles, np.percentile(first_cycles, TOPLESS_PERCENTILE))
+        repeats = max(likeness[samples], likeness_by_lag(topless)[samples]) >= MIN_STATED_LIKENESS
     # A wheel is found anew in every turn, so its angle cannot drift.
     drift = 0.0 if plan.data.crank else _drift(pressure, samples)
     drift_deg = drift * plan.engine.cycle_deg / samples
@@ -117,8 +120,13 @@ def _drift(pressure: Floats, samples: int) -> float:
     cycles = smooth[: cycle_count * samples].reshape(-1, samples)
     early = np.median(cycles[: cycle_count // 3], axis=0)
     late = np.median(cycles[-(cycle_count // 3) :], axis=0)
-    rise = FLANK_SHARE * min(early.max() - np.median(early), late.max() - np.median(late))
-    return _wrapped(_flank(late, rise) - _flank(early, rise), samples)
+    early_rise = FLANK_SHARE * (early.max() - np.median(early))
+    late_rise = FLANK_SHARE * (late.max() - np.median(late))
+    lower_rise = min(early_rise, late_rise)
+    # Another burn moves only the second of these, and another intake pressure only the first.
+    at_one_pressure = _flank(late, lower_rise) - _flank(early, lower_rise)
+    at_one_share = _flank(late, late_rise) - _flank(early, early_rise)
+    return min(_wrapped(at_one_pressure, samples), _wrapped(at_one_share, samples), key=abs)
 
 
 def _flank(cycle: Floats, rise: float) -> int:

@@ -25,8 +25,9 @@ RINGING_ABOVE_HZ = 3000.0
 # up, by this factor at most.
 FEWEST_PERIODS_A_RISE = 1.4
 MOST_CORNER_LIFT = 1.15
-# Above the modes that carry any energy, there is only noise.
+# Above the modes that carry any energy, there is only noise. In a small bore they reach further.
 RINGING_BELOW_HZ = 25000.0
+RINGING_BELOW_FIRST_MODES = 3.0
 FILTER_ORDER = 6  # steep, so that neither the burn nor the ringing leaks into the other
 
 # As shares of the first mode's frequency: above a burn and below the ringing, where the pulse of
@@ -38,12 +39,17 @@ ONSET_FILTER_ORDER = 4
 LARGEST_ONSET_AREA = 1.2
 
 # Below this speed the filters stay as wide in angle as they are here, or noise would get through.
+# It falls with the corners, so that a wide bore's filters are no wider in angle than a car's.
 SLOWEST_RPM = 1500.0
 
 # With fewer samples to a period of the lowest mode, an anti-alias filter has already damped it.
 MIN_SAMPLES_PER_RING = 2.5
 # Interpolated to so many samples a period, a crest is missed by 2 % at most.
 CREST_SAMPLES_PER_RING = 16
+
+# So many periods of the first mode after its crest, ringing keeps at least this share of it.
+RINGS_ON_PERIODS = np.linspace(4, 7, 49)
+RINGS_ON_SHARE = 0.15
 
 
 def first_mode_hz(plan: PressurePlan) -> float:
@@ -56,6 +62,10 @@ def sample_rates_hz(angles: Floats, rpm: Floats) -> Floats:
     return DEG_PER_S_AT_ONE_RPM * rpm / (angles[1] - angles[0])
 
 
+def _low_pass_rates_hz(plan: PressurePlan, angles: Floats, rpm: Floats) -> Floats:
+    return sample_rates_hz(angles, np.fmax(rpm, _for_bore(plan, SLOWEST_RPM)))
+
+
 def smoothed_heat(plan: PressurePlan, heat: Floats, angles: Floats, rpm: Floats | None) -> Floats:
     """Cumulative heat after a Gaussian filter, which never overshoots the end of a fast burn.
 
@@ -63,7 +73,7 @@ def smoothed_heat(plan: PressurePlan, heat: Floats, angles: Floats, rpm: Floats 
     """
     if plan.smoothing_is_stated or rpm is None:
         return _smoothed_in_angle(plan, heat, angles)
-    spectrum = _Spectrum(heat, sample_rates_hz(angles, np.fmax(rpm, SLOWEST_RPM)))
+    spectrum = _Spectrum(heat, _low_pass_rates_hz(plan, angles, rpm))
     return spectrum.filtered(spectrum.gaussian(_for_bore(plan, HEAT_BELOW_HZ)))
 
 
@@ -84,7 +94,7 @@ def pressure_without_ringing(
         onsets, areas = _onset_pulses(plan, pressure[is_fine], rates_hz[is_fine], is_inside)
         pressure[is_fine, onsets] -= areas
 
-    spectrum = _Spectrum(pressure, sample_rates_hz(angles, np.fmax(rpm, SLOWEST_RPM)))
+    spectrum = _Spectrum(pressure, _low_pass_rates_hz(plan, angles, rpm))
     return spectrum.filtered(_below_the_ringing(plan, spectrum))
 
 
@@ -127,18 +137,41 @@ def _onset_pulses(
 
 
 def ringing_amplitude(
-    plan: PressurePlan, pressure: Floats, angles: Floats, rpm: Floats, window: Span
+    plan: PressurePlan,
+    pressure: Floats,
+    angles: Floats,
+    rpm: Floats,
+    window: Span,
+    burn_starts_deg: Floats,
 ) -> Floats:
-    """Each cycle's largest band-passed pressure within `window`, upwards or downwards."""
+    """Each cycle's largest band-passed pressure within `window`, upwards or downwards.
+
+    Before the burn starts, a swing that does not ring on is the ignition's interference.
+    """
+    mode_hz = first_mode_hz(plan)
     rates_hz = sample_rates_hz(angles, rpm)
     spectrum = _Spectrum(pressure, rates_hz)
     high_pass = 1 - _below_the_ringing(plan, spectrum)
-    band_pass = high_pass * spectrum.butterworth(RINGING_BELOW_HZ, FILTER_ORDER)
+    top_hz = max(RINGING_BELOW_HZ, RINGING_BELOW_FIRST_MODES * mode_hz)
+    band_pass = high_pass * spectrum.butterworth(top_hz, FILTER_ORDER)
 
     # Crests lie between the samples.
-    finer = int(np.ceil(CREST_SAMPLES_PER_RING * first_mode_hz(plan) / rates_hz.min()))
-    is_inside = np.repeat((angles >= window[0]) & (angles <= window[1]), finer)
-    return np.abs(spectrum.filtered(band_pass, finer)[:, is_inside]).max(axis=1)
+    finer = int(np.ceil(CREST_SAMPLES_PER_RING * mode_hz / rates_hz.min()))
+    fine_angles = np.repeat(angles, finer)
+    is_inside = (fine_angles >= window[0]) & (fine_angles <= window[1])
+    swings = np.abs(spectrum.filtered(band_pass, finer)[:, is_inside])
+
+    is_before_burn = fine_angles[is_inside] < burn_starts_deg[:, None]
+    is_spike = is_before_burn & ~_rings_on(swings, finer * rates_hz / mode_hz)[:, None]
+    return np.where(is_spike, 0, swings).max(axis=1)
+
+
+def _rings_on(swings: Floats, samples_a_period: Floats) -> np.ndarray:
+    """Whether each cycle's largest swing is followed by others."""
+    delays = np.outer(samples_a_period, RINGS_ON_PERIODS).astype(int)
+    later = np.minimum(swings.argmax(axis=1)[:, None] + delays, swings.shape[1] - 1)
+    later_swings = np.take_along_axis(swings, later, axis=1)
+    return later_swings.max(axis=1) >= RINGS_ON_SHARE * swings.max(axis=1)
 
 
 class _Spectrum:
@@ -177,8 +210,8 @@ class _Spectrum:
         return np.outer((self.rates_hz / corner_hz) ** power, self._periods_a_sample**power)
 
 
-def _for_bore(plan: PressurePlan, car_hz: float) -> float:
-    return car_hz * min(1.0, CAR_BORE_MM / plan.geometry.bore_mm)
+def _for_bore(plan: PressurePlan, in_a_car: float) -> float:
+    return in_a_car * min(1.0, CAR_BORE_MM / plan.geometry.bore_mm)
 
 
 def _smoothed_in_angle(plan: PressurePlan, curves: Floats, angles: Floats) -> Floats:

@@ -18,6 +18,7 @@ INDICATED = [name for name in COLUMNS if name != "rpm"]
 HIGH_PRESSURE_DEG = (-180.0, 180.0)
 # Knock rings in here, and the cylinder's own valves do not.
 KNOCK_WINDOW_DEG = (-40.0, 70.0)
+LATEST_SPARK_DEG = 5.0  # from here on every swing counts as knock, whenever the burn starts
 # The steepest rise and the peak lie in here, clear of the valves' noise. It reaches well beyond
 # the knock window, so that the filters have settled there.
 NEAR_TDC_DEG = (-90.0, 110.0)
@@ -79,7 +80,10 @@ def indicate(
     net_imep = (pegged * swept_shares).sum(axis=1)
     gross_imep = (high_bar * swept_shares[is_high]).sum(axis=1)
 
-    knock, no_knock_reason = _knock_bar(plan, near_bar, near_angles, rpm, recorded_rate_hz)
+    burn_starts_deg = np.fmin(burn.ca10, LATEST_SPARK_DEG)
+    knock, no_knock_reason = _knock_bar(
+        plan, near_bar, near_angles, rpm, recorded_rate_hz, burn_starts_deg
+    )
     columns = {
         "ca10": burn.ca10,
         "ca50": burn.ca50,
@@ -103,6 +107,7 @@ def _knock_bar(
     angles: Floats,
     rpm: Floats | None,
     recorded_rate_hz: float | None,
+    burn_starts_deg: Floats,
 ) -> tuple[Floats, str | None]:
     """Each cycle's amplitude of ringing, and the reason if any cycle has none."""
     amplitudes = np.full(len(pressure_bar), np.nan)
@@ -115,12 +120,18 @@ def _knock_bar(
     is_fine = rates_hz >= needed_hz
     if is_fine.any():
         amplitudes[is_fine] = filters.ringing_amplitude(
-            plan, pressure_bar[is_fine], angles, rpm[is_fine], KNOCK_WINDOW_DEG
+            plan,
+            pressure_bar[is_fine],
+            angles,
+            rpm[is_fine],
+            KNOCK_WINDOW_DEG,
+            burn_starts_deg[is_fine],
         )
     if is_fine.all():
         return amplitudes, None
+    which = "the slower cycles' pressure" if is_fine.any() else "the pressure"
     reason = (
-        f"the pressure is sampled too coarsely: at {rates_hz.min() / 1000:.1f} kHz, where this "
+        f"{which} is sampled too coarsely: at {rates_hz.min() / 1000:.1f} kHz, where this "
         f"bore's ringing at {mode_hz / 1000:.1f} kHz needs {needed_hz / 1000:.1f} kHz"
     )
     if recorded_rate_hz and recorded_rate_hz >= needed_hz:

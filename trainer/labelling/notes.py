@@ -14,11 +14,14 @@ MAX_RUNS_LISTED = 5
 def exclusion_notes(table: pl.DataFrame) -> list[str]:
     """One for each reason."""
     by_reason = table.drop_nulls("excluded").group_by("excluded", maintain_order=True)
-    return [
-        f"{rows.height} cycles are left out, since {reason}: {_first_cycles(rows)}. "
-        "labels.csv lists them all."
-        for (reason,), rows in by_reason
-    ]
+    return [_exclusion_note(str(reason), rows) for (reason,), rows in by_reason]
+
+
+def _exclusion_note(reason: str, rows: pl.DataFrame) -> str:
+    finding = f"left out, since {reason}: {_first_cycles(rows)}."
+    if rows.height == 1:
+        return f"1 cycle is {finding}"
+    return f"{rows.height} cycles are {finding} labels.csv lists them all."
 
 
 def notes_on(notes_by_run: Mapping[str, Sequence[str]]) -> list[str]:
@@ -79,6 +82,5 @@ def _first_cycles(rows: pl.DataFrame) -> str:
     file = rows["file"][0]
     cycles = rows.filter(pl.col("file") == file)["cycle"].unique().sort()
     listed = [str(cycle) for cycle in cycles[:MAX_CYCLES_LISTED]]
-    if len(cycles) > MAX_CYCLES_LISTED:
-        listed.append("...")
-    return ", ".join([file, *listed])
+    others = " and more" if len(cycles) > MAX_CYCLES_LISTED else ""
+    return ", ".join([file, *listed]) + others

@@ -15,7 +15,10 @@ HALF_WIDTHS_DEG = np.geomspace(3, 16, 9)
 LEAST_HALF_WIDTH = DEGREE // 2  # samples, which just determine the polynomial
 # Compression is smooth, so whatever a polynomial misses in this much of it is noise.
 COMPRESSION_DEG = 40.0
-NOISE_MARGIN = 1.5  # since so short a stretch measures the noise only roughly
+# So is what it misses this near the peak, unless it misses more over twice the width.
+NARROW_HALF_WIDTH_DEG = 6.0
+LEAST_NARROW_HALF_WIDTH = 5  # samples, so that there is anything to miss
+MARGIN = 1.5  # since such short stretches measure that only roughly
 # Of the RMS that the filter removed. A little of any ringing gets through it.
 LEAKED_SHARE = 0.25
 TRIALS = np.linspace(-0.5, 0.5, 501)  # where the polynomial's top is sought, in half widths
@@ -29,21 +32,18 @@ def peak_deg(pressure_bar: Floats, smooth_bar: Floats, angles: Floats) -> Floats
     step_deg = angles[1] - angles[0]
     half_widths = np.maximum(np.round(HALF_WIDTHS_DEG / step_deg), LEAST_HALF_WIDTH).astype(int)
     allowed_misfit_bar = _allowed_misfit_bar(pressure_bar, smooth_bar, step_deg)
-    highest = smooth_bar.argmax(axis=1)
 
     polynomials = np.zeros((len(smooth_bar), DEGREE + 1))
     chosen_half_widths = np.zeros(len(smooth_bar))
     for half_width in np.unique(half_widths):
-        offsets = np.arange(-half_width, half_width + 1)
-        neighbours = np.clip(highest[:, None] + offsets, 0, len(angles) - 1)
-        fits, misfit_bar = _fitted(np.take_along_axis(smooth_bar, neighbours, axis=1))
+        fits, misfit_bar = _fitted(_tops(smooth_bar, half_width))
         is_narrowest = half_width == half_widths[0]
         follows = is_narrowest | (misfit_bar <= allowed_misfit_bar)
         polynomials[follows] = fits[follows]
         chosen_half_widths[follows] = half_width
 
     vertices = TRIALS[polynomial.polyval(TRIALS, polynomials.T).argmax(axis=1)]
-    return angles[highest] + vertices * chosen_half_widths * step_deg
+    return angles[smooth_bar.argmax(axis=1)] + vertices * chosen_half_widths * step_deg
 
 
 def _allowed_misfit_bar(pressure_bar: Floats, smooth_bar: Floats, step_deg: float) -> Floats:
@@ -51,7 +51,19 @@ def _allowed_misfit_bar(pressure_bar: Floats, smooth_bar: Floats, step_deg: floa
     compression_samples = max(round(COMPRESSION_DEG / step_deg), DEGREE + 1)
     _, noise_bar = _fitted(smooth_bar[:, :compression_samples])
     removed_bar = (pressure_bar - smooth_bar).std(axis=1)
-    return np.hypot(NOISE_MARGIN * noise_bar, LEAKED_SHARE * removed_bar)
+    anywhere_bar = np.hypot(MARGIN * noise_bar, LEAKED_SHARE * removed_bar)
+
+    half_width = max(round(NARROW_HALF_WIDTH_DEG / step_deg), LEAST_NARROW_HALF_WIDTH)
+    _, narrow_bar = _fitted(_tops(smooth_bar, half_width))
+    _, wide_bar = _fitted(_tops(smooth_bar, 2 * half_width))
+    is_ripple = wide_bar < MARGIN * narrow_bar
+    return np.maximum(anywhere_bar, np.where(is_ripple, MARGIN * narrow_bar, 0))
+
+
+def _tops(smooth_bar: Floats, half_width: int) -> Floats:
+    """Each cycle's highest sample, with so many on either side."""
+    neighbours = smooth_bar.argmax(axis=1)[:, None] + np.arange(-half_width, half_width + 1)
+    return np.take_along_axis(smooth_bar, neighbours.clip(0, smooth_bar.shape[1] - 1), axis=1)
 
 
 def _fitted(stretches_bar: Floats) -> tuple[Floats, Floats]:

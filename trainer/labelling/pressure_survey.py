@@ -10,6 +10,7 @@ from crankwise.trainer.cutting import Run
 from crankwise.trainer.cutting.plausibility import check_shape
 from crankwise.trainer.labelling import combustion, tdc
 from crankwise.trainer.labelling.curves import CycleCurves, RunningMean, cycle_curves
+from crankwise.trainer.labelling.early_ignition import ignites_too_early
 from crankwise.trainer.labelling.indicating import INDICATED, indicate
 from crankwise.trainer.labelling.plan import PressurePlan
 from crankwise.trainer.labelling.setup_checks import SetupEvidence
@@ -18,6 +19,7 @@ from crankwise.trainer.sources import Source
 
 NO_SENSOR = "the cylinder has no pressure sensor"
 NO_COMPRESSION = "the pressure shows no compression"
+TOO_EARLY = "the burn starts too early for [labels] pegging_deg and burn_window_deg"
 
 # Even a misfire's pressure rises between these two stretches.
 EARLY_COMPRESSION_DEG = (-130.0, -90.0)
@@ -99,6 +101,8 @@ class PressureSurvey:
         if self._plan.settings.check_pressure:
             for row in rows[self._lacks_compression(cylinder, piece.pressure_bar[rows])]:
                 excluded[row] = excluded[row] or NO_COMPRESSION
+            for row in rows[ignites_too_early(self._plan, piece.pressure_bar[rows], piece.angles)]:
+                excluded[row] = excluded[row] or TOO_EARLY
         is_usable = np.array([excluded[row] is None for row in rows])
         self._cylinders[cylinder].excluded.add(piece.pressure_bar[rows[~is_usable]])
         return rows[is_usable]
