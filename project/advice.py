@@ -10,11 +10,11 @@ from crankwise.codegen.ir.names import LANDMARK_ANGLE, STATUS
 from crankwise.codegen.ir.status import Status
 from crankwise.codegen.program import Program
 from crankwise.project.estimates import estimates_of
+from crankwise.trainer.results import LEAST_COVERAGE
 
 NOTABLE_SHARE = 0.1  # of the records; a sound signal gives a tenth of that
 NOTABLE_SHIFT_DEG = 1.0  # of the landmark: a few of an estimate's usual deviations
 CHANCE_SHIFT_DEG = 1.5  # of one run's valve, at three times its usual scatter
-LEAST_COVERAGE = 0.75  # within two deviations; a few sound runs can fall to 0.85 by chance
 CALIBRATE = (
     "If the sensor, its amplifier or the wheel has changed, run `crankwise calibrate`, and give "
     "its file as --calibration."

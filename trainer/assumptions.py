@@ -5,7 +5,7 @@ from scipy.signal import periodogram
 
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import RPM, SAMPLES
-from crankwise.trainer.campaign.knock_coverage import knock_limit_bar
+from crankwise.trainer.campaign.limit_coverage import knock_limit_bar
 from crankwise.trainer.checks.faults import WIDEST_GAIN
 from crankwise.trainer.checks.gain import changed_verdicts, some_of_each_class
 from crankwise.trainer.targets.scales import scale_of

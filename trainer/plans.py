@@ -46,6 +46,10 @@ class Plans(Plan):
     requirements: Requirements
     report: Report
 
+    def shifts_burns(self, features: FeaturePlan) -> bool:
+        """Whether an estimate of CA50 from these features gets synthetic cycles."""
+        return bool(features.augment and features.needs_signal and self.labelling.pressure)
+
 
 NEEDS_NO_TRAINING = {"counts_at_zero", "budget", "requirements", "report"}
 """The plans whose change leaves a trained model current."""

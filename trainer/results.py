@@ -17,6 +17,8 @@ from crankwise.trainer.trained import Trained, scores_without_checks
 MOST_STRAY = 0.02
 MOST_STRAYING_SHARE = 0.05  # of the cycles, since one on a tree's threshold may take either side
 
+LEAST_COVERAGE = 0.75  # within two deviations; a few sound runs can fall to 0.85 by chance
+
 NO_SKILL_ADVICE = "Record more runs, or try other features and models with `crankwise compare`."
 ONLY_TRAINED_SPEEDS = (
     "The test runs repeat the trained speeds, so the scores say nothing about other speeds. "
@@ -44,6 +46,7 @@ def results_of(trained: Trained) -> dict[str, Any]:
         "notes": data.notes
         + trained.notes
         + trial.notes
+        + _overconfidence_notes(test)
         + false_misfire_notes(trained.program, test),
         "failures": _strays_from_float(trained)
         + _no_skill(test)
@@ -112,10 +115,12 @@ def _tuning(trained: Trained) -> dict[str, Any]:
 def _strays_from_float(trained: Trained) -> list[str]:
     """The C can equal its reference bit for bit, and both still be unlike the fitted model."""
     failures = []
-    for name, estimates in trained.estimates.items():
+    for estimate in trained.program.estimates:
+        name = estimate.name
         low, high = trained.task.trained_range(name)
-        gaps = np.abs(estimates - trained.float_answers[name])
-        is_astray = gaps[np.isfinite(gaps)] > MOST_STRAY * (high - low)
+        step = estimate.value.meaning.scale
+        gaps = np.abs(trained.estimates[name] - trained.float_answers[name])
+        is_astray = gaps[np.isfinite(gaps)] > MOST_STRAY * (high - low) + step
         if is_astray.any() and is_astray.mean() > MOST_STRAYING_SHARE:
             failures.append(
                 f"the integer estimate of {name} strays from the floating-point model's in "
@@ -123,6 +128,16 @@ def _strays_from_float(trained: Trained) -> list[str]:
                 "Try another [model] kind."
             )
     return failures
+
+
+def _overconfidence_notes(test: dict[str, Any]) -> list[str]:
+    return [
+        f"Only {coverage:.0%} of the test's errors in {name} lie within two stated deviations, "
+        "where about 95% should. So the deviation and the confidence promise too much on runs "
+        "unlike those of training. Record more runs, over the whole range of speed and load."
+        for name, coverage in test["coverage"].items()
+        if coverage is not None and coverage < LEAST_COVERAGE
+    ]
 
 
 def _no_skill(test: dict[str, Any]) -> list[str]:

@@ -91,6 +91,9 @@ class Study:
         quantities = [each for each in data.quantities if each.column.name in model.estimates]
         gradings = self.plans.labelling.labels.gradings
         features = features or self.plans.features
+        if self.plans.shifts_burns(features):
+            # The others are in doubt where CA50 is only a bound, so it answers first.
+            quantities.sort(key=lambda each: each.column.name != SYNTHETIC_QUANTITY)
         transforms = tuple(
             each.learnt_transform(
                 self._room(), len(data.classes), features.keeps_samples, self.plans.training.seed
@@ -160,8 +163,8 @@ class Study:
     def synthetic(self, task: Task) -> dict[int, Synthetic]:
         """By cylinder. There are none unless the task estimates CA50 from recorded pressure."""
         pressure_plan = self.plans.labelling.pressure
-        is_wanted = task.features.augment and SYNTHETIC_QUANTITY in task.model.estimates
-        if not (is_wanted and task.features.needs_signal and pressure_plan):
+        is_wanted = SYNTHETIC_QUANTITY in task.model.estimates
+        if not (is_wanted and pressure_plan and self.plans.shifts_burns(task.features)):
             return {}
 
         def make() -> dict[int, Synthetic]:

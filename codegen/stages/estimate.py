@@ -53,6 +53,9 @@ class BoundedEstimate(Stage):
     far_above: FarPast | None = None
     absent_input: Position | None = None
     """The verdict that the quantity does not exist. Value and deviation are then ABSENT."""
+    doubt_input: Position | None = None
+    """Another such stage. Where that gives a bound, the cycle is unlike any that this estimate has
+    learnt from, and its deviation is DOUBT_FACTOR times a bound's."""
 
     @property
     def code_bytes(self) -> int:
@@ -75,6 +78,8 @@ class BoundedEstimate(Stage):
             odds = inputs[far_past.input]
             estimate = np.where(odds >= far_past.bound_from, end, estimate)
             is_in_doubt |= (odds > -SURE) & (odds < far_past.sure_from)
+        if self.doubt_input is not None:
+            is_in_doubt |= inputs[self.doubt_input][:, [self.BOUND]] != 0
         bound = (estimate >= self.high).astype(np.int64) - (estimate <= self.low)
         deviation = np.where(bound, self.bound_deviation, deviation)
         deviation = np.where(is_in_doubt, DOUBT_FACTOR * self.bound_deviation, deviation)
@@ -90,6 +95,8 @@ class BoundedEstimate(Stage):
             proof.require(sizes.get(far_past.input) == 1, "its odds as inputs")
         if self.absent_input is not None:
             proof.require(sizes.get(self.absent_input) == 2, "its verdict as an input")
+        if self.doubt_input is not None:
+            proof.require(sizes.get(self.doubt_input) == 3, "another estimate as an input")
         proof.require(self.low < self.high, "a range that rises")
         proof.fits("the deviation", inputs[1], 16)
         widest = max(inputs[1].peak, DOUBT_FACTOR * self.bound_deviation)
@@ -118,14 +125,16 @@ class BoundedEstimate(Stage):
             *if_block("estimate >= highest", result("highest", "bound_deviation", 1)),
             *if_block("estimate <= lowest", result("lowest", "bound_deviation", -1)),
         )
+        widen = f"{code.output_at(self.DEVIATION)} = {DOUBT_FACTOR} * bound_deviation;"
         for far_past, _ in self._watched_ends:
             odds = code.input_at(far_past.input)
             is_in_doubt = f"({odds} > -{SURE}) && ({odds} < {far_past.sure_from})"
-            widen = [
-                "/* The truth may or may not lie past that end of the range. */",
-                f"{code.output_at(self.DEVIATION)} = {DOUBT_FACTOR} * bound_deviation;",
-            ]
-            code.on_finish(*if_block(is_in_doubt, widen))
+            why = "/* The truth may or may not lie past that end of the range. */"
+            code.on_finish(*if_block(is_in_doubt, [why, widen]))
+        if self.doubt_input is not None:
+            is_bound = f"{code.input_at(self.doubt_input, self.BOUND)} != 0"
+            why = "/* The burn is unlike any that this estimate has learnt from. */"
+            code.on_finish(*if_block(is_bound, [why, widen]))
         if self.absent_input is not None:
             absent = ["/* There is nothing to estimate. */", *result("INT16_MIN", "INT16_MIN", 0)]
             code.on_finish(*if_block(f"{code.input_at(self.absent_input)} == 1", absent))

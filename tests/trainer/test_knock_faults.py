@@ -14,11 +14,12 @@ from crankwise.codegen.stages.gain import UNIT_GAIN
 from crankwise.project import Project
 from crankwise.sim.engines.hcci import Hcci
 from crankwise.sim.engines.recipe import write_recipe
-from crankwise.trainer.campaign.knock_coverage import check_knock_coverage
+from crankwise.trainer.campaign.limit_coverage import Need, check_need
 from crankwise.trainer.checks.gain import _deviations_moved
 from support import edit
 
 ENGINE = Hcci(runs=20, cycles=20, knock=0.3)
+KNOCKING = Need("knock_bar", "above", 1.0, fewest=5, enough=40)
 RUNS = 6
 CYCLES = 40
 SETTLED = np.tile(np.arange(CYCLES) >= 24, RUNS)
@@ -136,14 +137,14 @@ def test_knock_is_not_learnt_from_runs_that_never_knock(tmp_path, key):
 @pytest.mark.parametrize(("knocking", "note"), [(5, "in 5 of the .* cylinder 2"), (40, "^$")])
 def test_scarce_knock_is_noted_by_cylinder(knocking, note):
     knock_bar = 2.0 * np.concatenate([np.ones(50), np.arange(50) < knocking])
-    notes = check_knock_coverage(knock_bar, np.repeat([1, 2], 50), limit_bar=1)
+    notes = check_need(KNOCKING, knock_bar, np.repeat([1, 2], 50))
     assert re.search(note, "".join(notes))
 
 
 def test_each_cylinder_must_knock_in_training():
     knock_bar = np.repeat([2.0, 0.9], 50)
     with pytest.raises(InputError, match="in 0 of the training cycles of cylinder 2"):
-        check_knock_coverage(knock_bar, np.repeat([1, 2], 50), limit_bar=1)
+        check_need(KNOCKING, knock_bar, np.repeat([1, 2], 50))
 
 
 def test_training_tries_the_gain_and_the_guide_asks_for_it(trained):

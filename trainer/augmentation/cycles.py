@@ -58,9 +58,14 @@ class RealCycles:
     """In bar, at `ANGLES`."""
     ca50: Floats
     """NaN for a misfire."""
-    duration_deg: Floats
+    ca10: Floats
+    ca90: Floats
     heat_j: Floats
     runs: Ints
+
+    @property
+    def duration_deg(self) -> Floats:
+        return self.ca90 - self.ca10
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,8 @@ class SyntheticBatch:
     """For each synthetic cycle, the real one whose valves and noise it has."""
     ca50: Floats
     """NaN for a misfire."""
+    ca10: Floats
+    ca90: Floats
     inputs: dict[str, Any]
 
 
@@ -139,7 +146,10 @@ def synthetic_cycles(
         inputs[SAMPLES] = records.reshape(len(batch), -1)
         if crankshaft:
             inputs[CRANK_SPEED] = crankshaft.speeds_with(pressure, host, rng)
-        yield SyntheticBatch(host, np.where(burns.is_misfire[batch], np.nan, ca50), inputs)
+        ca50 = np.where(burns.is_misfire[batch], np.nan, ca50)
+        ca10 = ca50 + stretch * (real.ca10[donor] - real.ca50[donor])
+        ca90 = ca50 + stretch * (real.ca90[donor] - real.ca50[donor])
+        yield SyntheticBatch(host, ca50, ca10, ca90, inputs)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from crankwise.codegen.stages.landmark import Landmark
 from crankwise.trainer.acquisition import firmware_records, fitted_signal, with_acquisition
 from crankwise.trainer.augmentation.pressure import pressure_curves
 from crankwise.trainer.campaign.fuel_cut import teeth_in_fuel_cut, with_fuel_cut_profile
-from crankwise.trainer.campaign.knock_coverage import check_knock_coverage, knock_limit_bar
 from crankwise.trainer.campaign.landmark_place import place_landmark, serving
+from crankwise.trainer.campaign.limit_coverage import check_limit_coverage
 from crankwise.trainer.campaign.record_store import RecordStore, Spool
 from crankwise.trainer.campaign.screening import implausible_cycles
 from crankwise.trainer.campaign.truth import truth_of
@@ -24,7 +24,6 @@ from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.cutting import Run
 from crankwise.trainer.cutting.wheels.bench_wheel import BenchWheel, ToothErrors
-from crankwise.trainer.features.knock import KNOCK_BAR
 from crankwise.trainer.labelling.classes import class_names, misfires_in
 from crankwise.trainer.labelling.labels import Labelled, label_all
 from crankwise.trainer.learning.examples import NO_CLASS, Examples
@@ -118,11 +117,7 @@ def load_dataset(plans: Plans, sources: list[Source], track: Track, jobs: int) -
     notes += _notes_on_screening(table, reasons)
     excluded = table["excluded"].fill_null(pl.Series(reasons.tolist(), dtype=pl.String))
     labelled = replace(labelled, table=table.with_columns(excluded))
-
-    limit_bar = knock_limit_bar(plans)
-    if limit_bar is not None:
-        knock_bar = table[KNOCK_BAR].cast(float).to_numpy()
-        notes += check_knock_coverage(knock_bar[train], cycles.cylinders[train], limit_bar)
+    notes += check_limit_coverage(plans, table.filter(train), cycles.cylinders[train])
 
     speeds = table["rpm"].cast(float).to_numpy()[train]
     signal = fitted_signal(plans.acquisition, plans.counts_at_zero, survey, train, notes)

@@ -7,7 +7,12 @@ import numpy as np
 
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.codegen.ir.graph import SAMPLES
-from crankwise.trainer.augmentation.cycles import RealCycles, Wanted, synthetic_cycles
+from crankwise.trainer.augmentation.cycles import (
+    RealCycles,
+    SyntheticBatch,
+    Wanted,
+    synthetic_cycles,
+)
 from crankwise.trainer.campaign.dataset import Dataset
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.features import FrontEnd
@@ -55,7 +60,8 @@ def _of_cylinder(
         inputs=data.records.inputs(rows),
         pressure=data.records.pressures(rows),
         ca50=data.column("ca50")[rows],
-        duration_deg=(data.column("ca90") - data.column("ca10"))[rows],
+        ca10=data.column("ca10")[rows],
+        ca90=data.column("ca90")[rows],
         heat_j=data.column("heat_j")[rows],
         runs=cycles.runs[rows],
     )
@@ -66,13 +72,14 @@ def _of_cylinder(
     other_inputs = defaultdict(list)
     for batch in synthetic_cycles(plan, signal, span, real, wanted):
         count = len(batch.hosts)
-        quantities = {name: np.full(count, np.nan) for name in cycles.quantities}
+        known = _shifted_quantities(batch)
+        quantities = {name: known.get(name, np.full(count, np.nan)) for name in cycles.quantities}
         examples.append(
             replace(
                 cycles[rows[batch.hosts]],
                 features=front.compute(batch.inputs),
                 classes=_classes(task, wanted, batch.ca50),
-                quantities=quantities | {SYNTHETIC_QUANTITY: batch.ca50},
+                quantities=quantities,
                 is_real=np.zeros(count, dtype=bool),
             )
         )
@@ -88,6 +95,15 @@ def _of_cylinder(
         samples=np.concatenate(samples),
         other_inputs={name: np.concatenate(parts) for name, parts in other_inputs.items()},
     )
+
+
+def _shifted_quantities(batch: SyntheticBatch) -> dict[str, Floats]:
+    return {
+        "ca10": batch.ca10,
+        "ca50": batch.ca50,
+        "ca90": batch.ca90,
+        "burn_duration_deg": batch.ca90 - batch.ca10,
+    }
 
 
 def _classes(task: Task, wanted: Wanted, ca50: Floats) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 
 from crankwise.codegen.fixed import Floats, Ints, nearest
 from crankwise.codegen.ir.graph import RPM, SAMPLES
-from crankwise.trainer.campaign.knock_coverage import KNOCKING_BAR
+from crankwise.trainer.campaign.limit_coverage import KNOCKING_BAR
 from crankwise.trainer.checks import faults
 from crankwise.trainer.checks.faults import Change, Scene, Strike
 from crankwise.trainer.checks.guard import Subject

@@ -1,7 +1,7 @@
 """`[labels]`: where labels come from, and how pressure is analysed."""
 
 import re
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -33,6 +33,16 @@ class Limit(Section):
         if (self.above is None) == (self.below is None):
             raise ValueError(f"the class {self.name!r} needs either above or below")
         return self
+
+    def includes(self, other: "Limit") -> bool:
+        """Whether every cycle that is past the other limit is past this one too."""
+        if self.of != other.of:
+            return False
+        if self.above is not None and other.above is not None:
+            return self.above <= other.above
+        if self.below is not None and other.below is not None:
+            return self.below >= other.below
+        return False
 
 
 class Grading(NamedTuple):
@@ -103,6 +113,16 @@ class Labels(Section):
             raise ValueError(
                 f"{MISFIRE!r} is added by itself where cycles do not burn: leave it out of classes"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _every_limit_can_apply(self) -> Self:
+        for earlier, later in combinations(self.limits, 2):
+            if earlier.includes(later):
+                raise ValueError(
+                    f"every cycle that is {later.name!r} is {earlier.name!r} too, and the first "
+                    f"of the limits that applies decides: list {later.name!r} first"
+                )
         return self
 
     @property

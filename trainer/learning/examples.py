@@ -9,7 +9,10 @@ import numpy as np
 from crankwise.codegen.fixed import Floats, Ints
 
 NO_CLASS = -1
-SYNTHETIC_QUANTITY = "ca50"  # the only one that a cycle with a shifted burn has
+SYNTHETIC_QUANTITY = "ca50"  # an estimate of it gets cycles with a shifted burn
+# All that such a cycle has. Its gain is random, so it says nothing of the pressure's size. Its
+# peak jumps to TDC as the burn gets later, which an estimate would learn with false confidence.
+SHIFTED_QUANTITIES = ("ca10", "ca50", "ca90", "burn_duration_deg")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from crankwise.trainer.config import SettingError
 from crankwise.trainer.config.labels import MISFIRE
 from crankwise.trainer.labelling.columns import Column
 from crankwise.trainer.learning.conditioning import absorb, conditioning
-from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY, Examples
+from crankwise.trainer.learning.examples import SHIFTED_QUANTITIES, SYNTHETIC_QUANTITY, Examples
 from crankwise.trainer.learning.fitting import scaler_by_curve
 from crankwise.trainer.learning.kinds import KINDS
 from crankwise.trainer.learning.model_part import ModelPart
@@ -46,6 +46,9 @@ MOST_FEATURES_TO_PRUNE = 48
 PRUNED_UNITS = (24, 8)
 PRUNED_WEIGHT_DECAY = 1.0  # half the usual, since large errors then pull less against it
 LARGEST_EXACT_FLOAT32 = 2**24
+
+# These are learnt from burns at any angle, or are heard apart from the burn.
+SURE_OF_ANY_BURN = (*SHIFTED_QUANTITIES, "knock_bar")
 
 DECLARED_TARGETS: dict[str, type["QuantityTarget"]] = {}
 """The subclasses that bring their own column, by its name in `[model] estimate`."""
@@ -141,8 +144,17 @@ class QuantityTarget(Target):
         is_taught = taught == values
         estimates = out_of_fold[self.column.name]
         deviation = self._deviation(examples[is_taught], estimates[is_taught])
+        # Synthetic burns teach the checks to pass cycles that this estimate has never seen.
+        is_untaught = ~examples.is_real & np.isnan(values)
+        needs_usual_burn = is_untaught.any() and self.column.name not in SURE_OF_ANY_BURN
         return QuantityHead(
-            self.column, self.trained_range, pipeline, deviation, far_below, far_above
+            self.column,
+            self.trained_range,
+            pipeline,
+            deviation,
+            far_below,
+            far_above,
+            bool(needs_usual_burn),
         )
 
     def _regressor_rows(self, examples: Examples, taught: Floats, stand_ins: Ints) -> Ints:
@@ -167,7 +179,7 @@ class QuantityTarget(Target):
 
     def _is_misfire(self, examples: Examples) -> np.ndarray:
         """Which examples lack the quantity because nothing burnt."""
-        is_labelled = examples.is_real | (self.column.name == SYNTHETIC_QUANTITY)
+        is_labelled = examples.is_real | (self.column.name in SHIFTED_QUANTITIES)
         is_missing = np.isnan(examples.quantities[self.column.name])
         return self.column.needs_burn & is_labelled & is_missing
 
@@ -247,6 +259,8 @@ class QuantityHead(Head):
     """None within cross-validation."""
     far_below: FarPastDetector | None = None
     far_above: FarPastDetector | None = None
+    needs_usual_burn: bool = False
+    """It is in doubt where CA50 is only a bound."""
 
     def answer(self, X: Floats, earlier: Answers) -> Answers:
         low, high = self.trained_range
@@ -279,6 +293,9 @@ class QuantityHead(Head):
         if column.needs_burn and MISFIRED in part.results:
             other_inputs["absent_input"] = len(inputs)
             inputs.append(part.results[MISFIRED])
+        if self.needs_usual_burn and SYNTHETIC_QUANTITY in part.results:
+            other_inputs["doubt_input"] = len(inputs)
+            inputs.append(part.results[SYNTHETIC_QUANTITY])
         bound_deviation = BOUND_DEVIATION * (high - low)
         stage = BoundedEstimate(
             name=f"{column.stem}_result",
