@@ -218,7 +218,7 @@ class Builder:
         middle = nearest(np.clip(x.in_steps(centre), INT32_MIN, INT32_MAX))
         return self._add_rescale(x, ratios, middle, reach, reach, stem)
 
-    def reaching(self, x: Tensor, centre: float, stem: str) -> Tensor:
+    def coarsened_for(self, x: Tensor, centre: float, stem: str) -> Tensor:
         """x in steps so coarse that every value's distance from `centre` fits 32 bits.
 
         Otherwise `rescale` would settle for a nearer centre, and saturate early.
@@ -227,6 +227,7 @@ class Builder:
         farthest = bounds.magnitudes.astype(float) + np.abs(x.in_steps(centre))
         if farthest.max() <= INT32_MAX:
             return x
+        # To 31 bits, which leaves room for rounding.
         doublings = np.ceil(np.log2(np.maximum(farthest / SCORE_LIMIT, 1)))
         return self.rescale(x, x.offset, np.abs(x.scale) * 2**doublings, INT32_MAX, stem)
 

@@ -54,7 +54,7 @@ class BoundedEstimate(Stage):
     absent_input: Position | None = None
     """The verdict that the quantity does not exist. Value and deviation are then ABSENT."""
     doubt_input: Position | None = None
-    """Another such stage. Where that gives a bound, the cycle is unlike any that this estimate has
+    """The estimate of CA50. Where that is a bound, the burn is unlike any that this estimate has
     learnt from, and its deviation is DOUBT_FACTOR times a bound's."""
 
     @property

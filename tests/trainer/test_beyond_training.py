@@ -58,7 +58,11 @@ def test_the_peak_is_in_doubt_where_ca50_is_only_a_bound(late, tmp_path):
     assert_equivalent(program, inputs, tmp_path)
 
 
-def test_a_limit_that_one_cylinder_never_passes_stops_training(tmp_path):
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [(550, "egt is below 550 in 0 of the training .* cylinder 2"), (500, "is its lowest value")],
+)
+def test_a_limit_that_the_labels_cannot_teach_stops_training(tmp_path, limit, message):
     config = write_recipe(Production(runs=8, cycles=6, cylinders=2), tmp_path)
     edit(config, CA50_CLASSES, "")
     Project.open(config).label(jobs=1)
@@ -67,9 +71,9 @@ def test_a_limit_that_one_cylinder_never_passes_stops_training(tmp_path):
     table.with_columns(egt=500.0 * pl.col("egt") + 100 * (pl.col("cycle") % 2)).write_csv(
         tmp_path / "table.csv"
     )
-    limits = 'limits = [{ class = "hot", of = "egt", above = 550.0 }]'
+    limits = f'limits = [{{ class = "hot", of = "egt", above = {limit} }}]'
     edit(config, "[labels]\n", f'[labels]\nfrom = "table"\ntable = "table.csv"\n{limits}\n')
-    with pytest.raises(InputError, match=r"egt is below 550 in 0 of the training .* cylinder 2"):
+    with pytest.raises(InputError, match=message):
         Project.open(config).train(jobs=1)
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from crankwise.codegen.errors import InputError
 from crankwise.trainer.labelling.columns import COLUMNS
+from crankwise.trainer.labelling.early_ignition import ignites_too_early
 from crankwise.trainer.labelling.indicating import indicate
 from crankwise.trainer.labelling.runs import run_table
 from pressures import ANGLES, CRANK_ENGINE, FINE_ANGLES, Cylinder, labelled, plan_of, ringing
@@ -139,18 +141,32 @@ def test_pre_ignition_before_the_window_is_never_a_late_burn(ca50):
     assert table["excluded"].is_not_null().arg_true().to_list() == [4]
     assert "starts too early" in table["excluded"][4]
 
-    earlier = ENGINE.settings(pegging_deg=[-145, -110], burn_window_deg=[-105, 90])
-    assert labelled(earlier, run).table["ca50"][4] == pytest.approx(ca50, abs=0.5)
+    for pegging in ({"pegging_deg": [-145, -110]}, {"pegging": "fixed"}):
+        earlier = ENGINE.settings(burn_window_deg=[-105, 90], **pegging)
+        assert labelled(earlier, run).table["ca50"][4] == pytest.approx(ca50, abs=0.5)
 
 
-def test_a_step_in_load_is_no_pre_ignition_and_no_drift():
+def test_a_step_in_load_is_no_pre_ignition():
     throttled = ENGINE.but(intake_bar=0.4, fuel_bar=7)
     boosted = ENGINE.but(intake_bar=1.2, fuel_bar=21)
     cylinders = (
         [throttled] * 14 + [boosted] * 4 + [boosted.but(ca50=-15), boosted.but(fuel_bar=0.0)]
     )
-    run = run_of([cylinder.pressure() for cylinder in cylinders])
-    assert labelled(ENGINE.settings(), run).table["excluded"].is_null().all()
+    pressures = np.array([cylinder.pressure() for cylinder in cylinders])
+    assert not ignites_too_early(plan_of(ENGINE.settings()).pressure, pressures, ANGLES).any()
+
+
+def test_recompression_does_not_pass_for_a_misfire_in_half_the_cycle():
+    recompression = 10 * np.exp(-(((np.abs(ANGLES) - 360) / 25) ** 2))
+    run = run_of([np.roll(ENGINE.pressure() + recompression, 900)] * 12)
+    with pytest.raises(InputError, match="repeats every 3600 samples"):
+        labelled(ENGINE.settings({"samples_per_cycle": 1800}), run)
+
+
+def test_a_fuel_cut_does_not_hide_a_drift():
+    run = run_of([ENGINE.pressure()] * 15 + [ENGINE.but(fuel_bar=0.0).pressure()] * 15)
+    with pytest.raises(InputError, match="a cycle is set to 3596"):
+        labelled(ENGINE.settings({"samples_per_cycle": 3596}), run)
 
 
 def test_every_second_cycle_may_misfire():

@@ -34,6 +34,6 @@ def test_trees_give_back_their_training_labels(tmp_path, kind, quantity):
 
 
 def test_an_estimate_that_strays_from_floating_point_fails_the_build(tmp_path, monkeypatch):
-    monkeypatch.setattr(Builder, "reaching", lambda self, x, centre, stem: x)
+    monkeypatch.setattr(Builder, "coarsened_for", lambda self, x, centre, stem: x)
     failures = study_of(tmp_path, "tree", "imep_bar").train(jobs=1).summary["failures"]
     assert "the integer estimate of imep_bar strays" in failures[0]

@@ -13,7 +13,7 @@ import polars as pl
 from crankwise.codegen.fixed import Floats, Ints
 from crankwise.trainer.config import SettingError
 from crankwise.trainer.features.knock import KNOCK_BAR
-from crankwise.trainer.learning.examples import SHIFTED_QUANTITIES, SYNTHETIC_QUANTITY
+from crankwise.trainer.learning.examples import SYNTHETIC_QUANTITY
 from crankwise.trainer.plans import Plans
 
 KNOCKING_BAR = 0.5  # where no limit says what knock is; no sensor's noise rings by so much
@@ -36,7 +36,7 @@ class Need(NamedTuple):
     """With fewer, it gives a note."""
 
     def count(self, values: Floats) -> int:
-        return int(np.sum(values > self.limit if self.side == "above" else values < self.limit))
+        return int(np.sum(values > self.limit if self.side == "above" else values <= self.limit))
 
 
 def knock_limit_bar(plans: Plans) -> float | None:
@@ -51,10 +51,21 @@ def check_limit_coverage(plans: Plans, labels: pl.DataFrame, cylinders: Ints) ->
     notes = []
     for need in _needs(plans):
         values = labels[need.quantity].cast(float).to_numpy()
+        if need.side == "below" and need.quantity in plans.model.estimates:
+            _check_clear_of_limit(need, values)
         # One model for all cylinders learns a limit from any of them, but never their knock.
         is_pooled = not plans.model.per_cylinder and need.quantity != KNOCK_BAR
         notes += check_need(need, values, np.ones_like(cylinders) if is_pooled else cylinders)
     return notes
+
+
+def _check_clear_of_limit(need: Need, values: Floats) -> None:
+    """A flag or a count may have no value under its limit, but many on it."""
+    if (values == need.limit).any() and not (values < need.limit).any():
+        raise SettingError(
+            f"the limit on {need.quantity} is its lowest value, {need.limit:g}, so its estimate "
+            "would fall on either side by chance. In [labels] limits, put it between two values."
+        )
 
 
 def _needs(plans: Plans) -> list[Need]:
@@ -75,21 +86,21 @@ def _needs_no_recordings(plans: Plans, quantity: str) -> bool:
     if quantity == SYNTHETIC_QUANTITY:
         return True
     is_estimated = {quantity, SYNTHETIC_QUANTITY} <= set(plans.model.estimates)
-    return quantity in SHIFTED_QUANTITIES and is_estimated and plans.shifts_burns(plans.features)
+    return quantity in ("ca10", "ca90") and is_estimated and plans.shifts_burns(plans.features)
 
 
 def check_need(need: Need, values: Floats, cylinders: Ints) -> list[str]:
     """For the quantity's value in each training cycle. A cylinder with no values is not judged."""
     measured = np.unique(cylinders[np.isfinite(values)]).tolist()
     counts = {cylinder: need.count(values[cylinders == cylinder]) for cylinder in measured}
-    fewest = min(counts.values(), default=need.enough)
-    if fewest >= need.enough:
+    count = min(counts.values(), default=need.enough)
+    if count >= need.enough:
         return []
 
-    finding = f"{need.quantity} is {need.side} {need.limit:g} in {fewest} of the training cycles"
+    finding = f"{need.quantity} is {need.side} {need.limit:g} in {count} of the training cycles"
     if len(counts) > 1:
         finding += f" of cylinder {min(counts, key=counts.__getitem__)}"
-    if fewest >= need.fewest:
+    if count >= need.fewest:
         return [
             f"Few cycles pass a limit: {finding}. With fewer than {need.enough}, even a cycle far "
             "past it can be missed. Record more such runs."

@@ -69,7 +69,7 @@ def changed_verdicts(data: Dataset, program: Program, gains: Sequence[float]) ->
 def _has_classes_of_strength(study: Study, task: Task) -> bool:
     """Whether a classifier tells knock, or a limit on some other quantity than CA50.
 
-    A class that the user named may be a loudness of its own, and so no fault of the gain.
+    Other classifiers get no check of the gain, since their classes may differ in loudness alone.
     """
     if not any(isinstance(target, Classifier) for target in task.targets):
         return False

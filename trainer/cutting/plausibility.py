@@ -28,10 +28,15 @@ NEAR_BEST_SHARE = 0.92
 WHOLE_PERIOD_TOLERANCE = 3e-4
 # The stated cycle must repeat this well, as a share of the fitted period's likeness...
 MIN_SHARE_OF_FITTED = 0.8
-# ...or outright, where the fitted one spans several cycles: by chance, or as misfires take turns.
-CHANCE_CYCLES = 1.5
+# ...or outright, where the fitted one spans so many cycles that it may be the best by chance.
+CHANCE_CYCLES = 2.5
 MIN_STATED_LIKENESS = 0.5
-TOPLESS_PERCENTILE = 90
+# Where misfires take turns, the period spans two cycles or more. The cycles then still compress
+# alike, so far before the lowest one's peak: within this share of that rise.
+TURNS_CYCLES = 1.9
+BEFORE_PEAK_CYCLES = 1 / 24
+MOST_COMPRESSION_SPREAD = 0.1
+LEAST_COMPRESSION_SHARE = 0.02  # of the highest peak; any less may be noise
 # A period below this share of the stated cycle means that the cycle holds several.
 MIN_PERIOD_SHARE = 0.75
 
@@ -89,26 +94,43 @@ def check_period(plan: CuttingPlan, recording: Recording, pressure: Floats, samp
     if len(pressure) < samples:
         return
     check_shape(recording, pressure)
-    first_cycles = pressure[: PERIOD_CYCLES * samples]
-    likeness = likeness_by_lag(first_cycles)
+    likeness = likeness_by_lag(pressure[: PERIOD_CYCLES * samples])
     period = period_of(likeness)
     if not period or len(likeness) <= samples:
         return
-    repeats = likeness[samples] >= MIN_SHARE_OF_FITTED * likeness[round(period)]
-    if not repeats and period >= CHANCE_CYCLES * samples:
-        # Without their peaks, a fired cycle and a misfire look alike.
-        topless = np.minimum(first_cycles, np.percentile(first_cycles, TOPLESS_PERCENTILE))
-        repeats = max(likeness[samples], likeness_by_lag(topless)[samples]) >= MIN_STATED_LIKENESS
+    if period < CHANCE_CYCLES * samples:
+        repeats = likeness[samples] >= MIN_SHARE_OF_FITTED * likeness[round(period)]
+    else:
+        repeats = likeness[samples] >= MIN_STATED_LIKENESS
+    if not repeats and period >= TURNS_CYCLES * samples:
+        repeats = _compresses_alike(pressure[: PERIOD_CYCLES * samples], samples)
     # A wheel is found anew in every turn, so its angle cannot drift.
     drift = 0.0 if plan.data.crank else _drift(pressure, samples)
     drift_deg = drift * plan.engine.cycle_deg / samples
-    if repeats and period >= MIN_PERIOD_SHARE * samples and abs(drift_deg) <= MAX_DRIFT_DEG:
+    has_period = repeats and period >= MIN_PERIOD_SHARE * samples
+    if has_period and abs(drift_deg) <= MAX_DRIFT_DEG:
         return
+    if has_period and round(period) == samples:
+        raise recording.error(
+            f"its compression moves by {drift_deg:+.0f} degrees over the run. Lost or extra "
+            f"samples do that, and so does a large change of intake pressure. {ADVICE}"
+        )
     keys = "[data] wheel and [engine] strokes" if plan.data.crank else "[data] samples_per_cycle"
     raise recording.error(
         f"its pressure repeats every {period:.0f} samples, and a cycle is set to {samples}. "
         f"Check {keys}; a recording that is clocked in time needs its crank signal. {ADVICE}"
     )
+
+
+def _compresses_alike(pressure: Floats, samples: int) -> bool:
+    """A misfire does so. The peak of an HCCI engine's recompression, half a cycle on, does not."""
+    smooth = uniform_filter1d(pressure, 1 + samples // 360)
+    cycles = smooth[: len(smooth) // samples * samples].reshape(-1, samples)
+    rises = cycles - np.median(cycles, axis=1, keepdims=True)
+    lowest_cycle = rises[rises.max(axis=1).argmin()]
+    compressed = rises[:, lowest_cycle.argmax() - round(BEFORE_PEAK_CYCLES * samples)]
+    is_clear = compressed.min() > LEAST_COMPRESSION_SHARE * rises.max()
+    return bool(is_clear and compressed.std() < MOST_COMPRESSION_SPREAD * compressed.mean())
 
 
 def _drift(pressure: Floats, samples: int) -> float:
@@ -120,13 +142,8 @@ def _drift(pressure: Floats, samples: int) -> float:
     cycles = smooth[: cycle_count * samples].reshape(-1, samples)
     early = np.median(cycles[: cycle_count // 3], axis=0)
     late = np.median(cycles[-(cycle_count // 3) :], axis=0)
-    early_rise = FLANK_SHARE * (early.max() - np.median(early))
-    late_rise = FLANK_SHARE * (late.max() - np.median(late))
-    lower_rise = min(early_rise, late_rise)
-    # Another burn moves only the second of these, and another intake pressure only the first.
-    at_one_pressure = _flank(late, lower_rise) - _flank(early, lower_rise)
-    at_one_share = _flank(late, late_rise) - _flank(early, early_rise)
-    return min(_wrapped(at_one_pressure, samples), _wrapped(at_one_share, samples), key=abs)
+    rise = FLANK_SHARE * min(early.max() - np.median(early), late.max() - np.median(late))
+    return _wrapped(_flank(late, rise) - _flank(early, rise), samples)
 
 
 def _flank(cycle: Floats, rise: float) -> int:

@@ -21,8 +21,11 @@ LEAST_BAR = 0.5
 def ignites_too_early(plan: PressurePlan, pressure_bar: Floats, angles: Floats) -> np.ndarray:
     """For one cylinder's cycles, shaped (cycle, sample), of which most are taken to be sound."""
     start_deg, end_deg = combustion.compression_deg(plan, np.median(pressure_bar, axis=0), angles)
-    window_opens_deg, _ = plan.settings.burn_window_deg
-    is_compressing = combustion.within(angles, (start_deg, max(end_deg, window_opens_deg)))
+    # Nothing may burn before the window opens, nor where the polytrope pegs the pressure.
+    unburnt_until_deg, _ = plan.settings.burn_window_deg
+    if plan.settings.pegging == "polytropic":
+        unburnt_until_deg = max(unburnt_until_deg, end_deg)
+    is_compressing = combustion.within(angles, (start_deg, unburnt_until_deg))
     if is_compressing.sum() < STRETCHES:
         return np.zeros(len(pressure_bar), dtype=bool)
 
@@ -34,6 +37,7 @@ def ignites_too_early(plan: PressurePlan, pressure_bar: Floats, angles: Floats) 
 
     # Both rises follow the intake pressure, so a change of load leaves their ratio alone.
     usual_ratio = np.median(late_rise) / max(np.median(early_rise), 1e-9)
+    # At least the usual, so that noise which lowers the early rise makes no burn of the late one.
     expected_rise = usual_ratio * np.maximum(early_rise, np.median(early_rise))
     excess = late_rise - expected_rise
     scatter = median_abs_deviation(excess, scale="normal")

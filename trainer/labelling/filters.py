@@ -50,6 +50,7 @@ CREST_SAMPLES_PER_RING = 16
 # So many periods of the first mode after its crest, ringing keeps at least this share of it.
 RINGS_ON_PERIODS = np.linspace(4, 7, 49)
 RINGS_ON_SHARE = 0.15
+LEAST_SPIKE = 2.0  # times the largest swing of the noise
 
 
 def first_mode_hz(plan: PressurePlan) -> float:
@@ -159,19 +160,23 @@ def ringing_amplitude(
     finer = int(np.ceil(CREST_SAMPLES_PER_RING * mode_hz / rates_hz.min()))
     fine_angles = np.repeat(angles, finer)
     is_inside = (fine_angles >= window[0]) & (fine_angles <= window[1])
-    swings = np.abs(spectrum.filtered(band_pass, finer)[:, is_inside])
+    all_swings = np.abs(spectrum.filtered(band_pass, finer))
+    swings = all_swings[:, is_inside]
 
+    noise = all_swings[:, fine_angles < window[0]].max(axis=1)
+    has_spike = _is_lone_spike(swings, noise, finer * rates_hz / mode_hz)
     is_before_burn = fine_angles[is_inside] < burn_starts_deg[:, None]
-    is_spike = is_before_burn & ~_rings_on(swings, finer * rates_hz / mode_hz)[:, None]
-    return np.where(is_spike, 0, swings).max(axis=1)
+    return np.where(is_before_burn & has_spike[:, None], 0, swings).max(axis=1)
 
 
-def _rings_on(swings: Floats, samples_a_period: Floats) -> np.ndarray:
-    """Whether each cycle's largest swing is followed by others."""
+def _is_lone_spike(swings: Floats, noise: Floats, samples_a_period: Floats) -> np.ndarray:
+    """Whether each cycle's largest swing stands out of the noise, and does not ring on."""
     delays = np.outer(samples_a_period, RINGS_ON_PERIODS).astype(int)
     later = np.minimum(swings.argmax(axis=1)[:, None] + delays, swings.shape[1] - 1)
     later_swings = np.take_along_axis(swings, later, axis=1)
-    return later_swings.max(axis=1) >= RINGS_ON_SHARE * swings.max(axis=1)
+    largest = swings.max(axis=1)
+    rings_on = later_swings.max(axis=1) - noise >= RINGS_ON_SHARE * largest
+    return (largest > LEAST_SPIKE * noise) & ~rings_on
 
 
 class _Spectrum:

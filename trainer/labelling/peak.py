@@ -13,15 +13,17 @@ from crankwise.codegen.fixed import Floats
 DEGREE = 6  # a lower one cannot follow a top that a late burn makes lopsided
 HALF_WIDTHS_DEG = np.geomspace(3, 16, 9)
 LEAST_HALF_WIDTH = DEGREE // 2  # samples, which just determine the polynomial
-# Compression is smooth, so whatever a polynomial misses in this much of it is noise.
-COMPRESSION_DEG = 40.0
-# So is what it misses this near the peak, unless it misses more over twice the width.
+TRIALS = np.linspace(-0.5, 0.5, 501)  # where the polynomial's top is sought, in half widths
+
+# A fit may miss the curve by as much as the curve's own noise and ringing.
+MARGIN = 1.5  # since short stretches measure those only roughly
+COMPRESSION_DEG = 40.0  # is smooth, so all that a polynomial misses there is noise
+LEAKED_SHARE = 0.25  # of the RMS that the filter removed; a little of any ringing gets through
+# A filter in angle, or aliasing, leaves a ripple on the top. A polynomial misses that about as much
+# at this half width as at twice it, whereas it misses a shoulder far more in the wider fit.
 NARROW_HALF_WIDTH_DEG = 6.0
 LEAST_NARROW_HALF_WIDTH = 5  # samples, so that there is anything to miss
-MARGIN = 1.5  # since such short stretches measure that only roughly
-# Of the RMS that the filter removed. A little of any ringing gets through it.
-LEAKED_SHARE = 0.25
-TRIALS = np.linspace(-0.5, 0.5, 501)  # where the polynomial's top is sought, in half widths
+MOST_RIPPLE_GROWTH = 1.5
 
 
 def peak_deg(pressure_bar: Floats, smooth_bar: Floats, angles: Floats) -> Floats:
@@ -51,13 +53,13 @@ def _allowed_misfit_bar(pressure_bar: Floats, smooth_bar: Floats, step_deg: floa
     compression_samples = max(round(COMPRESSION_DEG / step_deg), DEGREE + 1)
     _, noise_bar = _fitted(smooth_bar[:, :compression_samples])
     removed_bar = (pressure_bar - smooth_bar).std(axis=1)
-    anywhere_bar = np.hypot(MARGIN * noise_bar, LEAKED_SHARE * removed_bar)
+    noise_and_leak_bar = np.hypot(MARGIN * noise_bar, LEAKED_SHARE * removed_bar)
 
     half_width = max(round(NARROW_HALF_WIDTH_DEG / step_deg), LEAST_NARROW_HALF_WIDTH)
     _, narrow_bar = _fitted(_tops(smooth_bar, half_width))
     _, wide_bar = _fitted(_tops(smooth_bar, 2 * half_width))
-    is_ripple = wide_bar < MARGIN * narrow_bar
-    return np.maximum(anywhere_bar, np.where(is_ripple, MARGIN * narrow_bar, 0))
+    is_ripple = wide_bar < MOST_RIPPLE_GROWTH * narrow_bar
+    return np.maximum(noise_and_leak_bar, np.where(is_ripple, MARGIN * narrow_bar, 0))
 
 
 def _tops(smooth_bar: Floats, half_width: int) -> Floats:

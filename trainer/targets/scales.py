@@ -57,7 +57,7 @@ class Scale:
     def lower(self, builder: Builder, output: Tensor, highest: float) -> LoweredEstimate:
         """Add the stages after the regressor. Values above `highest` need only stay above it."""
         column = self.column
-        output = builder.reaching(output, 0.0, f"{column.stem}_coarse")
+        output = builder.coarsened_for(output, 0.0, f"{column.stem}_coarse")
         value = builder.rescale(output, 0.0, column.step, INT16_MAX, f"{column.stem}_unbounded")
         return LoweredEstimate(value, value.stage)
 
@@ -96,7 +96,7 @@ class LogScale(Scale):
         column = self.column
         # The table ends one knot past `highest`.
         top = float(self.learnt(np.array(highest))) * INTERVALS / (INTERVALS - 1)
-        output = builder.reaching(output, top / 2, f"{column.stem}_coarse")
+        output = builder.coarsened_for(output, top / 2, f"{column.stem}_coarse")
         logarithm = builder.rescale(output, top / 2, top / 2 / REACH, REACH, f"{column.stem}_log")
         steps = self.restored(knots(0, top)) / column.step
         stage = add_table(builder, f"{column.stem}_unbounded", logarithm, steps)
