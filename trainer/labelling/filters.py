@@ -47,10 +47,10 @@ MIN_SAMPLES_PER_RING = 2.5
 # Interpolated to so many samples a period, a crest is missed by 2 % at most.
 CREST_SAMPLES_PER_RING = 16
 
-# So many periods of the first mode after its crest, ringing keeps at least this share of it.
+# So many periods of the first mode after its crest, ringing keeps a share of it above the noise.
 RINGS_ON_PERIODS = np.linspace(4, 7, 49)
 RINGS_ON_SHARE = 0.15
-LEAST_SPIKE = 2.0  # times the largest swing of the noise
+SURELY_RINGS_SHARE = 0.3  # or this share with the noise, where that hides faint ringing
 
 
 def first_mode_hz(plan: PressurePlan) -> float:
@@ -175,8 +175,8 @@ def _is_lone_spike(swings: Floats, noise: Floats, samples_a_period: Floats) -> n
     later = np.minimum(swings.argmax(axis=1)[:, None] + delays, swings.shape[1] - 1)
     later_swings = np.take_along_axis(swings, later, axis=1)
     largest = swings.max(axis=1)
-    rings_on = later_swings.max(axis=1) - noise >= RINGS_ON_SHARE * largest
-    return (largest > LEAST_SPIKE * noise) & ~rings_on
+    least_ringing = np.minimum(noise + RINGS_ON_SHARE * largest, SURELY_RINGS_SHARE * largest)
+    return later_swings.max(axis=1) < least_ringing
 
 
 class _Spectrum:
