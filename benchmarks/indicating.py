@@ -20,7 +20,7 @@ from tests.pressures import (
 )
 
 TDC_ENGINES = 200
-# The method was developed on engines of other seeds, and never on these.
+# The method was developed on engines of other seeds.
 KNOWN_ANSWERS_SEED = 5
 KNOWN_ANSWERS_ENGINES = 1000
 NOISE_BAR = 0.02
