@@ -30,7 +30,7 @@ def assumptions_of(trained: Trained) -> list[str]:
         if trained.tolerated_gain < WIDEST_GAIN:
             paragraphs.append(_need_for_calibration(trained.tolerated_gain))
         elif trained.program.classes and not trained.program.estimates:
-            paragraphs.append(_cost_of_gain(trained))
+            paragraphs.append(_cost_of_gain(trained, inputs))
         if knock_limit_bar(trained.study.plans) is not None and trained.program.checks:
             paragraphs.append(HEAVY_KNOCK)
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -93,9 +93,9 @@ def _need_for_calibration(gain: float) -> str:
     )
 
 
-def _cost_of_gain(trained: Trained) -> str:
+def _cost_of_gain(trained: Trained, inputs: dict[str, Ints]) -> str:
     """A classifier may lean on loudness, and the checks cannot see a small change in that."""
-    shares = changed_verdicts(trained.study.data, trained.program, TRIED_GAINS)
+    shares = changed_verdicts(trained.program, trained.study.data.signal, inputs, TRIED_GAINS)
     costs = [f"{share:.0%} at {gain:g}" for share, gain in zip(shares, TRIED_GAINS, strict=True)]
     return (
         "Calibrate the gain. Where it is off and the checks do not notice, this share of the "

@@ -98,6 +98,7 @@ def _of_cylinder(
 
 
 def _shifted_quantities(batch: SyntheticBatch) -> dict[str, Floats]:
+    """By the names in `SHIFTED_QUANTITIES`."""
     return {
         "ca10": batch.ca10,
         "ca50": batch.ca50,

@@ -9,7 +9,7 @@ from crankwise.codegen.ir import graph
 from crankwise.codegen.ir.fields import Estimate
 from crankwise.codegen.ir.graph import CYLINDER, FEATURES, SAMPLES
 from crankwise.codegen.ir.names import CLASS_INDEX
-from crankwise.codegen.program import Program
+from crankwise.codegen.program import Program, Signal
 from crankwise.codegen.stages.gain import UNIT_GAIN
 from crankwise.codegen.trimming import GAIN
 from crankwise.trainer.campaign.dataset import Dataset
@@ -51,10 +51,10 @@ def some_of_each_class(data: Dataset) -> Ints:
     return np.sort(np.concatenate(chosen))
 
 
-def changed_verdicts(data: Dataset, program: Program, gains: Sequence[float]) -> list[float]:
-    """The share at each gain, if no check notices, on as many training records of each class."""
-    signal = data.signal
-    inputs = data.records.inputs(some_of_each_class(data))
+def changed_verdicts(
+    program: Program, signal: Signal, inputs: dict[str, Ints], gains: Sequence[float]
+) -> list[float]:
+    """The share of these records at each gain, if no check notices."""
 
     def classes_at(gain: float) -> Ints:
         waves = (inputs[SAMPLES] - signal.counts_at_zero) * gain + signal.counts_at_zero
@@ -79,7 +79,8 @@ def _has_classes_of_strength(study: Study, task: Task) -> bool:
 
 def _harm_to_verdicts(data: Dataset, program: Program) -> float:
     """At the widest gains, as a multiple of what is tolerated."""
-    shares = changed_verdicts(data, program, (1 / WIDEST_GAIN, WIDEST_GAIN))
+    inputs = data.records.inputs(some_of_each_class(data))
+    shares = changed_verdicts(program, data.signal, inputs, (1 / WIDEST_GAIN, WIDEST_GAIN))
     return max(shares) / MOST_CHANGED_VERDICTS
 
 

@@ -122,10 +122,16 @@ def check_period(plan: CuttingPlan, recording: Recording, pressure: Floats, samp
     )
 
 
+def _smooth_cycles(pressure: Floats, samples: int) -> Floats:
+    """The whole cycles, shaped (cycle, sample)."""
+    smooth = uniform_filter1d(pressure, 1 + samples // 360)
+    cycle_count = len(pressure) // samples
+    return smooth[: cycle_count * samples].reshape(-1, samples)
+
+
 def _compresses_alike(pressure: Floats, samples: int) -> bool:
     """A misfire does so. The peak of an HCCI engine's recompression, half a cycle on, does not."""
-    smooth = uniform_filter1d(pressure, 1 + samples // 360)
-    cycles = smooth[: len(smooth) // samples * samples].reshape(-1, samples)
+    cycles = _smooth_cycles(pressure, samples)
     rises = cycles - np.median(cycles, axis=1, keepdims=True)
     lowest_cycle = rises[rises.max(axis=1).argmin()]
     compressed = rises[:, lowest_cycle.argmax() - round(BEFORE_PEAK_CYCLES * samples)]
@@ -138,8 +144,7 @@ def _drift(pressure: Floats, samples: int) -> float:
     cycle_count = len(pressure) // samples
     if cycle_count < MIN_DRIFT_CYCLES:
         return 0.0
-    smooth = uniform_filter1d(pressure, 1 + samples // 360)
-    cycles = smooth[: cycle_count * samples].reshape(-1, samples)
+    cycles = _smooth_cycles(pressure, samples)
     early = np.median(cycles[: cycle_count // 3], axis=0)
     late = np.median(cycles[-(cycle_count // 3) :], axis=0)
     rise = FLANK_SHARE * min(early.max() - np.median(early), late.max() - np.median(late))

@@ -44,7 +44,9 @@ class Column:
     def noun(self) -> str:
         """The title within a sentence, such as "net IMEP"."""
         starts_with_a_word = self.title[1:2].islower() and self.title != self.name
-        return self.title[0].lower() + self.title[1:] if starts_with_a_word else self.title
+        if not starts_with_a_word:
+            return self.title
+        return self.title[0].lower() + self.title[1:]
 
     @property
     def unit(self) -> str:

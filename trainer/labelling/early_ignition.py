@@ -11,6 +11,7 @@ from crankwise.codegen.fixed import Floats
 from crankwise.trainer.labelling import combustion
 from crankwise.trainer.labelling.plan import PressurePlan
 
+COMPRESSION_STROKE_DEG = (combustion.BDC_DEG, 0.0)
 STRETCHES = 9  # into which the compression is cut; the first, middle and last are compared
 # A burn adds more than all of these to the rise over the second half of the compression.
 LEAST_SHARE = 0.25  # of the usual rise
@@ -20,7 +21,9 @@ LEAST_BAR = 0.5
 
 def ignites_too_early(plan: PressurePlan, pressure_bar: Floats, angles: Floats) -> np.ndarray:
     """For one cylinder's cycles, shaped (cycle, sample), of which most are taken to be sound."""
-    start_deg, end_deg = combustion.compression_deg(plan, np.median(pressure_bar, axis=0), angles)
+    is_in_stroke = combustion.within(angles, COMPRESSION_STROKE_DEG)
+    usual_bar = np.median(pressure_bar[:, is_in_stroke], axis=0)
+    start_deg, end_deg = combustion.compression_deg(plan, usual_bar, angles[is_in_stroke])
     # Nothing may burn before the window opens, nor where the polytrope pegs the pressure.
     unburnt_until_deg, _ = plan.settings.burn_window_deg
     if plan.settings.pegging == "polytropic":
